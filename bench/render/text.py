@@ -1,0 +1,28 @@
+"""Numbers and users' names as text that is safe wherever it is shown."""
+
+import re
+import unicodedata
+
+_MARKDOWN_SIGNS = re.compile(r"([\\`*\[\]<>|#&~$!]|(?<![^\W_])_|_(?![^\W_]))")
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    if value is None:
+        return "n/a"
+    if value != 0 and abs(value) < 1e-2:
+        mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+        return f"{mantissa}e{int(exponent)}"
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
+
+
+def plain(text: object) -> str:
+    """One line without control characters, so that a name cannot move the cursor or break a table."""
+    return "".join(
+        repr(sign)[1:-1] if unicodedata.category(sign) in ("Cc", "Cf", "Cs", "Zl", "Zp") else sign
+        for sign in str(text)
+    )
+
+
+def markdown(text: object) -> str:
+    """Text that Markdown shows as it is. An underscore inside a word means nothing there, so it stays."""
+    return _MARKDOWN_SIGNS.sub(r"\\\1", plain(text))

@@ -1,0 +1,1 @@
+"""Reports: their content, their verdict and their files. Nothing here needs JAX."""
