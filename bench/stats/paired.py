@@ -1,0 +1,115 @@
+"""Two arms on the same seeds: the `comparison` of a report."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bench.errors import InputError
+from bench.report.notice import Notice
+from bench.report.verdict import BETTER
+from bench.stats import contrast, power, signflip
+from bench.stats.contrast import ALPHA, DEFAULT_EFFECT, Contrast, Interval
+from bench.stats.signflip import Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Contrast):
+    per_seed_diffs: tuple[float, ...]
+    idea_wins: int
+    n_pairs: int
+
+
+def compare_paired(
+    baseline: ArrayLike,
+    idea: ArrayLike,
+    *,
+    higher_is_better: bool = False,
+    margin: float | None = None,
+    effect: float | None = None,
+    alpha: float = ALPHA,
+) -> Comparison:
+    """Compares finite scores that are paired by position, with the sign-flip test.
+
+    Args:
+        margin: the arms are `equivalent` if they differ by less than this fraction of the baseline's mean.
+        effect: the fraction of the baseline's mean that `seeds_needed` is for; 0.1 unless given.
+        alpha: the largest significant p. The intervals have level 1 - alpha, so the smaller threshold of
+            a repeated look or of Holm's correction widens them, and they keep 95% coverage.
+
+    >>> compare_paired([2.0, 2.1, 2.2, 2.3, 2.4, 2.5], [1.0, 1.2, 1.1, 1.4, 1.3, 1.2]).p_value
+    0.03125
+    """
+    contrast.check_settings(alpha, margin, effect)
+    baseline, idea = contrast.as_scores("baseline", baseline), contrast.as_scores("idea", idea)
+    if len(baseline) != len(idea):
+        raise InputError(
+            f"Paired scores need one of each arm per seed, but the baseline has {len(baseline)} "
+            f"and the idea {len(idea)}."
+        )
+    effect = DEFAULT_EFFECT if effect is None else float(effect)
+    diffs, n_pairs = idea - baseline, len(idea)
+    delta, level = math.fsum(diffs) / n_pairs, abs(math.fsum(baseline)) / n_pairs
+
+    rounding = contrast.rounding(baseline) + contrast.rounding(idea)
+    p_value = signflip.p_value(diffs, rounding)
+    p_error = signflip.p_error(p_value, n_pairs)
+    verdict = contrast.verdict_of(p_value <= alpha, delta, higher_is_better)
+    relative_change, relative_ci95 = _relative_change(baseline, idea, alpha)
+    gains = diffs if higher_is_better else -diffs
+    wins, ties = int(np.sum(gains > 0)), int(np.sum(gains == 0))
+
+    mde = mde80 = seeds_needed = equivalent = None
+    if n_pairs > 1:
+        spread = contrast.spread(diffs)
+        detectable = functools.partial(power.detectable, alpha=alpha)
+        mde = power.t_quantile(n_pairs - 1, 0.975) * spread / math.sqrt(n_pairs)
+        mde80 = detectable(n_pairs) * spread if n_pairs >= signflip.fewest_pairs(alpha) else None
+        seeds_needed = power.seeds_needed(effect * level, spread, detectable)
+    if margin is not None:  # two one-sided tests at alpha each
+        equivalent = contrast.within(signflip.interval(diffs, 2 * alpha), float(margin) * level)
+
+    return Comparison(
+        delta_mean=delta,
+        per_seed_diffs=tuple(diffs.tolist()),
+        idea_wins=wins,
+        n_pairs=n_pairs,
+        ci95=contrast.agreeing(signflip.interval(diffs, alpha), p_value <= alpha),
+        p_value=p_value,
+        p_exact=p_error is None,
+        p_error=p_error,
+        alpha=float(alpha),
+        verdict=verdict,
+        system_worked=verdict == BETTER,
+        relative_change=relative_change,
+        relative_ci95=relative_ci95,
+        probability_of_improvement=(wins + ties / 2) / n_pairs,
+        mde=mde,
+        mde_rel_pct=contrast.percent_of(mde, level),
+        mde80=mde80,
+        effect=effect,
+        seeds_needed=seeds_needed,
+        margin=None if margin is None else float(margin),
+        equivalent=equivalent,
+    )
+
+
+def notices(comparison: Comparison) -> list[Notice]:
+    """`underpowered` and `inexact_p`, where they apply."""
+    fewest = signflip.fewest_pairs(comparison.alpha)
+    if comparison.n_pairs >= fewest:
+        return contrast.power_and_sampling_notices(comparison, comparison.n_pairs)
+    message = (
+        f"p cannot reach {comparison.alpha:.3g} below {fewest} pairs, so with {comparison.n_pairs} "
+        "no difference is significant, however large. Run more seeds."
+    )
+    return [Notice("underpowered", message)]
+
+
+def _relative_change(baseline: Floats, idea: Floats, alpha: float) -> tuple[float | None, Interval | None]:
+    if min(baseline.min(), idea.min()) <= 0:
+        return None, None
+    log_ratios = np.log(idea) - np.log(baseline)
+    return contrast.relative(float(log_ratios.mean()), signflip.interval(log_ratios, alpha))
