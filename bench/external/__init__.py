@@ -1,0 +1,1 @@
+"""Verdicts on results that were made elsewhere: `compare` for scores, `audit` for reports. No JAX."""

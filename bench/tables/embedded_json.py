@@ -1,0 +1,42 @@
+"""JSON values inside a text that may hold more: title lines, a code fence, a log's last words."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from bench.errors import InputError
+
+# What opens an object or a list of objects; a bare bracket in a title does not.
+_OPENING = re.compile(r'(\[\s*)?\{\s*"(?:[^"\\\n]|\\.){0,1000}"\s*:')
+
+
+def json_values(text: str, source: str, **options: Any) -> Iterator[Any]:
+    """Each outermost object, or list of objects. A damaged one is refused, never read in part."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found and found[key] != value:
+                raise InputError(f"{source} gives {key!r} twice in one object, with different values.")
+            found[key] = value
+        return found
+
+    decoder = json.JSONDecoder(object_pairs_hook=without_repeats, **options)
+    position = 0
+    while opening := _OPENING.search(text, position):
+        if text[position : opening.start()].rstrip().endswith(('":', "':")):
+            line = text.count("\n", 0, opening.start()) + 1
+            raise InputError(f"{source} is not valid JSON before line {line}. Was its beginning cut off?")
+        try:
+            value, position = decoder.raw_decode(text, opening.start())
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{source} is not valid JSON at line {error.lineno}, column {error.colno}: {error.msg}. "
+                "Was it cut short or edited?"
+            ) from None
+        except InputError:
+            raise
+        except (RecursionError, ValueError):
+            raise InputError(f"{source} holds JSON that is nested too deeply, or a huge number.") from None
+        yield value
