@@ -1,0 +1,67 @@
+"""`python -m bench compare FILE`: a verdict on a table of scores."""
+
+import argparse
+import json
+from dataclasses import replace
+
+from bench.external.compare import Question, compare_arms, compare_tasks
+from bench.external.score_table import Columns, arms_by_task
+from bench.report.notice import Notice
+from bench.tables.reading import read_table
+
+_EXAMPLES = """examples:
+  a column per arm:  python -m bench compare scores.csv --baseline gru --idea gated
+  a row per run:     python -m bench compare runs.csv --arm model --score loss --baseline gru --idea gated
+"""
+
+
+def main(argv: list[str]) -> int:
+    given = _parser().parse_args(argv)
+    question = Question(given.higher_is_better, not given.unpaired, given.margin, given.effect)
+    columns = Columns(given.baseline, given.idea, given.arm, given.score, given.seed, given.task)
+    table = read_table(given.file, columns.names(), sheet=given.sheet, decimal=given.decimal)
+    arms, left_out = arms_by_task(table, columns, question.paired)
+    result = compare_arms(arms[""], question) if columns.task is None else compare_tasks(arms, question)
+    result = replace(result, warnings=(*(Notice("left_out", text) for text in left_out), *result.warnings))
+    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if given.json else result)
+    return 0
+
+
+def _fraction(text: str) -> float:
+    try:
+        value = float(text.removesuffix("%"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a fraction such as 0.05 or 5%, not {text!r}") from None
+    return value / 100 if text.endswith("%") else value
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m bench compare",
+        description="Tells whether an idea's scores beat a baseline's, from a table made by any framework.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("file", metavar="FILE", help="CSV, TSV, whitespace-separated text, Excel or JSON")
+    add("--baseline", required=True, metavar="NAME", help="its column, or its value in the --arm column")
+    add("--idea", required=True, metavar="NAME", help="its column, or its value in the --arm column")
+    add("--higher-is-better", action="store_true", help="for accuracies and returns; lower is the default")
+    add("--unpaired", action="store_true", help="the arms' runs share no data, order or initialisation")
+    add(
+        "--margin",
+        type=_fraction,
+        metavar="FRACTION",
+        help="test for equivalence within this fraction of the baseline's mean, such as 0.05 or 5%%",
+    )
+    add("--effect", type=_fraction, metavar="FRACTION", help="the change that seeds_needed is for (0.1)")
+    add("--json", action="store_true", help="print JSON alone")
+    add = parser.add_argument_group("the table's layout").add_argument
+    add("--arm", metavar="COLUMN", help="names the arm, in a table with one row per run")
+    add("--score", metavar="COLUMN", help="holds the score, in a table with one row per run")
+    add("--seed", metavar="COLUMN", help="holds the seed (default: a column named seed)")
+    add("--task", metavar="COLUMN", help="compare each task on its own, under Holm's correction")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook with several tables")
+    add("--decimal", choices=(".", ","), metavar="MARK", help=". or , where 1,234 could be read both ways")
+    return parser

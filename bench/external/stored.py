@@ -1,0 +1,101 @@
+"""Reads a stored report's fields without trusting their types, and recomputes its comparisons."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from bench.errors import InputError
+from bench.external.scores import arm_of, with_diverged_imputed
+from bench.report.notice import Notice
+from bench.report.reading import Json, is_number
+from bench.report.verdict import BETTER, NO_DIFFERENCE
+from bench.stats.contrast import ALPHA
+from bench.stats.paired import Comparison, compare_paired
+
+
+def object_at(owner: Json, key: str) -> Json:
+    value = owner.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def list_at(owner: Json, key: str) -> list[Any]:
+    value = owner.get(key)
+    return value if isinstance(value, list) else []
+
+
+def objects_at(owner: Json, key: str) -> list[Json]:
+    return [item for item in list_at(owner, key) if isinstance(item, dict)]
+
+
+def number_at(owner: Json, key: str) -> float | None:
+    return float(owner[key]) if is_number(owner.get(key)) else None
+
+
+def scores_at(owner: Json, key: str = "per_seed") -> list[float]:
+    return [float(value) if is_number(value) else math.nan for value in list_at(owner, key)]
+
+
+def higher_is_better(report: Json) -> bool:
+    direction = report.get("metric_direction")
+    words = str(direction).lower().replace("_", " ").split()
+    if words not in (["lower", "is", "better"], ["higher", "is", "better"], ["lower"], ["higher"]):
+        raise InputError(
+            f"`metric_direction` must be 'lower is better' or 'higher is better', not {direction!r:.60}."
+        )
+    return words[0] == "higher"
+
+
+def recompute(baseline: Json, idea: Json, stated: Json, higher: bool) -> tuple[Comparison, list[Notice]]:
+    """The comparison of two stored arms, asked with the settings that the `stated` one records."""
+    alpha, margin, effect = (number_at(stated, key) for key in ("alpha", "margin", "effect"))
+    scores = scores_at(baseline), scores_at(idea)
+    diffs = scores_at(stated, "per_seed_diffs")
+    from_diffs = not all(scores)
+    if from_diffs:
+        if not diffs or not all(map(math.isfinite, diffs)):
+            raise InputError(
+                "Nothing can be recomputed: there is neither `per_seed` for both arms "
+                "nor a whole `comparison.per_seed_diffs`."
+            )
+        level = number_at(baseline, "mean") or 0.0  # only sets the scale of `effect` and `margin`
+        scores = [level] * len(diffs), [level + diff for diff in diffs]
+    arms, notices = with_diverged_imputed([arm_of("baseline", scores[0]), arm_of("idea", scores[1])], higher)
+    comparison = compare_paired(
+        arms[0].per_seed,
+        arms[1].per_seed,
+        higher_is_better=higher,
+        margin=margin,
+        effect=effect,
+        alpha=min(alpha or ALPHA, ALPHA),  # a report may hold itself to a stricter level, never a looser
+    )
+    if from_diffs:
+        comparison = replace(
+            comparison, per_seed_diffs=tuple(diffs), relative_change=None, relative_ci95=None
+        )
+    never_trained = any(len(list_at(arm, "diverged")) >= comparison.n_pairs for arm in (baseline, idea))
+    if never_trained and comparison.verdict == BETTER:
+        comparison = replace(comparison, verdict=NO_DIFFERENCE, system_worked=False)
+    return comparison, notices
+
+
+def holds(check: Json, key: str = "per_seed") -> bool | None:
+    """Whether a signature's check is within its bounds on every seed; None without bounds or values."""
+    low, high, values = number_at(check, "low"), number_at(check, "high"), scores_at(check, key)
+    if (low is None and high is None) or not values:
+        return None
+    low, high = -math.inf if low is None else low, math.inf if high is None else high
+    return all(low <= value <= high for value in values)
+
+
+def mechanism_confirmed(report: Json) -> bool:
+    """From the checks' values. Version 1 has none, so its word is taken, with a warning elsewhere."""
+    signature = object_at(report, "mechanism_signature")
+    if report["bench_version"] == 1:
+        return signature.get("confirmed") is True
+    checks = bounded_checks(report)
+    return bool(checks) and all(map(holds, checks))
+
+
+def bounded_checks(report: Json) -> list[Json]:
+    checks = objects_at(object_at(report, "mechanism_signature"), "checks")
+    return [check for check in checks if is_number(check.get("low")) or is_number(check.get("high"))]
