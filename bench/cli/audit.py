@@ -1,9 +1,9 @@
 """`python -m bench audit REPORT`: checks a saved report against its own per-seed values."""
 
 import argparse
-import json
 
 from bench.external.audit import audit
+from bench.external.wording import printable
 
 
 def main(argv: list[str]) -> int:
@@ -16,5 +16,5 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print JSON alone")
     given = parser.parse_args(argv)
     result = audit(given.report)
-    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if given.json else result)
+    print(printable(result, as_json=given.json))
     return 0

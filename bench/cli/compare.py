@@ -1,11 +1,11 @@
 """`python -m bench compare FILE`: a verdict on a table of scores."""
 
 import argparse
-import json
 from dataclasses import replace
 
 from bench.external.compare import Question, compare_arms, compare_tasks
 from bench.external.score_table import Columns, arms_by_task
+from bench.external.wording import printable
 from bench.report.notice import Notice
 from bench.tables.reading import read_table
 
@@ -23,7 +23,7 @@ def main(argv: list[str]) -> int:
     arms, left_out = arms_by_task(table, columns, question.paired)
     result = compare_arms(arms[""], question) if columns.task is None else compare_tasks(arms, question)
     result = replace(result, warnings=(*(Notice("left_out", text) for text in left_out), *result.warnings))
-    print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if given.json else result)
+    print(printable(result, as_json=given.json))
     return 0
 
 

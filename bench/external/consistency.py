@@ -12,6 +12,7 @@ from bench.report.notice import Notice
 from bench.report.reading import Json, SavedReport, is_number
 from bench.report.verdict import Verdict
 from bench.stats.paired import Comparison
+from bench.tables.table import folded
 
 _PRECISION = 1e-5  # summaries may have been computed in float32
 # Version 1 rounds its t quantile, and the power behind the last two is partly simulated.
@@ -79,7 +80,7 @@ def verdict_notices(saved: SavedReport, verdict: Verdict, confirmed: bool) -> It
     words = {"system_verdict": verdict.system, "practical_verdict": verdict.practical}
     envelope = saved.envelope or {}
     for key, word in words.items():
-        for claim in {str(owner[key]) for owner in (saved.report, envelope) if key in owner}:
+        for claim in [folded(str(owner[key])) for owner in (saved.report, envelope) if key in owner]:
             yield from _differs(key, claim, word)
     for key, actual in (("worked", verdict.system == "worked"), ("mechanism_ok", confirmed)):
         if isinstance(envelope.get(key), int):

@@ -9,10 +9,11 @@ from bench.errors import InputError, unknown
 from bench.external.scores import Arm, seed_label
 from bench.render.text import plain
 from bench.tables.assembly import note
+from bench.tables.json_table import KEY_COLUMN
 from bench.tables.numbers import is_missing
 from bench.tables.table import Table, folded
 
-_SEED_NAMES = ("seed", "seeds", "random_seed", "random seed", "config.seed")
+_SEED_NAMES = ("seed", "seeds", "random_seed", "random seed", "config.seed", KEY_COLUMN)
 _SUMMARY = re.compile(
     r"(grand |sub)?(totals?|sum|mean|average|avg|median|std|stdev|stddev|std\.? dev|sd|sem|min|max|overall)"
     r"( ?(±|\+/-) ?\w+)?[.:]?"
@@ -52,6 +53,10 @@ def arms_by_task(table: Table, columns: Columns, paired: bool) -> tuple[dict[str
     table = table.select(~summaries)
 
     names = (columns.baseline, columns.idea)
+    if columns.arm is None:  # other arms of the table may have run more seeds
+        blank = (table.texts(columns.baseline) == "") & (table.texts(columns.idea) == "")
+        left_out += note("neither arm has a score", table.rows[blank].tolist())
+        table = table.select(~blank)
     parts = [table, table] if columns.arm is None else _rows_of_arms(table, columns.arm, names)
     runs: list[dict[str, dict[str, float]]] = []
     tasks: dict[str, str] = {}
@@ -97,7 +102,9 @@ def _summary_rows(table: Table, columns: Columns) -> np.ndarray:
     if columns.seed is not None:
         found = is_summary(table.texts(columns.seed).tolist())
         unlabelled = table.texts(columns.seed) == ""
-    if columns.arm is None and unlabelled.any():
+    elif columns.arm is not None:
+        unlabelled = table.texts(columns.arm) == ""
+    if unlabelled.any():
         for cells in table.cells.T.tolist():
             words = is_summary(cells)
             if len({cells[index] for index in np.flatnonzero(words)}) == words.sum() < len(cells):

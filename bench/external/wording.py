@@ -1,7 +1,10 @@
 """The lines of plain text that `compare` and `audit` share."""
 
+import json
+import sys
 import textwrap
 from collections.abc import Iterable
+from typing import Any, Protocol
 
 from bench.render.text import number, plain
 from bench.report.notice import Notice
@@ -9,6 +12,18 @@ from bench.stats.contrast import Contrast, Interval
 from bench.stats.paired import Comparison
 
 _WIDTH = 100
+
+
+class Result(Protocol):
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+def printable(result: Result, *, as_json: bool) -> str:
+    """The result for standard output, with the letters that its encoding lacks as escapes."""
+    if as_json:
+        return json.dumps(result.to_dict(), indent=2, allow_nan=False)
+    encoding = sys.stdout.encoding or "utf-8"
+    return str(result).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def labelled(label: str, text: str) -> str:

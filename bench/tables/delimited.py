@@ -18,6 +18,7 @@ _STATED_SEPARATOR = re.compile(r'"?sep=(.)"?[,;\t]*$', re.IGNORECASE)
 # "#3" and a spreadsheet's "#N/A" or "#DIV/0!" are cells.
 _COMMENT = re.compile(r"\s*(#(?!\d|N/A|[A-Z/0]+[!?])|//)")
 _DECORATION = re.compile(r"\s*(```.*|~~~.*|[-=+|:\s]*(---|===)[-=+|:\s]*)$")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # in a table that was captured from a terminal
 _OPENS_NO_ROW = frozenset("#/`~-=+|: \t")
 
 
@@ -31,7 +32,7 @@ class _Layout:
 
 
 def read_delimited(text: str, source: str, expected: Sequence[str]) -> Table:
-    lines = text.split("\n")
+    lines = (_COLOUR.sub("", text) if "\x1b" in text else text).split("\n")
     separators: Sequence[str] = _SEPARATORS
     if stated := _STATED_SEPARATOR.match(lines[0]):
         separators, lines[0] = (stated[1],), ""
@@ -93,7 +94,7 @@ def _rows(lines: list[str], separator: str, source: str, start: int, comments: l
                     line = ""
                 elif _DECORATION.match(line[:2000]):
                     line = ""
-            yield (line.replace("\t", " ").strip() if separator == _SPACES else line) + "\n"
+            yield (" ".join(line.split()) if separator == _SPACES else line) + "\n"
 
     reader = csv.reader(without_comments(), delimiter=separator, skipinitialspace=True, strict=True)
     try:

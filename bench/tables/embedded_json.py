@@ -9,6 +9,8 @@ from bench.errors import InputError
 
 # What opens an object or a list of objects; a bare bracket in a title does not.
 _OPENING = re.compile(r'(\[\s*)?\{\s*"(?:[^"\\\n]|\\.){0,1000}"\s*:')
+# A key whose object never opened, or an object that ends within its first key.
+_FRAGMENT = re.compile(r""""\s*:[\s\[]*\Z|"\s*:[^}\n]{0,200}\s*\}|\{\s*"[^"\n]*"?$""", re.MULTILINE)
 
 
 def json_values(text: str, source: str, **options: Any) -> Iterator[Any]:
@@ -25,9 +27,7 @@ def json_values(text: str, source: str, **options: Any) -> Iterator[Any]:
     decoder = json.JSONDecoder(object_pairs_hook=without_repeats, **options)
     position = 0
     while opening := _OPENING.search(text, position):
-        if text[position : opening.start()].rstrip().endswith(('":', "':")):
-            line = text.count("\n", 0, opening.start()) + 1
-            raise InputError(f"{source} is not valid JSON before line {line}. Was its beginning cut off?")
+        _refuse_fragment(text, position, opening.start(), source)
         try:
             value, position = decoder.raw_decode(text, opening.start())
         except json.JSONDecodeError as error:
@@ -40,3 +40,11 @@ def json_values(text: str, source: str, **options: Any) -> Iterator[Any]:
         except (RecursionError, ValueError):
             raise InputError(f"{source} holds JSON that is nested too deeply, or a huge number.") from None
         yield value
+    _refuse_fragment(text, position, len(text), source)
+
+
+def _refuse_fragment(text: str, start: int, end: int, source: str) -> None:
+    """Text between values is passed over, unless it is what remains of another one."""
+    if fragment := _FRAGMENT.search(text, start, end):
+        line = text.count("\n", 0, fragment.start()) + 1
+        raise InputError(f"{source} is not valid JSON at line {line}. Was it cut short or edited?")

@@ -11,7 +11,7 @@ from bench.tables.embedded_json import json_values
 from bench.tables.header import HEAD_ROWS, Header, Row, find_header
 from bench.tables.table import Table, folded
 
-KEY_COLUMN = "key"  # holds the keys of an object whose entries are the rows
+KEY_COLUMN = "json_key"  # holds the keys of an object whose entries are the rows
 _DEEPEST = 8
 
 Record = dict[str, Any]
