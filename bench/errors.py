@@ -1,9 +1,13 @@
 """The one error that bad input raises, and the checks that word it."""
 
+import contextlib
 import difflib
 import math
-from collections.abc import Iterable
+import sysconfig
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral, Real
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -20,6 +24,11 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"Unknown {kind} {name!r}.{hint} {choices}")
 
 
+def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise unknown(name, value, choices)
+
+
 def require_count(name: str, value: object, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
@@ -30,3 +39,28 @@ def require_number(name: str, value: object, *, zero: bool = False) -> None:
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     if not math.isfinite(number) or number < 0 or (number == 0 and not zero):
         raise InputError(f"{name} must be a number {'of at least' if zero else 'above'} 0, not {value!r}.")
+
+
+@contextlib.contextmanager
+def blamed_on(subject: str) -> Iterator[None]:
+    """Turns a failure of the user's code into bad input, with the line of theirs that it came from."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"{subject} failed with {type(error).__name__}: {cause}{_place_of(error)}"
+        ) from error
+
+
+def _place_of(error: Exception) -> str:
+    libraries = (
+        str(Path(__file__).parent),
+        "<frozen",
+        *(sysconfig.get_path(n) for n in ("stdlib", "purelib")),
+    )
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(libraries) and frame.line]
+    return f"\n  at {own[-1].filename}:{own[-1].lineno}: {own[-1].line}" if own else ""

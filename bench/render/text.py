@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 
 _MARKDOWN_SIGNS = re.compile(r"([\\`*\[\]<>|#&~$!]|(?<![^\W_])_|_(?![^\W_]))")
 
@@ -26,3 +27,13 @@ def plain(text: object) -> str:
 def markdown(text: object) -> str:
     """Text that Markdown shows as it is. An underscore inside a word means nothing there, so it stays."""
     return _MARKDOWN_SIGNS.sub(r"\\\1", plain(text))
+
+
+def settings(setting: Mapping[str, object] | None) -> str:
+    """A setting as `lr=0.01, width=64`."""
+    return ", ".join(f"{name}={label(value)}" for name, value in (setting or {}).items())
+
+
+def label(value: object) -> str:
+    """A value in a few words: a function or class by its name, never by its address."""
+    return getattr(value, "__qualname__", None) or re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))

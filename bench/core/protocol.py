@@ -1,0 +1,100 @@
+"""The rules of an experiment, which are the same for every arm."""
+
+import math
+from dataclasses import dataclass, fields, replace
+
+from bench.errors import InputError, require_choice, require_count, require_number
+
+# Far from the seeds people choose, and the same in every run, so that tuning never depends on them.
+FIRST_TUNING_SEED = 1_000_000
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How much data there is and how long a lane trains on it."""
+
+    epochs: int
+    batch_size: int
+    n_train: int
+    n_val: int
+    n_test: int
+
+    def __post_init__(self) -> None:
+        for size in fields(self):
+            require_count(size.name, getattr(self, size.name))
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(self.n_train / self.batch_size)
+
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """How both arms are tuned and trained. The defaults are the `fair` protocol.
+
+    Args:
+        name: The label in the report. To start from another protocol's values, pass
+            `protocol={"name": "quick", "epochs": 3}` to `bench.run`.
+        trials: Settings tried for each arm.
+        tuning_seeds: Seeds on which each trial trains.
+        finalists: The best trials that train again on the paired seeds, where validation picks one.
+        epochs, batch_size, n_train, n_val, n_test: Each replaces the track's own value.
+        epoch_share: The part of the track's epochs to train, where `epochs` is not given.
+        warmup: The part of the steps in which the learning rate rises.
+        decay: Whether the rate then falls to 0 along a cosine.
+        clip: The greatest gradient norm, or None for no clipping.
+        smoke: Marks a run as too short to support a claim.
+        select_on: "test" replays the earlier bench, with its fixed grid and its flaws.
+    """
+
+    name: str = "fair"
+    trials: int = 12
+    tuning_seeds: int = 4
+    finalists: int = 2
+    epochs: int | None = None
+    batch_size: int | None = None
+    n_train: int | None = None
+    n_val: int | None = None
+    n_test: int | None = None
+    epoch_share: float = 1.0
+    warmup: float = 0.1
+    decay: bool = True
+    clip: float | None = 1.0
+    smoke: bool = False
+    select_on: str = "validation"
+
+    def __post_init__(self) -> None:
+        for name in ("trials", "tuning_seeds", "finalists", *self._sizes):
+            require_count(f"protocol.{name}", getattr(self, name))
+        require_number("protocol.epoch_share", self.epoch_share)
+        require_number("protocol.warmup", self.warmup, zero=True)
+        if self.warmup >= 1:
+            raise InputError(f"protocol.warmup is a part of the steps, so below 1, not {self.warmup}.")
+        if self.clip is not None:
+            require_number("protocol.clip", self.clip)
+        for name in ("decay", "smoke"):
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"protocol.{name} must be true or false, not {getattr(self, name)!r}.")
+        require_choice("protocol.select_on", self.select_on, ("validation", "test"))
+
+    @property
+    def _sizes(self) -> dict[str, int]:
+        given = {size.name: getattr(self, size.name) for size in fields(Budget)}
+        return {name: value for name, value in given.items() if value is not None}
+
+    @property
+    def replays_v1(self) -> bool:
+        return self.select_on == "test"
+
+    @property
+    def seeds_for_tuning(self) -> tuple[int, ...]:
+        return tuple(range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + self.tuning_seeds))
+
+    def applied_to(self, budget: Budget) -> Budget:
+        """A track's budget, with this protocol's sizes in place of its own."""
+        epochs = max(1, round(budget.epochs * self.epoch_share))
+        return replace(budget, **{"epochs": epochs, **self._sizes})

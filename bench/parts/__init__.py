@@ -1,0 +1,1 @@
+"""Pieces that tracks and models are assembled from."""

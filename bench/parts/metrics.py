@@ -1,0 +1,30 @@
+"""Losses and metrics that tracks share."""
+
+from collections.abc import Callable
+
+import chex
+import jax.numpy as jnp
+from jax import Array
+
+from bench.core.track import Batch, Metric, Predict
+
+
+def weighted_sums(values: Array, weights: Array) -> tuple[Array, Array]:
+    """The weighted sum and the sum of weights. What has no weight cannot spoil them, even as NaN."""
+    chex.assert_equal_shape([values, weights])
+    return jnp.where(weights > 0, values * weights, 0).sum(), weights.sum()
+
+
+def squared_error(predictions: Array, y: Array) -> Array:
+    chex.assert_equal_shape([predictions, y])
+    return jnp.mean((predictions - y) ** 2, axis=-1)
+
+
+def mean_of(name: str, score: Callable[[Array, Array], Array], *, higher_is_better: bool = False) -> Metric:
+    def tally(predict: Predict, batch: Batch) -> tuple[Array, Array]:
+        return weighted_sums(score(predict(batch.x), batch.y), batch.weights)
+
+    return Metric(name, tally, lambda sums: sums[0] / sums[1], higher_is_better)
+
+
+MSE = mean_of("MSE", squared_error)
