@@ -1,0 +1,1 @@
+"""Training: one function for one lane, and the machinery that runs many lanes at once."""

@@ -1,0 +1,132 @@
+"""Training for one lane: a seed and the hyperparameters that are traced.
+
+Every function here is pure and knows nothing of other lanes. `placement` maps them over many.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from bench.core.idea import Idea
+from bench.core.model import Weights
+from bench.core.protocol import Budget, Protocol
+from bench.core.track import Batch, Track
+from bench.core.types import PyTree, Setting
+from bench.parts.metrics import weighted_sums
+from bench.training import scoring
+from bench.training.optimizer import optimizer_for
+from bench.training.predictor import Predictor, assemble
+from bench.training.streams import Stream
+
+DIAGNOSTICS = ("loss", "gradient_norm", "update_norm")
+
+
+class Lane(NamedTuple):
+    seed: PyTree
+    traced: Mapping[str, PyTree]
+
+
+class Learner(NamedTuple):
+    weights: Weights
+    optimizer: optax.OptState
+
+
+class Progress(NamedTuple):
+    learner: Learner
+    diagnostics: Array  # (steps, len(DIAGNOSTICS))
+
+
+Step: TypeAlias = Callable[[Learner, Lane, Batch, Array], tuple[Learner, Array]]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Everything that is fixed when a step is compiled."""
+
+    idea: Idea
+    architecture: Setting  # the hyperparameters that are not traced
+    track: Track
+    protocol: Protocol
+    budget: Budget
+
+    def setting(self, lane: Lane) -> Setting:
+        return {**self.architecture, **lane.traced}
+
+    def predictor(self, lane: Lane) -> Predictor:
+        return assemble(self.idea, self.setting(lane), self.track)
+
+    def optimizer(self, lane: Lane) -> optax.GradientTransformation:
+        return optimizer_for(self.idea, self.setting(lane), self.protocol, self.budget.steps)
+
+
+def start(job: Job, source: PyTree, lane: Lane, examples: PyTree) -> Progress:
+    first = job.track.batch(source, jax.tree.map(lambda column: column[:1], examples))
+    weights = job.predictor(lane).init(Stream.WEIGHTS.key(lane.seed), first.x[0])
+    learner = Learner(weights, job.optimizer(lane).init(weights.params))
+    return Progress(learner, jnp.zeros((job.budget.steps, len(DIAGNOSTICS))))
+
+
+def step(job: Job, learner: Learner, lane: Lane, batch: Batch, number: Array) -> tuple[Learner, Array]:
+    """One optimiser step, and its diagnostics."""
+    idea, setting, predictor = job.idea, job.setting(lane), job.predictor(lane)
+    key = jax.random.fold_in(Stream.NOISE.key(lane.seed), number)
+
+    def objective(params: PyTree) -> tuple[Array, tuple[Array, PyTree]]:
+        output = predictor.apply_batch(Weights(params, learner.weights.state), batch.x, key, training=True)
+        total, weight = weighted_sums(job.track.loss(output.y, batch.y), batch.weights)
+        loss = total / jnp.where(weight > 0, weight, 1)
+        if idea.aux_loss is None:
+            return loss, (loss, output.state)
+        extras = jax.vmap(
+            lambda recorded: idea.call("aux_loss", setting, params["model"], recorded), axis_size=len(batch.x)
+        )(output.intermediates)
+        scored = (batch.weights > 0).reshape(len(batch.x), -1).any(1)
+        return loss + (extras * scored).sum() / jnp.maximum(scored.sum(), 1), (loss, output.state)
+
+    params = learner.weights.params
+    gradients, (loss, state) = jax.grad(objective, has_aux=True)(params)
+    updates, optimizer = job.optimizer(lane).update(gradients, learner.optimizer, params)
+    params = optax.apply_updates(params, updates)
+    if idea.after_step is not None:
+        params = {**params, "model": idea.call("after_step", setting, params["model"], number)}
+    diagnostics = jnp.stack([loss, optax.tree.norm(gradients), optax.tree.norm(updates)])
+    return Learner(Weights(params, state), optimizer), diagnostics
+
+
+def advance(
+    job: Job, take_step: Step, source: PyTree, span: Array, lane: Lane, examples: PyTree, progress: Progress
+) -> Progress:
+    """Takes the steps from `span[0]` up to `span[1]`. How a run is cut into spans changes nothing."""
+    first, stop = span
+    per_epoch = job.budget.steps_per_epoch
+
+    def run_epoch(epoch: Array, progress: Progress) -> Progress:
+        shuffle = jax.random.fold_in(Stream.ORDER.key(lane.seed), epoch)
+        order = jax.random.permutation(shuffle, job.budget.n_train)
+
+        def run_step(number: Array, progress: Progress) -> Progress:
+            batch = scoring.batch_at(
+                job.track, source, examples, order, number % per_epoch, job.budget.batch_size
+            )
+            learner, diagnostics = take_step(progress.learner, lane, batch, number)
+            return Progress(learner, progress.diagnostics.at[number].set(diagnostics))
+
+        begin, end = jnp.maximum(first, epoch * per_epoch), jnp.minimum(stop, (epoch + 1) * per_epoch)
+        return jax.lax.fori_loop(begin, end, run_step, progress)
+
+    return jax.lax.fori_loop(first // per_epoch, (stop - 1) // per_epoch + 1, run_epoch, progress)
+
+
+def evaluate(job: Job, source: PyTree, lane: Lane, examples: PyTree, weights: Weights) -> Array:
+    """The track's score, or NaN after divergence, which an accuracy alone would hide."""
+    predictor = job.predictor(lane)
+    score = scoring.score(
+        job.track, lambda x: predictor.predict(weights, x), source, examples, job.budget.batch_size
+    )
+    finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(weights.params)]).all()
+    return jnp.where(finite, score, jnp.nan)

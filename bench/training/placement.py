@@ -1,0 +1,82 @@
+"""Places lanes on cores or devices, in calls of one fixed size."""
+
+import contextlib
+import functools
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from bench.core.types import PyTree
+
+LANES_PER_CALL = 8  # so that all paired seeds advance together
+MOST_CPU_DEVICES = 16  # the default protocol never has more lanes ready at once
+
+
+@dataclass(frozen=True)
+class Placement:
+    devices: tuple[Any, ...]
+    lanes: int  # in one call; a short call is padded, so that one compiled program serves all
+    block: int  # lanes that one device works on at a time
+    threads: int = 1  # calls in flight
+
+    @property
+    def mesh(self) -> Mesh:
+        return Mesh(np.array(self.devices), ("lanes",))
+
+    @property
+    def by_lane(self) -> NamedSharding:
+        return NamedSharding(self.mesh, PartitionSpec("lanes"))
+
+    @property
+    def everywhere(self) -> NamedSharding:
+        return NamedSharding(self.mesh, PartitionSpec())
+
+    def spread(self, one_lane: Callable[..., PyTree]) -> Callable[[tuple, tuple], PyTree]:
+        """From `one_lane(*shared, *own)` to a function of `(shared, own)`, with a lane axis on `own`."""
+
+        def on_device(shared: tuple, own: tuple) -> PyTree:
+            # With a batch size, `lax.map` is a loop over `vmap`s of that many lanes.
+            return jax.lax.map(lambda lane: one_lane(*shared, *lane), own, batch_size=self.block)
+
+        specs = (PartitionSpec(), PartitionSpec("lanes"))
+        return jax.shard_map(on_device, mesh=self.mesh, in_specs=specs, out_specs=specs[1], check_vma=False)
+
+    def stack(self, lanes: list[PyTree]) -> PyTree:
+        padded = lanes + lanes[-1:] * (self.lanes - len(lanes))
+        return jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *padded), self.by_lane)
+
+
+def unstack(stacked: PyTree, count: int) -> list[PyTree]:
+    on_host = jax.device_get(stacked)
+    return [jax.tree.map(functools.partial(np.take, indices=lane, axis=0), on_host) for lane in range(count)]
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def ask_for_one_device_per_core() -> None:
+    """A plain vmap leaves cores idle. The user's own choice stands, and so does a backend already started."""
+    chosen = jax.config.jax_num_cpu_devices > 0  # type: ignore[attr-defined]
+    if not chosen and "xla_force_host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", min(usable_cores(), MOST_CPU_DEVICES))
+
+
+def choose_placement() -> Placement:
+    ask_for_one_device_per_core()
+    devices = tuple(jax.local_devices())
+    per_device = math.ceil(LANES_PER_CALL / len(devices))
+    if devices[0].platform != "cpu":
+        return Placement(devices, per_device * len(devices), block=per_device)
+    # On a CPU, one lane at a time stays in the cache.
+    if len(devices) > 1:
+        return Placement(devices, per_device * len(devices), block=1)
+    threads = min(usable_cores(), MOST_CPU_DEVICES)
+    return Placement(devices, math.ceil(LANES_PER_CALL / threads), block=1, threads=threads)

@@ -1,0 +1,90 @@
+"""The compiled programs of one architecture."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+
+from bench.core.types import PyTree, Split
+from bench.training import lane, scoring
+from bench.training.data import Data
+from bench.training.lane import Job, Lane
+from bench.training.runtime import Program, Runtime, shapes_of
+
+_STEP_NUMBER = jax.ShapeDtypeStruct((), np.int32)
+_SPAN = jax.ShapeDtypeStruct((2,), np.int32)
+
+
+class Traced:
+    """A function traced once, to be counted, mapped and compiled without running its Python again."""
+
+    def __init__(self, function: Callable[..., PyTree], *arguments: PyTree):
+        self.jaxpr: ClosedJaxpr
+        self.jaxpr, self.results = jax.make_jaxpr(function, return_shape=True)(*arguments)
+
+    def __call__(self, *arguments: PyTree) -> PyTree:
+        leaves = jaxpr_as_fun(self.jaxpr)(*jax.tree.leaves(arguments))
+        return jax.tree.unflatten(jax.tree.structure(self.results), leaves)
+
+
+class Programs:
+    """Each program starts compiling when it is first named, so sizing a model up compiles nothing."""
+
+    def __init__(self, job: Job, any_lane: Lane, data: Data, runtime: Runtime):
+        self.job, self._data, self._runtime = job, data, runtime
+        self.lane = shapes_of(any_lane)
+        self._scorers: list[tuple[PyTree, Program]] = []
+        source, examples = shapes_of(data.source), data.shapes("train")
+        with runtime.clock.phase("compile"):
+            self._start = Traced(functools.partial(lane.start, job), source, self.lane, examples)
+            self.progress: lane.Progress = shapes_of(self._start.results)
+            batch = shapes_of(jax.eval_shape(self._first_batch, source, examples))
+            arguments = (self.progress.learner, self.lane, batch, _STEP_NUMBER)
+            self.step = Traced(functools.partial(lane.step, job), *arguments)
+
+    @functools.cached_property
+    def start(self) -> Program:
+        return self._compile(self._start, (), (self._data.shapes("train"),))
+
+    @functools.cached_property
+    def advance(self) -> Program:
+        one_lane = functools.partial(lane.advance, self.job, self.step)
+        return self._compile(one_lane, (_SPAN,), (self._data.shapes("train"), self.progress))
+
+    def scorer(self, split: Split) -> Program:
+        """Splits of one shape share a program."""
+        examples = self._data.shapes(split)
+        for shapes, program in self._scorers:
+            if shapes == examples:
+                return program
+        one_lane = functools.partial(lane.evaluate, self.job)
+        self._scorers.append(
+            (examples, self._compile(one_lane, (), (examples, self.progress.learner.weights)))
+        )
+        return self._scorers[-1][1]
+
+    def prepare(self) -> tuple[Program, ...]:
+        return self.advance, self.start, self.scorer("validation")
+
+    def _first_batch(self, source: PyTree, examples: PyTree) -> PyTree:
+        budget = self.job.budget
+        order = jnp.arange(budget.n_train)
+        return scoring.batch_at(self.job.track, source, examples, order, jnp.int32(0), budget.batch_size)
+
+    def _compile(self, one_lane: Callable[..., PyTree], shared: tuple, own: tuple) -> Program:
+        placement = self._runtime.placement
+
+        def per_lane(leaf: Any) -> jax.ShapeDtypeStruct:
+            return jax.ShapeDtypeStruct((placement.lanes, *leaf.shape), leaf.dtype)
+
+        return self._runtime.compile(
+            placement.spread(one_lane),
+            (shapes_of(self._data.source), *shared),
+            jax.tree.map(per_lane, (self.lane, *own)),
+            in_shardings=(placement.everywhere, placement.by_lane),
+            out_shardings=placement.by_lane,
+        )
