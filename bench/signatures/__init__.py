@@ -1,0 +1,40 @@
+"""Ready signatures, so that a claim takes one line.
+
+>>> bench.Idea(bench.recurrent(Cell), signatures=[bench.signatures.jacobian_norm(high=1.0)])
+"""
+
+from bench.core.signature import NotMeasurable
+from bench.signatures.invariants import (
+    causality,
+    conservation,
+    energy_balance,
+    invertibility,
+    recorded,
+    unit_norm,
+)
+from bench.signatures.jacobians import (
+    input_jacobian_norm,
+    jacobian_norm,
+    log_det,
+    sensitivity,
+    spectral_radius,
+    symplecticity,
+)
+from bench.signatures.probe import Probe
+
+__all__ = [
+    "NotMeasurable",
+    "Probe",
+    "causality",
+    "conservation",
+    "energy_balance",
+    "input_jacobian_norm",
+    "invertibility",
+    "jacobian_norm",
+    "log_det",
+    "recorded",
+    "sensitivity",
+    "spectral_radius",
+    "symplecticity",
+    "unit_norm",
+]

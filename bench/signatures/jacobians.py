@@ -1,0 +1,71 @@
+"""Claims about derivatives. J is the Jacobian of a recurrent model's transition."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from bench.core.signature import NotMeasurable, Signature
+from bench.signatures.probe import Probe
+
+
+def log_det(*, high: float | None = 1e-6, name: str = "|log det J|") -> Signature:
+    """The transition keeps volume."""
+    return Signature(
+        name, lambda probe: jnp.abs(jnp.linalg.slogdet(probe.transition_jacobians)[1]), high=high
+    )
+
+
+def symplecticity(*, high: float | None = 1e-6, name: str = "max |JᵀΩJ - Ω|") -> Signature:
+    """The transition keeps the symplectic form, for a state that is q followed by p."""
+
+    def measure(probe: Probe) -> Array:
+        jacobians = probe.transition_jacobians
+        half, odd = divmod(jacobians.shape[-1], 2)
+        if odd:
+            raise NotMeasurable("a state of odd size cannot be split into q and p")
+        omega = jnp.kron(jnp.array([[0.0, 1.0], [-1.0, 0.0]]), jnp.eye(half))
+        return jnp.abs(jacobians.mT @ omega @ jacobians - omega).max()
+
+    return Signature(name, measure, high=high)
+
+
+def jacobian_norm(*, low: float | None = None, high: float | None = None, name: str = "‖J‖") -> Signature:
+    """The largest singular value of J: at most 1 where no step expands."""
+    return Signature(name, lambda probe: jnp.linalg.matrix_norm(probe.transition_jacobians, ord=2), low, high)
+
+
+def spectral_radius(
+    *, low: float | None = None, high: float | None = None, name: str = "spectral radius of J"
+) -> Signature:
+    """The largest |eigenvalue| of J, which governs a linear recurrence in the long run."""
+
+    def measure(probe: Probe) -> Array:
+        return jnp.abs(jnp.linalg.eigvals(probe.transition_jacobians)).max(-1)
+
+    return Signature(name, measure, low, high)
+
+
+def sensitivity(
+    lags: int | slice, *, low: float | None = None, high: float | None = None, name: str | None = None
+) -> Signature:
+    """The norm of the last prediction's derivative by the inputs at some lags, as a mean over examples.
+
+    Lag 0 is the last input, and `slice(2, None)` is all but the last two.
+    """
+    span = slice(lags, lags + 1) if isinstance(lags, int) else lags
+
+    def measure(probe: Probe) -> Array:
+        chosen = probe.input_jacobians[:, :, ::-1][:, :, span]
+        if chosen.size == 0:
+            raise NotMeasurable(f"sequences of length {probe.inputs.shape[1]} have no input at that lag")
+        return jnp.linalg.norm(chosen.reshape(len(chosen), -1), axis=1).mean()
+
+    ending = "on" if span.stop is None else f"to {span.stop - 1}"
+    where = f"lag {lags}" if isinstance(lags, int) else f"lags {span.start or 0} {ending}"
+    return Signature(name or f"sensitivity at {where}", measure, low, high)
+
+
+def input_jacobian_norm(
+    *, low: float | None = None, high: float | None = None, name: str = "input Jacobian norm"
+) -> Signature:
+    """`sensitivity` to the whole window."""
+    return sensitivity(slice(None), low=low, high=high, name=name)

@@ -1,0 +1,109 @@
+"""What a signature's `measure` is given: one trained model, in float64, and held-out inputs."""
+
+import functools
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from bench.core.model import Output, Recurrence, Weights
+from bench.core.signature import NotMeasurable
+from bench.core.types import PyTree, Setting
+from bench.signatures.derivatives import checked_jacobians
+from bench.training.predictor import Predictor, model_of
+
+
+class Probe:
+    """One seed's trained model.
+
+    Attributes:
+        inputs: Held-out sequences as the model sees them, `(examples, time, features)`.
+        params: The model's parameters, without the track's encoder and head.
+        hyperparameters: The chosen setting, with the defaults filled in.
+        diagnostics: `loss`, `gradient_norm` and `update_norm` at every training step.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        weights: Weights,
+        x: Array,
+        setting: Setting,
+        diagnostics: Mapping[str, Array],
+    ):
+        self._predictor, self._weights = predictor, model_of(weights)
+        self._head = weights.params["head"]
+        self.inputs: Array = jax.vmap(functools.partial(predictor.encode, weights))(x)
+        self.params: PyTree = self._weights.params
+        self.hyperparameters = setting
+        self.diagnostics = diagnostics
+
+    def model(self, x: Array) -> Array:
+        """The model's output, `(time, width)`, for one sequence."""
+        return self._run(x).y
+
+    def predict(self, x: Array) -> Array:
+        """The track's prediction for one sequence."""
+        return self._predictor.head.apply(self._head, self.model(x))
+
+    @property
+    def outputs(self) -> Array:
+        """The model's output for `inputs`, `(examples, time, width)`."""
+        return self._on_inputs.y
+
+    def intermediates(self, name: str) -> Array:
+        """What the model sowed under a name, `(examples, places, ...)`. A cell's has time next."""
+        if name not in self._on_inputs.intermediates:
+            sown = ", ".join(self._on_inputs.intermediates) or "nothing"
+            raise NotMeasurable(f"the model sows no intermediate named {name!r} (it sows {sown})")
+        return jnp.stack(self._on_inputs.intermediates[name], axis=1)
+
+    def transition(self, state: Array, x_t: Array) -> Array:
+        """A recurrent model's next state. States are flat here, whatever their form in the cell."""
+        _, unflatten = ravel_pytree(self._recurrence.start(x_t))
+        return ravel_pytree(self._recurrence.step(self._weights, unflatten(state), x_t))[0]
+
+    @functools.cached_property
+    def states(self) -> Array:
+        """The states visited on `inputs`, the initial one first: `(examples, time + 1, size)`."""
+
+        def visit(x: Array) -> Array:
+            first, _ = ravel_pytree(self._recurrence.start(x[0]))
+            last, before = jax.lax.scan(lambda state, x_t: (self.transition(state, x_t), state), first, x)
+            return jnp.concatenate([before, last[None]])
+
+        return jax.vmap(visit)(self.inputs)
+
+    @functools.cached_property
+    def transition_jacobians(self) -> Array:
+        """∂state'/∂state at visited states, `(points, size, size)`: up to 8 times in each example."""
+        length = self.inputs.shape[1]
+        times = jnp.linspace(0, length - 1, min(length, 8)).round().astype(int)
+        states, inputs = (
+            values[:, times].reshape(-1, values.shape[-1]) for values in (self.states, self.inputs)
+        )
+        return checked_jacobians(self.transition, states, inputs)
+
+    @functools.cached_property
+    def input_jacobians(self) -> Array:
+        """∂(last prediction)/∂inputs, `(examples, outputs, time, features)`."""
+
+        def last_prediction(x: Array) -> Array:
+            return jnp.atleast_2d(self.predict(x))[-1]
+
+        return checked_jacobians(last_prediction, self.inputs)
+
+    @property
+    def _recurrence(self) -> Recurrence:
+        if self._predictor.network.recurrence is None:
+            raise NotMeasurable("the model has no transition; build it from a cell with bench.recurrent")
+        return self._predictor.network.recurrence
+
+    @functools.cached_property
+    def _on_inputs(self) -> Output:
+        return jax.vmap(self._run)(self.inputs)
+
+    def _run(self, x: Array) -> Output:
+        return self._predictor.network.apply(self._weights, x, key=jax.random.key(0), training=False)
