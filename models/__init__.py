@@ -1,0 +1,1 @@
+"""Baselines and ideas, one to a file. Each file defines `idea`."""
