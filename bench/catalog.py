@@ -1,0 +1,100 @@
+"""Finds models, tracks and presets by their files. Only loading a model or a track imports JAX."""
+
+import ast
+import importlib
+import itertools
+import linecache
+import sys
+import types
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from bench.errors import InputError, blamed_on, unknown
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from bench.core.idea import Idea
+    from bench.core.track import Track
+
+_PLACES = {
+    "idea": ("bench.models", "*.py"),
+    "model": ("bench.models", "*.py"),
+    "track": ("bench.tracks", "*.py"),
+    "protocol": ("bench.conf", "protocol/*.yaml"),
+    "sweep": ("bench.conf", "sweep/*.yaml"),
+}
+_loads = itertools.count()
+
+
+def folder_of(package: str) -> Path:
+    return Path(importlib.import_module(package).__path__[0])
+
+
+def files(kind: str) -> dict[str, Path]:
+    package, pattern = _PLACES[kind]
+    found = sorted(folder_of(package).glob(pattern))
+    return {path.stem: path for path in found if not path.stem.startswith("_")}
+
+
+def is_file_name(name: str) -> bool:
+    return name.endswith(".py") or "/" in name or "\\" in name
+
+
+def find(kind: str, name: str) -> Path:
+    """The file behind a name. An idea, a model or a track may also be named by its path."""
+    if is_file_name(name) and kind in ("idea", "model", "track"):
+        path = Path(name).expanduser()
+        if path.suffix != ".py" or not path.is_file():
+            raise InputError(f"The {kind} {name!r} looks like a path, but no such Python file exists.")
+        return path
+    if name not in files(kind):
+        raise unknown(kind, name, files(kind))
+    return files(kind)[name]
+
+
+def summary(path: Path) -> str:
+    """A file's own first line of description."""
+    text = path.read_text(encoding="utf-8")
+    described = ast.get_docstring(ast.parse(text)) if path.suffix == ".py" else text.lstrip("# ")
+    return (described or "").partition("\n")[0]
+
+
+def preset(kind: str, name: str) -> dict[str, Any]:
+    return yaml.safe_load(find(kind, name).read_text(encoding="utf-8"))
+
+
+def load_idea(kind: str, name: str) -> "Idea":
+    from bench.core.idea import Idea
+
+    idea = getattr(_module(kind, name), "idea", None)
+    if not isinstance(idea, Idea):
+        raise InputError(f"{name} must define `idea = bench.Idea(...)` at the top level.")
+    return idea
+
+
+def load_track(name: str) -> "Callable[..., Track]":
+    """A function from the track's options to the track."""
+    track = getattr(_module("track", name), "track", None)
+    if track is None:
+        raise InputError(f"{name} must define `track`: a bench.Track, or a function that returns one.")
+    return track if callable(track) else lambda: track
+
+
+def _module(kind: str, name: str) -> types.ModuleType:
+    path = find(kind, name)
+    if not is_file_name(name):
+        return importlib.import_module(f"{_PLACES[kind][0]}.{name}")
+    # From the source each time: cached bytecode misses an edit made within the same second.
+    path = path.resolve()
+    module = types.ModuleType(f"_bench_file_{next(_loads)}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses look their module up here
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # so that the file can import its neighbours
+    linecache.checkcache(str(path))
+    with blamed_on(name):
+        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    return module

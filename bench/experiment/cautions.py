@@ -1,0 +1,140 @@
+"""Reasons to distrust a result. Every one is a warning; those that could explain a win are doubts too."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from bench.experiment import matching
+from bench.experiment.arm import Arm
+from bench.experiment.findings import Findings
+from bench.experiment.plan import Plan
+from bench.experiment.search import is_at_edge
+from bench.render.text import number
+from bench.report.notice import Notice
+from bench.report.verdict import BETTER
+from bench.stats import paired
+
+_UNITS = {"params": "parameters", "flops": "FLOPs", "time": "time per step"}
+
+
+@dataclass(frozen=True)
+class Caution:
+    code: str
+    message: str
+    undermines_a_win: bool = False
+
+
+def warnings_and_doubts(plan: Plan, findings: Findings) -> tuple[list[Notice], list[Notice]]:
+    cautions = [
+        *_about_protocol(plan),
+        *_about_divergence(findings),
+        *_about_tuning(findings),
+        *_about_cost(findings),
+        *_about_mechanism(findings),
+        *_about_references(plan, findings),
+        *(Caution(notice.code, notice.message) for notice in paired.notices(findings.pairing.comparison)),
+    ]
+    # The earlier bench knew no doubts, and its replay gives the verdict that it would have given.
+    can_doubt = findings.pairing.comparison.verdict == BETTER and not plan.protocol.replays_v1
+    return (
+        [Notice(caution.code, caution.message) for caution in cautions],
+        [
+            Notice(caution.code, caution.message)
+            for caution in cautions
+            if can_doubt and caution.undermines_a_win
+        ],
+    )
+
+
+def _arms(findings: Findings) -> list[Arm]:
+    rivals = [*findings.matched.values(), *([findings.ablation] if findings.ablation else [])]
+    arms = [findings.baseline, findings.idea, *(rival.arm for rival in rivals)]
+    return list({id(arm): arm for arm in arms}.values())
+
+
+def _about_protocol(plan: Plan) -> Iterator[Caution]:
+    if plan.protocol.smoke:
+        message = "This is a smoke run: too little tuning and training to support a claim. Use protocol=fair."
+        yield Caution("smoke_run", message, undermines_a_win=True)
+    if plan.protocol.replays_v1:
+        yield Caution(
+            "selection_on_test",
+            "This replays the earlier bench: settings come from a fixed grid and are chosen on test data, "
+            "the baseline's on four seeds and the idea's on all. Use protocol=fair for a claim.",
+        )
+
+
+def _about_divergence(findings: Findings) -> Iterator[Caution]:
+    for arm in _arms(findings):
+        if len(arm.diverged) == len(arm.seeds):
+            message = "diverged on every seed, even at its best setting, so no win can be claimed."
+        elif arm.diverged:
+            seeds = ", ".join(map(str, arm.diverged))
+            message = (
+                f"diverged on seeds {seeds}. They count with the worst score, so effect sizes are imputed."
+            )
+        else:
+            continue
+        never_trained = len(arm.diverged) == len(arm.seeds)
+        yield Caution("diverged", f"{arm.entrant.name} {message}", undermines_a_win=never_trained)
+
+
+def _about_tuning(findings: Findings) -> Iterator[Caution]:
+    for arm in _arms(findings):
+        if is_at_edge(arm.setting, arm.trials):
+            yield Caution(
+                "grid_edge",
+                f"The learning rate of {arm.entrant.name}, {arm.setting['lr']:g}, is at the edge of those "
+                "tried, so it may be under-tuned.",
+                undermines_a_win=arm.entrant.role != "idea",
+            )
+
+
+def _about_cost(findings: Findings) -> Iterator[Caution]:
+    verdict = findings.pairing.comparison.verdict
+    winner = findings.idea if verdict == BETTER else findings.baseline
+    for measure in matching.MEASURES:
+        unit, rival = _UNITS[measure], findings.matched.get(measure)
+        if measure in findings.unmatched:
+            gap = f"The baseline could not be given the idea's {unit}: {findings.unmatched[measure]}."
+        elif rival and rival.pairing.comparison.verdict != verdict:
+            outcome = rival.pairing.comparison.verdict
+            gap = f"Against {rival.arm.entrant.name}, of the idea's {unit}, the result is: {outcome}."
+        elif not rival and measure in findings.advantages:
+            gap = "No baseline of the idea's cost was run."
+        else:
+            continue
+        factor = findings.advantages.get(measure)
+        lead = f"{winner.entrant.name} wins with {number(factor)} times the {unit}. " if factor else ""
+        dearer = matching.cost_of(findings.idea, measure) / matching.cost_of(findings.baseline, measure)
+        yield Caution(
+            "cost_mismatch", lead + gap, undermines_a_win=bool(rival) or dearer > matching.TOLERANCE
+        )
+
+
+def _about_mechanism(findings: Findings) -> Iterator[Caution]:
+    if broken := findings.broken_identities:
+        yield Caution("identity_failed", f"The idea's own identities do not hold: {', '.join(broken)}.")
+    bounded = [check for check in findings.checks if check.signature.bounded]
+    if bounded and all(check.distinguishes is False for check in bounded):
+        message = "The baseline passes every check of the signature too, so it does not single out the idea."
+        yield Caution("signature_not_specific", message, undermines_a_win=True)
+    if findings.ablation and findings.ablation.pairing.comparison.verdict != BETTER:
+        message = "The idea is not significantly better than its own variant without the mechanism."
+        yield Caution("mechanism_not_needed", message, undermines_a_win=True)
+
+
+def _about_references(plan: Plan, findings: Findings) -> Iterator[Caution]:
+    sign = 1 if plan.track.metric.higher_is_better else -1
+    means = {name: _mean(scores) for name, scores in findings.references.items()}
+    best = max(means, key=lambda name: sign * means[name] if math.isfinite(means[name]) else -math.inf)
+    arms = ((findings.baseline, findings.pairing.control), (findings.idea, findings.pairing.idea))
+    if beaten := [arm.entrant.name for arm, scores in arms if sign * means[best] > sign * _mean(scores)]:
+        yield Caution(
+            "beaten_by_reference",
+            f"The reference predictor {best!r}, at {number(means[best])}, beats {' and '.join(beaten)}.",
+        )
+
+
+def _mean(scores: Sequence[float]) -> float:
+    return sum(scores) / len(scores)

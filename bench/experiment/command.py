@@ -1,0 +1,56 @@
+"""The shortest command line that gives a resolved config again."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from bench import catalog
+from bench.core.protocol import Protocol
+from bench.core.sweep import Sweep
+from bench.report.strict import Json, strict
+
+_USUAL = {"seeds": list(range(8)), "match": "auto", "ablate": False, "margin": None, "effect": None}
+_BARE_WORD = re.compile(r"(?!(?:true|false|null|nan|inf)$)[a-z_][\w.-]*$", re.IGNORECASE | re.ASCII)
+
+
+def command_for(config: Json) -> str:
+    words = ["python", "-m", "bench"]
+    for group, key in (("idea", "+idea"), ("track", "track"), ("model", "model")):
+        words += [
+            f"{key}={config[group]['name']}",
+            *_changes(group, config[group], {"name": config[group]["name"]}),
+        ]
+    for group, record in (("protocol", Protocol), ("sweep", Sweep)):
+        name = config[group]["name"] if config[group]["name"] in catalog.files(group) else record().name
+        words += [f"{group}={name}"] if name != record().name else []
+        words += _changes(group, config[group], strict(asdict(record(**catalog.preset(group, name)))))
+    for key, usual in _USUAL.items():
+        if (value := config[key]) != usual:
+            is_count = key == "seeds" and value == list(range(len(value)))
+            words.append(f"{key}={_spelled(len(value) if is_count else value)}")
+    return shlex.join(words)
+
+
+def _changes(group: str, values: Json, usual: Json) -> Iterator[str]:
+    return (
+        f"{group}.{key}={_spelled(value)}" for key, value in values.items() if usual.get(key, ...) != value
+    )
+
+
+def _spelled(value: Any) -> str:
+    """A value in Hydra's override grammar."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_spelled(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_spelled, value)) + "]"
+    if isinstance(value, str):
+        return value if _BARE_WORD.match(value) else '"' + re.sub(r'(\\*)("|$)', _escaped, value) + '"'
+    return json.dumps(value)
+
+
+def _escaped(found: re.Match[str]) -> str:
+    """Hydra reads backslashes as escapes only where they stand before a quote."""
+    return found[1] * 2 + ('\\"' if found[2] else "")

@@ -1,0 +1,177 @@
+"""Puts an experiment's findings under the keys of `bench_report.json`."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from bench.core.idea import Idea
+from bench.experiment import matching
+from bench.experiment.arm import Arm
+from bench.experiment.cautions import warnings_and_doubts
+from bench.experiment.findings import Findings, Leak, Rival
+from bench.experiment.lab import Lab
+from bench.experiment.mechanism import Check
+from bench.experiment.pairing import Pairing
+from bench.experiment.provenance import provenance_of
+from bench.experiment.search import Trial
+from bench.render.text import number
+from bench.report.notice import Notice
+from bench.report.strict import Json, strict
+from bench.report.verdict import BETTER, INVALID, judge
+from bench.stats.holm import holm
+from bench.stats.paired import Comparison
+from bench.training import cost
+
+BENCH_VERSION = 2
+
+
+def report_content(lab: Lab, outcome: Findings | Leak) -> Json:
+    plan, track = lab.plan, lab.plan.track
+    seeds = outcome.idea.seeds if isinstance(outcome, Findings) else plan.seeds
+    result = _found(lab, outcome) if isinstance(outcome, Findings) else _invalid(lab, outcome)
+    verdict = judge(
+        result["comparison"]["verdict"],
+        mechanism_confirmed=result["mechanism_signature"]["confirmed"],
+        doubted=bool(result["doubts"]),
+        equivalent=bool(result["comparison"]["equivalent"]),
+    )
+    return strict(
+        {
+            "bench_version": BENCH_VERSION,
+            "track": track.name,
+            "model": plan.baseline.name,
+            "metric": track.metric.name,
+            "metric_direction": f"{'higher' if lab.higher_is_better else 'lower'} is better",
+            "n_seeds": len(seeds),
+            "system_verdict": verdict.system,
+            "practical_verdict": verdict.practical,
+            **result,
+            "math_check": outcome.identities,
+            "track_justification": plan.idea.justification.get(track.name),
+            "track_caveat": track.caveat or None,
+            "protocol": {
+                **asdict(plan.protocol),
+                **asdict(plan.budget),
+                "seeds": seeds,
+                "tuning_seeds": () if plan.protocol.replays_v1 else plan.protocol.seeds_for_tuning,
+            },
+            "timing": {
+                "compile_s": lab.runtime.clock.seconds["compile"],
+                "train_s": lab.runtime.clock.seconds["train"],
+                "total_s": lab.journal.elapsed,
+                "steps": lab.runtime.steps,
+            },
+            "data": None,
+            "provenance": provenance_of(plan, lab.runtime.placement),
+        }
+    )
+
+
+def _found(lab: Lab, findings: Findings) -> Json:
+    warnings, doubts = warnings_and_doubts(lab.plan, findings)
+    rivals = [*findings.matched.values(), *([findings.ablation] if findings.ablation else [])]
+    # One entry for each arm that the idea met, however many measures of cost that arm matches.
+    pairings = {id(findings.baseline): findings.pairing} | {id(rival.arm): rival.pairing for rival in rivals}
+    adjusted = dict(zip(pairings, holm([each.comparison.p_value for each in pairings.values()]), strict=True))
+
+    def comparison(arm: Arm, pairing: Pairing) -> Json:
+        return {**pairing.comparison.to_dict(), "p_holm": adjusted[id(arm)], "imputed": pairing.imputed}
+
+    def rival(met: Rival) -> Json:
+        return {**_arm(met.arm, met.pairing.control), "comparison": comparison(met.arm, met.pairing)}
+
+    ablation = findings.ablation
+    return {
+        "baseline": _arm(findings.baseline, findings.pairing.control),
+        "idea": _arm(findings.idea, findings.pairing.idea),
+        "comparison": comparison(findings.baseline, findings.pairing),
+        "matched": {measure: rival(met) for measure, met in findings.matched.items()},
+        "ablation": ablation and {**rival(ablation), "earned": ablation.pairing.comparison.verdict == BETTER},
+        "references": {name: sum(scores) / len(scores) for name, scores in findings.references.items()},
+        "mechanism_signature": _mechanism(lab.plan.idea, findings.mechanism_confirmed, findings.checks),
+        "warnings": [notice.to_dict() for notice in warnings],
+        "doubts": [notice.to_dict() for notice in doubts],
+    }
+
+
+def _invalid(lab: Lab, leak: Leak) -> Json:
+    message = (
+        f"{leak.name} reads the future: changing later inputs moves earlier outputs by {number(leak.effect)} "
+        f"of their size, and {lab.plan.track.name} scores every position. Normalising or pooling over time "
+        "is the usual cause."
+    )
+    unscored = {**dict.fromkeys(Comparison.__dataclass_fields__), "p_holm": None, "imputed": False}
+    return {
+        "baseline": _untrained_arm(lab.plan.baseline),
+        "idea": _untrained_arm(lab.plan.idea),
+        "comparison": unscored
+        | {"verdict": INVALID, "system_worked": False, "per_seed_diffs": [], "idea_wins": 0, "n_pairs": 0},
+        "matched": {},
+        "ablation": None,
+        "references": {},
+        "mechanism_signature": _mechanism(lab.plan.idea, False, ()),
+        "warnings": [Notice("causal_leak", message).to_dict()],
+        "doubts": [],
+    }
+
+
+def _scores(scores: Sequence[float]) -> Json:
+    summary = {
+        "mean": statistics.fmean(scores) if scores else None,
+        "std": statistics.pstdev(scores) if scores else None,
+        "per_seed": scores,
+        "n": len(scores),
+    }
+    return {**summary, "full": summary}
+
+
+def _untrained_arm(idea: Idea) -> Json:
+    unknown = dict.fromkeys(("best_cfg", "params", "flops", "memory_bytes", "step_s", "grid"))
+    return {"name": idea.name, **_scores([]), **unknown, "diverged": [], "sweep": [], "run_off": []}
+
+
+def _arm(arm: Arm, scores: Sequence[float]) -> Json:
+    programs, space = arm.entrant.trainer.programs(arm.setting), arm.entrant.space
+    points = {repr({**trial.setting, "lr": None}) for trial in arm.trials}
+    return {
+        "name": arm.entrant.name,
+        "best_cfg": arm.setting,
+        **_scores(scores),
+        "params": cost.count_parameters(programs),
+        "flops": cost.count_step_flops(programs),
+        "memory_bytes": cost.compiled_memory(programs),
+        "step_s": matching.cost_of(arm, "time"),
+        "diverged": arm.diverged,
+        "grid": {"size": space.size, "tried": len(points), "subsampled": len(points) != space.size},
+        "sweep": list(map(_trial, arm.trials)),
+        "run_off": list(map(_trial, arm.run_off)),
+    }
+
+
+def _trial(trial: Trial) -> Json:
+    return {
+        "cfg": trial.setting,
+        "mean": trial.mean,
+        "split": trial.split,
+        "stage": trial.stage,
+        "seeds": trial.seeds,
+        "per_seed": trial.scores,
+    }
+
+
+def _mechanism(idea: Idea, confirmed: bool, checks: Sequence[Check]) -> dict[str, Any]:
+    entries = [
+        {
+            "name": check.signature.name,
+            "low": check.signature.low,
+            "high": check.signature.high,
+            "per_seed": check.idea,
+            "baseline_per_seed": check.baseline,
+            "confirmed": check.confirmed,
+            "distinguishes": check.distinguishes,
+            "note": check.note,
+        }
+        for check in checks
+    ]
+    return {"prediction": idea.claim or None, "confirmed": confirmed, "checks": entries}

@@ -1,0 +1,49 @@
+"""What an experiment found, before it is put into words and keys."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bench.experiment.arm import Arm
+from bench.experiment.mechanism import Check
+from bench.experiment.pairing import Pairing
+
+
+@dataclass(frozen=True)
+class Rival:
+    """A further arm, and the idea compared with it."""
+
+    arm: Arm
+    pairing: Pairing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    baseline: Arm
+    idea: Arm
+    pairing: Pairing
+    identities: Mapping[str, Any] | None
+    advantages: Mapping[str, float]  # by measure, how many times the loser's cost the winner has
+    matched: Mapping[str, Rival] = field(default_factory=dict)
+    unmatched: Mapping[str, str] = field(default_factory=dict)  # by measure, why no baseline fits
+    ablation: Rival | None = None
+    references: Mapping[str, Sequence[float]]
+    checks: Sequence[Check]
+
+    @property
+    def mechanism_confirmed(self) -> bool:
+        verdicts = [check.confirmed for check in self.checks if check.confirmed is not None]
+        return bool(verdicts) and all(verdicts) and not self.broken_identities
+
+    @property
+    def broken_identities(self) -> list[str]:
+        return [name for name, value in (self.identities or {}).items() if value is False]
+
+
+@dataclass(frozen=True)
+class Leak:
+    """An arm reads the future, so no score of it means anything."""
+
+    name: str
+    effect: float
+    identities: Mapping[str, Any] | None

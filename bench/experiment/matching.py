@@ -1,0 +1,108 @@
+"""Finds the width at which the baseline costs what the idea does."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from bench.core.idea import Idea
+from bench.core.types import Setting
+from bench.errors import InputError
+from bench.experiment.arm import Arm
+from bench.experiment.lab import Lab
+from bench.render.text import number
+from bench.report.verdict import BETTER, WORSE
+from bench.training import cost
+from bench.training.placement import LANES_PER_CALL
+
+TOLERANCE = 1.1  # costs within this factor count as equal
+WIDEST = 4096
+NEAREST_TRIED = 16  # a model may accept only some widths, such as multiples of its heads
+MEASURES = ("params", "flops", "time")
+
+
+@dataclass(frozen=True)
+class Resized:
+    """A baseline of the idea's cost, or why there is none."""
+
+    baseline: Idea | None
+    obstacle: str = ""
+
+
+def cost_of(arm: Arm, measure: str) -> float:
+    if measure == "time":
+        return min(lane.step_seconds for lane in arm.lanes)
+    return _counted(arm, arm.setting, measure)
+
+
+def _counted(arm: Arm, setting: Setting, measure: str) -> int:
+    programs = arm.entrant.trainer.programs(setting)
+    return cost.count_parameters(programs) if measure == "params" else cost.count_step_flops(programs)
+
+
+def advantages(baseline: Arm, idea: Arm, verdict: str) -> dict[str, float]:
+    """The measures in which the winner has over 10% more than the loser, each with the factor."""
+    if verdict not in (BETTER, WORSE):
+        return {}
+    winner, loser = (idea, baseline) if verdict == BETTER else (baseline, idea)
+    factors = {measure: cost_of(winner, measure) / cost_of(loser, measure) for measure in ("params", "flops")}
+    return {measure: factor for measure, factor in factors.items() if factor > TOLERANCE}
+
+
+def measures_to_match(lab: Lab, advantage: dict[str, float]) -> list[str]:
+    request = lab.plan.match
+    automatic = () if request == "none" or lab.plan.protocol.replays_v1 else advantage
+    return [measure for measure in MEASURES if measure in automatic or request in (measure, "all")]
+
+
+def resize(lab: Lab, baseline: Arm, idea: Arm, measure: str) -> Resized:
+    original = baseline.entrant.trainer.idea
+    width = baseline.setting.get("width", original.defaults.get("width"))
+    if not isinstance(width, int):
+        return Resized(None, f"{original.name} has no `width` to turn")
+
+    def cost_at(width: int) -> float:
+        setting = {**baseline.setting, "width": width}
+        if measure != "time":
+            return _counted(baseline, setting, measure)
+        lab.journal.stage(f"{original.name}: timing width {width}")
+        return baseline.entrant.trainer.train([setting], baseline.seeds[:LANES_PER_CALL])[0][0].step_seconds
+
+    target = cost_of(idea, measure)
+    # A timing needs a compilation and a run, so it stops at the first width that will do.
+    enough, most = (TOLERANCE**0.5, 5) if measure == "time" else (1.0, 12)
+    width, reached = closest_width(cost_at, {width: cost_of(baseline, measure)}, target, enough, most)
+    if not 1 / TOLERANCE <= reached / target <= TOLERANCE:
+        return Resized(None, f"the nearest width, {width}, gives {number(reached / target)} times the idea's")
+    # The rest of the architecture stays as it was chosen, or tuning could undo the match.
+    architecture = baseline.entrant.trainer.programs(baseline.setting).job.architecture
+    fixed = {**original.fixed, **architecture, "width": width}
+    return Resized(replace(original, name=f"{original.name} (width {width})", fixed=fixed))
+
+
+def closest_width(
+    cost_at: Callable[[int], float], known: dict[int, float], target: float, enough: float, most: int
+) -> tuple[int, float]:
+    """The secant method on logarithms, since cost grows like a power of the width."""
+    costs, refused = dict(known), set[int]()
+
+    def distance(width: int) -> float:
+        return abs(math.log(costs[width] / target))
+
+    for _ in range(most):
+        best, *others = sorted(costs, key=distance)
+        if distance(best) <= math.log(enough):
+            break
+        power = math.log(costs[others[0]] / costs[best]) / math.log(others[0] / best) if others else 2.0
+        guess = min(max(best * (target / costs[best]) ** (1 / max(power, 0.5)), 1), WIDEST)
+        nearest = sorted(set(range(1, WIDEST + 1)) - refused, key=lambda width: abs(width - guess))
+        tried = len(costs)
+        for width in nearest[:NEAREST_TRIED]:
+            try:
+                costs[width] = costs[width] if width in costs else cost_at(width)
+                break
+            except InputError:
+                refused.add(width)
+        if len(costs) == tried:
+            break
+    best = min(costs, key=distance)
+    return best, costs[best]

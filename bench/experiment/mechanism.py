@@ -1,0 +1,141 @@
+"""Checks an idea's claims: its identities and causality before training, its signatures after."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bench.core.idea import Idea
+from bench.core.signature import Signature
+from bench.core.types import Setting
+from bench.errors import InputError, blamed_on
+from bench.experiment.arm import Arm, Entrant
+from bench.experiment.lab import Lab
+from bench.signatures.instrument import Instrument, describe
+from bench.signatures.invariants import causality
+from bench.training.programs import Programs
+from bench.training.trainer import Trained
+
+_CAUSALITY = causality()
+_NOT_FINITE = (
+    "not finite on some seed: training diverged, or jacfwd disagrees with finite differences, "
+    "as it does under stop_gradient or a straight-through estimator"
+)
+
+
+@dataclass(frozen=True)
+class Check:
+    signature: Signature
+    idea: Sequence[float] | None  # by seed; None where the quantity cannot be measured
+    baseline: Sequence[float] | None
+    note: str | None
+
+    @property
+    def confirmed(self) -> bool | None:
+        return self._passes(self.idea) if self.signature.bounded else None
+
+    @property
+    def distinguishes(self) -> bool | None:
+        """Whether the baseline fails it. None where that cannot be told."""
+        if not self.signature.bounded or self.baseline is None:
+            return None
+        return not self._passes(self.baseline)
+
+    def _passes(self, values: Sequence[float] | None) -> bool:
+        return values is not None and all(map(self.signature.holds, values))
+
+
+def identities_of(idea: Idea) -> Mapping[str, Any] | None:
+    if idea.identities is None:
+        return None
+    with blamed_on(f"The identities of {idea.name}"):
+        return {name: np.asarray(value).tolist() for name, value in idea.identities().items()}
+
+
+class Examiner:
+    """Holds one instrument for each architecture, so that it compiles while the arms train."""
+
+    def __init__(self, lab: Lab, signatures: Sequence[Signature]):
+        self._lab, self._signatures = lab, signatures
+        self._instruments: dict[Programs, Instrument] = {}
+
+    def instrument(self, entrant: Entrant, setting: Setting) -> Instrument:
+        programs = entrant.trainer.programs(setting)
+        if programs not in self._instruments:
+            self._instruments[programs] = Instrument(
+                self._signatures, programs, self._lab.data, self._lab.runtime
+            )
+        return self._instruments[programs]
+
+    def require_measurable(self, entrant: Entrant) -> None:
+        for at, obstacle in self.instrument(entrant, entrant.space.start).obstacles.items():
+            with blamed_on(f"The signature {self._signatures[at].name!r} of {entrant.name}"):
+                raise obstacle
+
+    def measure(self, entrant: Entrant, lanes: Sequence[Trained]) -> list[list[float] | None]:
+        """For each signature, its value on each lane."""
+        instrument = self.instrument(entrant, lanes[0].setting)
+        rows = [
+            instrument.measure(
+                entrant.trainer.lane(lane.setting, lane.seed),
+                lane.weights,
+                lane.diagnostics,
+                self._lab.data.examples(lane.seed, "validation"),
+            )
+            for lane in lanes
+        ]
+        return [
+            None if at in instrument.obstacles else [row[at] for row in rows]
+            for at in range(len(self._signatures))
+        ]
+
+    def checks(self, baseline: Arm, idea: Arm) -> list[Check]:
+        on_idea, on_baseline = (self.measure(arm.entrant, arm.lanes) for arm in (idea, baseline))
+        obstacles = self.instrument(idea.entrant, idea.setting).obstacles
+
+        def note(at: int) -> str | None:
+            if at in obstacles:
+                return f"not measured: {describe(obstacles[at])}"
+            return None if all(map(math.isfinite, on_idea[at] or ())) else _NOT_FINITE
+
+        return [
+            Check(signature, on_idea[at], on_baseline[at], note(at))
+            for at, signature in enumerate(self._signatures)
+        ]
+
+
+class LeakTest:
+    """Finds a model that reads the future, on a track where that would be cheating."""
+
+    def __init__(self, lab: Lab):
+        self._lab, self._examiner = lab, Examiner(lab, [_CAUSALITY])
+
+    def before_training(self, entrant: Entrant) -> float | None:
+        if not self._lab.plan.track.every_position:
+            return None
+        self._examiner.require_measurable(entrant)
+        lane = entrant.trainer.untrained(entrant.space.start, self._lab.plan.seeds[0])
+        generator = np.random.default_rng(0)
+
+        def shaken(leaf: np.ndarray) -> np.ndarray:
+            """A gate that starts at zero would hide the leak behind it."""
+            is_float = jnp.issubdtype(leaf.dtype, jnp.floating)
+            return (leaf + 0.05 * generator.normal(size=leaf.shape)).astype(leaf.dtype) if is_float else leaf
+
+        weights = lane.weights._replace(params=jax.tree.map(shaken, lane.weights.params))
+        return self._leak(entrant, [Trained(lane.setting, lane.seed, weights, lane.diagnostics, math.nan)])
+
+    def after_training(self, arm: Arm) -> float | None:
+        """Tuning may have chosen another architecture than the one that was checked."""
+        return self._leak(arm.entrant, arm.lanes) if self._lab.plan.track.every_position else None
+
+    def _leak(self, entrant: Entrant, lanes: Sequence[Trained]) -> float | None:
+        """How strongly later inputs move earlier outputs, or None if they do not."""
+        (effects,) = self._examiner.measure(entrant, lanes)
+        if effects is None:
+            raise InputError(f"{entrant.name} does not run in float64, so its causality cannot be checked.")
+        return max((effect for effect in effects if _CAUSALITY.excess(effect) > 0), default=None)

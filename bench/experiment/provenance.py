@@ -1,0 +1,85 @@
+"""What was run and where, in enough detail to repeat it and to tell it from another experiment."""
+
+import hashlib
+import inspect
+import json
+import platform
+from collections.abc import Callable
+from dataclasses import asdict
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from bench.core.idea import Idea
+from bench.experiment.command import command_for
+from bench.experiment.plan import Plan
+from bench.report.strict import Json, strict
+from bench.training.placement import Placement
+from bench.training.runtime import MATMUL_PRECISION
+from bench.version import VERSION
+
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scipy")
+
+
+def provenance_of(plan: Plan, placement: Placement) -> Json:
+    config, device = config_of(plan), placement.devices[0]
+    objects = [part for part in ("idea", "model", "track") if part not in plan.named]
+    return {
+        "experiment": experiment_id(plan),
+        "config": config,
+        "python_objects": objects,
+        "command": None if objects else command_for(config),
+        "track_version": plan.track.version,
+        "idea_source_hash": source_hash(plan.idea),
+        "versions": {
+            "pairedbench": VERSION,
+            "python": platform.python_version(),
+            **{name: metadata.version(name) for name in _LIBRARIES},
+        },
+        "device": {"platform": device.platform, "kind": device.device_kind, "count": len(placement.devices)},
+        "precision": {"training": "float32", "matmul": MATMUL_PRECISION, "signatures": "float64"},
+    }
+
+
+def config_of(plan: Plan) -> Json:
+    """The resolved config, under the command line's keys."""
+    own_names = {"idea": plan.idea.name, "model": plan.baseline.name, "track": plan.track.name}
+    return strict(
+        {
+            **{part: plan.named.get(part, {"name": name}) for part, name in own_names.items()},
+            "protocol": asdict(plan.protocol),
+            "sweep": asdict(plan.sweep),
+            "seeds": "auto" if plan.sequential else plan.seeds,
+            "match": plan.match,
+            "ablate": plan.ablate,
+            "margin": plan.margin,
+            "effect": plan.effect,
+        }
+    )
+
+
+def experiment_id(plan: Plan) -> str:
+    arms = [(source_hash(arm), arm.grid, arm.fixed) for arm in (plan.baseline, plan.idea)]
+    return _digest(
+        json.dumps(strict([config_of(plan), plan.track.version, plan.budget, arms]), sort_keys=True)
+    )
+
+
+def source_hash(idea: Idea) -> str:
+    """Of the files, or the notebook cells, that define the idea's functions."""
+    return _digest("".join(map(_source_of, idea.functions.values())))
+
+
+def _source_of(function: Callable[..., Any]) -> str:
+    definition = inspect.unwrap(getattr(function, "func", function))
+    # A class in a notebook has no source, but its call does.
+    body = definition.__call__ if isinstance(definition, type) else definition
+    try:
+        path = Path(inspect.getfile(inspect.unwrap(body)))
+        return path.read_text(encoding="utf-8") if path.is_file() else inspect.getsource(body)
+    except (OSError, TypeError, UnicodeError):
+        return getattr(definition, "__qualname__", "")
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]

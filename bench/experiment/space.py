@@ -1,0 +1,117 @@
+"""One arm's search space, and the order in which its points are tried."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bench.core.idea import Idea
+from bench.core.sweep import Axis, Range, Sweep
+from bench.core.types import Setting
+from bench.training.optimizer import uses_weight_decay
+
+START_RATES = 4  # more would use up trials before the range has had a chance to move
+_MOST_DRAWS = 4096
+
+
+@dataclass(frozen=True)
+class Space:
+    rates: tuple[float, ...]  # where the search for the learning rate starts
+    rate_is_fixed: bool
+    first: Setting  # every other hyperparameter, during that search
+    axes: Mapping[str, Axis]  # those of them that have further values
+
+    @property
+    def start(self) -> Setting:
+        return {"lr": self.rates[0], **self.first}
+
+    @property
+    def size(self) -> int | None:
+        """The number of combinations, the learning rate aside; None where a range makes them endless."""
+        lists = [axis for axis in self.axes.values() if not isinstance(axis, Range)]
+        return math.prod(map(len, lists)) if len(lists) == len(self.axes) else None
+
+    def variations(self) -> Iterator[Setting]:
+        """The points other than `first`, so ordered that any first few are a spread-out sample."""
+        seen = [dict(self.first)]
+        singles = self._single_changes() if self.size is not None else iter(())
+        for changes in itertools.chain(singles, self._quasi_random()):
+            if len(seen) == self.size:
+                return
+            if (point := {**self.first, **changes}) not in seen:
+                seen.append(point)
+                yield point
+
+    def _single_changes(self) -> Iterator[Setting]:
+        columns = [
+            [{name: value} for value in _spread_order(axis) if value != self.first[name]]
+            for name, axis in self.axes.items()
+            if not isinstance(axis, Range)
+        ]
+        return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*columns)))
+
+    def _quasi_random(self) -> Iterator[Setting]:
+        # Roberts' additive recurrence. SciPy's samplers would add most of a second to every start.
+        root = 2.0
+        for _ in range(64):
+            root = (1 + root) ** (1 / (len(self.axes) + 1))
+        for draw in range(1, _MOST_DRAWS):
+            yield {
+                name: _value_at(axis, (0.5 + draw / root**power) % 1)
+                for power, (name, axis) in enumerate(self.axes.items(), start=1)
+            }
+
+
+def space_for(idea: Idea, sweep: Sweep) -> Space:
+    axes = {"weight_decay": sweep.weight_decay if uses_weight_decay(idea) else (0.0,), **idea.grid}
+    rates = axes.pop("lr", sweep.lr)
+    fixed = {name: value for name, value in idea.fixed.items() if name != "lr"}
+    axes = {name: axes[name] for name in sorted(axes) if name not in fixed}
+    first = {name: _first_value(name, axis, idea.defaults.get(name)) for name, axis in axes.items()}
+    return Space(
+        rates=(idea.fixed["lr"],) if "lr" in idea.fixed else _rates(rates),
+        rate_is_fixed="lr" in idea.fixed,
+        first={**first, **fixed},
+        axes={name: axis for name, axis in axes.items() if isinstance(axis, Range) or len(axis) > 1},
+    )
+
+
+def evenly(values: Sequence[float], count: int) -> Sequence[float]:
+    """At most `count` of the values, with both ends among them where two are allowed."""
+    if len(values) <= count:
+        return values
+    if count == 1:
+        return [values[len(values) // 2]]
+    return [values[round(at * (len(values) - 1) / (count - 1))] for at in range(count)]
+
+
+def _rates(axis: Axis) -> tuple[float, ...]:
+    if not isinstance(axis, Range):
+        return axis
+    span = Range(float(axis.low), float(axis.high), log=True)
+    return tuple(span.at(at / (START_RATES - 1)) for at in range(START_RATES))
+
+
+def _first_value(name: str, axis: Axis, default: Any) -> Any:
+    if name == "weight_decay":
+        return _value_at(axis, 0)
+    if isinstance(axis, Range):
+        is_inside = isinstance(default, int | float) and axis.low <= default <= axis.high
+    else:
+        is_inside = default in axis
+    return default if is_inside else _value_at(axis, 0.5)
+
+
+def _value_at(axis: Axis, fraction: float) -> Any:
+    return axis.at(fraction) if isinstance(axis, Range) else axis[int(fraction * len(axis))]
+
+
+def _spread_order(values: Sequence[Any]) -> list[Any]:
+    """Both ends, then the middle, then the middles of the halves."""
+    order, gaps = [0, len(values) - 1], [(0, len(values) - 1)]
+    for low, high in gaps:
+        if high - low > 1:
+            order.append(middle := (low + high) // 2)
+            gaps += [(low, middle), (middle, high)]
+    return [values[at] for at in order]

@@ -1,0 +1,220 @@
+"""A report in sentences and table rows. They are plain text; each format escapes them its own way."""
+
+from bench.render.text import number, settings
+from bench.report.fields import list_at, number_at, object_at, scores_at
+from bench.report.reading import is_number
+from bench.report.strict import Json
+from bench.report.view import View
+
+_COSTS = {"params": "parameters", "flops": "FLOPs", "time": "time"}
+
+
+def headline(view: View) -> str:
+    idea, baseline = view.idea["name"], view.baseline["name"]
+    margin = number_at(view.comparison, "margin") or 0
+    return {
+        "helps": f"{idea} beats {baseline}.",
+        "harms": f"{idea} loses to {baseline}.",
+        "neutral": f"{idea} and {baseline} differ by less than {100 * margin:g}%.",
+        "inconclusive": f"These seeds cannot tell {idea} from {baseline}.",
+        "invalid": "A model reads the future, so nothing is compared.",
+    }[view.practical_verdict]
+
+
+def setup(view: View) -> str:
+    protocol = view.protocol.get("name") or "the earlier bench"
+    return (
+        f"track {view.content.get('track')}, protocol {protocol}, {view.content.get('n_seeds')} paired seeds"
+    )
+
+
+def how_much(view: View) -> str:
+    comparison = view.comparison
+    level = f"{100 * (1 - (number_at(comparison, 'alpha') or 0.05)):.4g}% interval"
+    interval = scores_at(comparison, "ci95")
+    difference = _signed(number_at(comparison, "delta_mean"))
+    difference += f" ({level} {_signed(interval[0])} to {_signed(interval[-1])})" if interval else ""
+    imputed = " Diverged seeds are imputed." if comparison.get("imputed") else ""
+    change, ends = number_at(comparison, "relative_change"), scores_at(comparison, "relative_ci95")
+    if change is None:
+        return f"Its {view.metric} differs by {difference}.{imputed}"
+    between = f" ({number(1 + ends[0])} to {number(1 + ends[-1])})" if ends else ""
+    return (
+        f"Its {view.metric} is {number(1 + change)} times the baseline's{between}, "
+        f"a difference of {difference}.{imputed}"
+    )
+
+
+def how_sure(view: View) -> str:
+    return f"It is {_test(view.comparison)}."
+
+
+def mechanism(view: View) -> str:
+    claim = view.mechanism.get("prediction")
+    if view.mechanism.get("confirmed") is True:
+        state = "confirmed"
+    elif claim or any(check.get("confirmed") is not None for check in view.checks):
+        state = "not confirmed"
+    else:
+        return "No mechanism was claimed."
+    if not view.checks and view.content["bench_version"] > 1:
+        state += ", as no signature was measured"
+    return f"The mechanism is {state}" + (f". Claim: {claim}" if claim else ".")
+
+
+def rivals(view: View) -> list[tuple[str, str]]:
+    """A label and a sentence for each further arm."""
+    lines = []
+    for name in dict.fromkeys(str(arm.get("name")) for arm in view.matched.values()):
+        measures = [measure for measure, arm in view.matched.items() if arm.get("name") == name]
+        comparison = object_at(view.matched[measures[0]], "comparison")
+        equal = " and ".join(_COSTS.get(measure, measure) for measure in measures)
+        sentence = f"At equal {equal}, against {name}: {comparison.get('verdict')}; {_test(comparison)}."
+        lines.append(("Equal cost", sentence))
+    if view.ablation:
+        comparison = object_at(view.ablation, "comparison")
+        earned = "earns its place" if view.ablation.get("earned") else "is not shown to help"
+        lines.append(("Ablation", f"The mechanism {earned}: with it, the idea is {_test(comparison)}."))
+    return lines
+
+
+def findings(view: View) -> list[tuple[str, str]]:
+    if view.practical_verdict == "invalid":
+        return []
+    return [
+        ("How much", how_much(view)),
+        ("How sure", how_sure(view)),
+        *rivals(view),
+        ("Mechanism", mechanism(view)),
+    ]
+
+
+def verdict_sentences(view: View) -> list[str]:
+    doubts = [f"In doubt: {doubt.get('message')}" for doubt in view.doubts]
+    return [headline(view), *(sentence for _, sentence in findings(view)), *doubts]
+
+
+def arm_sentence(view: View, arm: Json) -> str:
+    if number_at(arm, "mean") is None:
+        return f"{arm['name']}: not scored."
+    return f"{arm['name']}: test {view.metric} {_score(arm)} at {_setting(arm)}; {_count(arm, 'params')} parameters."
+
+
+def arm_table(view: View) -> list[list[str]]:
+    """The header, then the arms, then the references."""
+    rows = [
+        [str(arm.get("name")), _score(arm), _count(arm, "params"), _mega(arm), _milli(arm), _setting(arm)]
+        for arm in view.arms
+    ]
+    rows += [
+        [name, number(number_at(view.references, name)), "", "", "", "reference"] for name in view.references
+    ]
+    return [["", f"test {view.metric}", "params", "MFLOP/step", "ms/step", "setting"], *rows]
+
+
+def check_table(view: View) -> list[list[str]]:
+    rows = [
+        [
+            str(check.get("name")),
+            _bounds(check),
+            _span(check, "per_seed"),
+            _span(check, "baseline_per_seed"),
+            _check_result(check),
+        ]
+        for check in view.checks
+    ]
+    return [["signature", "bound", "idea", "baseline", ""], *rows]
+
+
+def check_notes(view: View) -> list[str]:
+    return [f"{check.get('name')}: {check['note']}." for check in view.checks if check.get("note")]
+
+
+def limits(view: View) -> list[str]:
+    """What the result does not show, whatever it is."""
+    sizes = view.protocol
+    budget = (
+        f", with {sizes['n_train']} training examples for {sizes['epochs']} epochs"
+        if ("n_train" in sizes and "epochs" in sizes)
+        else ""
+    )
+    lines = [f"This is one track, {view.content.get('track')}{budget}."]
+    lines += [str(view.content["track_caveat"])] if view.content.get("track_caveat") else []
+    for arm in view.arms:
+        if (grid := object_at(arm, "grid")).get("subsampled"):
+            whole = f"{grid['size']} combinations" if grid.get("size") else "a continuous range"
+            lines.append(
+                f"Besides the learning rate, {arm.get('name')} tried {grid.get('tried')} of {whole}."
+            )
+    return lines
+
+
+def how_to_run(view: View) -> str:
+    if command := view.provenance.get("command"):
+        return str(command)
+    if objects := list_at(view.provenance, "python_objects"):
+        given = " and the ".join(map(str, objects))
+        return f"# From Python: bench.run, with the {given} of this run and the settings in provenance.config"
+    return "# This report does not record its command."
+
+
+def _signed(value: float | None) -> str:
+    return ("+" if value and value > 0 else "") + number(value)
+
+
+def _test(comparison: Json) -> str:
+    p_value, adjusted = number_at(comparison, "p_value"), number_at(comparison, "p_holm")
+    kind = {"True": "exact ", "False": "sampled "}.get(str(comparison.get("p_exact")), "")
+    result = "p unknown" if p_value is None else f"{kind}p = {p_value:.2g}"
+    if (alpha := number_at(comparison, "alpha")) not in (None, 0.05):
+        result += f" against a threshold of {alpha:g}"
+    if adjusted not in (None, p_value):
+        result += f" ({adjusted:.2g} after Holm's correction)"
+    return f"better on {comparison.get('idea_wins')} of {comparison.get('n_pairs')} seeds, {result}"
+
+
+def _score(arm: Json) -> str:
+    spread = number_at(arm, "std")
+    return number(number_at(arm, "mean")) + ("" if spread is None else f" ± {number(spread, 2)}")
+
+
+def _setting(arm: Json) -> str:
+    return settings(object_at(arm, "best_cfg"))
+
+
+def _count(arm: Json, key: str) -> str:
+    return f"{arm[key]:,}" if is_number(arm.get(key)) else "n/a"
+
+
+def _mega(arm: Json) -> str:
+    flops = number_at(arm, "flops")
+    return number(flops and flops / 1e6)
+
+
+def _milli(arm: Json) -> str:
+    seconds = number_at(arm, "step_s")
+    return number(seconds and seconds * 1e3, 2)
+
+
+def _bounds(check: Json) -> str:
+    low, high = (number_at(check, end) for end in ("low", "high"))
+    ends = [f"{sign} {value:g}" for sign, value in (("≥", low), ("≤", high)) if value is not None]
+    return ", ".join(ends).replace("e-0", "e-") or "none"
+
+
+def _span(check: Json, key: str) -> str:
+    """The range over the seeds."""
+    values = list_at(check, key)
+    if not values:
+        return "n/a"
+    if not all(map(is_number, values)):
+        return "not finite"
+    return " to ".join(dict.fromkeys(number(end(values), 2) for end in (min, max)))
+
+
+def _check_result(check: Json) -> str:
+    if check.get("confirmed") is None:
+        return "observed"
+    if not check["confirmed"]:
+        return "fails"
+    return "holds in both" if check.get("distinguishes") is False else "holds"

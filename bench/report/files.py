@@ -1,0 +1,118 @@
+"""Writes a run's files, each whole or not at all, and never over something that they did not make."""
+
+import contextlib
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from bench.errors import InputError
+from bench.report.reading import read_report
+from bench.report.strict import Json
+from bench.report.view import View
+
+REPORT, ENVELOPE, README, LOG = "bench_report.json", "verdict.json", "README.md", "bench_run.log"
+
+
+def require_writable(folder: Path) -> None:
+    """Creates nothing, so that a run that is refused or interrupted leaves nothing behind."""
+    with _writing(folder):
+        nearest = next(path for path in (folder, *folder.absolute().parents) if _is_there(path))
+        if not nearest.is_dir():
+            raise InputError(f"Cannot write to {folder}: {nearest} is not a folder. Choose another `out`.")
+        with tempfile.TemporaryFile(dir=nearest):
+            pass
+
+
+def _is_there(path: Path) -> bool:
+    try:
+        return bool(path.lstat())
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
+def require_room(folder: Path, experiment: str | None) -> Json | None:
+    """Refuses a folder that cannot take this experiment, and returns the earlier report of it there."""
+    require_writable(folder)
+    with _writing(folder):
+        if not (folder / REPORT).exists():
+            if taken := [name for name in (ENVELOPE, README, LOG) if (folder / name).exists()]:
+                raise InputError(
+                    f"{folder} holds a {taken[0]} that a run would overwrite. Choose another `out`."
+                )
+            return None
+    try:
+        earlier = read_report(folder / REPORT)
+    except InputError as error:
+        raise InputError(
+            f"{folder} holds a report that cannot be read. Choose another `out`. {error}"
+        ) from None
+    if View(earlier).experiment != experiment:
+        raise InputError(
+            f"{folder} holds the report of a different experiment ({View(earlier).title}; the settings or "
+            "the code differ). Choose another `out`, or delete that folder."
+        )
+    return earlier
+
+
+def write_run(folder: Path, content: Json, texts: Mapping[str, str | bytes]) -> Path:
+    """`texts` begins with the report, so that after a crash the folder is still known as this run's."""
+    earlier = require_room(folder, View(content).experiment)
+    # An edit to something that the idea imports does not show in the experiment's identity.
+    if earlier is not None and _results(earlier) != _results(content):
+        raise InputError(
+            f"{folder} holds other results for these settings. Choose another folder, or delete it."
+        )
+    with _writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in texts.items():
+            write_whole(
+                folder / name, text.encode(errors="backslashreplace") if isinstance(text, str) else text
+            )
+    return folder
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def new_folder(wanted: Path) -> Path:
+    """Creates `wanted`, or the first of `wanted-2`, `wanted-3`, ... that no other run has taken."""
+    folder, number = wanted, 1
+    with _writing(wanted):
+        wanted.parent.mkdir(parents=True, exist_ok=True)
+        while True:
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir()
+                return folder
+            number += 1
+            folder = wanted.with_name(f"{wanted.name}-{number}")
+
+
+def read_log(path: Path) -> str:
+    try:
+        return ((path if path.is_dir() else path.parent) / LOG).read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""
+
+
+def _results(content: Json) -> list[object]:
+    view = View(content)
+    return [view.baseline.get("per_seed"), view.idea.get("per_seed"), view.comparison.get("per_seed_diffs")]
+
+
+@contextlib.contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another `out`.") from None

@@ -1,0 +1,104 @@
+"""Read access to a report of either version, for the code that shows it."""
+
+from dataclasses import dataclass
+
+from bench.report.fields import list_at, object_at, objects_at
+from bench.report.strict import Json
+from bench.report.verdict import Verdict, judge
+
+
+@dataclass(frozen=True)
+class View:
+    content: Json
+
+    @property
+    def baseline(self) -> Json:
+        return {**self.content["baseline"], "name": self.content["baseline"].get("name") or "the baseline"}
+
+    @property
+    def idea(self) -> Json:
+        return {**self.content["idea"], "name": self.content["idea"].get("name") or "the idea"}
+
+    @property
+    def comparison(self) -> Json:
+        return self.content["comparison"]
+
+    @property
+    def protocol(self) -> Json:
+        return object_at(self.content, "protocol")
+
+    @property
+    def provenance(self) -> Json:
+        return object_at(self.content, "provenance")
+
+    @property
+    def mechanism(self) -> Json:
+        return object_at(self.content, "mechanism_signature")
+
+    @property
+    def checks(self) -> list[Json]:
+        return objects_at(self.mechanism, "checks")
+
+    @property
+    def matched(self) -> dict[str, Json]:
+        arms = object_at(self.content, "matched")
+        return {measure: object_at(arms, measure) for measure in arms}
+
+    @property
+    def ablation(self) -> Json:
+        return object_at(self.content, "ablation")
+
+    @property
+    def arms(self) -> list[Json]:
+        """The baseline, the idea, and each further arm once."""
+        further = {str(arm.get("name")): arm for arm in (*self.matched.values(), self.ablation) if arm}
+        return [
+            self.baseline,
+            self.idea,
+            *(arm for name, arm in further.items() if name != self.baseline["name"]),
+        ]
+
+    @property
+    def references(self) -> Json:
+        return object_at(self.content, "references")
+
+    @property
+    def warnings(self) -> list[Json]:
+        return objects_at(self.content, "warnings")
+
+    @property
+    def doubts(self) -> list[Json]:
+        return objects_at(self.content, "doubts")
+
+    @property
+    def seeds(self) -> list[object]:
+        return list_at(self.protocol, "seeds") or list(range(len(list_at(self.idea, "per_seed"))))
+
+    @property
+    def metric(self) -> str:
+        return str(self.content.get("metric") or "score")
+
+    @property
+    def experiment(self) -> str | None:
+        return self.provenance.get("experiment")
+
+    @property
+    def title(self) -> str:
+        return f"{self.idea['name']} against {self.baseline['name']} on {self.content.get('track')}"
+
+    @property
+    def practical_verdict(self) -> str:
+        return self._verdict.practical
+
+    @property
+    def system_verdict(self) -> str:
+        return self._verdict.system
+
+    @property
+    def _verdict(self) -> Verdict:
+        return judge(
+            str(self.comparison.get("verdict")),
+            mechanism_confirmed=self.mechanism.get("confirmed") is True,
+            doubted=bool(self.doubts),
+            equivalent=self.comparison.get("equivalent") is True,
+        )

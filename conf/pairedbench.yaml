@@ -1,0 +1,16 @@
+# The root of the command line's config. An idea, model or track needs no YAML of its own: a name
+# without one is looked up in models/ or tracks/, and keeps the defaults written there.
+defaults:
+  - _self_
+  - idea: null
+  - model: null  # the track's own baseline
+  - track: dynamics
+  - protocol: fair
+  - sweep: default
+
+seeds: 8  # a count, a list, or auto
+match: auto  # auto, none, params, flops, time or all
+ablate: false
+margin: null
+effect: null
+out: null

@@ -1,0 +1,6 @@
+# The earlier bench, flaws included: three fixed learning rates, chosen on test data.
+name: v1
+select_on: test
+warmup: 0.0
+decay: false
+clip: null
