@@ -1,0 +1,125 @@
+"""Reads the command line into one spelling, before Hydra sees it.
+
+Left to itself, Hydra accepts any key after a plus, wants a plus on some keys and refuses it on others,
+and fails on paths with `~`, `=`, brackets or letters beyond ASCII.
+"""
+
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+from bench.errors import InputError, unknown
+
+GROUPS = ("idea", "model", "track", "protocol", "sweep")
+SETTINGS = ("seeds", "match", "ablate", "margin", "effect", "out")
+_PATHS = ("out",)  # taken as typed, commas included
+_SWITCHES = {"-m": "multirun", "--multirun": "multirun", "--json": "as_json", "--cfg": "show_config"}
+
+
+@dataclass(frozen=True)
+class Arguments:
+    values: dict[str, list[Any]]  # by dotted key; more than one value only in a sweep
+    multirun: bool = False
+    as_json: bool = False
+    show_config: bool = False
+    config_dir: Path | None = None
+
+    def combinations(self) -> list[dict[str, Any]]:
+        return [
+            dict(zip(self.values, values, strict=True)) for values in itertools.product(*self.values.values())
+        ]
+
+    @property
+    def swept(self) -> list[str]:
+        return [key for key, values in self.values.items() if len(values) > 1]
+
+
+def parse(argv: list[str]) -> Arguments:
+    flags: dict[str, Any] = {}
+    texts: dict[str, str] = {}
+    words = iter(argv)
+    for word in words:
+        key, equals, text = word.partition("=")
+        if word in _SWITCHES:
+            flags[_SWITCHES[word]] = True
+        elif key in ("--config-dir", "-cd"):
+            flags["config_dir"] = _folder(text or next(words, ""))
+        elif word.startswith("-"):
+            flag_names = [*_SWITCHES, "--config-dir", "--help", "--version"]
+            raise InputError(f"{unknown('flag', key, flag_names)} Settings are written key=value.")
+        elif not equals or not text:
+            raise InputError(f"Expected key=value, such as track=dynamics, but got {word!r}.")
+        elif (key := _known_key(key.lstrip("+"))) in texts:
+            raise InputError(f"{key} is given twice. To run both values, write -m {key}={texts[key]},{text}.")
+        else:
+            texts[key] = text
+    multirun = flags.get("multirun", False)
+    return Arguments({key: _values(key, text, multirun) for key, text in texts.items()}, **flags)
+
+
+def _folder(text: str) -> Path:
+    if not text or not Path(text).expanduser().is_dir():
+        raise InputError(f"--config-dir needs a folder, and {text!r} is not one.")
+    return Path(text).expanduser().resolve()
+
+
+def _known_key(key: str) -> str:
+    """Keys inside a group are checked later, by the record or the function that takes them."""
+    head, *rest = key.split(".")
+    if (head in GROUPS and all(part.isidentifier() for part in rest)) or key in SETTINGS:
+        return key
+    if head == "baseline":
+        raise InputError(
+            f"Unknown key {key!r}. The baseline is called `model`: {key.replace(head, 'model', 1)}."
+        )
+    raise InputError(
+        f"{unknown('key', key if head in GROUPS else head, (*GROUPS, *SETTINGS))} "
+        "Sizes and hyperparameters belong to a group, as in protocol.epochs=40 or idea.step=0.2."
+    )
+
+
+def _values(key: str, text: str, multirun: bool) -> list[Any]:
+    if key in _PATHS:
+        return [_unquoted(text)]
+    if key in GROUPS:
+        is_one = _unquoted(text) != text or "," not in text or _exists(text)
+        values: list[Any] = [_unquoted(text)] if is_one else [name.strip() for name in text.split(",")]
+    else:
+        values = _parsed(key, text)
+    if len(values) > 1 and not multirun:
+        if key == "seeds":
+            return [values]
+        raise InputError(f"{key}={text} has several values. Add -m to run each, or write a list as [a,b].")
+    if any(value in values[:at] for at, value in enumerate(values)):
+        raise InputError(f"{key}={text} has duplicate values. List each once.")
+    return values
+
+
+def _exists(text: str) -> bool:
+    try:
+        return Path(text).expanduser().exists()
+    except (OSError, RuntimeError):
+        return False
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def _parsed(key: str, text: str) -> list[Any]:
+    parser = OverridesParser.create()
+    try:
+        override = parser.parse_override(f"key={text}")
+        if not override.is_sweep_override():
+            return [override.value()]
+        return [parser.parse_override(f"key={each}").value() for each in override.sweep_string_iterator()]
+    except HydraException:
+        if text[0] in "[{'\"":
+            raise InputError(
+                f"Cannot read {key}={text}. Write a list as [1,2] and a mapping as {{a:1}}."
+            ) from None
+        return [text]  # words that Hydra's grammar has no form for are meant as they stand

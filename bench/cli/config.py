@@ -1,0 +1,79 @@
+"""Composes one experiment's config with Hydra, as plain dicts."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra import compose, initialize_config_dir
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.plugins import Plugins
+from hydra.errors import HydraException
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from bench import catalog
+from bench.cli.arguments import GROUPS, SETTINGS
+from bench.errors import InputError, unknown
+
+_CODE_GROUPS = ("idea", "model", "track")  # whose options are Python files, with or without a YAML
+
+
+class _BuiltInConfigs(SearchPathPlugin):
+    """Puts the packaged configs after the user's, so that of two with one name the user's wins."""
+
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        search_path.append("pairedbench", f"file://{catalog.folder_of('bench.conf')}")
+
+
+def composed(overrides: dict[str, Any], config_dir: Path | None = None) -> dict[str, Any]:
+    folders = [*([config_dir] if config_dir else []), catalog.folder_of("bench.conf")]
+    chosen = {group: overrides[group] for group in GROUPS if group in overrides}
+    with_yaml = {group: name for group, name in chosen.items() if _has_yaml(group, name, folders)}
+    config = _from_hydra(folders[0], with_yaml)
+    for key in config:
+        if key not in (*GROUPS, *SETTINGS):
+            raise unknown("key", key, (*GROUPS, *SETTINGS))
+    for group, name in chosen.items():
+        config[group] = {"name": name, **(config.get(group) or {} if group in with_yaml else {})}
+    for key, value in overrides.items():
+        if key not in GROUPS:
+            _set(config, key.split("."), value)
+    if "name" not in config.get("idea", {}):
+        names = ", ".join(catalog.files("idea"))
+        raise InputError(
+            f"Say which idea to test, as in +idea=symplectic. Choose from: {names}, or give a .py file."
+        )
+    for group in _CODE_GROUPS:
+        if "name" in config.get(group, {}):
+            catalog.find(group, str(config[group]["name"]))
+    return config
+
+
+def _has_yaml(group: str, name: str, folders: list[Path]) -> bool:
+    options = {path.stem for folder in folders for path in (folder / group).glob("*.yaml")}
+    is_code = group in _CODE_GROUPS and (catalog.is_file_name(name) or name in catalog.files(group))
+    if name not in options and not is_code:
+        raise unknown(group, name, {*options, *catalog.files(group)})
+    return name in options
+
+
+def _from_hydra(folder: Path, choices: dict[str, str]) -> dict[str, Any]:
+    Plugins.instance().register(_BuiltInConfigs)
+    try:
+        with initialize_config_dir(str(folder), version_base="1.3"):
+            config = compose("pairedbench", [f"{group}='{name}'" for group, name in choices.items()])
+        plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:
+        cause = str(error).partition("Config search path:")[0].strip()
+        raise InputError(f"The config in {folder} cannot be composed: {cause}") from None
+    return plain
+
+
+def _set(config: dict[str, Any], path: list[str], value: Any) -> None:
+    """After composition, so that a value with `${` or a quote in it stays as it was typed."""
+    for part in path[:-1]:
+        if not isinstance(config.get(part), dict):
+            config[part] = {}
+        config = config[part]
+    config[path[-1]] = value

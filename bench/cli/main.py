@@ -1,0 +1,81 @@
+"""The entry point: picks the command, and turns errors into exit statuses."""
+
+import importlib
+import os
+import sys
+
+from bench.errors import InputError, unknown
+from bench.render.text import plain
+from bench.version import VERSION
+
+COMMANDS = {"list": "listing", "compare": "compare", "audit": "audit"}  # each with its module here
+
+HELP = """\
+pairedbench: does an idea beat a tuned baseline, and for the reason it claims?
+
+Try it
+  python -m bench +idea=symplectic track=dynamics                  the full test, in a minute or two
+  python -m bench +idea=symplectic track=dynamics protocol=quick   a smoke run
+  python -m bench +idea=path/to/mine.py track=dynamics             a file that defines `idea`
+
+Settings, written key=value
+  idea=NAME        what to test; +idea=NAME means the same
+  track=NAME       the task (default: dynamics)
+  model=NAME       the baseline (default: the track's own)
+  protocol=NAME    fair (default), quick, or v1 to replay the earlier bench
+  sweep=NAME       where tuning searches
+  seeds=8          a count, a list such as [3,5,8], or auto to add seeds until the result is clear
+  match=auto       resize the baseline to the idea's cost: auto, none, params, flops, time or all
+  ablate=true      also run the idea without its mechanism
+  margin=0.05      call the arms equal if they differ by less than this part of the baseline's score
+  effect=0.1       the part of the baseline's score that "seeds needed" is worked out for
+  out=DIR          where the report goes (default: a new folder under runs/)
+  GROUP.KEY=VALUE  one value of a group: idea.step=0.2  model.width=32  protocol.epochs=40
+
+Flags
+  -m, --multirun   run every combination of comma-separated values, into out/IDEA/TRACK
+  --config-dir DIR your own Hydra config folder, with groups such as sweep/ and protocol/
+  --cfg            print the resolved config, and train nothing
+  --json           print the report as JSON, and nothing else
+  --version
+
+Other commands
+  python -m bench list            the ideas, tracks, protocols and sweeps
+  python -m bench compare FILE    the same statistics for scores from any framework
+  python -m bench audit REPORT    recompute a saved report, and name what is wrong with it
+
+Exit status: 0 for any verdict, 1 if part of a sweep failed, 2 for bad input, 130 after Ctrl-C.
+"""
+
+
+def main(argv: list[str] | None = None) -> int:
+    try:
+        return _dispatch(sys.argv[1:] if argv is None else argv)
+    except InputError as error:
+        print_error(error)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+
+def print_error(error: Exception) -> None:
+    print("Error:", "\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)
+
+
+def _dispatch(argv: list[str]) -> int:
+    if argv and argv[0] in COMMANDS:
+        return importlib.import_module(f"bench.cli.{COMMANDS[argv[0]]}").main(argv[1:])
+    if not argv or argv == ["help"] or {"-h", "--help"} & set(argv):
+        print(HELP, end="")
+        return 0
+    if "--version" in argv:
+        print(f"pairedbench {VERSION}")
+        return 0
+    if "=" not in argv[0] and not argv[0].startswith("-"):
+        raise InputError(f"{unknown('command', argv[0], COMMANDS)} To test an idea, write idea=NAME.")
+    return importlib.import_module("bench.cli.experiments").main(argv)
