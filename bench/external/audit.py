@@ -1,13 +1,13 @@
 """Recomputes a saved report from its per-seed values, and names what is wrong or unsupported."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from bench.errors import InputError
 from bench.external import consistency, faults, stored, wording
-from bench.external.stored import list_at, object_at, objects_at, scores_at
 from bench.render.text import plain
+from bench.report.fields import list_at, object_at, objects_at, scores_at
 from bench.report.notice import Notice
 from bench.report.reading import Json, SavedReport, read_saved
 from bench.report.verdict import INVALID, judge
@@ -26,7 +26,14 @@ class Audit:
     warnings: tuple[Notice, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        unscored = {"verdict": INVALID, "system_worked": False, "p_value": None, "n_pairs": 0}
+        unscored: Json = dict.fromkeys(field.name for field in fields(Comparison))
+        unscored |= {
+            "verdict": INVALID,
+            "system_worked": False,
+            "per_seed_diffs": [],
+            "idea_wins": 0,
+            "n_pairs": 0,
+        }
         comparison = self.comparison.to_dict() if self.comparison else unscored
         return {
             "comparison": comparison | {"imputed": self.imputed},

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bench.external import stored
-from bench.external.stored import list_at, number_at, object_at, scores_at
+from bench.report.fields import list_at, number_at, object_at, scores_at
 from bench.report.notice import Notice
 from bench.report.reading import Json, SavedReport, is_number
 from bench.report.verdict import Verdict

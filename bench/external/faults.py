@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from bench.external import stored
-from bench.external.stored import list_at, number_at, object_at, objects_at, scores_at
 from bench.render.text import number
+from bench.report.fields import list_at, number_at, object_at, objects_at, scores_at
 from bench.report.notice import Notice
 from bench.report.reading import Json, SavedReport
 from bench.report.verdict import BETTER, WORSE

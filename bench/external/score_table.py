@@ -91,19 +91,17 @@ def _check_columns(table: Table, columns: Columns) -> None:
 def _summary_rows(table: Table, columns: Columns) -> np.ndarray:
     """Rows such as "Mean" or "Total", which would pass for one more seed.
 
-    Without seeds, the word must be alone of its kind in its column: "mean" may also be a way of pooling.
+    Outside the seed column, the word must occur only once: "mean" may also be a way of pooling.
     """
 
     def is_summary(cells: list[str]) -> np.ndarray:
         return np.array([bool(_SUMMARY.fullmatch(cell.lower())) for cell in cells])
 
     found = np.zeros(len(table), dtype=bool)
-    unlabelled = np.ones(len(table), dtype=bool)
     if columns.seed is not None:
         found = is_summary(table.texts(columns.seed).tolist())
-        unlabelled = table.texts(columns.seed) == ""
-    elif columns.arm is not None:
-        unlabelled = table.texts(columns.arm) == ""
+    blanks = [table.texts(name) == "" for name in (columns.seed, columns.arm) if name is not None]
+    unlabelled = np.logical_or.reduce(blanks) if blanks else np.ones(len(table), dtype=bool)
     if unlabelled.any():
         for cells in table.cells.T.tolist():
             words = is_summary(cells)

@@ -1,38 +1,16 @@
-"""Reads a stored report's fields without trusting their types, and recomputes its comparisons."""
+"""Recomputes a stored report's comparisons and signature checks from their per-seed values."""
 
 import math
 from dataclasses import replace
-from typing import Any
 
 from bench.errors import InputError
 from bench.external.scores import arm_of, with_diverged_imputed
+from bench.report.fields import list_at, number_at, object_at, objects_at, scores_at
 from bench.report.notice import Notice
 from bench.report.reading import Json, is_number
 from bench.report.verdict import BETTER, NO_DIFFERENCE
 from bench.stats.contrast import ALPHA
 from bench.stats.paired import Comparison, compare_paired
-
-
-def object_at(owner: Json, key: str) -> Json:
-    value = owner.get(key)
-    return value if isinstance(value, dict) else {}
-
-
-def list_at(owner: Json, key: str) -> list[Any]:
-    value = owner.get(key)
-    return value if isinstance(value, list) else []
-
-
-def objects_at(owner: Json, key: str) -> list[Json]:
-    return [item for item in list_at(owner, key) if isinstance(item, dict)]
-
-
-def number_at(owner: Json, key: str) -> float | None:
-    return float(owner[key]) if is_number(owner.get(key)) else None
-
-
-def scores_at(owner: Json, key: str = "per_seed") -> list[float]:
-    return [float(value) if is_number(value) else math.nan for value in list_at(owner, key)]
 
 
 def higher_is_better(report: Json) -> bool:
@@ -73,8 +51,9 @@ def recompute(baseline: Json, idea: Json, stated: Json, higher: bool) -> tuple[C
             comparison, per_seed_diffs=tuple(diffs), relative_change=None, relative_ci95=None
         )
     never_trained = any(len(list_at(arm, "diverged")) >= comparison.n_pairs for arm in (baseline, idea))
-    if never_trained and comparison.verdict == BETTER:
-        comparison = replace(comparison, verdict=NO_DIFFERENCE, system_worked=False)
+    if never_trained:  # that shows neither a win nor that the arms are alike
+        verdict = NO_DIFFERENCE if comparison.verdict == BETTER else comparison.verdict
+        comparison = replace(comparison, verdict=verdict, system_worked=False, equivalent=None)
     return comparison, notices
 
 
@@ -93,7 +72,8 @@ def mechanism_confirmed(report: Json) -> bool:
     if report["bench_version"] == 1:
         return signature.get("confirmed") is True
     checks = bounded_checks(report)
-    return bool(checks) and all(map(holds, checks))
+    identity_failed = any(value is False for value in object_at(report, "math_check").values())
+    return bool(checks) and all(map(holds, checks)) and not identity_failed
 
 
 def bounded_checks(report: Json) -> list[Json]:

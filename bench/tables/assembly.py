@@ -1,5 +1,6 @@
 """From rows of cells, whichever format they came in, to a `Table`."""
 
+import array
 import itertools
 import re
 from collections.abc import Iterable, Sequence
@@ -13,13 +14,13 @@ from bench.tables.numbers import is_number
 from bench.tables.table import Table
 
 MAX_CELLS = 100_000_000
-_CELLS_PER_BLOCK = 100_000  # Python's strings take four times the memory of NumPy's, so few live at once
+_CELLS_PER_BLOCK = 2_000  # rows that live long as Python lists cost memory and garbage collection
 _UNIT = re.compile(r"\(.*\)|\[.*\]|[%-]?")
 
 
 def assemble(source: str, header: Header, body: Iterable[Row], width: int) -> Table:
     """Rows must have `width` cells. One more or fewer may have shifted the rest, so it is refused."""
-    blocks, numbers, misfits = [], [], []
+    blocks, misfits, numbers = [], [], array.array("q")
     rows = iter(body)
     while block := list(itertools.islice(rows, 1 + _CELLS_PER_BLOCK // width)):
         fitting = []

@@ -88,7 +88,7 @@ def _rows(lines: list[str], separator: str, source: str, start: int, comments: l
 
     def without_comments() -> Iterator[str]:
         for number, line in enumerate(itertools.islice(lines, start - 1, None), start):
-            if number == next_row and line[:1] in _OPENS_NO_ROW:  # else a quoted cell goes on
+            if number == next_row and line[:1] in _OPENS_NO_ROW:  # unless inside a quoted cell
                 if _COMMENT.match(line):
                     comments.append(number)
                     line = ""

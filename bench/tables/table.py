@@ -2,6 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +57,7 @@ class Table:
             self.texts(name),
             lambda index: self.place(index, name),
             decimal=self.decimal,
-            marks_nearby=decimal_marks(self.cells[:_ROWS_FOR_DECIMAL_MARK].ravel().tolist()),
+            marks_nearby=self._decimal_marks,
         )
 
     def place(self, index: int, name: str) -> str:
@@ -64,3 +65,7 @@ class Table:
 
     def select(self, keep: NDArray[np.bool_]) -> "Table":
         return replace(self, cells=self.cells[keep], rows=self.rows[keep])
+
+    @cached_property
+    def _decimal_marks(self) -> frozenset[str]:
+        return decimal_marks(self.cells[:_ROWS_FOR_DECIMAL_MARK].ravel().tolist())

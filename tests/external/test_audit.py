@@ -141,6 +141,7 @@ def test_the_verdict_follows_the_scores_and_the_reports_own_doubts(audited):
     assert audited(SOUND, {"idea.per_seed": BASELINE}).practical_verdict == "inconclusive"
     assert audited(SOUND, {"comparison.alpha": 0.008}).practical_verdict == "inconclusive"
     assert audited(SOUND, {"baseline.diverged": list(range(8))}).practical_verdict == "inconclusive"
+    assert audited(SOUND, {"math_check": {"bijective": False}}).system_verdict == "partial"
     doubts = {"doubts": [{"code": "grid_edge", "message": "At the edge."}]}
     assert audited(SOUND, doubts).system_verdict == "partial"
     assert audited(SOUND, doubts | {"protocol.name": "v1"}).system_verdict == "worked"

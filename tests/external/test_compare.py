@@ -77,7 +77,7 @@ def test_a_diverged_seed_stays_with_the_worst_score(arm, score, higher_is_better
         (WIDE + "Mean,11,9\n", ()),
         (WIDE.replace("seed", "run") + "Mean,11,9\n", ()),
         (WIDE + "8,,\n", ()),
-        (LONG + "Total,,,160\n", LONG_FLAGS),
+        (LONG + "Total,,56,160\n", LONG_FLAGS),
     ],
 )
 def test_a_row_that_is_no_run_is_named_and_left_out(run, text, flags):

@@ -141,9 +141,9 @@ def test_files_that_cannot_be_read(tmp_path, read, monkeypatch):
 
 
 def test_rows_beyond_the_first_block_are_read_and_checked(read):
-    text = "a;b\n" + "".join(f"{row};{row},5\n" for row in range(60_000))
-    np.testing.assert_equal(read(text).numbers("b"), np.arange(60_000) + 0.5)
-    with pytest.raises(InputError, match="row 60002"):
+    text = "a;b\n" + "".join(f"{row};{row},5\n" for row in range(6_000))
+    np.testing.assert_equal(read(text).numbers("b"), np.arange(6_000) + 0.5)
+    with pytest.raises(InputError, match="row 6002"):
         read(text + "1;2;3\n")
 
 
