@@ -29,6 +29,11 @@ def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
         raise unknown(name, value, choices)
 
 
+def require_switch(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be true or false, not {value!r}.")
+
+
 def require_count(name: str, value: object, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")

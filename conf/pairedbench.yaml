@@ -13,4 +13,5 @@ match: auto  # auto, none, params, flops, time or all
 ablate: false
 margin: null
 effect: null
+cache: true
 out: null

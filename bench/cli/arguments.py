@@ -15,7 +15,7 @@ from hydra.errors import HydraException
 from bench.errors import InputError, unknown
 
 GROUPS = ("idea", "model", "track", "protocol", "sweep")
-SETTINGS = ("seeds", "match", "ablate", "margin", "effect", "out")
+SETTINGS = ("seeds", "match", "ablate", "margin", "effect", "cache", "out")
 _PATHS = ("out",)  # taken as typed, commas included
 _SWITCHES = {"-m": "multirun", "--multirun": "multirun", "--json": "as_json", "--cfg": "show_config"}
 

@@ -29,6 +29,7 @@ Settings, written key=value
   ablate=true      also run the idea without its mechanism
   margin=0.05      call the arms equal if they differ by less than this part of the baseline's score
   effect=0.1       the part of the baseline's score that "seeds needed" is worked out for
+  cache=false      neither use nor keep compiled code on disk (BENCH_CACHE_DIR moves it)
   out=DIR          where the report goes (default: a new folder under runs/)
   GROUP.KEY=VALUE  one value of a group: idea.step=0.2  model.width=32  protocol.epochs=40
 

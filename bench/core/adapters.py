@@ -35,7 +35,7 @@ def _from_functions(model: Model) -> Network:
     return Network(init, apply)
 
 
-def _mode_arguments(module: Any, training: bool) -> dict[str, bool]:
+def _mode_arguments(module: Any, training: bool) -> dict[str, Any]:
     """The training flag, under whichever of its usual names the module's call accepts."""
     spellings = {"training": training, "train": training, "deterministic": not training}
     accepted = inspect.signature(module.__call__).parameters

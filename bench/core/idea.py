@@ -9,7 +9,7 @@ from typing import Any
 from bench.core.signature import Signature
 from bench.core.sweep import RECIPE_KEYS, as_grid, ends_or_values
 from bench.core.types import Setting
-from bench.errors import InputError, require_count, require_number, unknown
+from bench.errors import InputError, require_count, require_number, require_switch, unknown
 
 REQUIRED = inspect.Parameter.empty
 _FLAX_FIELDS = ("parent", "name")
@@ -136,8 +136,8 @@ class Idea:
             require_number(subject, value, zero=name != "lr")
         elif name == "width":
             require_count(subject, value)
-        elif isinstance(default, bool) and not isinstance(value, bool):
-            raise InputError(f"{subject} must be true or false, not {value!r}.")
+        elif isinstance(default, bool):
+            require_switch(subject, value)
         elif (name in self.traced or isinstance(default, float)) and not (is_number or value is None):
             raise InputError(f"{subject} must be a number, not {value!r}.")
 

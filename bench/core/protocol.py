@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, fields, replace
 
-from bench.errors import InputError, require_choice, require_count, require_number
+from bench.errors import InputError, require_choice, require_count, require_number, require_switch
 
 # Far from the seeds people choose, and the same in every run, so that tuning never depends on them.
 FIRST_TUNING_SEED = 1_000_000
@@ -77,8 +77,7 @@ class Protocol:
         if self.clip is not None:
             require_number("protocol.clip", self.clip)
         for name in ("decay", "smoke"):
-            if not isinstance(getattr(self, name), bool):
-                raise InputError(f"protocol.{name} must be true or false, not {getattr(self, name)!r}.")
+            require_switch(f"protocol.{name}", getattr(self, name))
         require_choice("protocol.select_on", self.select_on, ("validation", "test"))
 
     @property

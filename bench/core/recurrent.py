@@ -54,7 +54,8 @@ def _first_state(module: Any, width: int | None) -> Callable[[Array], PyTree]:
 
 
 def _state_and_output(result: PyTree, hidden: PyTree) -> tuple[PyTree, Array]:
-    if jax.tree.structure(result) == jax.tree.structure(hidden):
+    forms: list[Any] = [jax.tree.structure(tree) for tree in (result, hidden)]
+    if forms[0] == forms[1]:
         return result, jnp.concatenate([part.ravel() for part in jax.tree.leaves(result)])
     return result
 

@@ -29,6 +29,7 @@ def run(
     ablate: bool = False,
     margin: float | None = None,
     effect: float | None = None,
+    cache: bool = True,
     progress: bool | None = None,
 ) -> Report:
     """Tunes an idea and a baseline, trains both on paired seeds, and judges the idea. Writes no report file.
@@ -44,6 +45,7 @@ def run(
         ablate: Also run the idea's variant without its mechanism.
         margin: The part of the baseline's score within which the arms count as equal (`neutral`).
         effect: The part of the baseline's score that `seeds_needed` is for; 0.1 unless given.
+        cache: Whether to keep compiled code on disk, and use what is there.
         progress: Whether to show progress. By default it shows in a terminal or a notebook.
 
     Raises:
@@ -65,6 +67,7 @@ def run(
         ablate=ablate,
         margin=margin,
         effect=effect,
+        cache=cache,
     )
     return execute(plan, progress)
 
@@ -74,7 +77,7 @@ def execute(plan: Plan, progress: bool | None = None) -> Report:
     journal.note(
         f"{plan.idea.name} against {plan.baseline.name} on {plan.track.name}, protocol {plan.protocol.name}"
     )
-    with journal.shown(), numerics(), Runtime(choose_placement(), journal.advance) as runtime:
+    with journal.shown(), numerics(), Runtime(choose_placement(), journal.advance, plan.cache) as runtime:
         lab = Lab(plan, Data(plan.track, plan.budget, runtime), runtime, journal)
         content = report_content(lab, conduct(lab))
     journal.note(

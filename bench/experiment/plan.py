@@ -13,7 +13,15 @@ from bench.core.idea import Idea, Replay
 from bench.core.protocol import Budget, Protocol
 from bench.core.sweep import Axis, Sweep
 from bench.core.track import Track
-from bench.errors import InputError, blamed_on, require_choice, require_count, require_number, unknown
+from bench.errors import (
+    InputError,
+    blamed_on,
+    require_choice,
+    require_count,
+    require_number,
+    require_switch,
+    unknown,
+)
 from bench.stats.sequential import LOOKS
 
 Named: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a name, or {"name": ..., options}
@@ -37,6 +45,7 @@ class Plan:
     ablate: bool
     margin: float | None
     effect: float | None
+    cache: bool
     named: Mapping[str, Mapping[str, Any]]  # of the idea, the model and the track, those given by name
 
 
@@ -52,9 +61,15 @@ def make_plan(
     ablate: bool = False,
     margin: float | None = None,
     effect: float | None = None,
+    cache: bool = True,
 ) -> Plan:
     rules, spaces = _preset("protocol", protocol, Protocol), _preset("sweep", sweep, Sweep)
-    _check_options(match, ablate, margin, effect)
+    require_choice("match", match, MATCHES)
+    require_switch("ablate", ablate)
+    require_switch("cache", cache)
+    for name, share in (("margin", margin), ("effect", effect)):
+        if share is not None:
+            require_number(name, share)
     paired_seeds = _seeds(seeds, rules)
     named = {"track": _entry("track", track)} if not isinstance(track, Track) else {}
     task = track if isinstance(track, Track) else _track(named["track"])
@@ -92,6 +107,7 @@ def make_plan(
         ablate=ablate,
         margin=margin,
         effect=effect,
+        cache=cache,
         named=named,
     )
 
@@ -178,15 +194,6 @@ def _replayed(idea: Idea) -> Idea:
         claim=idea.v1.claim or idea.claim,
         signatures=idea.signatures if idea.v1.signatures is None else idea.v1.signatures,
     )
-
-
-def _check_options(match: str, ablate: bool, margin: float | None, effect: float | None) -> None:
-    require_choice("match", match, MATCHES)
-    if not isinstance(ablate, bool):
-        raise InputError(f"ablate must be true or false, not {ablate!r}.")
-    for name, share in (("margin", margin), ("effect", effect)):
-        if share is not None:
-            require_number(name, share)
 
 
 def _seeds(given: object, protocol: Protocol) -> tuple[int, ...]:

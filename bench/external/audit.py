@@ -9,7 +9,8 @@ from bench.external import consistency, faults, stored, wording
 from bench.render.text import plain
 from bench.report.fields import list_at, object_at, objects_at, scores_at
 from bench.report.notice import Notice
-from bench.report.reading import Json, SavedReport, read_saved
+from bench.report.reading import SavedReport, read_saved
+from bench.report.strict import Json
 from bench.report.verdict import INVALID, judge
 from bench.stats import paired
 from bench.stats.paired import Comparison

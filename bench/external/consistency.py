@@ -9,7 +9,8 @@ import numpy as np
 from bench.external import stored
 from bench.report.fields import list_at, number_at, object_at, scores_at
 from bench.report.notice import Notice
-from bench.report.reading import Json, SavedReport, is_number
+from bench.report.reading import SavedReport, is_number
+from bench.report.strict import Json
 from bench.report.verdict import Verdict
 from bench.stats.paired import Comparison
 from bench.tables.table import folded

@@ -8,7 +8,8 @@ from bench.external import stored
 from bench.render.text import number
 from bench.report.fields import list_at, number_at, object_at, objects_at, scores_at
 from bench.report.notice import Notice
-from bench.report.reading import Json, SavedReport
+from bench.report.reading import SavedReport
+from bench.report.strict import Json
 from bench.report.verdict import BETTER, WORSE
 from bench.stats.paired import Comparison
 

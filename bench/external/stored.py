@@ -7,7 +7,8 @@ from bench.errors import InputError
 from bench.external.scores import arm_of, with_diverged_imputed
 from bench.report.fields import list_at, number_at, object_at, objects_at, scores_at
 from bench.report.notice import Notice
-from bench.report.reading import Json, is_number
+from bench.report.reading import is_number
+from bench.report.strict import Json
 from bench.report.verdict import BETTER, NO_DIFFERENCE
 from bench.stats.contrast import ALPHA
 from bench.stats.paired import Comparison, compare_paired

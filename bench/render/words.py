@@ -97,7 +97,8 @@ def verdict_sentences(view: View) -> list[str]:
 def arm_sentence(view: View, arm: Json) -> str:
     if number_at(arm, "mean") is None:
         return f"{arm['name']}: not scored."
-    return f"{arm['name']}: test {view.metric} {_score(arm)} at {_setting(arm)}; {_count(arm, 'params')} parameters."
+    size = _count(arm, "params")
+    return f"{arm['name']}: test {view.metric} {_score(arm)} at {_setting(arm)}; {size} parameters."
 
 
 def arm_table(view: View) -> list[list[str]]:

@@ -1,8 +1,6 @@
 """Writes a run's files, each whole or not at all, and never over something that they did not make."""
 
 import contextlib
-import os
-import secrets
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,6 +9,7 @@ from bench.errors import InputError
 from bench.report.reading import read_report
 from bench.report.strict import Json
 from bench.report.view import View
+from bench.storage import write_whole
 
 REPORT, ENVELOPE, README, LOG = "bench_report.json", "verdict.json", "README.md", "bench_run.log"
 
@@ -71,18 +70,6 @@ def write_run(folder: Path, content: Json, texts: Mapping[str, str | bytes]) -> 
                 folder / name, text.encode(errors="backslashreplace") if isinstance(text, str) else text
             )
     return folder
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
-    try:
-        with partial.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def new_folder(wanted: Path) -> Path:

@@ -4,14 +4,12 @@ import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from bench.errors import InputError
 from bench.render.text import plain
+from bench.report.strict import Json
 from bench.tables.embedded_json import json_values
 from bench.tables.files import decode, read_bytes
-
-Json = dict[str, Any]
 
 _REPORT_FILE, _ENVELOPE_FILE = "bench_report.json", "verdict.json"
 _VERSIONS = (1, 2)

@@ -39,7 +39,9 @@ class Instrument:
         x = jax.eval_shape(self._inputs, data.source, data.shapes("validation"))
         arguments = (programs.lane, programs.progress.learner.weights, programs.progress.diagnostics, x)
         with _in_float64():
-            self._program = runtime.compile(self._measure_all, *jax.tree.map(_widened_shape, arguments))
+            self._program = runtime.compile(
+                self._measure_all, *jax.tree.map(_widened_shape, arguments), device=_cpu()
+            )
 
     def measure(
         self, lane: Lane, weights: Weights, diagnostics: np.ndarray, examples: PyTree
@@ -87,9 +89,13 @@ def describe(obstacle: Exception) -> str:
 
 @contextlib.contextmanager
 def _in_float64() -> Iterator[None]:
-    # On the CPU, because TPUs have no float64 and eigenvalues are implemented everywhere only there.
-    with numerics(float64=True), jax.default_device(jax.local_devices(backend="cpu")[0]):
+    with numerics(float64=True), jax.default_device(_cpu()):
         yield
+
+
+def _cpu() -> Any:
+    """TPUs have no float64, and only the CPU has every factorisation."""
+    return jax.local_devices(backend="cpu")[0]
 
 
 def _wide_type(dtype: Any) -> Any:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -76,15 +75,5 @@ class Programs:
         return scoring.batch_at(self.job.track, source, examples, order, jnp.int32(0), budget.batch_size)
 
     def _compile(self, one_lane: Callable[..., PyTree], shared: tuple, own: tuple) -> Program:
-        placement = self._runtime.placement
-
-        def per_lane(leaf: Any) -> jax.ShapeDtypeStruct:
-            return jax.ShapeDtypeStruct((placement.lanes, *leaf.shape), leaf.dtype)
-
-        return self._runtime.compile(
-            placement.spread(one_lane),
-            (shapes_of(self._data.source), *shared),
-            jax.tree.map(per_lane, (self.lane, *own)),
-            in_shardings=(placement.everywhere, placement.by_lane),
-            out_shardings=placement.by_lane,
-        )
+        source = shapes_of(self._data.source)
+        return self._runtime.compile_over_lanes(one_lane, (source, *shared), (self.lane, *own))

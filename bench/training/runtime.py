@@ -4,15 +4,18 @@ import contextlib
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
 
 from bench.core.types import PyTree
+from bench.storage import private_shelf
+from bench.training.compiler import compile_program
 from bench.training.placement import Placement, usable_cores
 
+COMPILED_CODE_BYTES = 2**30
 MATMUL_PRECISION = "highest"  # GPUs and TPUs otherwise round products to fewer bits than float32
 
 
@@ -59,8 +62,11 @@ class Program:
 
 
 class Runtime(contextlib.AbstractContextManager):
-    def __init__(self, placement: Placement, on_steps: Callable[[int], None] = lambda steps: None):
+    def __init__(
+        self, placement: Placement, on_steps: Callable[[int], None] = lambda steps: None, cache: bool = True
+    ):
         self.placement = placement
+        self._shelf = private_shelf("compiled") if cache else None
         self.clock = Stopwatch()
         self.steps = 0  # optimiser steps computed, summed over lanes
         self.abandoned = threading.Event()  # tells calls on other threads to stop
@@ -72,14 +78,39 @@ class Runtime(contextlib.AbstractContextManager):
             self.steps += steps
             self._on_steps(steps)
 
-    def compile(self, function: Callable[..., PyTree], *arguments: PyTree, **jit_options: Any) -> Program:
+    def compile(self, function: Callable[..., PyTree], *arguments: PyTree, device: Any = None) -> Program:
+        """A program for one device, by default the first."""
+        device = device or self.placement.devices[0]
+        sharding = jax.sharding.SingleDeviceSharding(device)
+        return self._submit(
+            jax.jit(function, in_shardings=sharding, out_shardings=sharding), arguments, [device]
+        )
+
+    def compile_over_lanes(self, one_lane: Callable[..., PyTree], shared: tuple, own: tuple) -> Program:
+        """`one_lane(*shared, *own)` as a program of `(shared, own)`, where `own` has a row for each lane."""
+        placement = self.placement
+        stacked = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct((placement.lanes, *leaf.shape), leaf.dtype), own
+        )
+        jitted = jax.jit(
+            placement.spread(one_lane),
+            in_shardings=(placement.everywhere, placement.by_lane),
+            out_shardings=placement.by_lane,
+        )
+        return self._submit(jitted, (shared, stacked), placement.devices)
+
+    def _submit(self, jitted: Any, arguments: tuple, devices: Sequence[Any]) -> Program:
         """Traces here, so that an error in a model is raised at once, and compiles on another thread."""
         with self.clock.phase("compile"):
-            lowered = jax.jit(function, **jit_options).lower(*arguments)
-        return Program(lowered, self._compilers.submit(lowered.compile), self.clock)
+            lowered = jitted.lower(*arguments)
+        return Program(
+            lowered, self._compilers.submit(compile_program, lowered, devices, self._shelf), self.clock
+        )
 
     def __exit__(self, *exception: object) -> None:
         self._compilers.shutdown(wait=False, cancel_futures=True)
+        if self._shelf:
+            self._shelf.trim(COMPILED_CODE_BYTES)
 
 
 def shapes_of(tree: PyTree) -> PyTree:

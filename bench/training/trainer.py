@@ -143,6 +143,9 @@ class Trainer:
                 self.runtime.count_steps(count * len(wanted))
             share = fastest / (placement.lanes * placement.threads)
             results = unstack((progress.learner.weights, progress.diagnostics), len(wanted))
-            return [Trained(*lane, *result, share) for lane, result in zip(wanted, results, strict=True)]
+            return [
+                Trained(*lane, weights, diagnostics, share)
+                for lane, (weights, diagnostics) in zip(wanted, results, strict=True)
+            ]
 
         return train_call

@@ -1,0 +1,87 @@
+"""Compiles lowered programs, with options that suit small models and a cache between processes."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import platform
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jaxlib
+import numpy as np
+from jax.experimental import serialize_executable
+from jax.stages import Compiled, Lowered
+
+from bench.storage import Shelf
+
+# Given to each compilation and not through XLA_FLAGS, so they also apply once JAX has started, and
+# leave the user's other programs alone. docs/performance.md has what each is worth.
+CPU_OPTIONS: dict[str, Any] = {
+    # The older code generator and a lighter LLVM pass: kernels as fast, compiled much sooner.
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_backend_optimization_level": 1,
+    # YNNPACK's set-up costs more than it saves on small products and sums.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}
+
+
+def compile_program(lowered: Lowered, devices: Sequence[Any], shelf: Shelf | None) -> Compiled:
+    options = _accepted_cpu_options() if devices[0].platform == "cpu" else {}
+    text = lowered.as_text() if shelf else ""
+    # A host callback is an address in this process, which means nothing to another.
+    if shelf is None or "callback" in text:
+        return lowered.compile(options)
+    identity = [
+        text,
+        sorted(options.items()),
+        [(d.id, d.device_kind) for d in devices],
+        _environment(devices[0]),
+    ]
+    key = hashlib.sha256(repr(identity).encode()).hexdigest()
+    if (stored := shelf.read(key)) is not None:
+        try:
+            return serialize_executable.deserialize_and_load(
+                stored, lowered.in_tree, lowered.out_tree, devices[0].client, devices
+            )
+        except Exception:  # whatever is wrong with the entry, compiling again replaces it
+            pass
+    compiled = lowered.compile(options)
+    # Not every backend can store every program.
+    with contextlib.suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
+        shelf.write(key, serialize_executable.serialize(compiled)[0])
+    return compiled
+
+
+@functools.cache
+def _accepted_cpu_options() -> dict[str, Any]:
+    """XLA's options come and go between releases, and an unknown one is an error."""
+    cpu = jax.sharding.SingleDeviceSharding(jax.local_devices(backend="cpu")[0])
+    trivial = jax.jit(lambda x: x, in_shardings=cpu).lower(np.float32(0))
+
+    def is_accepted(name: str, value: Any) -> bool:
+        try:
+            trivial.compile({name: value})
+        except jax.errors.JaxRuntimeError:
+            return False
+        return name not in os.environ.get("XLA_FLAGS", "")
+
+    return {name: value for name, value in CPU_OPTIONS.items() if is_accepted(name, value)}
+
+
+def _environment(device: Any) -> list[str]:
+    """What compiled code depends on besides its program. Hosts of a cluster may share one home folder."""
+    flags = [os.environ.get(name, "") for name in ("XLA_FLAGS", "LIBTPU_INIT_ARGS")]
+    return [jax.__version__, jaxlib.__version__, device.client.platform_version, _processor(), *flags]
+
+
+@functools.cache
+def _processor() -> str:
+    try:
+        first = Path("/proc/cpuinfo").read_text(encoding="utf-8").split("\n\n")[0].splitlines()
+    except OSError:
+        return f"{platform.node()} {platform.machine()} {platform.processor()}"
+    kept = ("model name", "flags", "Features", "CPU part")
+    return " ".join([platform.machine(), *(line for line in first if line.startswith(kept))])
