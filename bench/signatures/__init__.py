@@ -10,6 +10,7 @@ from bench.signatures.invariants import (
     energy_balance,
     invertibility,
     recorded,
+    unforced_energy,
     unit_norm,
 )
 from bench.signatures.jacobians import (
@@ -36,5 +37,6 @@ __all__ = [
     "sensitivity",
     "spectral_radius",
     "symplecticity",
+    "unforced_energy",
     "unit_norm",
 ]

@@ -78,6 +78,23 @@ def energy_balance(
     return Signature(name, measure, high=high)
 
 
+def unforced_energy(
+    *,
+    steps: int = 64,
+    energy: Callable[[Array], Array] = half_squared_norm,
+    high: float = 1e-9,
+    name: str = "energy gained unforced",
+) -> Signature:
+    """Released from the last state of each example, with zero input, no step gains energy."""
+
+    def measure(probe: Probe) -> Array:
+        silence = jnp.zeros((steps, probe.inputs.shape[-1]), probe.inputs.dtype)
+        states = jax.vmap(lambda state: probe.rollout(state, silence))(probe.states[:, -1])
+        return jnp.diff(energy(states), axis=1)
+
+    return Signature(name, measure, high=high)
+
+
 def causality(*, high: float = 1e-5, name: str = "effect of the future") -> Signature:
     """How far outputs move, relative to their size, when only later inputs change.
 

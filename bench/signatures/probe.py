@@ -65,16 +65,16 @@ class Probe:
         _, unflatten = ravel_pytree(self._recurrence.start(x_t))
         return ravel_pytree(self._recurrence.step(self._weights, unflatten(state), x_t))[0]
 
+    def rollout(self, state: Array, x: Array) -> Array:
+        """The states that one sequence leads through from `state`, which comes first: `(time + 1, size)`."""
+        last, before = jax.lax.scan(lambda state, x_t: (self.transition(state, x_t), state), state, x)
+        return jnp.concatenate([before, last[None]])
+
     @functools.cached_property
     def states(self) -> Array:
         """The states visited on `inputs`, the initial one first: `(examples, time + 1, size)`."""
-
-        def visit(x: Array) -> Array:
-            first, _ = ravel_pytree(self._recurrence.start(x[0]))
-            last, before = jax.lax.scan(lambda state, x_t: (self.transition(state, x_t), state), first, x)
-            return jnp.concatenate([before, last[None]])
-
-        return jax.vmap(visit)(self.inputs)
+        first, _ = ravel_pytree(self._recurrence.start(self.inputs[0, 0]))
+        return jax.vmap(functools.partial(self.rollout, first))(self.inputs)
 
     @functools.cached_property
     def transition_jacobians(self) -> Array:

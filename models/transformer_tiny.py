@@ -1,0 +1,45 @@
+"""Two pre-norm blocks with rotary positions: the baseline for sequences.
+
+    h ← h + attention(norm(h))      h ← h + feed_forward(norm(h))
+
+Each of the three parts can be swapped for a Flax module's class, or a function, from `(time, width)`
+to the same shape. The layers that stay start from the baseline's weights:
+
+    bench.Idea(functools.partial(TransformerTiny, norm=nn.LayerNorm))
+"""
+
+import flax.linen as nn
+from jax import Array
+
+import bench
+from bench.errors import require_count
+from bench.parts.attention import Attention
+from bench.parts.blocks import Embed, FeedForward, RMSNorm
+from bench.parts.slots import Part, Slot
+
+
+class TransformerTiny(nn.Module):
+    width: int = 32
+    layers: int = 2
+    heads: int = 2
+    attention: Part = Attention
+    norm: Part = RMSNorm
+    feed_forward: Part = FeedForward
+
+    @nn.compact
+    def __call__(self, x: Array, training: bool = False) -> Array:
+        require_count("layers", self.layers)
+
+        def run(part: Part, name: str, stream: Array) -> Array:
+            return Slot(part, name=name)(stream, width=self.width, heads=self.heads, training=training)
+
+        stream = Embed(self.width, name="embed")(x)
+        for layer in range(self.layers):
+            for role, part in (("attention", self.attention), ("feed_forward", self.feed_forward)):
+                name = f"block{layer}_{role}"
+                stream = stream + run(part, name, run(self.norm, f"{name}_norm", stream))
+                self.sow("intermediates", "stream", stream)
+        return run(self.norm, "final_norm", stream)
+
+
+idea = bench.Idea(TransformerTiny, name="transformer_tiny")
