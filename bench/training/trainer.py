@@ -45,6 +45,8 @@ class Trainer:
     def programs(self, setting: Setting) -> Programs:
         """The programs for a setting, shared by all that differ from it only in traced values."""
         lane = self.lane(setting, seed=0)
+        with blamed_on(self.idea.name):
+            self.idea.call("build", setting)  # a model can refuse a plain value, but not a tracer
         architecture = {name: value for name, value in setting.items() if name not in lane.traced}
         for programs in self._architectures:
             if programs.job.architecture == architecture:
