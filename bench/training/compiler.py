@@ -36,6 +36,7 @@ def compile_program(lowered: Lowered, devices: Sequence[Any], shelf: Shelf | Non
         return lowered.compile(options)
     identity = [
         text,
+        str(lowered.in_avals),  # the text leaves out arguments that are not used
         sorted(options.items()),
         [(d.id, d.device_kind) for d in devices],
         _environment(devices[0]),
