@@ -27,7 +27,7 @@ from bench.signatures.invariants import half_squared_norm
 
 class PortHamiltonianCell(nn.Module):
     width: int = 64
-    dt: float = 0.5
+    dt: float = 1.0
     integrator: str = "midpoint"
 
     def __post_init__(self) -> None:
@@ -75,7 +75,7 @@ def energy(probe: Probe) -> Array:
 idea = bench.Idea(
     bench.recurrent(PortHamiltonianCell),
     name="port_hamiltonian",
-    grid={"dt": [0.25, 0.5, 1.0]},
+    grid={"lr": [0.012, 0.024, 0.048, 0.096], "dt": [0.5, 1.0, 2.0]},
     traced=["dt"],
     claim="The state is passive: its energy rises by no more than the input supplies, and never unforced.",
     signatures=[

@@ -27,9 +27,9 @@ from bench.signatures import NotMeasurable, Probe
 class SphericalRoPE(nn.Module):
     width: int = 32
     layers: int = 2
-    heads: int = 2
-    beta: float = 8.0
-    eta: float = 0.5
+    heads: int = 4
+    beta: float = 4.0
+    eta: float = 4.0
     sphere: bool = True  # False scales vectors by a constant where they would be normalised
 
     def __post_init__(self) -> None:
@@ -93,7 +93,7 @@ def weight_over_floor(probe: Probe) -> Array:
 idea = bench.Idea(
     SphericalRoPE,
     name="spherical_rope",
-    grid={"beta": [1.0, 4.0, 8.0, 16.0], "eta": [0.5, 1.0]},
+    grid={"lr": [0.0015, 0.003, 0.006, 0.012], "beta": [1.0, 4.0, 8.0], "eta": [0.5, 2.0, 4.0]},
     traced=["beta", "eta"],
     after_step=control_spectrum,
     claim="No attention weight falls below exp(-2β) / n, and the stream keeps unit length.",

@@ -22,6 +22,7 @@ from jax import Array
 import bench
 from bench.core.idea import Replay
 from bench.errors import require_choice, require_count
+from bench.parts.checks import require_size
 from bench.parts.layers import Linear, uniform
 
 
@@ -31,10 +32,14 @@ class SymplecticCell(nn.Module):
     substeps: int = 1
     integrator: str = "leapfrog"  # "euler" follows the same Hamiltonian, and is not symplectic
 
-    @nn.compact
-    def __call__(self, state: Array, x: Array) -> Array:
+    def __post_init__(self) -> None:
+        require_size("step", self.step)
         require_count("substeps", self.substeps)
         require_choice("integrator", self.integrator, ("leapfrog", "euler"))
+        super().__post_init__()
+
+    @nn.compact
+    def __call__(self, state: Array, x: Array) -> Array:
         q, p = jnp.split(state, 2)
         units = 3 * self.width
         velocity = self.gradient("kinetic", len(p), self.param("offset", nn.initializers.zeros, (units,)))

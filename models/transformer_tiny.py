@@ -12,6 +12,7 @@ import flax.linen as nn
 from jax import Array
 
 import bench
+from bench.core.idea import Replay
 from bench.errors import require_count
 from bench.parts.attention import Attention
 from bench.parts.blocks import Embed, FeedForward, RMSNorm
@@ -21,7 +22,7 @@ from bench.parts.slots import Part, Slot
 class TransformerTiny(nn.Module):
     width: int = 32
     layers: int = 2
-    heads: int = 2
+    heads: int = 4
     attention: Part = Attention
     norm: Part = RMSNorm
     feed_forward: Part = FeedForward
@@ -33,7 +34,8 @@ class TransformerTiny(nn.Module):
         def run(part: Part, name: str, stream: Array) -> Array:
             return Slot(part, name=name)(stream, width=self.width, heads=self.heads, training=training)
 
-        stream = Embed(self.width, name="embed")(x)
+        # Small, so that what the blocks add counts from the first step.
+        stream = Embed(self.width, spread=0.25, name="embed")(x)
         for layer in range(self.layers):
             for role, part in (("attention", self.attention), ("feed_forward", self.feed_forward)):
                 name = f"block{layer}_{role}"
@@ -42,4 +44,9 @@ class TransformerTiny(nn.Module):
         return run(self.norm, "final_norm", stream)
 
 
-idea = bench.Idea(TransformerTiny, name="transformer_tiny")
+idea = bench.Idea(
+    TransformerTiny,
+    name="transformer_tiny",
+    grid={"lr": [0.0015, 0.003, 0.006, 0.012]},
+    v1=Replay(),  # so that the earlier bench's rates replace those
+)

@@ -61,7 +61,7 @@ def track(length: int = 32, horizon: int = 4, noise: float = 0.05) -> Track:
             "ridge": references.ridge,
         },
         baseline="transformer_tiny",
-        budget=Budget(epochs=5, batch_size=16, n_train=960, n_val=400, n_test=800),
+        budget=Budget(epochs=2, batch_size=16, n_train=3200, n_val=400, n_test=800),
         v1_budget=Budget(epochs=8, batch_size=50, n_train=1200, n_val=400, n_test=400),
         caveat="The budget is short, so this track rewards learning fast as well as forecasting well.",
     )

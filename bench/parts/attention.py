@@ -56,7 +56,7 @@ class Attention(nn.Module):
         prepare: `(queries, keys) -> (queries, keys)`, applied before RoPE. Their products are the logits.
     """
 
-    heads: int = 2
+    heads: int = 4
     prepare: Callable[[Array, Array], tuple[Array, Array]] = scaled_dot_product
 
     @nn.compact

@@ -22,11 +22,12 @@ class Embed(nn.Module):
     """An affine map whose bias starts random: without one, a norm would leave a lone input only its sign."""
 
     width: int
+    spread: float = 1.0  # of an output at the start, for inputs of spread 1
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
         rows = x.shape[-1] + 1
-        kernel = self.param("kernel", uniform((3 / rows) ** 0.5), (rows, self.width))
+        kernel = self.param("kernel", uniform(self.spread * (3 / rows) ** 0.5), (rows, self.width))
         return x @ kernel[:-1] + kernel[-1]
 
 

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from bench.core.signature import NotMeasurable, Signature
+from bench.errors import InputError, require_count
 from bench.signatures.probe import Probe
 
 
@@ -51,7 +52,11 @@ def sensitivity(
 
     Lag 0 is the last input, and `slice(2, None)` is all but the last two.
     """
-    span = slice(lags, lags + 1) if isinstance(lags, int) else lags
+    span = lags if isinstance(lags, slice) else slice(lags, lags + 1)
+    for end in (span.start, span.stop):
+        require_count("A lag", 0 if end is None else end, least=0)
+    if span.step is not None:
+        raise InputError(f"A slice of lags takes no step, but {lags} has one.")
 
     def measure(probe: Probe) -> Array:
         chosen = probe.input_jacobians[:, :, ::-1][:, :, span]
@@ -60,7 +65,7 @@ def sensitivity(
         return jnp.linalg.norm(chosen.reshape(len(chosen), -1), axis=1).mean()
 
     ending = "on" if span.stop is None else f"to {span.stop - 1}"
-    where = f"lag {lags}" if isinstance(lags, int) else f"lags {span.start or 0} {ending}"
+    where = f"lags {span.start or 0} {ending}" if isinstance(lags, slice) else f"lag {lags}"
     return Signature(name or f"sensitivity at {where}", measure, low, high)
 
 
