@@ -57,7 +57,7 @@ class SymplecticCell(nn.Module):
         """The gradient of Σ gain_i log cosh(z kernel + shift)_i by z."""
         kernel = self.param(f"{name}_kernel", uniform(size**-0.5), (size, len(shift)))
         gain = self.param(f"{name}_gain", nn.initializers.ones, shift.shape)
-        return lambda z: (kernel * gain) @ jnp.tanh(z @ kernel + shift)
+        return lambda z: jnp.tanh(z @ kernel + shift) @ (kernel * gain).T
 
     def initialize_carry(self, key: Array, input_shape: tuple[int, ...]) -> Array:
         require_count("width", self.width, least=2)

@@ -23,8 +23,8 @@ CPU_OPTIONS: dict[str, Any] = {
     # The older code generator and a lighter LLVM pass: kernels as fast, compiled much sooner.
     "xla_cpu_use_fusion_emitters": False,
     "xla_backend_optimization_level": 1,
-    # YNNPACK's set-up costs more than it saves on small products and sums.
-    "xla_cpu_experimental_ynn_fusion_type": "",
+    # YNNPACK for single products only: on small sums its set-up costs more than it saves.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
 
 

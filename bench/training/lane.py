@@ -98,6 +98,10 @@ def step(job: Job, learner: Learner, lane: Lane, batch: Batch, number: Array) ->
     return Learner(Weights(params, state), optimizer), diagnostics
 
 
+def epoch_order(seed: Array | int, epoch: Array | int, count: int) -> Array:
+    return jax.random.permutation(jax.random.fold_in(Stream.ORDER.key(seed), epoch), count)
+
+
 def advance(
     job: Job, take_step: Step, source: PyTree, span: Array, lane: Lane, examples: PyTree, progress: Progress
 ) -> Progress:
@@ -106,8 +110,7 @@ def advance(
     per_epoch = job.budget.steps_per_epoch
 
     def run_epoch(epoch: Array, progress: Progress) -> Progress:
-        shuffle = jax.random.fold_in(Stream.ORDER.key(lane.seed), epoch)
-        order = jax.random.permutation(shuffle, job.budget.n_train)
+        order = epoch_order(lane.seed, epoch, job.budget.n_train)
 
         def run_step(number: Array, progress: Progress) -> Progress:
             batch = scoring.batch_at(

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from bench.core.types import PyTree, Split
-from bench.training import lane, scoring
+from bench.training import kernels, lane, scoring
 from bench.training.data import Data
 from bench.training.lane import Job, Lane
 from bench.training.runtime import Program, Runtime, shapes_of
@@ -18,16 +19,20 @@ _STEP_NUMBER = jax.ShapeDtypeStruct((), np.int32)
 _SPAN = jax.ShapeDtypeStruct((2,), np.int32)
 
 
+@dataclass(frozen=True)
 class Traced:
-    """A function traced once, to be counted, mapped and compiled without running its Python again."""
+    """A function traced once, to be counted, rewritten and compiled without running its Python again."""
 
-    def __init__(self, function: Callable[..., PyTree], *arguments: PyTree):
-        self.jaxpr: ClosedJaxpr
-        self.jaxpr, self.results = jax.make_jaxpr(function, return_shape=True)(*arguments)
+    jaxpr: ClosedJaxpr
+    results: PyTree  # their shapes
 
     def __call__(self, *arguments: PyTree) -> PyTree:
         leaves = jaxpr_as_fun(self.jaxpr)(*jax.tree.leaves(arguments))
         return jax.tree.unflatten(jax.tree.structure(self.results), leaves)
+
+
+def trace(function: Callable[..., PyTree], *arguments: PyTree) -> Traced:
+    return Traced(*jax.make_jaxpr(function, return_shape=True)(*arguments))
 
 
 class Programs:
@@ -39,11 +44,11 @@ class Programs:
         self._scorers: list[tuple[PyTree, Program]] = []
         source, examples = shapes_of(data.source), data.shapes("train")
         with runtime.clock.phase("compile"):
-            self._start = Traced(functools.partial(lane.start, job), source, self.lane, examples)
+            self._start = trace(functools.partial(lane.start, job), source, self.lane, examples)
             self.progress: lane.Progress = shapes_of(self._start.results)
             batch = shapes_of(jax.eval_shape(self._first_batch, source, examples))
             arguments = (self.progress.learner, self.lane, batch, _STEP_NUMBER)
-            self.step = Traced(functools.partial(lane.step, job), *arguments)
+            self.step = trace(functools.partial(lane.step, job), *arguments)
 
     @functools.cached_property
     def start(self) -> Program:
@@ -51,7 +56,11 @@ class Programs:
 
     @functools.cached_property
     def advance(self) -> Program:
-        one_lane = functools.partial(lane.advance, self.job, self.step)
+        step = self.step
+        if self._runtime.placement.devices[0].platform == "cpu":
+            with self._runtime.clock.phase("compile"):
+                step = replace(step, jaxpr=kernels.for_cpu(step.jaxpr))
+        one_lane = functools.partial(lane.advance, self.job, step)
         return self._compile(one_lane, (_SPAN,), (self._data.shapes("train"), self.progress))
 
     def scorer(self, split: Split) -> Program:

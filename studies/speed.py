@@ -1,0 +1,256 @@
+"""The kit's speed against PyTorch and plain JAX: the same models, data, batches, optimiser and steps.
+
+    python studies/speed.py [throughput] [command] [scaling] [--rounds 5] [--eager-only]
+
+It needs the `speed` extra, and uses a GPU where both libraries find one. The peers take turns, so a
+machine whose speed drifts slows them alike, and each ratio is between times of one round.
+"""
+
+import argparse
+import functools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+# JAX would otherwise take most of a GPU's memory and leave PyTorch none.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+import jax
+import numpy as np
+import speed_torch
+from flax.traverse_util import flatten_dict
+
+import bench
+from bench import catalog
+from bench.core.track import Batch
+from bench.core.types import Setting
+from bench.training import cost, lane
+from bench.training.data import Data
+from bench.training.placement import choose_placement, usable_cores
+from bench.training.runtime import Runtime, numerics
+from bench.training.trainer import Trainer
+
+SEEDS = range(8)
+SETTING = {"lr": 0.003, "weight_decay": 0.01}
+WORKLOADS = {"rnn_small": "dynamics", "transformer_tiny": "sequence"}
+STEPS = 120  # about; the whole epochs nearest to it
+AGREEING_STEPS, AGREEMENT = 20, 1e-3  # later on, rounding errors grow as in any training run
+KIT, EAGER, PLAIN = "pairedbench", "PyTorch, eager", "plain jit(vmap)"
+BEST_OF = ("PyTorch, a process per core", "PyTorch, torch.func.vmap", "PyTorch, torch.compile")
+MAIN_COMMAND = [sys.executable, "-m", "bench", "+idea=symplectic", "track=dynamics", "--json"]
+
+Peer = Callable[[], np.ndarray]  # trains the runs, and returns their losses
+
+
+def seconds(action: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def with_spread(values: Sequence[float], form: str = ".1f") -> str:
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def run_of(trainer: Trainer, setting: Setting, seed: int) -> speed_torch.Run:
+    budget, examples = trainer.data.budget, trainer.data.examples(seed, "train")
+    orders = [lane.epoch_order(seed, epoch, budget.n_train) for epoch in range(budget.epochs)]
+    weights = flatten_dict(trainer.untrained(setting, seed).weights.params, sep="/")
+    rows = np.concatenate(orders).reshape(budget.steps, budget.batch_size)
+    return speed_torch.Run(trainer.idea.name, dict(setting), weights, examples.x, examples.y, rows)
+
+
+def plain_jax(trainer: Trainer, runs: Sequence[speed_torch.Run]) -> Peer:
+    """The usual JAX program: a scan over steps, vmapped over seeds, jitted for one device."""
+    job = trainer.programs(SETTING).job
+
+    def train(own: lane.Lane, weights: lane.Weights, batches: Batch) -> jax.Array:
+        learner = lane.Learner(weights, job.optimizer(own).init(weights.params))
+        steps = (batches, np.arange(job.budget.steps))
+        return jax.lax.scan(lambda state, at: lane.step(job, state, own, *at), learner, steps)[1][:, 0]
+
+    lanes = [
+        (
+            trainer.lane(SETTING, seed),
+            trainer.untrained(SETTING, seed).weights,
+            Batch(run.x[run.rows], run.y[run.rows], np.ones(run.rows.shape, np.float32)),
+        )
+        for seed, run in zip(SEEDS, runs, strict=True)
+    ]
+    stacked = jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *lanes))
+    jitted = jax.jit(jax.vmap(train))
+    return lambda: np.asarray(jitted(*stacked))
+
+
+def at_best_thread_count(runs: Sequence[speed_torch.Run], way: str, fused: bool = True) -> Peer:
+    counts = sorted({1, min(4, usable_cores()), usable_cores()})
+    options = [functools.partial(speed_torch.train, way=way, threads=count, fused=fused) for count in counts]
+    sample = runs if way == "vmap" else runs[:2]
+    options[0](sample)
+    best = min(options, key=lambda option: min(seconds(functools.partial(option, sample)) for _ in range(2)))
+    return functools.partial(best, runs)
+
+
+def matmul_rate() -> float:
+    size, repeats = (8192, 8) if speed_torch.DEVICE == "cuda" else (1024, 20)
+    fastest = min(seconds(lambda: speed_torch.matmul(size, repeats, usable_cores())) for _ in range(4))
+    return 2 * size**3 * repeats / fastest
+
+
+def throughput(model: str, runtime: Runtime, rounds: int, eager_only: bool, batch_size: int | None) -> None:
+    track, cores = catalog.load_track(WORKLOADS[model])(), usable_cores()
+    batch_size = batch_size or track.budget.batch_size
+    budget = replace(
+        track.budget, batch_size=batch_size, n_train=track.budget.n_train // batch_size * batch_size
+    )
+    budget = replace(budget, epochs=round(STEPS / budget.steps_per_epoch))
+    trainer = Trainer(
+        catalog.load_idea("model", model), bench.Protocol(), Data(track, budget, runtime), runtime
+    )
+    runs = [run_of(trainer, SETTING, seed) for seed in SEEDS]
+    peers: dict[str, Peer] = {
+        KIT: lambda: np.stack([each.diagnostics[:, 0] for each in trainer.train([SETTING], SEEDS)[0]]),
+        EAGER: at_best_thread_count(runs, "eager", fused=False),
+    }
+    with speed_torch.worker_pool(cores) as pool:
+        in_processes = functools.partial(speed_torch.train_in_processes, pool, cores, runs)
+        if not eager_only:
+            ways = (
+                functools.partial(in_processes, "eager"),
+                *(at_best_thread_count(runs, w) for w in ("vmap", "compile")),
+            )
+            peers |= dict(zip(BEST_OF, ways, strict=True))
+            peers["PyTorch, a process per core with torch.compile"] = functools.partial(
+                in_processes, "compile"
+            )
+            peers[PLAIN] = plain_jax(trainer, runs)
+        # This first pass also compiles, so that no peer's time includes it.
+        losses = {name: peer()[:, :AGREEING_STEPS] for name, peer in peers.items()}
+        gaps = {name: np.abs(loss / losses[KIT] - 1).max() for name, loss in losses.items()}
+        if not all(gap <= AGREEMENT for gap in gaps.values()):
+            raise SystemExit(f"The peers do not train the same {model}: their losses differ by {gaps}.")
+        taken = [{name: seconds(peer) for name, peer in peers.items()} for _ in range(rounds)]
+
+    lane_steps, flops = len(SEEDS) * budget.steps, cost.count_step_flops(trainer.programs(SETTING))
+    rows = {name: [each[name] for each in taken] for name in peers}
+    if not eager_only:
+        rows["PyTorch at its best"] = min((rows[name] for name in BEST_OF), key=statistics.median)
+    rate = matmul_rate()
+    rows[f"the limit: {flops / 1e6:.0f} MFLOP at {rate / 1e9:.0f} GFLOP/s"] = [
+        lane_steps * flops / rate
+    ] * rounds
+    print(f"\n{model} on {track.name}: {len(SEEDS)} runs of {budget.steps} steps, batch {batch_size}\n")
+    print("| Way | ms per step of one run | Times the kit's | Losses differ by |\n|---|---|---|---|")
+    for name, times in rows.items():
+        ratios = [own / kit for own, kit in zip(times, rows[KIT], strict=True)]
+        gap = f"{gaps[name]:.0e}" if name in gaps and name != KIT else ""
+        print(
+            f"| {name} | {1e3 * statistics.median(times) / lane_steps:.2f} | {with_spread(ratios)} | {gap} |"
+        )
+
+
+def run_command(words: Sequence[str], cache: Path) -> tuple[float, float, str]:
+    """Its seconds, its peak memory in GB, and what it printed."""
+    environment = {**os.environ, "BENCH_CACHE_DIR": str(cache)}
+    began = time.perf_counter()
+    with subprocess.Popen(
+        words, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as child:
+        printed = child.stdout.read()
+        elapsed = time.perf_counter() - began
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{' '.join(words)} failed.")
+    return elapsed, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6 / 1.024), printed
+
+
+def whole_command(runtime: Runtime, rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, results = Path(scratch), {"empty caches": [], "compiled code cached": []}
+        for turn in range(rounds):
+            for name, kept in results.items():
+                kept.append(
+                    run_command([*MAIN_COMMAND, f"out={folder / name / str(turn)}"], folder / str(turn))
+                )
+        report = json.loads(results["empty caches"][0][2])
+        track = catalog.load_track("dynamics")()
+        data, runs = Data(track, track.budget, runtime), []
+        for arm in (report["baseline"], report["idea"]):
+            trainer = Trainer(catalog.load_idea("idea", arm["name"]), bench.Protocol(), data, runtime)
+            trials = (*arm["sweep"], *arm["run_off"])
+            runs += [run_of(trainer, trial["cfg"], seed) for trial in trials for seed in trial["seeds"]]
+        if sum(len(run.rows) for run in runs) != report["timing"]["steps"]:
+            raise SystemExit("The script would not train the same number of steps as the command did.")
+        speed_torch.save(f"{scratch}/runs.pt", runs)
+        threads = at_best_thread_count(runs[:1] + runs[-1:], "eager", fused=False).keywords["threads"]
+        script, _, _ = run_command(
+            [sys.executable, speed_torch.__file__, f"{scratch}/runs.pt", str(threads)], folder
+        )
+    print(
+        f"\nThe main command, {len(runs)} runs. The eager PyTorch script takes {script:.0f} s to train them.\n"
+    )
+    print("| | Seconds | Times faster | Compiling, s | Peak memory, GB |\n|---|---|---|---|---|")
+    for name, kept in results.items():
+        times, memory, printed = zip(*kept, strict=True)
+        compiling = statistics.median(json.loads(text)["timing"]["compile_s"] for text in printed)
+        ratios = with_spread([script / each for each in times])
+        print(f"| {name} | {with_spread(times, '.0f')} | {ratios} | {compiling:.1f} | {max(memory):.2f} |")
+
+
+def scaling() -> None:
+    def timing(seeds: int = 8, epochs: int = 5, n_train: int = 1000) -> dict[str, float]:
+        protocol = {"name": "quick", "trials": 1, "epochs": epochs, "n_train": n_train}
+        idea = {"name": "rnn_small", "width": 62}
+        return bench.run(idea, protocol=protocol, seeds=seeds, cache=False, progress=False).to_dict()[
+            "timing"
+        ]
+
+    timing(epochs=1)  # the first run in a process also pays for imports
+    cases = {"seeds": {"seeds": 80}, "examples": {"n_train": 10_000}, "epochs": {"epochs": 50}}
+    print("\n| Ten times the | Steps | Training time | Whole time | Compile time |\n|---|---|---|---|---|")
+    for name, sizes in cases.items():
+        before, larger, after = timing(), timing(**sizes), timing()
+        keys = ("steps", "train_s", "total_s", "compile_s")
+        print(
+            f"| {name} | "
+            + " | ".join(f"{2 * larger[k] / (before[k] + after[k]):.1f} ×" for k in keys)
+            + " |"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("parts", nargs="*", help="throughput (the default), command or scaling")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--model", choices=WORKLOADS, help="only this model's throughput")
+    parser.add_argument("--batch-size", type=int, help="in place of the track's")
+    parser.add_argument(
+        "--eager-only", action="store_true", help="leave out the peers that take long to compile"
+    )
+    given = parser.parse_args()
+    parts = set(given.parts or ["throughput"])
+    if unknown := parts - {"throughput", "command", "scaling"}:
+        parser.error(f"unknown part: {', '.join(unknown)}")
+    with numerics(), Runtime(choose_placement()) as runtime:
+        print(f"{usable_cores()} cores; JAX {jax.__version__} on {jax.default_backend()}; ", end="")
+        print(f"PyTorch {speed_torch.torch.__version__} on {speed_torch.DEVICE}")
+        if "throughput" in parts:
+            for model in [given.model] if given.model else WORKLOADS:
+                throughput(model, runtime, given.rounds, given.eager_only, given.batch_size)
+        if "command" in parts:
+            whole_command(runtime, given.rounds)
+    if "scaling" in parts:
+        scaling()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,202 @@
+"""The PyTorch side of the speed study: twins of three models, and the ways to train them.
+
+It does not import JAX. Run as a script, it trains saved runs one after another, as a user's would.
+"""
+
+import functools
+import math
+import multiprocessing
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+WARMUP, CLIP = 0.1, 1.0
+Params = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One lane of the kit: its initial weights, and its data with the rows of every batch."""
+
+    model: str
+    setting: dict[str, float]
+    weights: dict[str, np.ndarray]
+    x: np.ndarray
+    y: np.ndarray
+    rows: np.ndarray  # (steps, batch size)
+
+
+def linear(params: Params, name: str, x: Tensor) -> Tensor:
+    return F.linear(x, params[f"{name}/kernel"], params[f"{name}/bias"])
+
+
+def gru(params: Params, x: Tensor, setting: dict[str, float], builtin: bool) -> Tensor:
+    weights = [params[f"model/{side}_{kind}"] for kind in ("kernel", "bias") for side in ("input", "hidden")]
+    hidden = x.new_zeros(len(x), weights[1].shape[1])
+    if builtin:  # the kernel behind nn.GRU
+        return torch.gru(x, hidden[None], weights, True, 1, 0.0, True, False, True)[1][0]
+    for gates in F.linear(x, weights[0], weights[2]).unbind(1):
+        reset_x, keep_x, new_x = gates.chunk(3, -1)
+        reset_h, keep_h, new_h = F.linear(hidden, weights[1], weights[3]).chunk(3, -1)
+        new = torch.tanh(new_x + torch.sigmoid(reset_x + reset_h) * new_h)
+        hidden = new + torch.sigmoid(keep_x + keep_h) * (hidden - new)
+    return hidden
+
+
+def symplectic(params: Params, x: Tensor, setting: dict[str, float], builtin: bool) -> Tensor:
+    def gradient(name: str) -> Callable[[Tensor, Tensor], Tensor]:
+        kernel = params[f"model/{name}_kernel"]
+        scaled = kernel * params[f"model/{name}_gain"][:, None]
+        return lambda z, shift: torch.tanh(F.linear(z, kernel) + shift) @ scaled
+
+    velocity, force, step = gradient("kinetic"), gradient("potential"), setting["step"]
+    q = p = x.new_zeros(len(x), params["model/kinetic_kernel"].shape[1])
+    for drive in linear(params, "model/drive", x).unbind(1):
+        q = q + step / 2 * velocity(p, params["model/offset"])
+        p = p - step * force(q, drive)
+        q = q + step / 2 * velocity(p, params["model/offset"])
+    return torch.cat([q, p], -1)
+
+
+def transformer(params: Params, x: Tensor, setting: dict[str, float], builtin: bool) -> Tensor:
+    embed = params["model/embed/kernel"]
+    stream = F.linear(x, embed[:, :-1], embed[:, -1])
+    batch, length, width = stream.shape
+    heads, size = 2, width // 2
+    rates = 10_000.0 ** (-torch.arange(size // 2, device=x.device) / (size // 2))
+    angles = torch.outer(torch.arange(length, device=x.device), rates)
+    cos, sin = angles.cos(), angles.sin()
+    hidden = torch.ones(length, length, dtype=torch.bool, device=x.device).triu(1)
+
+    def norm(name: str, stream: Tensor) -> Tensor:
+        return F.rms_norm(stream, (width,), params[f"{name}_norm/RMSNorm_0/gain"], 1e-6)
+
+    def rope(vectors: Tensor) -> Tensor:
+        first, second = vectors.chunk(2, -1)
+        return torch.cat([first * cos - second * sin, first * sin + second * cos], -1)
+
+    for layer in range(2):
+        name = f"model/block{layer}_attention"
+        projected = linear(params, f"{name}/Attention_0/inputs", norm(name, stream))
+        queries, keys, values = projected.view(batch, length, 3, heads, size).permute(2, 0, 3, 1, 4)
+        if builtin:
+            mixed = F.scaled_dot_product_attention(rope(queries), rope(keys), values, is_causal=True)
+        else:
+            logits = rope(queries) @ rope(keys).mT * size**-0.5
+            mixed = logits.masked_fill(hidden, -math.inf).softmax(-1) @ values
+        stream = stream + linear(params, f"{name}/Attention_0/output", mixed.transpose(1, 2).flatten(2))
+        name = f"model/block{layer}_feed_forward"
+        gate, value = linear(params, f"{name}/FeedForward_0/up", norm(name, stream)).chunk(2, -1)
+        stream = stream + linear(params, f"{name}/FeedForward_0/down", F.silu(gate) * value)
+    return norm("model/final", stream)[:, -1]
+
+
+MODELS = {"rnn_small": gru, "symplectic": symplectic, "transformer_tiny": transformer}
+
+
+def loss_of(
+    model: str, builtin: bool, params: Params, x: Tensor, y: Tensor, setting: dict[str, float]
+) -> Tensor:
+    return (linear(params, "head", MODELS[model](params, x, setting, builtin)) - y).square().mean()
+
+
+@functools.cache
+def loss_function(model: str, way: str) -> Callable[..., Tensor]:
+    loss = functools.partial(loss_of, model, way == "eager")
+    if way == "vmap":
+        return torch.func.vmap(loss, in_dims=(0, 0, 0, None))
+    return torch.compile(loss, dynamic=False) if way == "compile" else loss
+
+
+def rate_factor(step: int, steps: int) -> float:
+    warmup = round(WARMUP * steps)
+    if step < warmup:
+        return (step + 1) / warmup
+    return 0.5 + 0.5 * math.cos(math.pi * (step - warmup) / (steps - warmup))
+
+
+def _train(runs: Sequence[Run], way: str, fused: bool) -> np.ndarray:
+    """Trains one run, or under vmap several of one setting. Returns the losses, `(runs, steps)`."""
+
+    def tensor(arrays: list[np.ndarray]) -> Tensor:
+        return torch.tensor(
+            np.stack(arrays) if way == "vmap" else np.ascontiguousarray(arrays[0]), device=DEVICE
+        )
+
+    first, steps = runs[0], len(runs[0].rows)
+    # PyTorch keeps a layer's weights as (outputs, inputs).
+    params = {name: tensor([run.weights[name].T for run in runs]).requires_grad_() for name in first.weights}
+    x, y = tensor([run.x[run.rows] for run in runs]), tensor([run.y[run.rows] for run in runs])
+    decay = first.setting["weight_decay"]
+    optimizer = torch.optim.AdamW(params.values(), weight_decay=decay, fused=fused or None)
+    loss_at, losses = loss_function(first.model, way), []
+    step_axis = 1 if way == "vmap" else 0
+    for step, batch in enumerate(zip(x.unbind(step_axis), y.unbind(step_axis), strict=True)):
+        optimizer.param_groups[0]["lr"] = first.setting["lr"] * rate_factor(step, steps)
+        optimizer.zero_grad()
+        loss = loss_at(params, *batch, first.setting)
+        loss.sum().backward()
+        if way == "vmap":
+            _clip_each([param.grad for param in params.values()])
+        else:
+            torch.nn.utils.clip_grad_norm_(params.values(), CLIP, foreach=fused or None)
+        optimizer.step()
+        losses.append(loss.detach())
+    return torch.stack(losses, -1).cpu().numpy().reshape(len(runs), steps)
+
+
+def _clip_each(gradients: list[Tensor]) -> None:
+    scale = (CLIP / torch.cat([gradient.flatten(1) for gradient in gradients], 1).norm(dim=1)).clamp(max=1)
+    for gradient in gradients:
+        gradient.mul_(scale.view(-1, *[1] * (gradient.ndim - 1)))
+
+
+def train(runs: Sequence[Run], way: str, threads: int, fused: bool = True) -> np.ndarray:
+    torch.set_num_threads(threads)
+    if way == "vmap":
+        return _train(runs, way, fused)
+    return np.concatenate([_train([run], way, fused) for run in runs])
+
+
+def worker_pool(cores: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(cores, multiprocessing.get_context("spawn"))
+
+
+def train_in_processes(pool: ProcessPoolExecutor, cores: int, runs: Sequence[Run], way: str) -> np.ndarray:
+    shares = [[runs[at] for at in share] for share in np.array_split(range(len(runs)), cores) if len(share)]
+    return np.concatenate(list(pool.map(functools.partial(train, way=way, threads=1), shares)))
+
+
+def matmul(size: int, repeats: int, threads: int) -> None:
+    torch.set_num_threads(threads)
+    matrix = torch.ones(size, size, device=DEVICE)
+    for _ in range(repeats):
+        product = matrix @ matrix
+    product[0, 0].item()
+
+
+def save(path: str, runs: Sequence[Run]) -> None:
+    def as_tensors(value: object) -> object:
+        if isinstance(value, dict):
+            return {name: as_tensors(item) for name, item in value.items()}
+        return torch.tensor(value) if isinstance(value, np.ndarray) else value
+
+    torch.save([as_tensors(vars(run)) for run in runs], path)
+
+
+def _as_arrays(value: object) -> object:
+    if isinstance(value, dict):
+        return {name: _as_arrays(item) for name, item in value.items()}
+    return value.numpy() if isinstance(value, Tensor) else value
+
+
+if __name__ == "__main__":
+    saved = [Run(**_as_arrays(fields)) for fields in torch.load(sys.argv[1], weights_only=True)]
+    train(saved, "eager", threads=int(sys.argv[2]), fused=False)
