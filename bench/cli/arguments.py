@@ -16,7 +16,7 @@ from bench.errors import InputError, unknown
 
 GROUPS = ("idea", "model", "track", "protocol", "sweep")
 SETTINGS = ("seeds", "match", "ablate", "margin", "effect", "cache", "out")
-_PATHS = ("out",)  # taken as typed, commas included
+_PATHS = ("out", "track.path", "track.test_path", "track.sheet")  # taken as typed, commas included
 _SWITCHES = {"-m": "multirun", "--multirun": "multirun", "--json": "as_json", "--cfg": "show_config"}
 
 
@@ -86,7 +86,7 @@ def _values(key: str, text: str, multirun: bool) -> list[Any]:
     if key in _PATHS:
         return [_unquoted(text)]
     if key in GROUPS:
-        is_one = _unquoted(text) != text or "," not in text or _exists(text)
+        is_one = text[0] in "'\"" or "," not in text or _exists(text)
         values: list[Any] = [_unquoted(text)] if is_one else [name.strip() for name in text.split(",")]
     else:
         values = _parsed(key, text)
@@ -107,7 +107,8 @@ def _exists(text: str) -> bool:
 
 
 def _unquoted(text: str) -> str:
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+    is_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return str(_parsed("a quoted value", text)[0]) if is_quoted else text
 
 
 def _parsed(key: str, text: str) -> list[Any]:

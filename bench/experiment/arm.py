@@ -85,7 +85,7 @@ def extend(lab: Lab, arm: Arm, seeds: Sequence[int]) -> Arm:
     trainer, lanes = arm.entrant.trainer, list(arm.lanes)
     if new_seeds := seeds[len(lanes) :]:
         lab.journal.stage(f"{arm.entrant.name}: {len(new_seeds)} more seeds")
-        lanes += trainer.train([arm.setting], new_seeds)[0]
+        lanes += trainer.train([arm.setting], new_seeds, curve=True)[0]
     scores = [*arm.scores, *trainer.score(lanes[len(arm.scores) :], "test")]
     lab.journal.note(f"{arm.entrant.name}: test scores {', '.join(map(number, scores))}")
     return replace(arm, lanes=lanes, scores=scores)
@@ -129,7 +129,7 @@ def _try(
     lab: Lab, entrant: Entrant, proposed: Sequence[Setting], stage: str, seeds: Sequence[int], split: Split
 ) -> tuple[list[Trial], list[list[Trained]]]:
     lab.journal.stage(f"{entrant.name}: {stage}, {len(proposed)} × {len(seeds)} seeds")
-    lanes = entrant.trainer.train(proposed, seeds)
+    lanes = entrant.trainer.train(proposed, seeds, curve=seeds[0] in lab.plan.seeds)
     scores = iter(entrant.trainer.score(list(itertools.chain(*lanes)), split))
     trials = [
         Trial(setting, stage, split, tuple(seeds), tuple(itertools.islice(scores, len(seeds))))

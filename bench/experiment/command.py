@@ -4,16 +4,16 @@ import json
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from bench import catalog
-from bench.core.protocol import Protocol
+from bench.core.protocol import Budget, Protocol
 from bench.core.sweep import Sweep
 from bench.report.strict import Json, strict
 
 _USUAL = {"seeds": list(range(8)), "match": "auto", "ablate": False, "margin": None, "effect": None}
-_BARE_WORD = re.compile(r"(?!(?:true|false|null|nan|inf)$)[a-z_][\w.-]*$", re.IGNORECASE | re.ASCII)
+_BARE_WORD = re.compile(r"(?!(?:true|false|null|nan|inf)$)[a-z_/][\w./-]*$", re.IGNORECASE | re.ASCII)
 
 
 def command_for(config: Json) -> str:
@@ -24,9 +24,11 @@ def command_for(config: Json) -> str:
             *_changes(group, config[group], {"name": config[group]["name"]}),
         ]
     for group, record in (("protocol", Protocol), ("sweep", Sweep)):
-        name = config[group]["name"] if config[group]["name"] in catalog.files(group) else record().name
-        words += [f"{group}={name}"] if name != record().name else []
-        words += _changes(group, config[group], strict(asdict(record(**catalog.preset(group, name)))))
+        if (name := config[group]["name"]) in catalog.files(group):
+            words += [f"{group}={name}"] if name != record().name else []
+            words += _changes(group, config[group], strict(asdict(record(**catalog.preset(group, name)))))
+        else:  # the user's own is spelled out, so that the command needs no config folder
+            words += _changes(group, config[group], {size.name: None for size in fields(Budget)})
     for key, usual in _USUAL.items():
         if (value := config[key]) != usual:
             is_count = key == "seeds" and value == list(range(len(value)))

@@ -13,7 +13,6 @@ from bench.experiment.findings import Findings, Leak, Rival
 from bench.experiment.lab import Lab
 from bench.experiment.mechanism import Check
 from bench.experiment.pairing import Pairing
-from bench.experiment.provenance import provenance_of
 from bench.experiment.search import Trial
 from bench.render.text import number
 from bench.report.notice import Notice
@@ -62,8 +61,8 @@ def report_content(lab: Lab, outcome: Findings | Leak) -> Json:
                 "total_s": lab.journal.elapsed,
                 "steps": lab.runtime.steps,
             },
-            "data": None,
-            "provenance": provenance_of(plan, lab.runtime.placement),
+            "data": getattr(track, "data", None),
+            "provenance": lab.provenance,
         }
     )
 

@@ -10,6 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from bench import catalog
 from bench.core.idea import Idea
 from bench.experiment.command import command_for
 from bench.experiment.plan import Plan
@@ -60,9 +61,9 @@ def config_of(plan: Plan) -> Json:
 
 def experiment_id(plan: Plan) -> str:
     arms = [(source_hash(arm), arm.grid, arm.fixed) for arm in (plan.baseline, plan.idea)]
-    return _digest(
-        json.dumps(strict([config_of(plan), plan.track.version, plan.budget, arms]), sort_keys=True)
-    )
+    files = [_digest_of_file(catalog.find(kind, entry["name"])) for kind, entry in sorted(plan.named.items())]
+    track = (plan.track.version, getattr(plan.track, "data", None), plan.budget)
+    return _digest(json.dumps(strict([config_of(plan), files, track, arms]), sort_keys=True))
 
 
 def source_hash(idea: Idea) -> str:
@@ -83,3 +84,7 @@ def _source_of(function: Callable[..., Any]) -> str:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def _digest_of_file(path: Path) -> str:
+    return _digest(path.read_text(encoding="utf-8", errors="replace"))

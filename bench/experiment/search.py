@@ -61,7 +61,7 @@ def search(space: Space, budget: int, run: RunTrials, higher_is_better: bool) ->
         spend("half step", _scaled(best(), (2**-0.5, 2**0.5)))
     rate = best()["lr"]
     spend("grid", ({"lr": rate, **point} for point in space.variations()))
-    while not space.rate_is_fixed and spend("refine", _scaled(best(), _refinements()), ROUND):
+    while not space.rate_is_fixed and spend("refine", _refinements(ranked(trials, higher_is_better)), ROUND):
         pass
     return trials
 
@@ -87,9 +87,10 @@ def _same(one: Setting, other: Setting) -> bool:
     return math.isclose(one["lr"], other["lr"], rel_tol=0.01) and {**one, "lr": 0} == {**other, "lr": 0}
 
 
-def _refinements() -> Iterator[float]:
-    for halvings in range(1, 7):
-        yield from (2 ** -(0.5**halvings), 2 ** (0.5**halvings))
+def _refinements(best_first: Sequence[Trial]) -> Iterator[Setting]:
+    """Ever nearer rates around the best trial, and when those run out, around the next."""
+    for trial, halvings in itertools.product(best_first, range(1, 5)):
+        yield from _scaled(trial.setting, (2 ** -(0.5**halvings), 2 ** (0.5**halvings)))
 
 
 def _scaled(setting: Setting, factors: Iterable[float]) -> Iterator[Setting]:

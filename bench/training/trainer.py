@@ -1,10 +1,11 @@
 """Trains one arm at any settings and seeds. Tuning and the paired seeds both come through here."""
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import jax
 import numpy as np
@@ -23,6 +24,8 @@ from bench.training.runtime import Runtime
 
 CHUNK_SECONDS = 0.7  # Ctrl-C and the progress bar wait for a chunk
 FIRST_CHUNK_STEPS = 2
+CURVE_POINTS = 8
+_SEEN: tuple[Split, ...] = ("train", "validation")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,7 @@ class Trained:
     weights: Weights
     diagnostics: np.ndarray  # a row for each step
     step_seconds: float  # this lane's share of the fastest chunk, per step
+    validation: dict[int, float] = field(default_factory=dict)  # scores by step, where a curve was asked for
 
 
 class Trainer:
@@ -68,18 +72,20 @@ class Trainer:
             np.uint32(seed), {name: np.float32(values[name]) for name in (*RECIPE_KEYS, *self.idea.traced)}
         )
 
-    def train(self, settings: Sequence[Setting], seeds: Sequence[int]) -> list[list[Trained]]:
+    def train(
+        self, settings: Sequence[Setting], seeds: Sequence[int], curve: bool = False
+    ) -> list[list[Trained]]:
         """Trains every setting on every seed: a list of seeds' results for each setting."""
         wanted = list(itertools.product(settings, seeds))
         calls = list(self._calls([setting for setting, _ in wanted]))
         for programs, _ in calls:
             programs.prepare()
-        for seed in seeds:
-            self.data.examples(seed, "train")
+        for seed, split in itertools.product(seeds, _SEEN):
+            self.data.examples(seed, split)  # here, so that the calls in flight only read it
         results: dict[int, Trained] = {}
         for programs, group in itertools.groupby(calls, key=lambda call: call[0]):
             places = [place for _, place in group]
-            work = self._work(programs)
+            work = self._work(programs, curve)
             with self.runtime.clock.phase("train"):
                 outcomes = self._in_flight(work, [[wanted[at] for at in place] for place in places])
             results.update(zip(itertools.chain(*places), itertools.chain(*outcomes), strict=True))
@@ -124,30 +130,39 @@ class Trainer:
                 self.runtime.abandoned.set()
                 raise
 
-    def _work(self, programs: Programs) -> Callable[[list[tuple[Setting, int]]], list[Trained]]:
-        start, advance = programs.start.ready(), programs.advance.ready()
+    def _work(self, programs: Programs, curve: bool) -> Callable[[list[tuple[Setting, int]]], list[Trained]]:
+        start, advance, scorer = (
+            program.ready() for program in (programs.start, programs.advance, programs.scorer("validation"))
+        )
         placement, source, steps = self.runtime.placement, self.data.source, self.data.budget.steps
+        points = CURVE_POINTS if curve else 1
+        stops = sorted({math.ceil(steps * point / points) for point in range(1, points + 1)})
 
         def train_call(wanted: list[tuple[Setting, int]]) -> list[Trained]:
-            own = placement.stack(
-                [(self.lane(*lane), self.data.examples(lane[1], "train")) for lane in wanted]
+            lanes = placement.stack([self.lane(*lane) for lane in wanted])
+            train, validation = (
+                placement.stack([self.data.examples(seed, split) for _, seed in wanted]) for split in _SEEN
             )
-            progress = jax.block_until_ready(start((source,), own))
-            done, fastest = 0, np.inf
-            while done < steps and not self.runtime.abandoned.is_set():
-                count = min(self._chunk_steps.get(programs, FIRST_CHUNK_STEPS), steps - done)
-                span = np.array([done, done + count], np.int32)
-                began = time.perf_counter()
-                progress = jax.block_until_ready(advance((source, span), (*own, progress)))
-                fastest = min(fastest, (time.perf_counter() - began) / count)
-                self._chunk_steps[programs] = max(1, int(CHUNK_SECONDS / fastest))
-                done += count
-                self.runtime.count_steps(count * len(wanted))
+            progress = jax.block_until_ready(start((source,), (lanes, train)))
+            done, fastest, scores = 0, math.inf, {}
+            for stop in stops:
+                while done < stop and not self.runtime.abandoned.is_set():
+                    count = min(self._chunk_steps.get(programs, FIRST_CHUNK_STEPS), stop - done)
+                    span = np.array([done, done + count], np.int32)
+                    began = time.perf_counter()
+                    progress = jax.block_until_ready(advance((source, span), (lanes, train, progress)))
+                    fastest = min(fastest, (time.perf_counter() - began) / count)
+                    self._chunk_steps[programs] = max(1, int(CHUNK_SECONDS / fastest))
+                    done += count
+                    self.runtime.count_steps(count * len(wanted))
+                if curve:
+                    weights = progress.learner.weights
+                    scores[stop] = np.asarray(scorer((source,), (lanes, validation, weights)))
             share = fastest / (placement.lanes * placement.threads)
-            results = unstack((progress.learner.weights, progress.diagnostics), len(wanted))
+            results = unstack((progress.learner.weights, progress.diagnostics, scores), len(wanted))
             return [
-                Trained(*lane, weights, diagnostics, share)
-                for lane, (weights, diagnostics) in zip(wanted, results, strict=True)
+                Trained(*lane, weights, diagnostics, share, {step: float(v) for step, v in along.items()})
+                for lane, (weights, diagnostics, along) in zip(wanted, results, strict=True)
             ]
 
         return train_call
