@@ -32,8 +32,6 @@ EXAMPLES = 4
 STEPS = 40
 LEAST_FALL = 0.05  # of the first loss
 TOLERANCE = 1e-3  # relative to the outputs' size; well above float32's rounding
-# Each program runs for milliseconds, so optimising it would cost more than it saves.
-_COMPILE_QUICKLY = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
 
 
 @dataclass(frozen=True)
@@ -111,8 +109,19 @@ def _job(idea: Idea, track: Track, setting: Setting | None) -> tuple[Job, Lane]:
     return Job(idea, architecture, track, Protocol(), budget), Lane(np.uint32(FIRST_TUNING_SEED), traced)
 
 
+@functools.cache
+def unoptimised() -> dict[str, Any]:
+    """Compiler options for a program that runs for milliseconds, or none where XLA does not know them."""
+    options: dict[str, Any] = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(lambda x: x).lower(np.float32(0)).compile(options)
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
+
+
 def _quickly(function: Callable[..., PyTree], *fixed: Any) -> Callable[..., PyTree]:
-    return jax.jit(functools.partial(function, *fixed), compiler_options=_COMPILE_QUICKLY)
+    return jax.jit(functools.partial(function, *fixed), compiler_options=unoptimised())
 
 
 def _generate(track: Track) -> PyTree:

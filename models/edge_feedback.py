@@ -54,7 +54,8 @@ class EdgeFeedback(nn.Module):
         lags = np.arange(min(self.reach + 1, len(x)))[:, None]
         exists = lags <= jnp.arange(len(x))
         prior = jnp.where(exists, -jnp.log1p(lags).astype(x.dtype), -jnp.inf)
-        code = Linear(size, use_bias=False, name="code")(np.exp(-lags / LAG_SCALES).astype(x.dtype))[:, None]
+        decays = jnp.asarray(np.exp(-lags / LAG_SCALES), x.dtype)
+        code = Linear(size, use_bias=False, name="code")(decays)[:, None]
 
         nodes, edges = Embed(self.width, name="embed")(x), jnp.tanh(code) * exists[..., None]
         for _ in range(self.rounds):

@@ -73,7 +73,7 @@ def control_spectrum(
     if clip_every == 0:
         return params
 
-    def clip(path: tuple[str, ...], leaf: Array) -> Array:
+    def clip(path: tuple, leaf: Array) -> Array:
         if not (path[0].startswith("block") and path[-1] == "kernel"):
             return leaf
         left, singular, right = jnp.linalg.svd(leaf, full_matrices=False)

@@ -33,7 +33,7 @@ def needs_options(name):
 
 
 TRACKS = [name for name in catalog.files("track") if not needs_options(name)]
-# These meet every model and every track once. The other pairs are traced, and run in full if slow is asked for.
+# These meet every model and every track once. The other pairs are traced, and run in full under `-m slow`.
 COVERING = {
     (MODELS[at % len(MODELS)], TRACKS[at % len(TRACKS)]) for at in range(max(len(MODELS), len(TRACKS)))
 }

@@ -1,17 +1,17 @@
 """Models with random weights, and their signatures' values, without a training run."""
 
-import functools
-
 import jax
 import numpy as np
 
 from bench import catalog
+from bench.contract import unoptimised
 from bench.core.adapters import as_network
 from bench.signatures import Probe
 from bench.training.predictor import assemble
 
-QUICKLY = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
-quick_jit = functools.partial(jax.jit, compiler_options=QUICKLY)
+
+def quick_jit(function):
+    return jax.jit(function, compiler_options=unoptimised())
 
 
 def normal(*shape, seed=7):
