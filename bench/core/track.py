@@ -1,8 +1,8 @@
 """A task: its data, what surrounds the model, and how predictions are scored."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from jax import Array
 
@@ -10,6 +10,7 @@ from bench.core.model import Model
 from bench.core.protocol import Budget
 from bench.core.types import PyTree, Split
 from bench.errors import InputError
+from bench.report.notice import Notice
 
 
 class Batch(NamedTuple):
@@ -58,6 +59,9 @@ class Track:
         v1_budget: The sizes that the earlier bench used, if it had this track.
         version: Rises whenever the data of a seed changes.
         caveat: What a result on this track does not show.
+        data: For a user's own data, the report's `data`: `rows`, `columns`, `missing`, a `hash` of the
+            content, `left_out`, and a `summary` in plain sentences.
+        notices: Doubts about the data, which join the report's warnings.
     """
 
     name: str
@@ -75,6 +79,8 @@ class Track:
     v1_budget: Budget | None = None
     version: int = 1
     caveat: str = ""
+    data: Mapping[str, Any] | None = field(default=None, repr=False)
+    notices: Sequence[Notice] = ()
 
     def __post_init__(self) -> None:
         if not self.references:
