@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from jax import Array
+from numpy.typing import ArrayLike
 
 from bench.core.model import Model
 from bench.core.protocol import Budget
@@ -19,6 +20,7 @@ class Batch(NamedTuple):
     weights: Array  # of the loss's shape; 0 marks what is not scored
 
 
+Task: TypeAlias = Literal["regression", "classification"]
 Predict: TypeAlias = Callable[[Array], Array]  # a batch's x -> its predictions
 Reference: TypeAlias = Callable[[Batch, Batch], Predict]  # (training data, validation data) -> predict
 
@@ -85,3 +87,58 @@ class Track:
     def __post_init__(self) -> None:
         if not self.references:
             raise InputError(f"The track {self.name!r} needs a reference predictor, such as the mean.")
+
+    @staticmethod
+    def from_arrays(
+        x: ArrayLike,
+        y: ArrayLike,
+        *,
+        task: Task | None = None,
+        every_position: bool | None = None,
+        groups: ArrayLike | None = None,
+        shuffle: bool = True,
+        holdout: float = 0.15,
+        test: tuple[ArrayLike, ArrayLike] | None = None,
+        name: str = "arrays",
+    ) -> "Track":
+        """A track on fixed examples, scaled by their training part and scored in their own units.
+
+        >>> track = bench.Track.from_arrays(x, y)
+
+        Args:
+            x: `(examples, time, features)`, or `(examples, features)` for flat features.
+            y: For each example, or each position of it, a number, a vector or a label.
+            task: By default floats mean regression, and text, booleans or a few integers classes.
+            every_position: Whether `y` has a time axis, where its shape does not tell.
+            groups: A label for each example, such as its patient. A group stays in one split.
+            shuffle: False keeps the order: training first, then validation, then test.
+            holdout: The part that is kept for validation, and as much again for the test.
+            test: `(x, y)` of a separate test set.
+        """
+        from bench.own.arrays import track_from_arrays  # which builds on this module
+
+        return track_from_arrays(x, y, task, every_position, groups, shuffle, holdout, test, name)
+
+    @staticmethod
+    def from_function(
+        example: Callable[[Array], tuple[Array, Array]],
+        *,
+        classes: int | None = None,
+        every_position: bool | None = None,
+        name: str | None = None,
+    ) -> "Track":
+        """A track on which each seed draws its own examples.
+
+        >>> def total(key):
+        ...     x = jax.random.normal(key, (10, 1))
+        ...     return x, x.sum()
+        >>> track = bench.Track.from_function(total)
+
+        Args:
+            example: `key -> (x, y)` in JAX code, shaped as one example of `from_arrays`.
+            classes: How many there are, where `y` holds labels from 0. None means regression.
+            every_position: Whether `y` has a time axis, where its shape does not tell.
+        """
+        from bench.own.function import track_from_function  # which builds on this module
+
+        return track_from_function(example, classes, every_position, name)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import chex
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from bench.core.track import Batch, Metric, Predict
@@ -20,6 +21,15 @@ def squared_error(predictions: Array, y: Array) -> Array:
     return jnp.mean((predictions - y) ** 2, axis=-1)
 
 
+def cross_entropy(logits: Array, labels: Array) -> Array:
+    return optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+
+
+def is_correct(logits: Array, labels: Array) -> Array:
+    chex.assert_shape(labels, logits.shape[:-1])
+    return (logits.argmax(-1) == labels).astype(logits.dtype)
+
+
 def mean_of(name: str, score: Callable[[Array, Array], Array], *, higher_is_better: bool = False) -> Metric:
     def tally(predict: Predict, batch: Batch) -> tuple[Array, Array]:
         return weighted_sums(score(predict(batch.x), batch.y), batch.weights)
@@ -28,3 +38,5 @@ def mean_of(name: str, score: Callable[[Array, Array], Array], *, higher_is_bett
 
 
 MSE = mean_of("MSE", squared_error)
+RMSE = Metric("RMSE", MSE.tally, lambda sums: jnp.sqrt(MSE.finish(sums)))
+ACCURACY = mean_of("accuracy", is_correct, higher_is_better=True)

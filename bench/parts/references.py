@@ -1,4 +1,4 @@
-"""Predictors that need no training, for tracks with one target vector per example."""
+"""Predictors that need no training. Each takes one target per example, unless `at_each_position`."""
 
 import jax
 import jax.numpy as jnp
@@ -53,3 +53,37 @@ def ridge(train: Batch, validation: Batch) -> Predict:
 
     penalties = jnp.asarray(RIDGE_PENALTIES)
     return predictor(penalties[jnp.argmin(jax.vmap(validation_error)(penalties))])
+
+
+def majority(classes: int) -> Reference:
+    """Always the most frequent training label. It takes labels per example or per position."""
+
+    def fit(train: Batch, validation: Batch) -> Predict:
+        counts = jnp.zeros(classes).at[train.y].add(train.weights)
+        return lambda x: jnp.broadcast_to(counts, (*x.shape[: train.y.ndim], classes))
+
+    return fit
+
+
+def ridge_classifier(classes: int) -> Reference:
+    """Ridge regression on one-hot labels."""
+
+    def fit(train: Batch, validation: Batch) -> Predict:
+        return ridge(*(batch._replace(y=jax.nn.one_hot(batch.y, classes)) for batch in (train, validation)))
+
+    return fit
+
+
+def at_each_position(reference: Reference) -> Reference:
+    """Treats each position as an example of its own, so the predictor has no memory."""
+
+    def apart(array: Array) -> Array:
+        return array.reshape(-1, *array.shape[2:])
+
+    def fit(train: Batch, validation: Batch) -> Predict:
+        predict = reference(
+            *(Batch(apart(x)[:, None], apart(y), apart(weights)) for x, y, weights in (train, validation))
+        )
+        return lambda x: predict(apart(x)[:, None]).reshape(*x.shape[:2], -1)
+
+    return fit

@@ -1,0 +1,1 @@
+"""The `series` track: from a user's file to windows over time."""
