@@ -1,6 +1,5 @@
 """`Track.from_arrays`: a track on examples that are already in memory."""
 
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -8,12 +7,11 @@ from numpy.typing import ArrayLike
 
 from bench.core.track import Batch, Task, Track
 from bench.errors import InputError, require_switch
-from bench.own.intake import as_groups, as_labels, as_numbers, holds_labels, joined
 from bench.own.fixed import CAVEAT, SPLITS, budget_for, chooser, content_hash, require_holdout, sizes_in_words
+from bench.own.intake import as_groups, as_labels, as_numbers, holds_labels, joined
 from bench.own.scaling import rounding_notices
 from bench.own.splitting import assign, identities, repeats_earlier_split
 from bench.own.tasks import layout, parts_for
-
 
 
 def track_from_arrays(
@@ -47,7 +45,9 @@ def track_from_arrays(
     complete = ~np.isnan(inputs).any((1, 2)) & scored.reshape(len(inputs), -1).any(1)
     splits, same = np.full(len(inputs), SPLITS.index("test")), identities(inputs)
     divided = np.flatnonzero(complete[:own])
-    units, noun = (same, "different complete examples") if groups is None else (as_groups(groups, own), "groups")
+    units, noun = (
+        (same, "different complete examples") if groups is None else (as_groups(groups, own), "groups")
+    )
     splits[divided] = assign(units[divided], 2 if test is None else 1, holdout, shuffle, noun)
     repeated = complete & repeats_earlier_split(same, np.where(complete, splits, len(SPLITS)))
     rows = {split: np.flatnonzero(complete & ~repeated & (splits == at)) for at, split in enumerate(SPLITS)}
@@ -87,11 +87,11 @@ def track_from_arrays(
             "classes": classes,
             "summary": summary,
         },
-        **parts_for(inputs[rows["train"]], targets[rows["train"]], len(classes or ()) or None, every_position),
+        **parts_for(
+            inputs[rows["train"]], targets[rows["train"]], len(classes or ()) or None, every_position
+        ),
     )
 
 
 def _gather(source: tuple[Array, ...], rows: Array) -> Batch:
     return Batch(*(jnp.asarray(column)[rows] for column in source))
-
-

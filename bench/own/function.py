@@ -69,7 +69,9 @@ def _check_values(name: str, x: np.ndarray, y: np.ndarray, classes: int | None) 
             f"{name} gives y as {y.dtype}. For labels, pass their number as `classes`; for numbers, give floats."
         )
     if classes is not None and (strays := y[~np.isin(y, np.arange(classes))]).size:
-        raise InputError(f"With classes={classes}, labels run from 0 to {classes - 1}, but {name} gives {strays[0]}.")
+        raise InputError(
+            f"With classes={classes}, labels run from 0 to {classes - 1}, but {name} gives {strays[0]}."
+        )
 
 
 def _repeats(name: str, x: np.ndarray) -> list[Notice]:

@@ -17,7 +17,9 @@ def _array(name: str, given: ArrayLike) -> NDArray[Any]:
     try:
         array = np.asarray(given)
     except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{name} is not one array. Its examples must all have one shape. ({error})") from None
+        raise InputError(
+            f"{name} is not one array. Its examples must all have one shape. ({error})"
+        ) from None
     if array.ndim == 0 or array.size == 0:
         raise InputError(f"{name} must be an array with one row per example, not {given!r:.60}.")
     if array.size > MOST_VALUES:
@@ -41,7 +43,9 @@ def joined(
             raise InputError(f"x has {len(inputs):,} examples and y has {len(targets):,}. They must match.")
     for name, first, last in zip("xy", pairs[0], pairs[-1], strict=True):
         if first.shape[1:] != last.shape[1:]:
-            raise InputError(f"An example of {name} has the shape {first.shape[1:]}, but {last.shape[1:]} in `test`.")
+            raise InputError(
+                f"An example of {name} has the shape {first.shape[1:]}, but {last.shape[1:]} in `test`."
+            )
     inputs, targets = (np.concatenate(parts) for parts in zip(*pairs, strict=True))
     return inputs, targets, len(pairs[0][0])
 
@@ -78,7 +82,9 @@ def holds_labels(y: NDArray[Any], task: Task | None) -> bool:
 def as_labels(y: NDArray[Any]) -> tuple[list[str], NDArray[np.float64]]:
     """The names of the classes in sorted order, and each label's number among them, or NaN."""
     texts = y.astype(str)
-    known = ~np.isin(texts, ("nan", "<NA>", "")) & np.array([value is not None for value in y.flat]).reshape(y.shape)
+    known = ~np.isin(texts, ("nan", "<NA>", "")) & np.array([value is not None for value in y.flat]).reshape(
+        y.shape
+    )
     classes, numbers = np.unique((texts if y.dtype.kind == "O" else y)[known], return_inverse=True)
     if len(classes) < 2:
         raise InputError("y holds fewer than two classes, so there is nothing to tell apart.")

@@ -40,7 +40,9 @@ class Scale:
 
     def head(self, *, every_position: bool = False) -> Model:
         linear = linear_head(len(self.centre), every_position=every_position)
-        return Model(linear.init, lambda params, hidden: linear.apply(params, hidden) * self.spread + self.centre)
+        return Model(
+            linear.init, lambda params, hidden: linear.apply(params, hidden) * self.spread + self.centre
+        )
 
 
 def fixed_encoder(encode: Callable[[Array], Array]) -> Callable[[int], Model]:

@@ -57,7 +57,9 @@ def parts_for(x: NDArray[Any], y: NDArray[Any], classes: int | None, every_posit
 
     def encode(example: Array) -> Array:
         if example.shape[-1] != x.shape[-1]:
-            raise InputError(f"Expected {x.shape[-1]} features, but an example has the shape {example.shape}.")
+            raise InputError(
+                f"Expected {x.shape[-1]} features, but an example has the shape {example.shape}."
+            )
         return inputs.standard(jnp.atleast_2d(example))  # flat features are a sequence of one
 
     loss: Callable[[Array, Array], Array]
@@ -67,7 +69,9 @@ def parts_for(x: NDArray[Any], y: NDArray[Any], classes: int | None, every_posit
         head, loss, metric = targets.head(every_position=every_position), targets.loss, MSE
         simple = {"mean": references.mean, "ridge": references.ridge}
     elif classes > MOST_CLASSES:
-        raise InputError(f"y has {classes:,} classes, above the limit of {MOST_CLASSES:,}. Is it a regression?")
+        raise InputError(
+            f"y has {classes:,} classes, above the limit of {MOST_CLASSES:,}. Is it a regression?"
+        )
     else:
         head, loss, metric = linear_head(classes, every_position=every_position), cross_entropy, ACCURACY
         simple = {"majority": references.majority(classes), "ridge": references.ridge_classifier(classes)}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.errors import InputError
 from bench.render.text import plain
-from bench.tables import workbook
+from bench.tables import columnar, workbook
 from bench.tables.delimited import read_delimited
 from bench.tables.files import decode, read_bytes
 from bench.tables.json_table import looks_like_json, read_json
@@ -21,7 +21,7 @@ def read_table(
     sheet: str | None = None,
     decimal: str | None = None,
 ) -> Table:
-    """Reads CSV, TSV, whitespace-separated text, a workbook or JSON.
+    """Reads CSV, TSV, whitespace-separated text, a workbook, JSON, Parquet or NPZ.
 
     Args:
         expected: names of columns that the caller will ask for. They settle which row is the header,
@@ -33,12 +33,17 @@ def read_table(
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
     path, source = Path(path), plain(path)
     content = read_bytes(path)
-    if content.startswith(workbook.SIGNATURES):
+    is_numpy = columnar.is_numpy(content)
+    if content.startswith(workbook.SIGNATURES) and not is_numpy:
         table = workbook.read_workbook(content, source, expected, sheet)
     elif sheet is not None:
         raise InputError(f"{source} is not a workbook, so it has no sheet {sheet!r}.")
+    elif is_numpy:
+        table = columnar.read_numpy(content, source)
+    elif columnar.is_parquet(content):
+        table = columnar.read_parquet(content, source)
     else:
         text = decode(content, source)
         is_json = looks_like_json(text) or path.suffix.lower() in (".json", ".jsonl")
         table = (read_json if is_json else read_delimited)(text, source, expected)
-    return replace(table, decimal=decimal)
+    return replace(table, decimal=decimal or table.decimal)

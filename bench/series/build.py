@@ -1,0 +1,142 @@
+"""From files to the track, with the account of what was read and what was left out."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from bench.core.track import Track
+from bench.errors import InputError
+from bench.own.fixed import CAVEAT, SPLITS, content_hash
+from bench.report.notice import Notice
+from bench.series.forecast import forecast_track
+from bench.series.free_run import free_run_track
+from bench.series.options import Columns, Cutting, Reading
+from bench.series.record import Record, quoted, read_record
+from bench.series.stretches import Series, choose_window, split_in_time
+from bench.tables.reading import read_table
+from bench.tables.table import Table
+
+Origin: TypeAlias = tuple[str | os.PathLike[str], Columns]
+
+
+def series_track(main: Origin, separate: Origin | None, reading: Reading, cutting: Cutting) -> Track:
+    table = _table(main, reading)
+    records = [read_record(table, main[1], reading)]
+    if separate is not None:
+        records.append(
+            read_record(table if separate[0] == main[0] else _table(separate, reading), separate[1], reading)
+        )
+        _require_apart(*records)
+    series = split_in_time(records[0], records[1] if separate else None, cutting)
+    ahead = 1 if cutting.free_run else cutting.horizon or 1
+    window = choose_window(series, cutting.window, ahead)
+    if np.ptp(series.rows_of("train")[:, 0]) == 0:
+        raise InputError(
+            f"{records[0].names[0]!r} is constant in the training rows, so there is nothing to learn."
+        )
+    if cutting.free_run:
+        track = free_run_track(series, window, cutting.horizon)
+    else:
+        track = forecast_track(series, window, ahead, cutting.difference)
+
+    missing: dict[str, int] = {}
+    for record in records:
+        for name, count in zip(record.names, np.isnan(record.values).sum(axis=0).tolist(), strict=True):
+            missing[name] = missing.get(name, 0) + count
+    left_out = _left_out(series, window + ahead)
+    examples = track.data or {}
+    data = {
+        "rows": records[0].rows + (records[-1].rows if separate and separate[0] != main[0] else 0),
+        "columns": list(dict.fromkeys(name for record in records for name in record.columns)),
+        "missing": missing,
+        "hash": content_hash(series.values, *(part for split in SPLITS for part in series.stretches[split])),
+        "gaps": sum(record.gaps for record in records),
+        "left_out": left_out,
+        **examples,
+        "summary": [*_in_words(records, series, cutting, missing, left_out), *examples["summary"]],
+    }
+    notices = [*(notice for record in records for notice in record.notices), *_drift(series, cutting)]
+    return replace(track, data=data, notices=tuple(dict.fromkeys(notices)), caveat=CAVEAT)
+
+
+def _table(origin: Origin, reading: Reading) -> Table:
+    path, columns = origin
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(
+            f"Expected the path of a file, not a {type(path).__name__}. For arrays, use Track.from_arrays."
+        )
+    expected = (*columns.measured, *(columns.time or ()), *columns.group)
+    return read_table(Path(path).expanduser(), expected, sheet=reading.sheet, decimal=reading.decimal)
+
+
+def _require_apart(record: Record, test: Record) -> None:
+    if len(record.names) != len(test.names):
+        raise InputError(
+            f"The test columns {quoted(test.names)} do not match {quoted(record.names)} one by one."
+        )
+    own, other = record.values[:, 0], test.values[:, 0]
+    if record.timeline.dated and test.timeline.dated:
+        shared = np.isin(test.timeline.times + 1j * other, record.timeline.times + 1j * own).mean() > 0.5
+    else:  # one record is the start or the end of the other
+        rows = min(len(own), len(other))
+        ends = (slice(rows), slice(-rows, None))
+        shared = any(np.array_equal(own[end], other[end], equal_nan=True) for end in ends)
+    if shared:
+        raise InputError(
+            f"The test record, {test.names[0]!r} of {test.source}, repeats the training record. Give other "
+            "data, or no separate test, so that the last rows are held out."
+        )
+
+
+def _left_out(series: Series, length: int) -> dict[str, int]:
+    """Counts of rows that are in no example, by reason."""
+    later = series.splits == len(SPLITS)
+    return {
+        "incomplete": int((np.isnan(series.values).any(axis=1) & ~later).sum()),
+        "short_stretches": sum(int(rows[rows < length].sum()) for _, rows in series.stretches.values()),
+        "later_folds": int(later.sum()),
+    }
+
+
+def _in_words(
+    records: list[Record], series: Series, cutting: Cutting, missing: dict[str, int], left_out: dict[str, int]
+) -> list[str]:
+    target, *inputs = records[0].names
+    sentences = [
+        *records[0].summary,
+        f"The target is {target!r}; the inputs are its past{' and ' * bool(inputs)}{quoted(inputs)}.",
+    ]
+    for test in records[1:]:
+        if test.source == records[0].source:  # whose first account would call the test columns unused
+            sentences = [sentence for sentence in sentences if not sentence.startswith("Columns not used")]
+        else:
+            sentences += test.summary
+        sentences.append(f"The test record is {quoted(test.names)} of {test.source}.")
+    if counts := [f"{count:,} in {name!r}" for name, count in missing.items() if count]:
+        sentences.append(f"Missing values: {', '.join(counts)}.")
+    reasons = {
+        "incomplete": "with a missing value",
+        "short_stretches": "in stretches too short for one example",
+        "later_folds": "after this fold's test block",
+    }
+    sentences += [f"Rows left out {reasons[why]}: {count:,}." for why, count in left_out.items() if count]
+    train, validation, held_out = np.bincount(series.splits, minlength=len(SPLITS))[: len(SPLITS)]
+    fold = f", for fold {cutting.fold} of {cutting.folds}" if cutting.folds > 1 else ""
+    sentences.append(
+        f"In time order{fold}, {train:,} rows train, {validation:,} validate and {held_out:,} test."
+    )
+    return sentences
+
+
+def _drift(series: Series, cutting: Cutting) -> list[Notice]:
+    """Judged on validation rows, since nothing may be chosen by looking at the test."""
+    train, validation = series.rows_of("train")[:, 0], series.rows_of("validation")[:, 0]
+    outside = np.mean((validation < train.min()) | (validation > train.max()))
+    if cutting.difference or outside < 0.25:
+        return []
+    advice = "" if cutting.free_run else " Set track.difference=true to predict changes instead."
+    message = f"{outside:.0%} of the validation targets lie outside the training range, where networks predict poorly."
+    return [Notice("trend", message + advice)]

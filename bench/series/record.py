@@ -1,0 +1,166 @@
+"""A file's rows in time order, group by group, with the places where the series breaks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.errors import InputError
+from bench.own.scaling import rounding_notices
+from bench.report.notice import Notice
+from bench.series.options import Columns, Reading
+from bench.series.timeline import Timeline, find_time, gaps, read_time
+from bench.series.values import marker_notices, read_values
+from bench.tables.assembly import note
+from bench.tables.table import Table, folded
+
+MOST_ROWS = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    source: str
+    rows: int  # that were read, repeated ones included
+    names: tuple[str, ...]  # of the measured columns, the target first
+    columns: tuple[str, ...]  # all that are used
+    values: NDArray[np.float64]  # (rows, measured columns)
+    timeline: Timeline  # without a time column, the part of its group that lies before a row
+    continues: NDArray[np.bool_]  # whether a row follows the one before it, in one group and with no gap
+    gaps: int
+    summary: tuple[str, ...]
+    notices: tuple[Notice, ...]
+
+
+def read_record(table: Table, columns: Columns, reading: Reading) -> Record:
+    if len(table) > MOST_ROWS:
+        raise InputError(f"{table.source} has {len(table):,} rows, above the limit of {MOST_ROWS:,}.")
+    names, group = _as_spelt(table, columns.measured), _as_spelt(table, columns.group)
+    time = find_time(table, (names[0], *group)) if columns.time is None else _as_spelt(table, columns.time)
+    values = np.stack([read_values(table, name, reading.missing) for name in names], axis=1)
+    notices = [
+        notice
+        for name, column in zip(names, values.T, strict=True)
+        for notice in (
+            *marker_notices(table, name, column),
+            *rounding_notices(f"The column {name!r}", column),
+        )
+    ]
+    rows, groups = len(table), _groups(table, group)
+    summary = [f"Read {rows:,} rows of {table.source}.", *table.left_out]
+    if unused := [name for name in table.names if name not in (*names, *time, *group)]:
+        summary.append(f"Columns not used: {quoted(unused)}.")
+    if group:
+        summary.append(f"There are {groups.max() + 1:,} groups by {quoted(group)}.")
+
+    order = np.argsort(groups, kind="stable")
+    if time:
+        timeline = _timeline(table, time, reading, guessed=columns.time is None)
+        how = _direction(table, time, timeline, order, groups, guessed=columns.time is None)
+        order = np.lexsort((timeline.times, groups))
+        repeated = _repeats(table, time, order, timeline.times, groups, values)
+        summary += [
+            f"Time is {quoted(time)}{how}.",
+            *note("a row again", table.rows[order[repeated]].tolist()),
+        ]
+        order = order[~repeated]
+        timeline = Timeline(timeline.times[order], timeline.dated)
+    else:
+        summary.append("No time column is used: rows count as evenly spaced, the oldest first.")
+        sizes = np.bincount(groups)
+        before = np.arange(rows) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        timeline = Timeline(before / np.repeat(sizes, sizes), dated=False)
+    same_group = np.diff(groups[order]) == 0
+    is_gap = gaps(timeline, same_group, reading.max_step) if time else np.zeros_like(same_group)
+    if is_gap.any():
+        first = table.rows[order[1:][is_gap][0]]
+        summary.append(f"Gaps in time: {is_gap.sum():,}, the first before row {first}.")
+    return Record(
+        source=table.source,
+        rows=rows,
+        names=names,
+        columns=tuple(dict.fromkeys((*names, *time, *group))),
+        values=values[order],
+        timeline=timeline,
+        continues=np.append(False, same_group & ~is_gap),
+        gaps=int(is_gap.sum()),
+        summary=tuple(summary),
+        notices=tuple(notices),
+    )
+
+
+def quoted(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:20])) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
+
+
+def _as_spelt(table: Table, names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(table.names[table.position(name)] for name in names))
+
+
+def _groups(table: Table, names: tuple[str, ...]) -> NDArray[np.int64]:
+    """Each row's group, numbered by sorted label, so that the order of the rows does not matter."""
+    groups = np.zeros(len(table), np.int64)
+    for name in names:
+        texts = table.texts(name).tolist()
+        labels = {text: folded(text) for text in set(texts)}
+        if "" in labels:
+            raise InputError(f"{table.place(texts.index(''), name)} is empty. Give every row its group.")
+        numbers = {label: at for at, label in enumerate(sorted(set(labels.values())))}
+        combined = groups * len(numbers) + np.array([numbers[labels[text]] for text in texts])
+        groups = np.unique(combined, return_inverse=True)[1]
+    return groups
+
+
+def _timeline(table: Table, time: tuple[str, ...], reading: Reading, guessed: bool) -> Timeline:
+    try:
+        return read_time(table, time, reading.date_order)
+    except InputError as error:
+        if guessed and "date_order" not in str(error):
+            raise InputError(
+                f"{error} If this is not the time, set track.time to a column or to null."
+            ) from None
+        raise
+
+
+def _direction(
+    table: Table,
+    time: tuple[str, ...],
+    timeline: Timeline,
+    order: NDArray[np.intp],
+    groups: NDArray[np.int64],
+    guessed: bool,
+) -> str:
+    """How the file's rows were ordered, in words. A column that only may be the time never shuffles them."""
+    steps = np.where(np.diff(groups[order]) == 0, np.diff(timeline.times[order]), 0)
+    if (steps >= 0).all():
+        return ""
+    if (steps <= 0).all():
+        return "; the file has the newest row first"
+    if guessed and not timeline.dated:
+        raise InputError(
+            f"{table.place(order[1 + (steps < 0).argmax()], time[0])}: the time goes back. Set track.group if "
+            "another series starts here, track.time to this column to sort by it, or to null for the file's order."
+        )
+    return "; the rows were sorted by it"
+
+
+def _repeats(
+    table: Table,
+    time: tuple[str, ...],
+    order: NDArray[np.intp],
+    times: NDArray[np.float64],
+    groups: NDArray[np.int64],
+    values: NDArray[np.float64],
+) -> NDArray[np.bool_]:
+    """Which sorted rows say the same as the one before. Other values at the same time are refused."""
+    repeated = np.append(False, (np.diff(times[order]) == 0) & (np.diff(groups[order]) == 0))
+    later, earlier = order[repeated], order[np.roll(repeated, -1)]
+    differs = ~np.isclose(values[later], values[earlier], rtol=0, atol=0, equal_nan=True).all(axis=1)
+    if differs.any():
+        at = differs.argmax()
+        raise InputError(
+            f"{table.place(later[at], time[0])}: row {table.rows[earlier[at]]} has the same time and other "
+            "values. Set track.group if the file holds several series, track.time to all the columns that "
+            "make up the time, such as [Date,Time], or track.time=null for the file's order."
+        )
+    return repeated
