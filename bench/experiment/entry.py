@@ -12,6 +12,7 @@ from bench.experiment.lab import Lab
 from bench.experiment.plan import Named, Plan, make_plan
 from bench.experiment.steps import conduct
 from bench.report.record import Report
+from bench.trained.collect import collect
 from bench.training.data import Data
 from bench.training.placement import ask_for_one_device_per_core, choose_placement
 from bench.training.runtime import Runtime, numerics
@@ -79,8 +80,11 @@ def execute(plan: Plan, progress: bool | None = None) -> Report:
     )
     with journal.shown(), numerics(), Runtime(choose_placement(), journal.advance, plan.cache) as runtime:
         lab = Lab(plan, Data(plan.track, plan.budget, runtime), runtime, journal)
-        content = report_content(lab, conduct(lab))
+        outcome = conduct(lab)
+        archive = collect(lab, outcome)
+        content = report_content(lab, outcome)
     journal.note(
         f"{content['comparison']['verdict']}: {content['practical_verdict']}, {content['system_verdict']}"
     )
-    return Report(content, "\n".join(journal.lines) + "\n")
+    code = {"idea": plan.idea, "baseline": plan.baseline, "track": plan.track}
+    return Report(content, "\n".join(journal.lines) + "\n", _archive=archive, _code=code)

@@ -3,7 +3,7 @@
 import re
 
 from bench.render import words
-from bench.render.text import markdown, number, plain
+from bench.render.text import markdown, number, plain, signed
 from bench.report.fields import scores_at
 from bench.report.view import View
 
@@ -22,6 +22,8 @@ def readme(view: View) -> str:
             for warning in view.warnings
         ]
         blocks += ["## What to distrust", "\n".join(notes)]
+    if view.data_summary:
+        blocks += ["## Data", " ".join(map(markdown, view.data_summary))]
     if view.practical_verdict != "invalid":
         blocks += ["## Scores", table(words.arm_table(view))]
         blocks += [
@@ -43,8 +45,10 @@ def table(rows: list[list[str]]) -> str:
 
 def _seed_table(view: View) -> list[list[str]]:
     columns = zip(view.seeds, scores_at(view.baseline), scores_at(view.idea), strict=False)
-    rows = [[str(seed), *map(number, (control, idea, idea - control))] for seed, control, idea in columns]
-    return [["seed", view.baseline["name"], view.idea["name"], "difference"], *rows]
+    rows = [
+        [str(seed), number(control), number(idea), signed(idea - control)] for seed, control, idea in columns
+    ]
+    return [["seed", str(view.baseline["name"]), str(view.idea["name"]), "difference"], *rows]
 
 
 def _fenced(command: str) -> str:

@@ -18,7 +18,10 @@ _COLOURS = {"helps": "green", "harms": "red", "invalid": "red", "holds": "green"
 
 def show(view: View) -> None:
     console = console_for_stdout()
-    console.print(summary(view))
+    if console.is_terminal:
+        console.print(summary(view))
+    else:
+        print(as_text(view))  # without the spaces that pad each line of a table
 
 
 def console_for_stdout() -> Console:
@@ -44,6 +47,8 @@ def summary(view: View) -> RenderableType:
     ]
     lines = [(label, sentence, "") for label, sentence in words.findings(view)]
     lines += [("", note, "") for note in words.check_notes(view)]
+    if view.data_summary:
+        lines.append(("Data", " ".join(view.data_summary), ""))
     for warning in view.warnings:
         label = "In doubt" if warning in view.doubts else "Distrust"
         lines.append((label, f"{warning.get('message')} [{warning.get('code')}]", "yellow"))

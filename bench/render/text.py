@@ -16,6 +16,10 @@ def number(value: float | None, digits: int = 3) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
 
 
+def signed(value: float | None) -> str:
+    return ("+" if value and value > 0 else "") + number(value)
+
+
 def plain(text: object) -> str:
     """One line without control characters, so that a name cannot move the cursor or break a table."""
     return "".join(

@@ -1,6 +1,6 @@
 """A report in sentences and table rows. They are plain text; each format escapes them its own way."""
 
-from bench.render.text import number, settings
+from bench.render.text import number, settings, signed
 from bench.report.fields import list_at, number_at, object_at, scores_at
 from bench.report.reading import is_number
 from bench.report.strict import Json
@@ -23,17 +23,42 @@ def headline(view: View) -> str:
 
 def setup(view: View) -> str:
     protocol = view.protocol.get("name") or "the earlier bench"
-    return (
-        f"track {view.content.get('track')}, protocol {protocol}, {view.content.get('n_seeds')} paired seeds"
+    return f"track {view.content.get('track')}, protocol {protocol}, {paired_seeds(view)}"
+
+
+def paired_seeds(view: View) -> str:
+    seeds = view.content.get("n_seeds") or len(view.seeds)
+    return f"{seeds} paired seed{'' if seeds == 1 else 's'}"
+
+
+def level(comparison: Json) -> str:
+    return f"{100 * (1 - (number_at(comparison, 'alpha') or 0.05)):.4g}%"
+
+
+def method(view: View) -> list[str]:
+    """How the arms were tuned and trained, as far as the report records it."""
+    rules = view.protocol
+    if view.content["bench_version"] == 1:
+        return ["The report is from the earlier bench, which chose settings on test data."]
+    choice = (
+        "each arm's setting was chosen from a fixed grid, on test data"
+        if rules.get("select_on") == "test"
+        else f"each arm had {rules.get('trials')} tuning trials on {len(list_at(rules, 'tuning_seeds'))} "
+        "separate seeds, and its setting was chosen on validation data"
     )
+    return [
+        f"Protocol {rules.get('name')}: {choice}.",
+        f"Each seed trained on {rules.get('n_train')} examples for {rules.get('epochs')} epochs, in batches "
+        f"of {rules.get('batch_size')}, and was tested on {rules.get('n_test')}.",
+    ]
 
 
 def how_much(view: View) -> str:
     comparison = view.comparison
-    level = f"{100 * (1 - (number_at(comparison, 'alpha') or 0.05)):.4g}% interval"
     interval = scores_at(comparison, "ci95")
-    difference = _signed(number_at(comparison, "delta_mean"))
-    difference += f" ({level} {_signed(interval[0])} to {_signed(interval[-1])})" if interval else ""
+    difference = signed(number_at(comparison, "delta_mean"))
+    if interval:
+        difference += f" ({level(comparison)} interval {signed(interval[0])} to {signed(interval[-1])})"
     imputed = " Diverged seeds are imputed." if comparison.get("imputed") else ""
     change, ends = number_at(comparison, "relative_change"), scores_at(comparison, "relative_ci95")
     if change is None:
@@ -49,17 +74,23 @@ def how_sure(view: View) -> str:
     return f"It is {_test(view.comparison)}."
 
 
-def mechanism(view: View) -> str:
-    claim = view.mechanism.get("prediction")
+def mechanism_state(view: View) -> str:
     if view.mechanism.get("confirmed") is True:
-        state = "confirmed"
-    elif claim or any(check.get("confirmed") is not None for check in view.checks):
-        state = "not confirmed"
-    else:
-        return "No mechanism was claimed."
-    if not view.checks and view.content["bench_version"] > 1:
+        return "confirmed"
+    claimed = view.mechanism.get("prediction") or any(c.get("confirmed") is not None for c in view.checks)
+    return "not confirmed" if claimed or _failed_in_version_1(view) else "none claimed"
+
+
+def _failed_in_version_1(view: View) -> bool:
+    return view.content["bench_version"] == 1 and view.mechanism.get("confirmed") is False
+
+
+def mechanism(view: View) -> str:
+    """Reads on from the label "Mechanism"."""
+    state, claim = mechanism_state(view).capitalize(), view.mechanism.get("prediction")
+    if claim and not view.checks and view.content["bench_version"] > 1:
         state += ", as no signature was measured"
-    return f"The mechanism is {state}" + (f". Claim: {claim}" if claim else ".")
+    return f"{state}. The claim: {claim}" if claim else f"{state}."
 
 
 def rivals(view: View) -> list[tuple[str, str]]:
@@ -91,20 +122,21 @@ def findings(view: View) -> list[tuple[str, str]]:
 
 def verdict_sentences(view: View) -> list[str]:
     doubts = [f"In doubt: {doubt.get('message')}" for doubt in view.doubts]
-    return [headline(view), *(sentence for _, sentence in findings(view)), *doubts]
+    found = [f"{label}: {text}" if label == "Mechanism" else text for label, text in findings(view)]
+    return [headline(view), *found, *doubts]
 
 
 def arm_sentence(view: View, arm: Json) -> str:
     if number_at(arm, "mean") is None:
         return f"{arm['name']}: not scored."
-    size = _count(arm, "params")
+    size = count(arm)
     return f"{arm['name']}: test {view.metric} {_score(arm)} at {_setting(arm)}; {size} parameters."
 
 
 def arm_table(view: View) -> list[list[str]]:
     """The header, then the arms, then the references."""
     rows = [
-        [str(arm.get("name")), _score(arm), _count(arm, "params"), _mega(arm), _milli(arm), _setting(arm)]
+        [str(arm.get("name")), _score(arm), count(arm), mega(arm), _milli(arm), _setting(arm)]
         for arm in view.arms
     ]
     rows += [
@@ -117,10 +149,10 @@ def check_table(view: View) -> list[list[str]]:
     rows = [
         [
             str(check.get("name")),
-            _bounds(check),
-            _span(check, "per_seed"),
-            _span(check, "baseline_per_seed"),
-            _check_result(check),
+            bounds(check),
+            span(check, "per_seed"),
+            span(check, "baseline_per_seed"),
+            check_result(check),
         ]
         for check in view.checks
     ]
@@ -150,6 +182,15 @@ def limits(view: View) -> list[str]:
     return lines
 
 
+def run_time(view: View) -> str:
+    timing, device = object_at(view.content, "timing"), object_at(view.provenance, "device")
+    total, compiling = number_at(timing, "total_s"), number_at(timing, "compile_s")
+    if total is None or compiling is None:
+        return ""
+    devices = f"{device.get('count')} × {device.get('kind')}"
+    return f"The whole run took {number(total)} s on {devices}, with {number(compiling)} s of compiling."
+
+
 def how_to_run(view: View) -> str:
     if command := view.provenance.get("command"):
         return str(command)
@@ -157,10 +198,6 @@ def how_to_run(view: View) -> str:
         given = " and the ".join(map(str, objects))
         return f"# From Python: bench.run, with the {given} of this run and the settings in provenance.config"
     return "# This report does not record its command."
-
-
-def _signed(value: float | None) -> str:
-    return ("+" if value and value > 0 else "") + number(value)
 
 
 def _test(comparison: Json) -> str:
@@ -183,11 +220,11 @@ def _setting(arm: Json) -> str:
     return settings(object_at(arm, "best_cfg"))
 
 
-def _count(arm: Json, key: str) -> str:
-    return f"{arm[key]:,}" if is_number(arm.get(key)) else "n/a"
+def count(arm: Json) -> str:
+    return f"{arm['params']:,}" if is_number(arm.get("params")) else "n/a"
 
 
-def _mega(arm: Json) -> str:
+def mega(arm: Json) -> str:
     flops = number_at(arm, "flops")
     return number(flops and flops / 1e6)
 
@@ -197,13 +234,13 @@ def _milli(arm: Json) -> str:
     return number(seconds and seconds * 1e3, 2)
 
 
-def _bounds(check: Json) -> str:
+def bounds(check: Json) -> str:
     low, high = (number_at(check, end) for end in ("low", "high"))
     ends = [f"{sign} {value:g}" for sign, value in (("≥", low), ("≤", high)) if value is not None]
     return ", ".join(ends).replace("e-0", "e-") or "none"
 
 
-def _span(check: Json, key: str) -> str:
+def span(check: Json, key: str) -> str:
     """The range over the seeds."""
     values = list_at(check, key)
     if not values:
@@ -213,7 +250,7 @@ def _span(check: Json, key: str) -> str:
     return " to ".join(dict.fromkeys(number(end(values), 2) for end in (min, max)))
 
 
-def _check_result(check: Json) -> str:
+def check_result(check: Json) -> str:
     if check.get("confirmed") is None:
         return "observed"
     if not check["confirmed"]:

@@ -12,6 +12,7 @@ from bench.report.view import View
 from bench.storage import write_whole
 
 REPORT, ENVELOPE, README, LOG = "bench_report.json", "verdict.json", "README.md", "bench_run.log"
+PAGE, ARRAYS = "report.html", "trained.npz"
 
 
 def require_writable(folder: Path) -> None:
@@ -36,7 +37,7 @@ def require_room(folder: Path, experiment: str | None) -> Json | None:
     require_writable(folder)
     with _writing(folder):
         if not (folder / REPORT).exists():
-            if taken := [name for name in (ENVELOPE, README, LOG) if (folder / name).exists()]:
+            if taken := [name for name in (ENVELOPE, README, LOG, PAGE, ARRAYS) if (folder / name).exists()]:
                 raise InputError(
                     f"{folder} holds a {taken[0]} that a run would overwrite. Choose another `out`."
                 )
@@ -85,9 +86,14 @@ def new_folder(wanted: Path) -> Path:
             folder = wanted.with_name(f"{wanted.name}-{number}")
 
 
+def beside(path: Path, name: str) -> Path:
+    """A file of the run whose folder, or whose report, is at `path`."""
+    return (path if path.is_dir() else path.parent) / name
+
+
 def read_log(path: Path) -> str:
     try:
-        return ((path if path.is_dir() else path.parent) / LOG).read_text(encoding="utf-8", errors="replace")
+        return beside(path, LOG).read_text(encoding="utf-8", errors="replace")
     except OSError:
         return ""
 

@@ -49,14 +49,41 @@ class View:
         return object_at(self.content, "ablation")
 
     @property
+    def further(self) -> dict[str, Json]:
+        """The resized baselines and the ablation, by role. One arm can match several measures of cost."""
+        arms = {f"matched_{measure}": arm for measure, arm in self.matched.items()}
+        return {role: arm for role, arm in {**arms, "ablation": self.ablation}.items() if arm}
+
+    @property
+    def roles(self) -> dict[str, Json]:
+        """The baseline, the idea, and each further arm once, under the first role that it has."""
+        arms, names = {"baseline": self.baseline, "idea": self.idea}, [self.baseline["name"]]
+        for role, arm in self.further.items():
+            if arm.get("name") not in names:
+                arms[role] = arm
+                names.append(arm.get("name"))
+        return arms
+
+    @property
     def arms(self) -> list[Json]:
-        """The baseline, the idea, and each further arm once."""
-        further = {str(arm.get("name")): arm for arm in (*self.matched.values(), self.ablation) if arm}
-        return [
-            self.baseline,
-            self.idea,
-            *(arm for name, arm in further.items() if name != self.baseline["name"]),
-        ]
+        return list(self.roles.values())
+
+    @property
+    def comparisons(self) -> dict[str, tuple[Json, Json]]:
+        """By role, each arm that the idea met, and how that went."""
+        return {
+            role: (arm, self.comparison if role == "baseline" else object_at(arm, "comparison"))
+            for role, arm in self.roles.items()
+            if role != "idea"
+        }
+
+    @property
+    def data_summary(self) -> list[str]:
+        return list(map(str, list_at(object_at(self.content, "data"), "summary")))
+
+    @property
+    def higher_is_better(self) -> bool:
+        return str(self.content.get("metric_direction")).startswith("higher")
 
     @property
     def references(self) -> Json:

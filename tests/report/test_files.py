@@ -9,7 +9,7 @@ from bench.report import files
 from bench.report.verdict import BETTER, INVALID, NO_DIFFERENCE, WORSE, Verdict, judge
 from tests.support import SHARED, a_win
 
-NAMES = ["README.md", "bench_report.json", "bench_run.log", "verdict.json"]
+NAMES = ["README.md", "bench_report.json", "bench_run.log", "report.html", "trained.npz", "verdict.json"]
 
 
 def edited(**changes):
@@ -73,7 +73,7 @@ def test_the_summary_says_who_won_by_how_much_and_how_surely():
     assert summary.startswith("HELPS curved beats linear.")
     assert f"{1 + content['comparison']['relative_change']:.3g} times" in summary
     assert "better on 8 of 8 seeds, exact p = 0.0078" in summary
-    assert "The mechanism is confirmed" in summary
+    assert "Mechanism Confirmed. The claim: It saturates." in summary
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""What training leaves besides its scores: curves, weights and sample predictions."""
