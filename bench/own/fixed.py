@@ -67,7 +67,7 @@ def chooser(examples: Mapping[Split, PyTree]) -> Callable[[Array, Split, int], P
 
 def sizes_in_words(counts: Mapping[Split, int], budget: Budget, noun: str) -> list[str]:
     sentences = [
-        f"There are {counts['train']:,} {noun} for training, {counts['validation']:,} for validation "
+        f"{noun.capitalize()}: {counts['train']:,} for training, {counts['validation']:,} for validation "
         f"and {counts['test']:,} for the test."
     ]
     sampled = [

@@ -66,7 +66,8 @@ def _check_values(name: str, x: np.ndarray, y: np.ndarray, classes: int | None) 
             raise InputError(f"{name} gives values of {part} that are not finite real numbers.")
     if classes is None and y.dtype.kind in "biu":
         raise InputError(
-            f"{name} gives y as {y.dtype}. For labels, pass their number as `classes`; for numbers, give floats."
+            f"{name} gives y as {y.dtype}. For labels, pass their number as `classes`; "
+            "for amounts, give floats."
         )
     if classes is not None and (strays := y[~np.isin(y, np.arange(classes))]).size:
         raise InputError(

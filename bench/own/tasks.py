@@ -41,7 +41,7 @@ def layout(x: Shape, y: Shape, labels: bool, every_position: bool | None) -> tup
     if (every_position and not follows_time) or len(target) > 1 or 0 in target:
         raise InputError(
             f"One example of y has the shape {y}, which does not fit x's {x}. Expected one value or vector "
-            f"for {f'each of its {time} positions' if every_position else 'the example, or for each position'}."
+            f"for each {'position' if every_position else 'example, or for each position'}."
         )
     if labels and target not in ((), (1,)):
         raise InputError(

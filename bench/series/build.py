@@ -105,9 +105,10 @@ def _in_words(
     records: list[Record], series: Series, cutting: Cutting, missing: dict[str, int], left_out: dict[str, int]
 ) -> list[str]:
     target, *inputs = records[0].names
+    others = f" and {quoted(inputs)}" if inputs else ""
     sentences = [
         *records[0].summary,
-        f"The target is {target!r}; the inputs are its past{' and ' * bool(inputs)}{quoted(inputs)}.",
+        f"The target is {target!r}; the inputs are its past{others}.",
     ]
     for test in records[1:]:
         if test.source == records[0].source:  # whose first account would call the test columns unused
@@ -138,5 +139,5 @@ def _drift(series: Series, cutting: Cutting) -> list[Notice]:
     if cutting.difference or outside < 0.25:
         return []
     advice = "" if cutting.free_run else " Set track.difference=true to predict changes instead."
-    message = f"{outside:.0%} of the validation targets lie outside the training range, where networks predict poorly."
+    message = f"{outside:.0%} of the validation targets lie outside the range that the model trains on."
     return [Notice("trend", message + advice)]

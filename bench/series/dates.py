@@ -27,6 +27,7 @@ _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/m](\d\d?)|(\d\d)(\d\d)|年(\d\d?)月(?:(
 _MONTH_AND_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
 _NAMED_MONTH_AND_YEAR = re.compile(r"([a-z]{3,9})[-/ ']+(\d\d)", re.IGNORECASE)
 _QUARTER = re.compile(r"(\d{4})[- ]?q([1-4])|q([1-4])[-/ ](\d{4})", re.IGNORECASE)
+_MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _WEEK = re.compile(r"\d{4}-?W\d\d(-?\d)?")
 
 
@@ -90,8 +91,8 @@ def _days(texts: Sequence[str], place: Callable[[int], str], order: str | None) 
     if not complete:
         text = spellings[min(readings.values(), key=lambda days: days.count(None)).index(None)]
         raise InputError(
-            f"{place(texts.index(text))}: {text!r:.60} is not a date{f' in the order {order}' if order else ''}, "
-            "or not written like the others. Write it as 2024-01-31, or start its line with # to leave it out."
+            f"{place(texts.index(text))}: {text!r:.60} is not a date, or not in the order "
+            f"{order or 'of the others'}. Write it as 2024-01-31, or remove its row."
         )
     in_order = [days for days in complete if len(set(np.sign(np.diff(np.array(days))))) <= 1]
     first, *others = in_order or complete
@@ -141,11 +142,11 @@ def _year(digits: str) -> int:
 def _named_month(text: str, order: str) -> datetime.date:
     from dateutil import parser
 
-    if not re.search(r"[A-Za-z]{3}", text) or ":" in text or len(text) > 60:
+    if not _MONTH_NAME.search(text) or ":" in text or len(text) > 60:
         raise ValueError(text)
     # dateutil fills in what a text lacks, which two different defaults bring to light.
     one, other = (
-        parser.parse(text, datetime.datetime(year, month, 1), ignoretz=True, yearfirst=order == "ymd")
+        parser.parse(text, default=datetime.datetime(year, month, 1), ignoretz=True, yearfirst=order == "ymd")
         for year, month in ((2000, 1), (2004, 3))
     )
     if one != other:

@@ -70,9 +70,7 @@ class Cutting:
         require_switch("track.free_run", self.free_run)
         require_switch("track.difference", self.difference)
         if self.free_run and self.difference:
-            raise InputError(
-                "track.difference needs the last measured value, which a free run does not have."
-            )
+            raise InputError("track.difference needs the last measured value, which a free run lacks.")
         require_count("track.folds", self.folds)
         if self.fold is not None:
             require_count("track.fold", self.fold)

@@ -52,6 +52,7 @@ def read_record(table: Table, columns: Columns, reading: Reading) -> Record:
         summary.append(f"Columns not used: {quoted(unused)}.")
     if group:
         summary.append(f"There are {groups.max() + 1:,} groups by {quoted(group)}.")
+        notices += _stray_labels(table, group[-1], groups)
 
     order = np.argsort(groups, kind="stable")
     if time:
@@ -111,6 +112,17 @@ def _groups(table: Table, names: tuple[str, ...]) -> NDArray[np.int64]:
     return groups
 
 
+def _stray_labels(table: Table, name: str, groups: NDArray[np.int64]) -> list[Notice]:
+    """A group of one row among long ones is more likely a slip in its label."""
+    sizes = np.bincount(groups)[groups]
+    if sizes.min() > 1 or np.median(sizes) < 10:
+        return []
+    at = int(sizes.argmin())
+    label = table.texts(name)[at]
+    message = f"{table.place(at, name)}: no other row is in the group {label!r:.60}. Is it misspelt?"
+    return [Notice("stray_group", message)]
+
+
 def _timeline(table: Table, time: tuple[str, ...], reading: Reading, guessed: bool) -> Timeline:
     try:
         return read_time(table, time, reading.date_order)
@@ -138,8 +150,9 @@ def _direction(
         return "; the file has the newest row first"
     if guessed and not timeline.dated:
         raise InputError(
-            f"{table.place(order[1 + (steps < 0).argmax()], time[0])}: the time goes back. Set track.group if "
-            "another series starts here, track.time to this column to sort by it, or to null for the file's order."
+            f"{table.place(order[1 + (steps < 0).argmax()], time[0])}: the time goes back. "
+            "Set track.group if another series starts here, track.time to this column to sort by it, "
+            "or track.time=null for the file's order."
         )
     return "; the rows were sorted by it"
 

@@ -71,9 +71,10 @@ def choose_window(series: Series, given: int | None, ahead: int) -> int:
     window = given or next(each for each in USUAL_WINDOWS if (2 * counts(each) >= counts(1)).all())
     if not counts(window).all():
         at = int(counts(window).argmin())
+        longest = series.stretches[SPLITS[at]].lengths.max(initial=0)
         raise InputError(
-            f"One example needs {window + ahead:,} rows in a row, but the {SPLITS[at]} split has "
-            f"{(series.splits == at).sum():,} rows, and at most {series.stretches[SPLITS[at]].lengths.max(initial=0):,} "
+            f"One example needs {window + ahead:,} consecutive rows, but the {SPLITS[at]} split has "
+            f"{(series.splits == at).sum():,} rows, and at most {longest:,} "
             "in one group without a gap or a missing value. Lower track.window or track.horizon, raise "
             "track.holdout or track.max_step, or leave out an input that is often missing."
         )

@@ -54,7 +54,8 @@ def marker_notices(table: Table, name: str, values: NDArray[np.float64]) -> list
             message = (
                 f"{table.place(int((values == value).argmax()), name)}: {text} occurs {count:,} "
                 f"time{'s' * (int(count) > 1)} in this column, whose other values lie from {others[0]:g} to "
-                f"{others[-1]:g}. It was read as a number. If it marks a missing value, set track.missing={text}."
+                f"{others[-1]:g}. It was read as a number. "
+                f"If it marks a missing value, set track.missing={text}."
             )
             notices.append(Notice("likely_marker", message))
     return notices

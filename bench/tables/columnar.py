@@ -72,7 +72,8 @@ def read_numpy(content: bytes, source: str) -> Table:
     except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         if "allow_pickle" in str(error):
             raise InputError(
-                f"{source} holds Python objects, and loading those could run code. Save arrays of numbers or text."
+                f"{source} holds Python objects, and loading those could run code. "
+                "Save arrays of numbers or text."
             ) from None
         raise InputError(f"{source} is not a NumPy file that can be read: {plain(error)}") from None
     return _table(source, columns, left_out)
