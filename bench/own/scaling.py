@@ -55,10 +55,11 @@ def rounding_notices(name: str, values: NDArray[Any]) -> list[Notice]:
     known = values[~np.isnan(values)].astype(np.float64)
     if not known.size or known.min() == known.max():
         return []
-    if np.abs(known.astype(np.float32) - known).max() <= _COARSEST_ROUNDING * known.std():
+    rounding = np.abs(known.astype(np.float32) - known).max()
+    if rounding <= _COARSEST_ROUNDING * known.std() and known.std() > 1 / LARGEST:
         return []
     message = (
         f"{name} varies by about {known.std():.2g} around {known.mean():.9g}, which float32 cannot "
-        "resolve well. Subtract a constant from it."
+        "resolve well. Subtract a constant from it, or change its unit."
     )
     return [Notice("lost_precision", message)]

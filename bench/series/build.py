@@ -58,7 +58,11 @@ def series_track(main: Origin, separate: Origin | None, reading: Reading, cuttin
         **examples,
         "summary": [*_in_words(records, series, cutting, missing, left_out), *examples["summary"]],
     }
-    notices = [*(notice for record in records for notice in record.notices), *_drift(series, cutting)]
+    notices = [
+        *(notice for record in records for notice in record.notices),
+        *_overlap(records),
+        *_drift(series, cutting),
+    ]
     return replace(track, data=data, notices=tuple(dict.fromkeys(notices)), caveat=CAVEAT)
 
 
@@ -89,6 +93,14 @@ def _require_apart(record: Record, test: Record) -> None:
             f"The test record, {test.names[0]!r} of {test.source}, repeats the training record. Give other "
             "data, or no separate test, so that the last rows are held out."
         )
+
+
+def _overlap(records: list[Record]) -> list[Notice]:
+    if len(records) == 1 or not all(record.timeline.dated for record in records):
+        return []
+    shared = np.isin(records[1].timeline.times, records[0].timeline.times).sum()
+    message = f"{shared:,} test rows share their time with the training record, so they may not be new."
+    return [Notice("test_overlaps", message)] if shared else []
 
 
 def _left_out(series: Series, length: int) -> dict[str, int]:

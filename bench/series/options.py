@@ -76,8 +76,8 @@ class Cutting:
             require_count("track.fold", self.fold)
         if (self.fold is None and self.folds > 1) or (self.fold or 1) > self.folds:
             raise InputError(
-                f"Each fold is one experiment: with track.folds={self.folds}, set track.fold to a number from "
-                f"1 to {self.folds}."
+                f"Each fold is one experiment: with track.folds={self.folds}, set track.fold "
+                f"to a number from 1 to {self.folds}."
             )
         if self.folds > 1 and self.separate_test:
             raise InputError("track.folds moves the test block, so it cannot go with a separate test record.")
