@@ -75,7 +75,7 @@ def energy(probe: Probe) -> Array:
 idea = bench.Idea(
     bench.recurrent(PortHamiltonianCell),
     name="port_hamiltonian",
-    grid={"lr": [0.012, 0.024, 0.048, 0.096], "dt": [0.5, 1.0, 2.0]},
+    grid={"dt": [0.5, 1.0, 2.0]},
     traced=["dt"],
     claim="The state is passive: its energy rises by no more than the input supplies, and never unforced.",
     signatures=[

@@ -93,7 +93,7 @@ def weight_over_floor(probe: Probe) -> Array:
 idea = bench.Idea(
     SphericalRoPE,
     name="spherical_rope",
-    grid={"lr": [0.0015, 0.003, 0.006, 0.012], "beta": [1.0, 4.0, 8.0], "eta": [0.5, 2.0, 4.0]},
+    grid={"beta": [1.0, 4.0, 8.0], "eta": [0.5, 2.0, 4.0]},
     traced=["beta", "eta"],
     after_step=control_spectrum,
     claim="No attention weight falls below exp(-2β) / n, and the stream keeps unit length.",

@@ -12,7 +12,6 @@ import flax.linen as nn
 from jax import Array
 
 import bench
-from bench.core.idea import Replay
 from bench.errors import require_count
 from bench.parts.attention import Attention
 from bench.parts.blocks import Embed, FeedForward, RMSNorm
@@ -44,9 +43,4 @@ class TransformerTiny(nn.Module):
         return run(self.norm, "final_norm", stream)
 
 
-idea = bench.Idea(
-    TransformerTiny,
-    name="transformer_tiny",
-    grid={"lr": [0.0015, 0.003, 0.006, 0.012]},
-    v1=Replay(),  # so that the earlier bench's rates replace those
-)
+idea = bench.Idea(TransformerTiny, name="transformer_tiny")

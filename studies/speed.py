@@ -31,7 +31,7 @@ import bench
 from bench import catalog
 from bench.core.track import Batch
 from bench.core.types import Setting
-from bench.training import cost, lane
+from bench.training import lane
 from bench.training.data import Data
 from bench.training.placement import choose_placement, usable_cores
 from bench.training.runtime import Runtime, numerics
@@ -138,7 +138,7 @@ def throughput(model: str, runtime: Runtime, rounds: int, eager_only: bool, batc
             raise SystemExit(f"The peers do not train the same {model}: their losses differ by {gaps}.")
         taken = [{name: seconds(peer) for name, peer in peers.items()} for _ in range(rounds)]
 
-    lane_steps, flops = len(SEEDS) * budget.steps, cost.count_step_flops(trainer.programs(SETTING))
+    lane_steps, flops = len(SEEDS) * budget.steps, trainer.programs(SETTING).step_flops
     rows = {name: [each[name] for each in taken] for name in peers}
     if not eager_only:
         rows["PyTorch at its best"] = min((rows[name] for name in BEST_OF), key=statistics.median)

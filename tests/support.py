@@ -23,7 +23,7 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 SETTING = {"lr": 0.03, "weight_decay": 0.0}
 RATES = {"lr": [0.004, 0.02, 0.1, 0.5, 2.5]}
-SHORT = {"name": "short", "trials": 10, "tuning_seeds": 2}
+SHORT = {"name": "short", "trials": 10, "tuning_seeds": 2, "finalists": 2}
 
 
 def curved(key, split, count):

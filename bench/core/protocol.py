@@ -54,7 +54,7 @@ class Protocol:
     name: str = "fair"
     trials: int = 12
     tuning_seeds: int = 4
-    finalists: int = 2
+    finalists: int = 4
     epochs: int | None = None
     batch_size: int | None = None
     n_train: int | None = None

@@ -91,7 +91,8 @@ class Sweep:
     """
 
     name: str = "default"
-    lr: Axis = (0.003, 0.006, 0.012, 0.024)
+    # Wide, because a narrow start settles in the first dip that noise makes on a plateau.
+    lr: Axis = (0.001, 0.003, 0.008, 0.024, 0.068, 0.192)
     weight_decay: Axis = (0.0, 0.01, 0.1)
     idea: Mapping[str, Axis] = field(default_factory=dict)
     model: Mapping[str, Axis] = field(default_factory=dict)

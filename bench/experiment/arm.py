@@ -10,7 +10,7 @@ from bench.core.sweep import Range
 from bench.core.types import Setting, Split
 from bench.errors import InputError
 from bench.experiment.lab import Lab
-from bench.experiment.search import Trial, ranked, search
+from bench.experiment.search import Trial, finalists, ranked, search
 from bench.experiment.space import Space, space_for
 from bench.render.text import number, settings
 from bench.training.trainer import Trained, Trainer
@@ -98,8 +98,8 @@ def _choose_on_validation(lab: Lab, entrant: Entrant) -> tuple[list[Trial], list
         return _try(lab, entrant, proposed, stage, protocol.seeds_for_tuning, "validation")[0]
 
     trials = search(entrant.space, protocol.trials, run, lab.higher_is_better)
-    finalists = [trial.setting for trial in ranked(trials, lab.higher_is_better)[: protocol.finalists]]
-    run_off, lanes = _try(lab, entrant, finalists, "run-off", lab.plan.seeds, "validation")
+    best = finalists(trials, protocol.finalists, lab.higher_is_better)
+    run_off, lanes = _try(lab, entrant, best, "run-off", lab.plan.seeds, "validation")
     return trials, run_off, lanes[run_off.index(ranked(run_off, lab.higher_is_better)[0])]
 
 

@@ -27,7 +27,7 @@ class Caution:
 def warnings_and_doubts(plan: Plan, findings: Findings) -> tuple[list[Notice], list[Notice]]:
     cautions = [
         *_about_protocol(plan),
-        *(Caution(notice.code, notice.message) for notice in getattr(plan.track, "notices", ())),
+        *(Caution(notice.code, notice.message) for notice in plan.track.notices),
         *_about_divergence(findings),
         *_about_tuning(findings),
         *_about_cost(findings),

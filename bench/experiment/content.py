@@ -20,7 +20,6 @@ from bench.report.strict import Json, strict
 from bench.report.verdict import BETTER, INVALID, judge
 from bench.stats.holm import holm
 from bench.stats.paired import Comparison
-from bench.training import cost
 
 BENCH_VERSION = 2
 
@@ -61,7 +60,7 @@ def report_content(lab: Lab, outcome: Findings | Leak) -> Json:
                 "total_s": lab.journal.elapsed,
                 "steps": lab.runtime.steps,
             },
-            "data": getattr(track, "data", None),
+            "data": track.data,
             "provenance": lab.provenance,
         }
     )
@@ -137,9 +136,9 @@ def _arm(arm: Arm, scores: Sequence[float]) -> Json:
         "name": arm.entrant.name,
         "best_cfg": arm.setting,
         **_scores(scores),
-        "params": cost.count_parameters(programs),
-        "flops": cost.count_step_flops(programs),
-        "memory_bytes": cost.compiled_memory(programs),
+        "params": programs.parameters,
+        "flops": programs.step_flops,
+        "memory_bytes": programs.memory_bytes,
         "step_s": matching.cost_of(arm, "time"),
         "diverged": arm.diverged,
         "grid": {"size": space.size, "tried": len(points), "subsampled": len(points) != space.size},

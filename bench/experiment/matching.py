@@ -11,7 +11,6 @@ from bench.experiment.arm import Arm
 from bench.experiment.lab import Lab
 from bench.render.text import number
 from bench.report.verdict import BETTER, WORSE
-from bench.training import cost
 from bench.training.placement import LANES_PER_CALL
 
 TOLERANCE = 1.1  # costs within this factor count as equal
@@ -36,7 +35,7 @@ def cost_of(arm: Arm, measure: str) -> float:
 
 def _counted(arm: Arm, setting: Setting, measure: str) -> int:
     programs = arm.entrant.trainer.programs(setting)
-    return cost.count_parameters(programs) if measure == "params" else cost.count_step_flops(programs)
+    return programs.parameters if measure == "params" else programs.step_flops
 
 
 def advantages(baseline: Arm, idea: Arm, verdict: str) -> dict[str, float]:

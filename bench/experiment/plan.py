@@ -84,11 +84,13 @@ def make_plan(
     )
     if control.build is None:
         raise InputError(f"The baseline {control.name} has no model, so there is nothing to train.")
+    # Rates that the user asked for beat those in an arm's own grid.
+    rates = {} if spaces.lr == Sweep().lr else {"lr": spaces.lr}
     if rules.replays_v1:
         spaces = _v1_sweep(spaces, candidate)
         control, candidate = _replayed(control), _replayed(candidate)
-    control = _configured(control, spaces.model, named.get("model", {}))
-    candidate = _configured(_with_model(candidate, control), spaces.idea, named.get("idea", {}))
+    control = _configured(control, {**rates, **spaces.model}, named.get("model", {}))
+    candidate = _configured(_with_model(candidate, control), {**rates, **spaces.idea}, named.get("idea", {}))
     if ablate and not candidate.ablation:
         raise InputError(
             f"ablate=true needs a variant without the mechanism, and {candidate.name} declares none. "
@@ -170,7 +172,7 @@ def _with_model(idea: Idea, baseline: Idea) -> Idea:
 
 def _configured(idea: Idea, grid: Mapping[str, Axis], entry: Mapping[str, Any]) -> Idea:
     """What is set by name beats the sweep's values, and those beat the idea's own."""
-    fixed = {name: value for name, value in idea.fixed.items() if name not in grid}
+    fixed = {name: value for name, value in idea.fixed.items() if name not in grid or name == "lr"}
     return replace(idea, grid={**idea.grid, **grid}, fixed={**fixed, **_options(entry)})
 
 

@@ -62,7 +62,7 @@ def config_of(plan: Plan) -> Json:
 def experiment_id(plan: Plan) -> str:
     arms = [(source_hash(arm), arm.grid, arm.fixed) for arm in (plan.baseline, plan.idea)]
     files = [_digest_of_file(catalog.find(kind, entry["name"])) for kind, entry in sorted(plan.named.items())]
-    track = (plan.track.version, getattr(plan.track, "data", None), plan.budget)
+    track = (plan.track.version, plan.track.data, plan.budget)
     return _digest(json.dumps(strict([config_of(plan), files, track, arms]), sort_keys=True))
 
 

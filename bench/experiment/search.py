@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from bench.core.types import Setting, Split
-from bench.experiment.space import START_RATES, Space, evenly
+from bench.experiment.space import Space, evenly
 
+FEWEST_STARTS = 4  # beyond these, the first rates take at most half the trials, so that the range can move
 ROUND = 2  # trials proposed together: on four tuning seeds they fill one call of eight lanes
 
 
@@ -53,7 +54,7 @@ def search(space: Space, budget: int, run: RunTrials, higher_is_better: bool) ->
     def best() -> Setting:
         return ranked(trials, higher_is_better)[0].setting
 
-    starts = evenly(space.rates, min(budget, max(START_RATES, budget // 2)))
+    starts = evenly(space.rates, min(budget, max(FEWEST_STARTS, budget // 2)))
     spend("range", ({"lr": rate, **space.first} for rate in starts))
     if not space.rate_is_fixed:
         while spend("range", _scaled(best(), _factors_past_edge(best(), trials))):
@@ -66,6 +67,15 @@ def search(space: Space, budget: int, run: RunTrials, higher_is_better: bool) ->
     return trials
 
 
+def finalists(trials: Iterable[Trial], count: int, higher_is_better: bool) -> list[Setting]:
+    """The best settings. Weight decay alone changes too little to be worth a second place."""
+    chosen: list[Setting] = []
+    for trial in ranked(trials, higher_is_better):
+        if not any({**trial.setting, "weight_decay": 0} == {**other, "weight_decay": 0} for other in chosen):
+            chosen.append(trial.setting)
+    return chosen[:count]
+
+
 def is_at_edge(setting: Setting, trials: Iterable[Trial]) -> bool:
     rates = [trial.setting["lr"] for trial in trials]
     return setting["lr"] in (min(rates), max(rates))
@@ -74,12 +84,12 @@ def is_at_edge(setting: Setting, trials: Iterable[Trial]) -> bool:
 def _factors_past_edge(best: Setting, trials: Sequence[Trial]) -> tuple[float, ...]:
     rates = [trial.setting["lr"] for trial in trials]
     if not any(math.isfinite(trial.mean) for trial in trials):
-        return tuple(min(rates) / best["lr"] / drop for drop in (4, 16))
+        return tuple(min(rates) / best["lr"] / drop for drop in (9, 81))
     if min(rates) == max(rates):
-        return 0.5, 2
+        return 1 / 3, 3
     if best["lr"] == min(rates):
-        return 0.5, 0.25
-    return (2, 4) if best["lr"] == max(rates) else ()
+        return 1 / 3, 1 / 9
+    return (3, 9) if best["lr"] == max(rates) else ()
 
 
 def _same(one: Setting, other: Setting) -> bool:
@@ -89,7 +99,7 @@ def _same(one: Setting, other: Setting) -> bool:
 
 def _refinements(best_first: Sequence[Trial]) -> Iterator[Setting]:
     """Ever nearer rates around the best trial, and when those run out, around the next."""
-    for trial, halvings in itertools.product(best_first, range(1, 5)):
+    for trial, halvings in itertools.product(best_first, range(5)):
         yield from _scaled(trial.setting, (2 ** -(0.5**halvings), 2 ** (0.5**halvings)))
 
 

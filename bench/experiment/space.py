@@ -11,7 +11,7 @@ from bench.core.sweep import Axis, Range, Sweep
 from bench.core.types import Setting
 from bench.training.optimizer import uses_weight_decay
 
-START_RATES = 4  # more would use up trials before the range has had a chance to move
+RATES_IN_A_RANGE = 6
 _MOST_DRAWS = 4096
 
 
@@ -90,7 +90,7 @@ def _rates(axis: Axis) -> tuple[float, ...]:
     if not isinstance(axis, Range):
         return axis
     span = Range(float(axis.low), float(axis.high), log=True)
-    return tuple(span.at(at / (START_RATES - 1)) for at in range(START_RATES))
+    return tuple(span.at(at / (RATES_IN_A_RANGE - 1)) for at in range(RATES_IN_A_RANGE))
 
 
 def _first_value(name: str, axis: Axis, default: Any) -> Any:

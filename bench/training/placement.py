@@ -15,14 +15,16 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from bench.core.types import PyTree
 
 LANES_PER_CALL = 8  # so that all paired seeds advance together
-MOST_CPU_DEVICES = 16  # the default protocol never has more lanes ready at once
+MOST_CPU_DEVICES = 32  # the default protocol never has more lanes ready at once
+# Tiny lanes share the cost of starting each kernel; larger ones would push each other out of the cache.
+BLOCK_FLOPS = 8_000_000
 
 
 @dataclass(frozen=True)
 class Placement:
     devices: tuple[Any, ...]
     lanes: int  # in one call; a short call is padded, so that one compiled program serves all
-    block: int  # lanes that one device works on at a time
+    block: int | None = None  # lanes that a device works on at a time; None fits them to a CPU's cache
     threads: int = 1  # calls in flight
 
     @property
@@ -37,12 +39,18 @@ class Placement:
     def everywhere(self) -> NamedSharding:
         return NamedSharding(self.mesh, PartitionSpec())
 
-    def spread(self, one_lane: Callable[..., PyTree]) -> Callable[[tuple, tuple], PyTree]:
+    def spread(self, one_lane: Callable[..., PyTree], step_flops: int) -> Callable[[tuple, tuple], PyTree]:
         """From `one_lane(*shared, *own)` to a function of `(shared, own)`, with a lane axis on `own`."""
+
+        per_device = self.lanes // len(self.devices)
+        fitting = [
+            n for n in range(2, per_device + 1) if per_device % n == 0 and n * step_flops <= BLOCK_FLOPS
+        ]
+        block = self.block or max(fitting, default=1)
 
         def on_device(shared: tuple, own: tuple) -> PyTree:
             # With a batch size, `lax.map` is a loop over `vmap`s of that many lanes.
-            return jax.lax.map(lambda lane: one_lane(*shared, *lane), own, batch_size=self.block)
+            return jax.lax.map(lambda lane: one_lane(*shared, *lane), own, batch_size=block)
 
         specs = (PartitionSpec(), PartitionSpec("lanes"))
         return jax.shard_map(on_device, mesh=self.mesh, in_specs=specs, out_specs=specs[1], check_vma=False)
@@ -75,8 +83,7 @@ def choose_placement() -> Placement:
     per_device = math.ceil(LANES_PER_CALL / len(devices))
     if devices[0].platform != "cpu":
         return Placement(devices, per_device * len(devices), block=per_device)
-    # On a CPU, one lane at a time stays in the cache.
     if len(devices) > 1:
-        return Placement(devices, per_device * len(devices), block=1)
+        return Placement(devices, per_device * len(devices))
     threads = min(usable_cores(), MOST_CPU_DEVICES)
-    return Placement(devices, math.ceil(LANES_PER_CALL / threads), block=1, threads=threads)
+    return Placement(devices, math.ceil(LANES_PER_CALL / threads), threads=threads)

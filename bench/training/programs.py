@@ -1,6 +1,7 @@
-"""The compiled programs of one architecture."""
+"""The compiled programs of one architecture, and what they cost."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,7 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from bench.core.types import PyTree, Split
 from bench.training import kernels, lane, scoring
 from bench.training.data import Data
+from bench.training.flops import count_flops
 from bench.training.lane import Job, Lane
 from bench.training.runtime import Program, Runtime, shapes_of
 
@@ -51,6 +53,11 @@ class Programs:
             self.step = trace(functools.partial(lane.step, job), *arguments)
 
     @functools.cached_property
+    def step_flops(self) -> int:
+        """Forward pass, backward pass and optimiser, for one batch of one lane."""
+        return count_flops(self.step.jaxpr.jaxpr)
+
+    @functools.cached_property
     def start(self) -> Program:
         return self._compile(self._start, (), (self._data.shapes("train"),))
 
@@ -78,6 +85,19 @@ class Programs:
     def prepare(self) -> tuple[Program, ...]:
         return self.advance, self.start, self.scorer("validation")
 
+    @property
+    def parameters(self) -> int:
+        """The model's, with its track's encoder and head."""
+        return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(self.progress.learner.weights.params))
+
+    @property
+    def memory_bytes(self) -> int | None:
+        """What the compiled training call needs on one device, where the backend tells."""
+        memory = self.advance.ready().memory_analysis()
+        if memory is None:
+            return None
+        return memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes
+
     def _first_batch(self, source: PyTree, examples: PyTree) -> PyTree:
         budget = self.job.budget
         order = jnp.arange(budget.n_train)
@@ -85,4 +105,6 @@ class Programs:
 
     def _compile(self, one_lane: Callable[..., PyTree], shared: tuple, own: tuple) -> Program:
         source = shapes_of(self._data.source)
-        return self._runtime.compile_over_lanes(one_lane, (source, *shared), (self.lane, *own))
+        return self._runtime.compile_over_lanes(
+            one_lane, (source, *shared), (self.lane, *own), self.step_flops
+        )

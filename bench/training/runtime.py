@@ -86,14 +86,16 @@ class Runtime(contextlib.AbstractContextManager):
             jax.jit(function, in_shardings=sharding, out_shardings=sharding), arguments, [device]
         )
 
-    def compile_over_lanes(self, one_lane: Callable[..., PyTree], shared: tuple, own: tuple) -> Program:
+    def compile_over_lanes(
+        self, one_lane: Callable[..., PyTree], shared: tuple, own: tuple, step_flops: int
+    ) -> Program:
         """`one_lane(*shared, *own)` as a program of `(shared, own)`, where `own` has a row for each lane."""
         placement = self.placement
         stacked = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct((placement.lanes, *leaf.shape), leaf.dtype), own
         )
         jitted = jax.jit(
-            placement.spread(one_lane),
+            placement.spread(one_lane, step_flops),
             in_shardings=(placement.everywhere, placement.by_lane),
             out_shardings=placement.by_lane,
         )

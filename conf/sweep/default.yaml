@@ -1,2 +1,2 @@
-# Four learning rates to start from, three weight decays, and the idea's own grid.
+# Six learning rates to start from, three weight decays, and the idea's own grid.
 name: default

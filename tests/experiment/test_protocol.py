@@ -11,6 +11,7 @@ from scipy import stats
 
 import bench
 from bench.experiment.plan import make_plan
+from bench.experiment.space import space_for
 from bench.parts.metrics import mean_of, squared_error
 from tests.support import CURVED, LINEAR, SETTING, SHORT, TOY, a_win, codes, curved, layer, run, trainer_for
 
@@ -37,8 +38,9 @@ def test_the_report_follows_from_its_trials_and_scores():
         assert len(arm["sweep"]) == SHORT["trials"]
         assert {trial["split"] for trial in arm["sweep"] + arm["run_off"]} == {"validation"}
         assert not {seed for trial in arm["sweep"] for seed in trial["seeds"]} & set(range(8))
-        two_best = sorted(arm["sweep"], key=lambda trial: trial["mean"])[:2]
-        assert [trial["cfg"] for trial in arm["run_off"]] == [trial["cfg"] for trial in two_best]
+        best_first = [trial["cfg"] for trial in sorted(arm["sweep"], key=lambda trial: trial["mean"])]
+        runner_up = next(cfg for cfg in best_first if cfg["lr"] != best_first[0]["lr"])
+        assert [trial["cfg"] for trial in arm["run_off"]] == [best_first[0], runner_up]
         assert arm["best_cfg"] == min(arm["run_off"], key=lambda trial: trial["mean"])["cfg"]
         assert arm["std"] == pytest.approx(np.std(arm["per_seed"]))
         assert arm["params"] == 3 * 8 + 9
@@ -186,6 +188,12 @@ def test_each_part_of_the_recipe_changes_the_scores(change):
             ]
 
     assert final_losses(bench.Protocol(**change)) != final_losses(bench.Protocol())
+
+
+def test_the_user_s_rates_beat_an_arm_s_own():
+    idea = replace(CURVED, grid={"lr": [0.1, 0.2]})
+    plans = [make_plan(idea, TOY, baseline=LINEAR, sweep=sweep) for sweep in ("default", {"lr": [0.5]})]
+    assert [space_for(plan.idea, plan.sweep).rates for plan in plans] == [(0.1, 0.2), (0.5,)]
 
 
 def test_the_chosen_setting_has_a_validation_curve_that_ends_at_its_score():

@@ -8,7 +8,7 @@ import pytest
 import bench
 from bench.core.sweep import Sweep
 from bench.experiment.matching import closest_width
-from bench.experiment.search import Trial, is_at_edge, ranked, search
+from bench.experiment.search import Trial, finalists, is_at_edge, ranked, search
 from bench.experiment.space import space_for
 from tests.support import layer
 
@@ -25,16 +25,16 @@ def bowl(best_rate):
     return lambda setting: math.log2(setting["lr"] / best_rate) ** 2 + setting["weight_decay"]
 
 
-@pytest.mark.parametrize("best_rate", [0.0002, 0.002, 0.0085, 0.05, 0.3])
+@pytest.mark.parametrize("best_rate", [0.0002, 0.002, 0.0085, 0.05, 0.9])
 def test_the_range_moves_to_the_best_rate_and_the_half_step_closes_in(best_rate):
     trials, best = tuned(bowl(best_rate))
-    assert abs(math.log2(best["lr"] / best_rate)) <= 0.26
+    assert abs(math.log2(best["lr"] / best_rate)) <= 0.4
     assert not is_at_edge(best, trials)
 
 
 def test_the_best_rate_is_at_the_edge_when_the_budget_ends_first():
     trials, best = tuned(bowl(50.0), budget=6)
-    assert best["lr"] == 0.096
+    assert best["lr"] == 1.73
     assert is_at_edge(best, trials)
 
 
@@ -54,14 +54,14 @@ def test_every_arm_gets_the_same_number_of_distinct_trials(budget, grid):
 
 
 def test_the_rate_is_settled_before_the_grid_is_touched():
-    trials, best = tuned(lambda s: bowl(0.012)(s) - s["gain"], grid={"gain": [0.5, 1.0, 2.0]})
+    trials, best = tuned(lambda s: bowl(0.008)(s) - s["gain"], grid={"gain": [0.5, 1.0, 2.0]})
     assert [stage for stage, _ in itertools.groupby(t.stage for t in trials)] == [
         "range",
         "half step",
         "grid",
     ]
     assert {trial.setting["gain"] for trial in trials if trial.stage != "grid"} == {1.0}
-    assert best == {"lr": 0.012, "gain": 2.0, "weight_decay": 0.0}
+    assert best == {"lr": 0.008, "gain": 2.0, "weight_decay": 0.0}
 
 
 def test_the_order_of_a_grid_changes_nothing():
@@ -90,12 +90,27 @@ def test_negated_scores_with_the_direction_flipped_give_the_same_trials():
 @pytest.mark.parametrize("limit", [0.01, 0.0005])
 def test_a_rate_that_diverges_is_never_chosen(broken, limit):
     _, best = tuned(lambda setting: broken if setting["lr"] > limit else -setting["lr"])
-    assert limit / 4 < best["lr"] <= limit
+    assert limit / 5 < best["lr"] <= limit
 
 
 def test_one_diverged_seed_outweighs_good_scores():
     steady, lucky = (Trial({}, "range", "validation", (0, 1), scores) for scores in ((9, 9), (0, math.nan)))
     assert ranked([lucky, steady], higher_is_better=False) == [steady, lucky]
+
+
+def test_a_dip_on_a_plateau_does_not_hide_the_best_rate():
+    _, best = tuned(lambda setting: min(1 + bowl(0.008)(setting) / 100, 0.5 + bowl(0.15)(setting)))
+    assert 0.1 < best["lr"] < 0.2
+
+
+def test_finalists_differ_in_more_than_weight_decay():
+    trials, best = tuned(bowl(0.008))
+    assert [(s["lr"], s["weight_decay"]) for s in (t.setting for t in ranked(trials, False)[:2])] == [
+        (0.008, 0),
+        (0.008, 0.01),
+    ]
+    chosen = finalists(trials, 4, higher_is_better=False)
+    assert (chosen[0], len({setting["lr"] for setting in chosen})) == (best, 4)
 
 
 def test_a_fixed_rate_stays_fixed():

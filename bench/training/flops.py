@@ -1,12 +1,9 @@
-"""What an architecture costs: parameters, and the arithmetic of one whole training step."""
+"""Counts the arithmetic of a traced program."""
 
 import math
 from typing import Any
 
-import jax
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
-
-from bench.training.programs import Programs
 
 _ELEMENTWISE = frozenset(
     {"abs", "add", "add_any", "clamp", "div", "max", "min", "mul", "neg", "rem", "sign", "sub"}
@@ -19,24 +16,6 @@ _REDUCTIONS = frozenset(
 )
 # Operations on an m × n matrix, with m ≥ n, as multiples of m n² (Golub and Van Loan's counts, rounded).
 _FACTORISATIONS = {"cholesky": 1 / 3, "lu": 2 / 3, "qr": 4 / 3, "eigh": 9, "svd": 22, "eig": 25}
-
-
-def count_parameters(programs: Programs) -> int:
-    """The model's, with its track's encoder and head."""
-    return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(programs.progress.learner.weights.params))
-
-
-def count_step_flops(programs: Programs) -> int:
-    """Forward pass, backward pass and optimiser, for one batch of one lane."""
-    return count_flops(programs.step.jaxpr.jaxpr)
-
-
-def compiled_memory(programs: Programs) -> int | None:
-    """The bytes that the compiled training call needs on one device, where the backend tells."""
-    memory = programs.advance.ready().memory_analysis()
-    if memory is None:
-        return None
-    return memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes
 
 
 def count_flops(jaxpr: Jaxpr) -> int:

@@ -3,12 +3,12 @@ import jax.numpy as jnp
 import pytest
 
 from bench import catalog
-from bench.training import cost
+from bench.training.flops import count_flops
 from tests.support import SETTING, trainer_for
 
 
 def flops(function, *shapes):
-    return cost.count_flops(jax.make_jaxpr(function)(*map(jnp.ones, shapes)).jaxpr)
+    return count_flops(jax.make_jaxpr(function)(*map(jnp.ones, shapes)).jaxpr)
 
 
 @pytest.mark.parametrize(
@@ -36,8 +36,8 @@ def gru_programs(length):
 
 def test_the_gru_has_13313_parameters_and_its_flops_follow_the_length():
     short, long = gru_programs(8), gru_programs(16)
-    assert cost.count_parameters(short) == 13_313
+    assert short.parameters == 13_313
     # For one lane: the hidden product forward and twice backward, and the input product twice.
     products = 2 * 50 * 8 * 192 * (3 * 64 + 2 * 3)
-    assert products < cost.count_step_flops(short) < 1.1 * products
-    assert cost.count_step_flops(long) / cost.count_step_flops(short) == pytest.approx(2, rel=0.01)
+    assert products < short.step_flops < 1.1 * products
+    assert long.step_flops / short.step_flops == pytest.approx(2, rel=0.01)
