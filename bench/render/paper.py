@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from bench.render import markdown as markdown_format
 from bench.render import words
-from bench.render.text import markdown, number, plain, signed
+from bench.render.text import markdown, number, plain, signed, with_spread
 from bench.report.fields import list_at, number_at, scores_at
 from bench.report.strict import Json
 from bench.report.view import View
@@ -79,13 +79,13 @@ def table_of(view: View) -> PaperTable:
 def _caption(view: View) -> list[str]:
     tests = [met for _, met in view.comparisons.values()]
     kind = "exact " if all(met.get("p_exact") for met in tests) else ""
+    source = f"its interval and p are from the {kind}two-sided sign-flip test"
+    if view.content["bench_version"] == 1:
+        source = "p is as the earlier bench gave it"
     sentences = [
         f"{view.title}: mean ± sample standard deviation over {words.paired_seeds(view)}.",
         *words.method(view),
-        f"The difference is {view.idea['name']} minus the row's model; its interval and p are from the "
-        f"{kind}two-sided sign-flip test."
-        if view.content["bench_version"] > 1
-        else f"The difference is {view.idea['name']} minus the row's model; p is as the earlier bench gave it.",
+        f"The difference is {view.idea['name']} minus the row's model; {source}.",
     ]
     if len(tests) > 1:
         sentences.append(f"p has Holm's correction for {len(tests)} comparisons; the intervals do not.")
@@ -108,7 +108,7 @@ def _score(arm: Json) -> str:
     scores = scores_at(arm)
     if len(scores) < 2 or not all(map(math.isfinite, scores)):
         return number(number_at(arm, "mean"))
-    return f"{number(statistics.fmean(scores))} ± {number(statistics.stdev(scores), 2)}"
+    return with_spread(statistics.fmean(scores), statistics.stdev(scores))
 
 
 def _difference(comparison: Json) -> str:

@@ -49,10 +49,12 @@ def summary(view: View) -> RenderableType:
     lines += [("", note, "") for note in words.check_notes(view)]
     if view.data_summary:
         lines.append(("Data", " ".join(view.data_summary), ""))
-    for warning in view.warnings:
+    for warning in sorted(view.warnings, key=lambda warning: warning not in view.doubts):
         label = "In doubt" if warning in view.doubts else "Distrust"
         lines.append((label, f"{warning.get('message')} [{warning.get('code')}]", "yellow"))
-    parts.append(_spaced(_labelled(lines if view.warnings else [*lines, ("Distrust", "No warnings.", "")])))
+    parts.append(
+        _spaced(_labelled(lines if view.warnings else [*lines, ("Distrust", words.no_warnings(view), "")]))
+    )
     if verdict != "invalid":
         parts.append(_spaced(table(words.arm_table(view))))
     if view.checks:
@@ -75,8 +77,10 @@ def _labelled(lines: list[tuple[str, str, str]]) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")
+    above = None
     for label, sentence, colour in lines:
-        grid.add_row(Text(label, f"bold {colour}".strip()), Text(plain(sentence)))
+        grid.add_row(Text("" if label == above else label, f"bold {colour}".strip()), Text(plain(sentence)))
+        above = label
     return grid
 
 

@@ -1,5 +1,6 @@
 """Numbers and users' names as text that is safe wherever it is shown."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -18,6 +19,14 @@ def number(value: float | None, digits: int = 3) -> str:
 
 def signed(value: float | None) -> str:
     return ("+" if value and value > 0 else "") + number(value)
+
+
+def with_spread(mean: float | None, spread: float | None) -> str:
+    """The mean gets digits down to the spread's first, so that 0.9993 ± 0.0002 is not shown as 0.999."""
+    if mean is None or spread is None:
+        return number(mean)
+    gap = math.floor(math.log10(abs(mean))) - math.floor(math.log10(spread)) if mean and spread > 0 else 0
+    return f"{number(mean, min(max(3, gap + 1), 7))} ± {number(spread, 2)}"
 
 
 def plain(text: object) -> str:

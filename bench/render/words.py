@@ -1,9 +1,10 @@
 """A report in sentences and table rows. They are plain text; each format escapes them its own way."""
 
-from bench.render.text import number, settings, signed
+from bench.render.text import number, settings, signed, with_spread
 from bench.report.fields import list_at, number_at, object_at, scores_at
 from bench.report.reading import is_number
 from bench.report.strict import Json
+from bench.report.verdict import BETTER, WORSE
 from bench.report.view import View
 
 _COSTS = {"params": "parameters", "flops": "FLOPs", "time": "time"}
@@ -22,12 +23,12 @@ def headline(view: View) -> str:
 
 
 def setup(view: View) -> str:
-    protocol = view.protocol.get("name") or "the earlier bench"
-    return f"track {view.content.get('track')}, protocol {protocol}, {paired_seeds(view)}"
+    protocol = f"protocol {name}" if (name := view.protocol.get("name")) else "from the earlier bench"
+    return f"track {view.content.get('track')}, {protocol}, {paired_seeds(view)}"
 
 
 def paired_seeds(view: View) -> str:
-    seeds = view.content.get("n_seeds") or len(view.seeds)
+    seeds = view.content.get("n_seeds") or len(view.seeds) or "an unstated number of"
     return f"{seeds} paired seed{'' if seeds == 1 else 's'}"
 
 
@@ -163,23 +164,28 @@ def check_notes(view: View) -> list[str]:
     return [f"{check.get('name')}: {check['note']}." for check in view.checks if check.get("note")]
 
 
-def limits(view: View) -> list[str]:
+def limits(view: View, with_budget: bool = True) -> list[str]:
     """What the result does not show, whatever it is."""
     sizes = view.protocol
     budget = (
         f", with {sizes['n_train']} training examples for {sizes['epochs']} epochs"
-        if ("n_train" in sizes and "epochs" in sizes)
+        if (with_budget and "n_train" in sizes and "epochs" in sizes)
         else ""
     )
     lines = [f"This is one track, {view.content.get('track')}{budget}."]
     lines += [str(view.content["track_caveat"])] if view.content.get("track_caveat") else []
-    for arm in view.arms:
-        if (grid := object_at(arm, "grid")).get("subsampled"):
-            whole = f"{grid['size']} combinations" if grid.get("size") else "a continuous range"
-            lines.append(
-                f"Besides the learning rate, {arm.get('name')} tried {grid.get('tried')} of {whole}."
-            )
-    return lines
+    tried = [
+        f"{arm.get('name')} tried {grid.get('tried')} of {grid.get('size') or 'a range of'} settings"
+        for arm in view.arms
+        if (grid := object_at(arm, "grid")).get("subsampled")
+    ]
+    return lines + ([f"Besides the learning rate, {'; '.join(tried)}."] if tried else [])
+
+
+def no_warnings(view: View) -> str:
+    if view.content["bench_version"] == 1:
+        return "The earlier bench gave no warnings. `python -m bench audit` looks for faults in its reports."
+    return "No warnings."
 
 
 def run_time(view: View) -> str:
@@ -195,8 +201,8 @@ def how_to_run(view: View) -> str:
     if command := view.provenance.get("command"):
         return str(command)
     if objects := list_at(view.provenance, "python_objects"):
-        given = " and the ".join(map(str, objects))
-        return f"# From Python: bench.run, with the {given} of this run and the settings in provenance.config"
+        given = ", ".join("baseline" if part == "model" else str(part) for part in objects)
+        return f"# From Python: bench.run, with this run's objects ({given}) and its provenance.config"
     return "# This report does not record its command."
 
 
@@ -208,12 +214,25 @@ def _test(comparison: Json) -> str:
         result += f" against a threshold of {alpha:g}"
     if adjusted not in (None, p_value):
         result += f" ({adjusted:.2g} after Holm's correction)"
-    return f"better on {comparison.get('idea_wins')} of {comparison.get('n_pairs')} seeds, {result}"
+    return f"{_tally(comparison)}, {result}"
+
+
+def _tally(comparison: Json) -> str:
+    wins, differences = number_at(comparison, "idea_wins"), scores_at(comparison, "per_seed_diffs")
+    if wins is None:
+        wins_unknown = {BETTER: "better on average", WORSE: "worse on average"}
+        return wins_unknown.get(str(comparison.get("verdict")), "not clearly different")
+    ties = differences.count(0)
+    seeds = f"of {comparison.get('n_pairs')} seed{'' if comparison.get('n_pairs') == 1 else 's'}"
+    seeds += f" ({ties} tied)" if ties else ""
+    if comparison.get("verdict") == WORSE and differences:
+        return f"worse on {len(differences) - ties - wins:.0f} {seeds}"
+    return f"better on {comparison.get('idea_wins')} {seeds}"
 
 
 def _score(arm: Json) -> str:
-    spread = number_at(arm, "std")
-    return number(number_at(arm, "mean")) + ("" if spread is None else f" ± {number(spread, 2)}")
+    one_seed = len(list_at(arm, "per_seed")) == 1
+    return with_spread(number_at(arm, "mean"), None if one_seed else number_at(arm, "std"))
 
 
 def _setting(arm: Json) -> str:
@@ -245,9 +264,11 @@ def span(check: Json, key: str) -> str:
     values = list_at(check, key)
     if not values:
         return "n/a"
-    if not all(map(is_number, values)):
+    finite = list(filter(is_number, values))
+    if not finite:
         return "not finite"
-    return " to ".join(dict.fromkeys(number(end(values), 2) for end in (min, max)))
+    ends = " to ".join(dict.fromkeys(number(end(finite), 2) for end in (min, max)))
+    return ends + (f", {len(values) - len(finite)} not finite" if len(finite) < len(values) else "")
 
 
 def check_result(check: Json) -> str:

@@ -79,7 +79,7 @@ class Report:
         return {name: curve.copy() for name, curve in self._archive.require(self._role(arm), CURVES).items()}
 
     def weights(self, arm: str = "idea", seed: int | None = None) -> dict[str, Any]:
-        """One seed's trained `params`, and its `state` such as batch statistics, as nested dicts of arrays."""
+        """One seed's trained `params` and `state` (such as batch statistics), as nested dicts of arrays."""
         return {"state": {}, **nested(self._weights(self._role(arm), seed))}
 
     def predictor(
@@ -119,7 +119,7 @@ class Report:
             InputError: The folder cannot be written, or holds another experiment or other results.
         """
         view, archive = self._view, self._archive
-        others = {
+        others: dict[str, str | bytes] = {
             files.PAGE: page.as_document(view, archive),
             files.README: markdown.readme(view),
             files.LOG: self._log,

@@ -66,7 +66,7 @@ def _samples(lab: Lab, arms: Mapping[str, Arm]) -> dict[str, np.ndarray]:
         )
         predict = functools.partial(_sample, trainer.programs(arm.setting).job)
         calls[role] = lab.runtime.compile(predict, *shapes_of(own)), own
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for role, (program, own) in calls.items():
         if sample := program.ready()(*own):
             arrays |= dict(

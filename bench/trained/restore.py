@@ -73,7 +73,7 @@ def _changes(view: View, role: str, idea: Idea, track: Track) -> Iterator[str]:
     """What the shapes of the weights cannot show."""
     if track.version != view.provenance.get("track_version"):
         yield f"The track {track.name} has another version"
-    if strict(getattr(track, "data", None)) != view.content.get("data"):
+    if strict(track.data) != view.content.get("data"):
         yield f"The data of the track {track.name} has changed"
     if role in _ROLES_OF_THE_IDEA and source_hash(idea) != view.provenance.get("idea_source_hash"):
         yield f"The source of {idea.name} has changed"
@@ -124,6 +124,8 @@ def _example(track: Track, count: int) -> jax.ShapeDtypeStruct:
 
 def _checked(x: ArrayLike, example: jax.ShapeDtypeStruct) -> np.ndarray:
     inputs = np.asarray(x)
+    if inputs.ndim == example.ndim == 2 and example.shape[0] == 1:
+        inputs = inputs[:, None]  # flat features are a sequence of one
     if inputs.ndim != example.ndim + 1 or inputs.shape[2:] != example.shape[1:] or not inputs.size:
         expected = ", ".join(["examples", "time", *map(str, example.shape[1:])])
         raise InputError(f"Expected inputs of the shape ({expected}), not {inputs.shape}.")

@@ -5,9 +5,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 import bench
+from bench.render import terminal
 from bench.report import files
 from bench.report.verdict import BETTER, INVALID, NO_DIFFERENCE, WORSE, Verdict, judge
-from tests.support import SHARED, a_win
+from bench.report.view import View
+from tests.support import ROOT, SHARED, a_win
 
 NAMES = ["README.md", "bench_report.json", "bench_run.log", "report.html", "trained.npz", "verdict.json"]
 
@@ -162,3 +164,21 @@ def test_the_earlier_bench_s_reports_load_with_their_verdicts(tmp_path, name):
         envelope["practical_verdict"],
     )
     assert json.loads((report.save(tmp_path) / "verdict.json").read_text()) == envelope
+
+
+def test_a_piped_summary_has_no_padding_and_tells_of_the_data(capsys):
+    terminal.show(View(edited(data={"summary": ["Read 5 rows.", "Left out 1."]}).to_dict()))
+    lines = capsys.readouterr().out.splitlines()
+    assert lines == [line.rstrip() for line in lines]
+    assert "Data Read 5 rows. Left out 1." in [" ".join(line.split()) for line in lines]
+
+
+def test_the_docs_name_every_key_and_every_file(tmp_path):
+    envelope = json.loads((a_win().save(tmp_path) / "verdict.json").read_text())
+    content = envelope["bench_report"]
+    mechanism, arm = content["mechanism_signature"], content["ablation"]
+    parts = [content[key] for key in ("comparison", "protocol", "timing", "provenance")]
+    parts += [envelope, envelope["metrics"], envelope["files"], content, mechanism, mechanism["checks"][0]]
+    parts += [arm, arm["grid"], arm["sweep"][0]]
+    docs = (ROOT / "docs" / "report.md").read_text(encoding="utf-8")
+    assert [key for part in parts for key in part if f"`{key}`" not in docs] == []

@@ -14,6 +14,7 @@ from bench.report.view import View
 from bench.trained.archive import Archive
 
 _TONES = {"helps": "good", "harms": "bad", "invalid": "bad", "neutral": "muted", "inconclusive": "warn"}
+_CAUTIONS = {"In doubt": "warn", "Warnings": "warn", "Why": "bad"}
 
 
 def as_document(view: View, archive: Archive) -> str:
@@ -42,7 +43,10 @@ def _sections(view: View, archive: Archive) -> list[Content]:
         evidence,
         section("Data", _items(view.data_summary)),
         _warnings(view),
-        section("Method and limits", _items([*words.method(view), *words.limits(view)] if evidence else [])),
+        section(
+            "Method and limits",
+            _items([*words.method(view), *words.limits(view, with_budget=False)] if evidence else []),
+        ),
         section("Repeat it", tag("pre", words.how_to_run(view))),
         _provenance(view),
     ]
@@ -64,7 +68,10 @@ def _verdict(view: View) -> Markup:
         ),
         tag("h1", words.headline(view)),
         None if verdict == "invalid" else _figures(view),
-        tag("dl", ([tag("dt", label), tag("dd", text)] for label, text in findings)),
+        tag(
+            "dl",
+            ([tag(f"dt.{_CAUTIONS.get(label, '')}", label), tag("dd", text)] for label, text in findings),
+        ),
     )
 
 
@@ -78,7 +85,7 @@ def _figures(view: View) -> Markup:
     ties = scores_at(comparison, "per_seed_diffs").count(0)
     wins = (
         "n/a"
-        if comparison.get("n_pairs") is None
+        if comparison.get("idea_wins") is None
         else f"{comparison.get('idea_wins')} of {comparison['n_pairs']}"
     )
     tiles = [
@@ -103,8 +110,7 @@ def _warnings(view: View) -> Markup:
         )
         for warning in view.warnings
     ]
-    unchecked = "The earlier bench gave no warnings. `python -m bench audit` looks for faults in its reports."
-    return section("Warnings", notes or tag("p", "None." if view.content["bench_version"] > 1 else unchecked))
+    return section("Warnings", notes or tag("p", words.no_warnings(view)))
 
 
 def _items(sentences: list[str]) -> Content:

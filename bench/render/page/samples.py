@@ -8,6 +8,7 @@ from bench.render.page.chart import Dot, Line, Mark, chart
 from bench.render.page.markup import Content, figure, section, side_by_side, table, tag
 from bench.render.page.seeds import arms_legend
 from bench.render.text import number
+from bench.report.fields import list_at, object_at
 from bench.report.view import View
 from bench.trained.archive import PREDICTIONS, SCORED, TARGETS, Archive
 
@@ -21,7 +22,8 @@ def sample_predictions(view: View, archive: Archive) -> Markup:
         return Markup()
     targets, scored, *predicted = (archive.arrays[name] for name in names)
     values = {"target": targets, **dict(zip(_ROLES, predicted, strict=True))}
-    note = f"Test examples of seed {view.seeds[0]}, as the model sees them."
+    note = f"Test examples of seed {view.seeds[0]}."
+    drawn: Content
     if targets.dtype.kind in "iu":
         drawn, note = _classes(view, values, scored), f"{note} A wrong class is struck through."
     else:
@@ -76,13 +78,18 @@ def _sequences(view: View, values: dict[str, np.ndarray], scored: np.ndarray) ->
 
 
 def _classes(view: View, values: dict[str, np.ndarray], scored: np.ndarray) -> Markup:
+    labels = {-1: "n/a", **dict(enumerate(list_at(object_at(view.content, "data"), "classes")))}
+
+    def name(index: int) -> str:
+        return str(labels.get(index, index))
+
     places = np.argwhere(scored)[:_MOST_CLASSES]
     target, *predicted = (array[scored].ravel()[: len(places)].tolist() for array in values.values())
     header = ["example" if scored.ndim == 1 else "example:position", *(":".join(map(str, p)) for p in places)]
-    rows: list[list[Content]] = [[*header], ["target", *map(str, target)]]
+    rows: list[list[Content]] = [[*header], ["target", *map(name, target)]]
     for role, classes in zip(_ROLES, predicted, strict=True):
         cells = [
-            str(said) if said == true else tag("s.bad", str(said) if said >= 0 else "n/a")
+            name(said) if said == true else tag("s.bad", name(said))
             for said, true in zip(classes, target, strict=True)
         ]
         rows.append([str(view.roles[role]["name"]), *cells])

@@ -31,12 +31,15 @@ def paired_seeds(view: View) -> Markup:
     diverged = any(list_at(arm, "diverged") for arm in arms.values())
     hollow = [("muted.hollow", "diverged: counts with the worst score")] if diverged else []
     figures = side_by_side(_scores(view, arms), _differences(view))
+    note = f"Mean ± standard deviation over the seeds; {_direction(view)}."
+    if number_at(view.comparison, "relative_change") is not None:
+        note += " The ratio in the verdict is the geometric mean of the seeds' ratios."
     return section(
         "Paired seeds",
         figures and [arms_legend(arms, *hollow), figures],
         _further_arms(view),
-        table([row[:2] + row[-1:] for row in words.arm_table(view)]),
-        tag("p.note", f"Mean ± standard deviation over the seeds; {_direction(view)}."),
+        table([[row[0], row[1].replace(" ± ", "\xa0±\xa0"), row[-1]] for row in words.arm_table(view)]),
+        tag("p.note", note),
     )
 
 
@@ -47,19 +50,29 @@ def _scores(view: View, arms: dict[str, Json]) -> Markup:
     count, radius = len(pairs), _radius(len(pairs))
     marks: list[Mark] = [Line(pair, [row, row], "link") for row, (_, *pair) in enumerate(pairs)]
     for role, arm in arms.items():
-        size = radius + (role == "baseline")  # so that a tie shows both
+        rim = 2 * (role == "baseline")  # so that a tie shows both
         for row, (seed, score) in enumerate(zip(view.seeds[:count], scores_at(arm), strict=False)):
             style = f"{role}.hollow" if seed in list_at(arm, "diverged") else role
+            size = radius + rim * (pairs[row][1] == pairs[row][2])
             marks.append(Dot(score, row, style, f"{arm['name']}, seed {seed}: {number(score)}", size))
         if (mean := number_at(arm, "mean")) is not None:
-            marks.append(Dot(mean, count + 1, role, f"mean: {number(mean)}", 6 + (role == "baseline")))
+            marks.append(
+                Dot(
+                    mean,
+                    count + 1,
+                    role,
+                    f"mean: {number(mean)}",
+                    6 + rim * (view.comparison.get("delta_mean") == 0),
+                )
+            )
     x = axes.fitted([mark.x for mark in marks if isinstance(mark, Dot)], f"test {view.metric}")
     drawn = chart(x, _seed_rows(view, count), marks, "Both arms' scores on each seed", _height(count))
     return figure("Each seed's scores", drawn, f"The arms share a seed's data and order; {_direction(view)}.")
 
 
 def _differences(view: View) -> Markup:
-    differences = scores_at(view.comparison, "per_seed_diffs")
+    pairs = zip(scores_at(view.baseline), scores_at(view.idea), strict=False)
+    differences = scores_at(view.comparison, "per_seed_diffs") or [idea - control for control, idea in pairs]
     if not differences:
         return Markup()
     count, y = len(differences), _seed_rows(view, len(differences))
@@ -68,7 +81,7 @@ def _differences(view: View) -> Markup:
         marks.append(Line([0, difference], [row, row], "link"))
         marks.append(Dot(difference, row, _side(view, difference), signed(difference), _radius(count)))
     marks += _interval(view.comparison, count + 1)
-    x = _difference_axis(view, [view.comparison])
+    x = _difference_axis(view, [{**view.comparison, "per_seed_diffs": differences}])
     ends = scores_at(view.comparison, "ci95")
     note = (
         f"The bar is the {words.level(view.comparison)} interval of the mean, "
@@ -98,7 +111,7 @@ def _further_arms(view: View) -> Markup:
         for difference in scores_at(comparison, "per_seed_diffs"):
             marks.append(Dot(difference, 2 * place + 0.7, _side(view, difference), signed(difference), 3))
         marks += _interval(comparison, 2 * place + 1.15)
-    drawn = chart(x, y, marks, "The idea's differences from each arm", 60 * len(met))
+    drawn = chart(x, y, marks, "The idea's differences from each arm", 68 * len(met))
     note = joined(f"{sentence} " for _, sentence in words.rivals(view))
     return figure("Against every arm", drawn, note)
 

@@ -77,13 +77,16 @@ def tuning(view: View) -> Markup:
     worst = y.start if view.higher_is_better else y.end
     marks = [mark for role, arm in view.roles.items() for mark in _sweep(role, arm, trials[role], worst)]
     keys = [("muted.ring", "chosen")]
-    keys += [("muted.faint", "other values of the rest")] if any(map(_is_aside, marks)) else []
+    keys += [("muted.faint", "other hyperparameters changed")] if any(map(_is_aside, marks)) else []
     keys += [("muted.hollow", "diverged")] if any(math.isnan(_mean(trial)) for trial in every) else []
+    note = "A well-tuned arm has worse trials on both sides of its chosen learning rate."
+    if len(objects_at(view.idea, "run_off")) > 1:
+        note += " The choice is made in a run-off of the best trials, so it need not be the best point here."
     return section(
         "Tuning",
         arms_legend({role: arm for role, arm in view.roles.items() if trials[role]}, *keys),
         chart(x, y, marks, f"{view.metric} against learning rate, for each arm", 260),
-        tag("p.note", "A well-tuned arm has worse trials on both sides of its chosen learning rate."),
+        tag("p.note", note),
     )
 
 
@@ -92,7 +95,8 @@ def _sweep(role: str, arm: Json, trials: list[Json], worst: float) -> Iterator[M
     groups = defaultdict(list)
     for trial in trials:
         groups[settings({**trial["cfg"], "lr": None})].append(trial)
-    joined: list[Json] = sorted(max(groups.values(), key=len, default=[]), key=_rate)
+    largest: list[Json] = max(groups.values(), key=len, default=[])
+    joined = sorted(largest, key=_rate)
     style = style_of(role)
     yield Line(list(map(_rate, joined)), list(map(_mean, joined)), style)
     for trial in trials:
@@ -132,7 +136,7 @@ def cost(view: View) -> Markup:
                 entries.append((str(arm.get("name")), size, written(size) + factor, style_of(role)))
         figures.append(figure(title, bars(entries)))
     note = (
-        "Of one training step of one seed; × is against the baseline. Memory is the compiled program's. "
+        "× is against the baseline. A step is one seed's; memory is one training call's, on one device. "
         f"{words.run_time(view)}"
     )
     drawn = side_by_side(figures)
