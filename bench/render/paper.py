@@ -42,19 +42,20 @@ def as_markdown(table: PaperTable) -> str:
 
 
 def as_latex(table: PaperTable) -> str:
-    """Needs the `booktabs` package."""
+    """Needs the packages `booktabs` and `graphicx`. It shrinks where it would be wider than the text."""
     header, *body = table.rows
     lines = [
         r"\begin{table}",
         r"\centering\small",
         rf"\caption{{{_latex(table.caption)}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
         r"\toprule",
         " & ".join(map(_latex, header)) + r" \\",
         r"\midrule",
         *(" & ".join([_latex(name), *map(_latex_figures, figures)]) + r" \\" for name, *figures in body),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
@@ -133,4 +134,4 @@ def _latex_figures(cell: str) -> str:
     if not re.fullmatch(r"[-+\d.,e ±\[\]]+", cell):
         return _latex(cell)
     cell = re.sub(r"e\+?(-?)0*(\d+)", r"{\\times}10^{\1\2}", cell)
-    return "$" + re.sub(r",(?=\d)", "{,}", cell).replace("±", r"\pm") + "$"
+    return "$" + re.sub(r",(?=\d)", "{,}", cell).replace("±", r"\pm").replace(" [", r"\ [") + "$"

@@ -101,7 +101,10 @@ def rivals(view: View) -> list[tuple[str, str]]:
         measures = [measure for measure, arm in view.matched.items() if arm.get("name") == name]
         comparison = object_at(view.matched[measures[0]], "comparison")
         equal = " and ".join(_COSTS.get(measure, measure) for measure in measures)
-        sentence = f"At equal {equal}, against {name}: {comparison.get('verdict')}; {_test(comparison)}."
+        outcome = {BETTER: "beats", WORSE: "loses to"}.get(
+            str(comparison.get("verdict")), "cannot be told from"
+        )
+        sentence = f"At equal {equal}, the idea {outcome} {name}: {_test(comparison)}."
         lines.append(("Equal cost", sentence))
     if view.ablation:
         comparison = object_at(view.ablation, "comparison")
