@@ -21,17 +21,19 @@ _SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 class References:
     def __init__(self, data: Data, runtime: Runtime):
         self._data = data
+        self._by_seed: dict[int, dict[str, Array]] = {}
         scores = functools.partial(_scores, data.track, data.budget.batch_size)
         with blamed_on(f"A reference predictor of {data.track.name}"):
             self._program = runtime.compile(scores, shapes_of(data.source), *map(data.shapes, _SPLITS))
 
     def scores(self, seeds: Sequence[int]) -> dict[str, list[float]]:
         """For each reference, in the track's order, its test score on every seed."""
-        data, program = self._data, self._program.ready()
-        rows = [
-            program(data.track.source, *(data.examples(seed, split) for split in _SPLITS)) for seed in seeds
-        ]
-        return {name: [float(row[name]) for row in rows] for name in data.track.references}
+        data = self._data
+        for seed in seeds:
+            if seed not in self._by_seed:
+                splits = (data.examples(seed, split) for split in _SPLITS)
+                self._by_seed[seed] = jax.device_get(self._program.ready()(data.track.source, *splits))
+        return {name: [float(self._by_seed[seed][name]) for seed in seeds] for name in data.track.references}
 
 
 def _scores(

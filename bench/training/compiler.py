@@ -30,18 +30,9 @@ CPU_OPTIONS: dict[str, Any] = {
 
 def compile_program(lowered: Lowered, devices: Sequence[Any], shelf: Shelf | None) -> Compiled:
     options = _accepted_cpu_options() if devices[0].platform == "cpu" else {}
-    text = lowered.as_text() if shelf else ""
-    # A host callback is an address in this process, which means nothing to another.
-    if shelf is None or "callback" in text:
+    key = _key(lowered, devices, options) if shelf else None
+    if shelf is None or key is None:
         return lowered.compile(options)
-    identity = [
-        text,
-        str(lowered.in_avals),  # the text leaves out arguments that are not used
-        sorted(options.items()),
-        [(d.id, d.device_kind) for d in devices],
-        _environment(devices[0]),
-    ]
-    key = hashlib.sha256(repr(identity).encode()).hexdigest()
     if (stored := shelf.read(key)) is not None:
         try:
             return serialize_executable.deserialize_and_load(
@@ -56,10 +47,37 @@ def compile_program(lowered: Lowered, devices: Sequence[Any], shelf: Shelf | Non
     return compiled
 
 
+def on_device(device: Any) -> jax.sharding.Sharding:
+    name = "make_single_device_sharding"  # newer releases deprecate the class
+    return getattr(jax.sharding, name if hasattr(jax.sharding, name) else "SingleDeviceSharding")(device)
+
+
+def _key(lowered: Lowered, devices: Sequence[Any], options: dict[str, Any]) -> str | None:
+    """Everything that the compiled program depends on, or None where that cannot be known."""
+    text = lowered.as_text()
+    # Newer releases keep large constants out of the text, yet store them with the compiled program.
+    constants = getattr(getattr(lowered, "_lowering", None), "const_args", None)
+    # A host callback is an address in this process, which means nothing to another.
+    if constants is None or "callback" in text:
+        return None
+    if any(jax.dtypes.issubdtype(constant.dtype, jax.dtypes.extended) for constant in constants):
+        return None
+    identity = [
+        text,
+        [hashlib.sha256(np.asarray(constant).tobytes()).hexdigest() for constant in constants],
+        # The text leaves out arguments that are not used.
+        jax.tree.map(lambda argument: f"{argument.dtype}{argument.shape}", lowered.args_info),
+        sorted(options.items()),
+        [(device.id, device.device_kind) for device in devices],
+        _environment(devices[0]),
+    ]
+    return hashlib.sha256(repr(identity).encode()).hexdigest()
+
+
 @functools.cache
 def _accepted_cpu_options() -> dict[str, Any]:
     """XLA's options come and go between releases, and an unknown one is an error."""
-    cpu = jax.sharding.SingleDeviceSharding(jax.local_devices(backend="cpu")[0])
+    cpu = on_device(jax.local_devices(backend="cpu")[0])
     trivial = jax.jit(lambda x: x, in_shardings=cpu).lower(np.float32(0))
 
     def is_accepted(name: str, value: Any) -> bool:

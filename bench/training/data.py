@@ -17,7 +17,7 @@ SEED = jax.ShapeDtypeStruct((), np.uint32)
 
 
 class Data:
-    """A split is generated when it is first asked for, so test data does not exist while tuning."""
+    """A split is generated when it is first asked for, so the tuning seeds never have test data."""
 
     def __init__(self, track: Track, budget: Budget, runtime: Runtime):
         self.track, self.budget = track, budget

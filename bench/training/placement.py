@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -18,6 +19,7 @@ LANES_PER_CALL = 8  # so that all paired seeds advance together
 MOST_CPU_DEVICES = 32  # the default protocol never has more lanes ready at once
 # Tiny lanes share the cost of starting each kernel; larger ones would push each other out of the cache.
 BLOCK_FLOPS = 8_000_000
+CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,12 @@ def unstack(stacked: PyTree, count: int) -> list[PyTree]:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # A container sees all of its host's cores, however few it may use.
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = CPU_QUOTA.read_text().split()
+        return min(visible, math.ceil(int(quota) / int(period)))
+    return visible
 
 
 def ask_for_one_device_per_core() -> None:

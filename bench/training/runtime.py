@@ -12,7 +12,7 @@ import jax
 
 from bench.core.types import PyTree
 from bench.storage import private_shelf
-from bench.training.compiler import compile_program
+from bench.training.compiler import compile_program, on_device
 from bench.training.placement import Placement, usable_cores
 
 COMPILED_CODE_BYTES = 2**30
@@ -81,7 +81,7 @@ class Runtime(contextlib.AbstractContextManager):
     def compile(self, function: Callable[..., PyTree], *arguments: PyTree, device: Any = None) -> Program:
         """A program for one device, by default the first."""
         device = device or self.placement.devices[0]
-        sharding = jax.sharding.SingleDeviceSharding(device)
+        sharding = on_device(device)
         return self._submit(
             jax.jit(function, in_shardings=sharding, out_shardings=sharding), arguments, [device]
         )

@@ -12,7 +12,7 @@ import pytest
 import bench
 from bench import catalog
 from bench.core.track import Batch
-from bench.training import lane, scoring
+from bench.training import lane, placement, scoring
 from bench.training import trainer as trainer_module
 from bench.training.placement import Placement
 from bench.training.streams import Stream
@@ -169,3 +169,12 @@ def test_changes_to_training_take_effect():
     moved = after.weights.params["model"] - before.weights.params["model"]
     assert moved[0, 0] == pytest.approx(-(1 + 0.75 + 0.5 + 0.25), abs=0.02)
     assert after.weights.params["model"][1, 1] == 3
+
+
+@pytest.mark.parametrize(("quota", "cores"), [("150000 100000", 2), ("max 100000", 64), (None, 64)])
+def test_a_container_s_quota_limits_the_cores(monkeypatch, tmp_path, quota, cores):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(64), raising=False)
+    monkeypatch.setattr(placement, "CPU_QUOTA", tmp_path / "cpu.max")
+    if quota:
+        placement.CPU_QUOTA.write_text(quota)
+    assert placement.usable_cores() == cores
