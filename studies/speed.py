@@ -1,6 +1,6 @@
 """The kit's speed against PyTorch and plain JAX: the same models, data, batches, optimiser and steps.
 
-    python studies/speed.py [throughput] [command] [scaling] [--rounds 5] [--eager-only]
+    python studies/speed.py [throughput] [models] [command] [scaling] [--rounds 5]
 
 It needs the `speed` extra, and uses a GPU where both libraries find one. The peers take turns, so a
 machine whose speed drifts slows them alike, and each ratio is between times of one round.
@@ -22,6 +22,7 @@ from pathlib import Path
 # JAX would otherwise take most of a GPU's memory and leave PyTorch none.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
+import flax.linen as nn
 import jax
 import numpy as np
 import speed_torch
@@ -40,7 +41,9 @@ from bench.training.trainer import Trainer
 SEEDS = range(8)
 SETTING = {"lr": 0.003, "weight_decay": 0.01}
 WORKLOADS = {"rnn_small": "dynamics", "transformer_tiny": "sequence"}
-STEPS = 120  # about; the whole epochs nearest to it
+IDEAS = dict.fromkeys(("edge_feedback", "mealy", "port_hamiltonian", "symplectic"), "dynamics")
+IDEAS["spherical_rope"] = "sequence"
+EPOCHS, BATCHES = 5, 20
 AGREEING_STEPS, AGREEMENT = 20, 1e-3  # later on, rounding errors grow as in any training run
 KIT, EAGER, PLAIN = "pairedbench", "PyTorch, eager", "plain jit(vmap)"
 BEST_OF = ("PyTorch, a process per core", "PyTorch, torch.func.vmap", "PyTorch, torch.compile")
@@ -65,6 +68,17 @@ def run_of(trainer: Trainer, setting: Setting, seed: int) -> speed_torch.Run:
     weights = flatten_dict(trainer.untrained(setting, seed).weights.params, sep="/")
     rows = np.concatenate(orders).reshape(budget.steps, budget.batch_size)
     return speed_torch.Run(trainer.idea.name, dict(setting), weights, examples.x, examples.y, rows)
+
+
+def short_trainer(idea: bench.Idea, task: str, runtime: Runtime, batch_size: int | None = None) -> Trainer:
+    track = catalog.load_track(task)()
+    batch_size = batch_size or track.budget.batch_size
+    budget = replace(track.budget, batch_size=batch_size, n_train=BATCHES * batch_size, epochs=EPOCHS)
+    return Trainer(idea, bench.Protocol(), Data(track, budget, runtime), runtime)
+
+
+def kit(trainer: Trainer) -> Peer:
+    return lambda: np.stack([each.diagnostics[:, 0] for each in trainer.train([SETTING], SEEDS)[0]])
 
 
 def plain_jax(trainer: Trainer, runs: Sequence[speed_torch.Run]) -> Peer:
@@ -105,18 +119,11 @@ def matmul_rate() -> float:
 
 
 def throughput(model: str, runtime: Runtime, rounds: int, eager_only: bool, batch_size: int | None) -> None:
-    track, cores = catalog.load_track(WORKLOADS[model])(), usable_cores()
-    batch_size = batch_size or track.budget.batch_size
-    budget = replace(
-        track.budget, batch_size=batch_size, n_train=track.budget.n_train // batch_size * batch_size
-    )
-    budget = replace(budget, epochs=round(STEPS / budget.steps_per_epoch))
-    trainer = Trainer(
-        catalog.load_idea("model", model), bench.Protocol(), Data(track, budget, runtime), runtime
-    )
+    trainer = short_trainer(catalog.load_idea("model", model), WORKLOADS[model], runtime, batch_size)
+    track, budget, cores = trainer.data.track, trainer.data.budget, usable_cores()
     runs = [run_of(trainer, SETTING, seed) for seed in SEEDS]
     peers: dict[str, Peer] = {
-        KIT: lambda: np.stack([each.diagnostics[:, 0] for each in trainer.train([SETTING], SEEDS)[0]]),
+        KIT: kit(trainer),
         EAGER: at_best_thread_count(runs, "eager", fused=False),
     }
     with speed_torch.worker_pool(cores) as pool:
@@ -146,7 +153,9 @@ def throughput(model: str, runtime: Runtime, rounds: int, eager_only: bool, batc
     rows[f"the limit: {flops / 1e6:.0f} MFLOP at {rate / 1e9:.0f} GFLOP/s"] = [
         lane_steps * flops / rate
     ] * rounds
-    print(f"\n{model} on {track.name}: {len(SEEDS)} runs of {budget.steps} steps, batch {batch_size}\n")
+    print(
+        f"\n{model} on {track.name}: {len(SEEDS)} runs of {budget.steps} steps, batch {budget.batch_size}\n"
+    )
     print("| Way | ms per step of one run | Times the kit's | Losses differ by |\n|---|---|---|---|")
     for name, times in rows.items():
         ratios = [own / kit for own, kit in zip(times, rows[KIT], strict=True)]
@@ -154,6 +163,21 @@ def throughput(model: str, runtime: Runtime, rounds: int, eager_only: bool, batc
         print(
             f"| {name} | {1e3 * statistics.median(times) / lane_steps:.2f} | {with_spread(ratios)} | {gap} |"
         )
+
+
+def against_plain_jax(runtime: Runtime, rounds: int) -> None:
+    """Models that have no PyTorch twin here, a user's among them."""
+    users = bench.Idea(bench.recurrent(functools.partial(nn.LSTMCell, features=64)), name="Flax's LSTMCell")
+    ideas = [(catalog.load_idea("idea", name), task) for name, task in IDEAS.items()] + [(users, "dynamics")]
+    print("\n| Model | MFLOP per step | ms per step | Plain jit(vmap), times that |\n|---|---|---|---|")
+    for idea, task in ideas:
+        trainer = short_trainer(idea, task, runtime)
+        peers = kit(trainer), plain_jax(trainer, [run_of(trainer, SETTING, seed) for seed in SEEDS])
+        np.testing.assert_allclose(*(peer()[:, :AGREEING_STEPS] for peer in peers), rtol=10 * AGREEMENT)
+        own, plain = np.array([[seconds(peer) for peer in peers] for _ in range(rounds)]).T
+        each = 1e3 * np.median(own) / (len(SEEDS) * trainer.data.budget.steps)
+        flops = trainer.programs(SETTING).step_flops / 1e6
+        print(f"| {idea.name} | {flops:.0f} | {each:.2f} | {with_spread(list(plain / own))} |")
 
 
 def run_command(words: Sequence[str], cache: Path) -> tuple[float, float, str]:
@@ -193,9 +217,7 @@ def whole_command(runtime: Runtime, rounds: int) -> None:
         script, _, _ = run_command(
             [sys.executable, speed_torch.__file__, f"{scratch}/runs.pt", str(threads)], folder
         )
-    print(
-        f"\nThe main command, {len(runs)} runs. The eager PyTorch script takes {script:.0f} s to train them.\n"
-    )
+    print(f"\nThe main command, {len(runs)} runs. An eager PyTorch script trains them in {script:.0f} s.\n")
     print("| | Seconds | Times faster | Compiling, s | Peak memory, GB |\n|---|---|---|---|---|")
     for name, kept in results.items():
         times, memory, printed = zip(*kept, strict=True)
@@ -229,16 +251,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("parts", nargs="*", help="throughput (the default), command or scaling")
+    parser.add_argument("parts", nargs="*", help="throughput (the default), models, command or scaling")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--model", choices=WORKLOADS, help="only this model's throughput")
     parser.add_argument("--batch-size", type=int, help="in place of the track's")
     parser.add_argument(
         "--eager-only", action="store_true", help="leave out the peers that take long to compile"
     )
+    parser.add_argument(
+        "--jax-started", action="store_true", help="as in a notebook that has used JAX already"
+    )
     given = parser.parse_args()
+    if given.jax_started:
+        jax.devices()
     parts = set(given.parts or ["throughput"])
-    if unknown := parts - {"throughput", "command", "scaling"}:
+    if unknown := parts - {"throughput", "models", "command", "scaling"}:
         parser.error(f"unknown part: {', '.join(unknown)}")
     with numerics(), Runtime(choose_placement()) as runtime:
         print(f"{usable_cores()} cores; JAX {jax.__version__} on {jax.default_backend()}; ", end="")
@@ -246,6 +273,8 @@ def main() -> None:
         if "throughput" in parts:
             for model in [given.model] if given.model else WORKLOADS:
                 throughput(model, runtime, given.rounds, given.eager_only, given.batch_size)
+        if "models" in parts:
+            against_plain_jax(runtime, given.rounds)
         if "command" in parts:
             whole_command(runtime, given.rounds)
     if "scaling" in parts:

@@ -69,7 +69,7 @@ def transformer(params: Params, x: Tensor, setting: dict[str, float], builtin: b
     embed = params["model/embed/kernel"]
     stream = F.linear(x, embed[:, :-1], embed[:, -1])
     batch, length, width = stream.shape
-    heads, size = 2, width // 2
+    heads, size = 4, width // 4
     rates = 10_000.0 ** (-torch.arange(size // 2, device=x.device) / (size // 2))
     angles = torch.outer(torch.arange(length, device=x.device), rates)
     cos, sin = angles.cos(), angles.sin()
