@@ -24,7 +24,7 @@ def _array(name: str, given: ArrayLike) -> NDArray[Any]:
         raise InputError(f"{name} must be an array with one row per example, not {given!r:.60}.")
     if array.size > MOST_VALUES:
         raise InputError(f"{name} has {array.size:,} values, above the limit of {MOST_VALUES:,}.")
-    if np.ma.is_masked(given):
+    if isinstance(given, np.ma.MaskedArray) and given.mask.any():
         return np.where(np.ma.getmaskarray(given), np.nan, array.astype(float))
     return array
 
