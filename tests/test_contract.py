@@ -15,6 +15,7 @@ import bench
 from bench import catalog
 from bench.contract import check_contract, check_shapes
 from bench.parts.heads import linear_head
+from tests.support import ROOT
 
 CLAUSES = [
     "shapes",
@@ -32,7 +33,8 @@ def needs_options(name):
     return any(parameter.default is parameter.empty for parameter in parameters)
 
 
-TRACKS = [name for name in catalog.files("track") if not needs_options(name)]
+SAMPLES = {"series": {"path": ROOT / "tests/series/sample.csv", "target": "level", "inputs": "inflow"}}
+TRACKS = [name for name in catalog.files("track") if name in SAMPLES or not needs_options(name)]
 # These meet every model and every track once. The other pairs are traced, and run in full under `-m slow`.
 COVERING = {
     (MODELS[at % len(MODELS)], TRACKS[at % len(TRACKS)]) for at in range(max(len(MODELS), len(TRACKS)))
@@ -42,7 +44,7 @@ OTHERS = sorted(set(itertools.product(MODELS, TRACKS)) - COVERING)
 
 @functools.cache
 def track_named(name):
-    return catalog.load_track(name)()
+    return catalog.load_track(name)(**SAMPLES.get(name, {}))
 
 
 def failures(idea, track, setting=None):
