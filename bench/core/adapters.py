@@ -1,16 +1,24 @@
 """Turns what an idea builds into the internal form."""
 
+import functools
 import inspect
+import sys
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import flax.linen as nn
 import jax
 from flax.traverse_util import flatten_dict
 from jax import Array
 
+from bench.core import objects
+from bench.core.blueprint import Blueprint
 from bench.core.model import Model, Network, Output, Weights
+from bench.core.types import PyTree
 from bench.errors import InputError
+
+Sown: TypeAlias = dict[str, tuple[Array, ...]]
 
 
 def as_network(model: object) -> Network:
@@ -20,32 +28,68 @@ def as_network(model: object) -> Network:
         return _from_functions(model)
     if isinstance(model, nn.Module):
         return _from_linen(model)
+    if isinstance(model, Blueprint):
+        return _from_object(model) if model.draws_weights else _from_sized(model)
+    if framework := objects.framework_of(model):
+        argument = "rngs" if framework == "flax.nnx" else "key"
+        raise InputError(
+            f"{type(model).__name__} was built without the kit's `{argument}`, so all seeds would start from "
+            f"the same weights. Give what builds it an argument `{argument}`, with no default."
+        )
     raise InputError(
-        f"An idea must build a Flax linen module or a bench.Model(init, apply), not a {type(model).__name__}."
+        "An idea must build a module of Flax linen, Flax nnx or Equinox, or a bench.Model(init, apply), "
+        f"not a {type(model).__name__}."
     )
+
+
+def _named_by(function: Callable[..., Any], **offers: Any) -> dict[str, Any]:
+    accepted = inspect.signature(function).parameters
+    return {name: value for name, value in offers.items() if name in accepted}
+
+
+def _mode(training: bool) -> dict[str, bool]:
+    """The training flag under each of its usual names."""
+    return {"training": training, "train": training, "deterministic": not training, "inference": not training}
+
+
+def _call(function: Callable[..., Any], *inputs: Any, training: bool, **offers: Any) -> tuple[PyTree, Sown]:
+    """Calls with those of the flag, `sow` and the offers that the function names."""
+    sown: Sown = {}
+
+    def sow(name: str, value: PyTree) -> None:
+        sown[name] = (*sown.get(name, ()), *jax.tree.leaves(value))
+
+    return function(*inputs, **_named_by(function, sow=sow, **_mode(training), **offers)), sown
+
+
+def _with_state(result: PyTree, subject: str, first: str) -> tuple[PyTree, PyTree]:
+    if not (isinstance(result, tuple) and len(result) == 2):
+        raise InputError(f"{subject} must return ({first}, state), since the model has state.")
+    return result
 
 
 def _from_functions(model: Model) -> Network:
     def init(key: Array, *inputs: Any) -> Weights:
-        return Weights(model.init(key, *inputs), {})
+        made = model.init(key, *inputs)
+        return Weights(*_with_state(made, "`init`", "params")) if model.stateful else Weights(made, {})
 
     def apply(weights: Weights, *inputs: Any, key: Array, training: bool) -> Output:
-        return Output(model.apply(weights.params, *inputs), weights.state, {})
+        if not model.stateful:
+            y, sown = _call(model.apply, weights.params, *inputs, training=training, key=key)
+            return Output(y, weights.state, sown)
+        result, sown = _call(model.apply, weights.params, *inputs, weights.state, training=training, key=key)
+        return Output(*_with_state(result, "`apply`", "y"), sown)
 
     return Network(init, apply)
 
 
-def _mode_arguments(module: Any, training: bool) -> dict[str, Any]:
-    """The training flag, under whichever of its usual names the module's call accepts."""
-    spellings = {"training": training, "train": training, "deterministic": not training}
-    accepted = inspect.signature(module.__call__).parameters
-    return {name: value for name, value in spellings.items() if name in accepted}
-
-
 def _from_linen(module: nn.Module) -> Network:
+    def mode(training: bool) -> dict[str, bool]:
+        return _named_by(module.__call__, **_mode(training))
+
     def init(key: Array, *inputs: Any) -> Weights:
         # Flax draws every other stream from `params` where that stream has no key of its own.
-        variables = dict(module.init(key, *inputs, **_mode_arguments(module, False)))
+        variables = dict(module.init(key, *inputs, **mode(False)))
         variables.pop("intermediates", None)
         return Weights(variables.pop("params", {}), variables)
 
@@ -55,7 +99,7 @@ def _from_linen(module: nn.Module) -> Network:
             *inputs,
             rngs={"params": key, "dropout": jax.random.fold_in(key, 1)},
             mutable=["intermediates", *weights.state],
-            **_mode_arguments(module, training),
+            **mode(training),
         )
         sown = defaultdict[str, tuple[Array, ...]](tuple)
         for path, values in flatten_dict(changed.get("intermediates", {})).items():
@@ -63,3 +107,61 @@ def _from_linen(module: nn.Module) -> Network:
         return Output(y, {name: changed[name] for name in weights.state}, dict(sown))
 
     return Network(init, apply)
+
+
+def _features(inputs: tuple[Any, ...]) -> int:
+    return inputs[-1].shape[-1]  # a cell's state comes before its input
+
+
+def _from_sized(blueprint: Blueprint) -> Network:
+    """For a constructor that wants `in_features` alone."""
+
+    def network(inputs: tuple[Any, ...]) -> Network:
+        return as_network(blueprint.construct(None, _features(inputs)))
+
+    return Network(
+        lambda key, *inputs: network(inputs).init(key, *inputs),
+        lambda weights, *inputs, **how: network(inputs).apply(weights, *inputs, **how),
+    )
+
+
+def _from_object(blueprint: Blueprint) -> Network:
+    outline = functools.cache(functools.partial(objects.outline, blueprint))
+
+    def init(key: Array, *inputs: Any) -> Weights:
+        return objects.weights_of(blueprint.construct(key, _features(inputs)), outline(_features(inputs)))
+
+    def apply(weights: Weights, *inputs: Any, key: Array, training: bool) -> Output:
+        layout, (held_key, call_key) = outline(_features(inputs)), jax.random.split(key)
+        module = layout.filled(weights, held_key)
+        run = _run_nnx if objects.framework_of(module) == "flax.nnx" else _run_equinox
+        y, module, sown = run(module, inputs, call_key, training)
+        return Output(y, objects.weights_of(module, layout).state, sown)
+
+    return Network(init, apply)
+
+
+def _run_nnx(module: Any, inputs: tuple[Any, ...], key: Array, training: bool) -> tuple[PyTree, Any, Sown]:
+    (module.train if training else module.eval)()
+    rngs = sys.modules["flax.nnx"].Rngs(key)
+    y, sown = _call(module.__call__, *inputs, training=training, key=key, rngs=rngs)
+    return y, module, {**objects.sown_by_nnx(module), **sown}
+
+
+def _run_equinox(
+    module: Any, inputs: tuple[Any, ...], key: Array, training: bool
+) -> tuple[PyTree, Any, Sown]:
+    equinox = sys.modules["equinox"]
+    module = equinox.nn.inference_mode(module, not training)
+    if isinstance(module, equinox.nn.GRUCell):
+        inputs = inputs[::-1]  # it takes the input before the state
+    if not any(map(objects.is_state_index, jax.tree.leaves(module, is_leaf=objects.is_state_index))):
+        y, sown = _call(module.__call__, *inputs, training=training, key=key)
+        return y, module, sown
+    result, sown = _call(module.__call__, *inputs, equinox.nn.State(module), training=training, key=key)
+    y, state = _with_state(result, type(module).__name__, "y")
+
+    def updated(node: Any) -> Any:
+        return equinox.nn.StateIndex(state.get(node)) if objects.is_state_index(node) else node
+
+    return y, jax.tree.map(updated, module, is_leaf=objects.is_state_index), sown

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from bench.core.blueprint import model_or_blueprint, signature_of, supplied_to
+from bench.core.objects import framework_of
 from bench.core.signature import Signature
 from bench.core.sweep import RECIPE_KEYS, as_grid, ends_or_values
 from bench.core.types import Setting
@@ -33,8 +35,9 @@ class Idea:
     """One arm of an experiment. A baseline is an `Idea` too.
 
     Args:
-        build: From hyperparameters to a Flax module or a `bench.Model`. None takes the baseline's
-            model, with its initial weights, to train it another way.
+        build: From hyperparameters to a module of Flax linen, Flax nnx or Equinox, or a `bench.Model`.
+            The kit supplies `in_features`, `rngs` and `key` where it names them. None takes the
+            baseline's model, with its initial weights, to train it another way.
         grid: For each hyperparameter to tune, a list of values or `{"low":, "high":, "log":}`.
         fixed: Hyperparameters that are set and not tuned.
         traced: Float hyperparameters that may be JAX tracers. Their values share one compilation.
@@ -105,11 +108,17 @@ class Idea:
         named = set(_keywords(function, role))
         if _takes_any_keyword(function):
             named |= set(setting) - set(self.defaults) - set(RECIPE_KEYS)
-        return function(*arguments, **{name: setting[name] for name in named if name in setting})
+        values = {name: setting[name] for name in named if name in setting}
+        return model_or_blueprint(function, values) if role == "build" else function(*arguments, **values)
 
     def _check_functions(self) -> None:
         if not self.functions:
             raise InputError(f"An idea needs a model, or one of: {', '.join(_HOOK_ARGUMENTS)}.")
+        if framework_of(self.build):
+            raise InputError(
+                f"Idea takes what builds a model, not a {type(self.build).__name__} that is built already. "
+                "Pass its class, so that each seed draws its own weights."
+            )
         if not isinstance(self.build, type) and hasattr(self.build, "init") and hasattr(self.build, "apply"):
             raise InputError(
                 f"Idea takes what builds a model, not a {type(self.build).__name__} that is built already. "
@@ -143,7 +152,7 @@ class Idea:
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    return list(inspect.signature(function).parameters.values())
+    return list(signature_of(function).parameters.values())
 
 
 def _takes_any_keyword(function: Callable[..., Any]) -> bool:
@@ -151,11 +160,12 @@ def _takes_any_keyword(function: Callable[..., Any]) -> bool:
 
 
 def _keywords(function: Callable[..., Any], role: str) -> dict[str, Any]:
+    reserved = {*_FLAX_FIELDS, *(supplied_to(function) if role == "build" else ())}
     return {
         parameter.name: parameter.default
         for parameter in _parameters(function)[_HOOK_ARGUMENTS.get(role, 0) :]
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-        and parameter.name not in _FLAX_FIELDS
+        and parameter.name not in reserved
     }
 
 

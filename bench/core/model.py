@@ -17,11 +17,14 @@ class Model:
 
     Args:
         init: `(key, x) -> params`, where `x` has the shape `(time, features)`.
-        apply: `(params, x) -> y`, where `y` has the shape `(time, any width)`.
+        apply: `(params, x) -> y`, where `y` has the shape `(time, any width)`. It is also given
+            those of `key`, `training` and `sow(name, value)` that it names.
+        stateful: Then `init` returns `(params, state)`, and `apply(params, x, state)` `(y, state)`.
     """
 
     init: Callable[..., PyTree]
     apply: Callable[..., PyTree]
+    stateful: bool = False
 
 
 class Weights(NamedTuple):

@@ -1,16 +1,19 @@
 """Makes a sequence model of a recurrent cell."""
 
 import functools
-import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from bench.core.adapters import as_network
+from bench.core.blueprint import Blueprint, model_or_blueprint, signature_of, supplied_to
 from bench.core.model import Network, Output, Recurrence, Weights
+from bench.core.objects import framework_of, outline
 from bench.core.types import PyTree
 from bench.errors import InputError
 
@@ -26,38 +29,62 @@ def recurrent(cell: Callable[..., Any]) -> Callable[..., Network]:
     Example:
         >>> idea = bench.Idea(bench.recurrent(MyCell), grid={"width": [32, 64]})
     """
+    if not callable(cell) or framework_of(cell) or isinstance(cell, nn.Module):
+        raise InputError(
+            f"bench.recurrent takes a cell's class, or a function that builds one, not a {type(cell).__name__}."
+        )
+    whole, supplied = signature_of(cell), supplied_to(cell)
+    signature = whole.replace(parameters=[p for name, p in whole.parameters.items() if name not in supplied])
 
     @functools.wraps(cell, updated=())
     def build(**hyperparameters: Any) -> Network:
-        arguments = inspect.signature(cell).bind_partial(**hyperparameters)
+        arguments = signature.bind_partial(**hyperparameters)
         arguments.apply_defaults()
-        module = cell(**hyperparameters)
-        width = getattr(module, "width", arguments.arguments.get("width"))
-        return _scanned(as_network(module), _first_state(module, width))
+        model, width = model_or_blueprint(cell, hyperparameters), arguments.arguments.get("width")
+        return _scanned(as_network(model), lambda x_t: _first_state(_module_of(model, x_t), width, x_t))
 
+    vars(build)["__signature__"] = signature
+    build.__name__ = getattr(getattr(cell, "func", cell), "__name__", "cell")
     return build
 
 
-def _first_state(module: Any, width: int | None) -> Callable[[Array], PyTree]:
+def _module_of(model: Any, x_t: Array) -> Any:
+    """The cell, to be asked for its first state. It has no weights, so that state cannot be learned."""
+    if not isinstance(model, Blueprint):
+        return model
+    return outline(model, len(x_t)).hollow() if model.draws_weights else model.construct(None, len(x_t))
+
+
+def _first_state(module: Any, width: int | None, x_t: Array) -> PyTree:
     if hasattr(module, "initialize_carry"):
+        key = jax.random.key(0)
+        if framework_of(module) == "flax.nnx":
+            carry = module.initialize_carry(x_t.shape, sys.modules["flax.nnx"].Rngs(key))
+        else:
+            carry = module.initialize_carry(key, x_t.shape)
         # Cast, because signatures run in float64 and a scan's state must keep its type.
-        return lambda x_t: jax.tree.map(
-            lambda part: part.astype(jnp.promote_types(part.dtype, x_t.dtype)),
-            module.initialize_carry(jax.random.key(0), x_t.shape),
-        )
+        return jax.tree.map(lambda part: part.astype(jnp.promote_types(part.dtype, x_t.dtype)), carry)
+    width = getattr(module, "width", width)
     if width is None:
         raise InputError(
             f"The cell {type(module).__name__} needs a `width` or an `initialize_carry` method, "
             "to tell the size of its state."
         )
-    return lambda x_t: jnp.zeros(width, x_t.dtype)
+    return jnp.zeros(width, x_t.dtype)
 
 
 def _state_and_output(result: PyTree, hidden: PyTree) -> tuple[PyTree, Array]:
-    forms: list[Any] = [jax.tree.structure(tree) for tree in (result, hidden)]
-    if forms[0] == forms[1]:
+    def shapes(tree: PyTree) -> PyTree:
+        return jax.tree.map(lambda part: list(jnp.shape(part)), tree)
+
+    if shapes(result) == shapes(hidden):
         return result, jnp.concatenate([part.ravel() for part in jax.tree.leaves(result)])
-    return result
+    if isinstance(result, tuple | list) and len(result) == 2 and shapes(result[0]) == shapes(hidden):
+        return result[0], result[1]
+    raise InputError(
+        f"A cell maps (state, x_t) to the next state, or to (next state, y_t). Its state has the shape "
+        f"{shapes(hidden)}, but it returned {shapes(result)}. For another shape, give it `initialize_carry`."
+    )
 
 
 def _scanned(cell: Network, start: Callable[[Array], PyTree]) -> Network:
