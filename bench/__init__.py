@@ -14,6 +14,7 @@ from bench.version import VERSION
 
 if TYPE_CHECKING:
     from bench import signatures
+    from bench.checkup import check
     from bench.core.idea import Idea
     from bench.core.model import Model
     from bench.core.protocol import Protocol
@@ -36,6 +37,7 @@ __all__ = [
     "Signature",
     "Track",
     "audit",
+    "check",
     "compare",
     "load",
     "recurrent",
@@ -52,6 +54,7 @@ _HOMES = {
     "Signature": "core.signature",
     "Track": "core.track",
     "audit": "external.audit",
+    "check": "checkup",
     "compare": "external.compare",
     "load": "report.record",
     "recurrent": "core.recurrent",

@@ -4,18 +4,18 @@ import ast
 import importlib
 import itertools
 import linecache
+import os
 import sys
 import types
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from bench.errors import InputError, blamed_on, unknown
+from bench.errors import InputError, blamed_on, located, unknown
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from bench.core.idea import Idea
     from bench.core.track import Track
 
@@ -51,8 +51,18 @@ def find(kind: str, name: str) -> Path:
             raise InputError(f"The {kind} {name!r} looks like a path, but no such Python file exists.")
         return path
     if name not in files(kind):
-        raise unknown(kind, name, files(kind))
+        raise unknown_name(kind, name, files(kind))
     return files(kind)[name]
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """Names are the kit's own. Where the user has a file of that name, says how to ask for it."""
+    error = unknown(kind, name, known)
+    if kind in ("idea", "model", "track"):
+        for path in (f"{name}.py", f"{'tracks' if kind == 'track' else 'models'}/{name}.py"):
+            if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+                return InputError(f"{error} For your own file, give its path: {kind}={path}")
+    return error
 
 
 def summary(path: Path) -> str:
@@ -95,6 +105,6 @@ def _module(kind: str, name: str) -> types.ModuleType:
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # so that the file can import its neighbours
     linecache.checkcache(str(path))
-    with blamed_on(name):
+    with blamed_on(name), located():
         exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
     return module

@@ -3,6 +3,7 @@
 >>> broken = [clause for clause in check_contract(idea, track) if not clause.passed]
 """
 
+import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from bench.core.track import Batch, Track
 from bench.core.types import PyTree, Setting
 from bench.errors import InputError, blamed_on
 from bench.experiment.space import space_for
+from bench.signatures.instrument import NEEDS_VALUES, widened_shape
 from bench.signatures.invariants import causality
 from bench.signatures.probe import Probe
 from bench.training import lane
@@ -95,10 +97,40 @@ def check_contract(idea: Idea, track: Track, setting: Setting | None = None) -> 
     return clauses
 
 
+def check_signatures(idea: Idea, track: Track) -> Clause:
+    """Each signature's `measure` traces in float64. Its bounds can be judged only after training."""
+    try:
+        with numerics(), blamed_on(idea.name):
+            job, one_lane = _job(idea, track, None)
+            examples = jax.eval_shape(functools.partial(_generate, track))
+            progress = jax.eval_shape(functools.partial(lane.start, job), track.source, one_lane, examples)
+            x = jax.eval_shape(track.batch, track.source, examples).x
+        shapes = jax.tree.map(widened_shape, (one_lane, progress.learner.weights, progress.diagnostics, x))
+        with numerics(float64=True), blamed_on(idea.name):
+            jax.eval_shape(functools.partial(_measure, job), *shapes)
+    except InputError as error:
+        return Clause("signatures", False, str(error))
+    names = ", ".join(signature.name for signature in idea.signatures)
+    return Clause("signatures", True, f"A run will measure: {names}.")
+
+
+def _measure(job: Job, one_lane: Lane, weights: Weights, diagnostics: Array, x: Array) -> None:
+    setting = {**job.idea.defaults, **job.setting(one_lane)}
+    columns = dict(zip(DIAGNOSTICS, diagnostics.T, strict=True))
+    probe = Probe(job.predictor(one_lane), weights, x, setting, columns)
+    for signature in job.idea.signatures:
+        # One that needs values, as NumPy does, runs uncompiled after training.
+        with blamed_on(f"The signature {signature.name!r}"), contextlib.suppress(*NEEDS_VALUES):
+            jnp.asarray(signature.measure(probe), jnp.float64)
+
+
 def _job(idea: Idea, track: Track, setting: Setting | None) -> tuple[Job, Lane]:
     if idea.build is None:
         raise InputError(f"{idea.name} has no model of its own. Give it the baseline's `build` first.")
-    chosen = {**space_for(idea, Sweep()).start, "weight_decay": 0.0, **(setting or {})}
+    space = space_for(idea, Sweep())
+    # The middle rate: at the lowest, a sound model's loss may hardly move in so few steps.
+    rate = space.rates[(len(space.rates) - 1) // 2]
+    chosen = {**space.start, "lr": rate, "weight_decay": 0.0, **(setting or {})}
     values = {**idea.defaults, **chosen}
     if missing := [name for name, value in values.items() if value is REQUIRED]:
         raise InputError(f"{idea.name} has no value for {missing[0]}. Give it a default, or a `grid`.")

@@ -3,11 +3,26 @@
 import contextlib
 import difflib
 import math
+import os
 import sysconfig
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral, Real
 from pathlib import Path
+
+# For words in an exception's type or text, what a model's author most likely has to change.
+_REMEDIES = {
+    "TracerBoolConversionError": "Python's `if` cannot see an array's value. Use jnp.where, or take the "
+    "hyperparameter out of `traced`.",
+    "TracerArrayConversionError": "NumPy cannot take the model's arrays. Use jax.numpy.",
+    "ConcretizationTypeError": "An array cannot become a Python number here. Keep it an array, or take the "
+    "hyperparameter out of `traced`.",
+    "unbound axis name": 'The axis of the batch is named "batch".',
+    "AssignSubModuleError": "Put @nn.compact above `__call__`.",
+    "contracting dimensions": "A model sees one sequence, (time, features), and a cell one step of it, with "
+    "no batch axis. Equinox's layers take one step: map them over time with jax.vmap.",
+}
+_NNX_REMEDY = "This Flax's nnx does not load on this JAX. Run `pip install -U flax`, or use flax.linen."
 
 
 class InputError(ValueError):
@@ -56,16 +71,41 @@ def blamed_on(subject: str) -> Iterator[None]:
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"{subject} failed with {type(error).__name__}: {cause}{_place_of(error)}"
+            f"{subject} failed with {type(error).__name__}: {cause}{_place_of(error)}{_remedy_for(error)}"
         ) from error
 
 
+@contextlib.contextmanager
+def located() -> Iterator[None]:
+    """Adds the user's line to bad input that their code passed to the kit."""
+    try:
+        yield
+    except InputError as error:
+        if "\n  at " in str(error):
+            raise
+        raise InputError(f"{error}{_place_of(error)}") from error
+
+
+def _remedy_for(error: Exception) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    if any(frame.name == "<module>" and "/flax/nnx/" in Path(frame.filename).as_posix() for frame in frames):
+        return f"\n  {_NNX_REMEDY}"
+    text = f"{type(error).__name__} {error}"
+    return next((f"\n  {remedy}" for words, remedy in _REMEDIES.items() if words in text), "")
+
+
 def _place_of(error: Exception) -> str:
+    if isinstance(error, SyntaxError) and error.text:
+        return f"\n  at {error.filename}:{error.lineno}: {error.text.strip()}"
     libraries = (
-        str(Path(__file__).parent),
+        f"{Path(__file__).parent}{os.sep}",  # with the separator, or a user's benchmarks/ would match
         "<frozen",
         *(sysconfig.get_path(n) for n in ("stdlib", "purelib")),
     )
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(libraries) and frame.line]
+    own = [
+        frame
+        for frame in frames
+        if frame.line and not frame.filename.startswith(libraries) and "-packages" not in frame.filename
+    ]
     return f"\n  at {own[-1].filename}:{own[-1].lineno}: {own[-1].line}" if own else ""

@@ -46,15 +46,25 @@ def composed(overrides: dict[str, Any], config_dir: Path | None = None) -> dict[
         )
     for group in _CODE_GROUPS:
         if "name" in config.get(group, {}):
+            if config_dir and group not in set(chosen) - set(with_yaml) and f"{group}.name" not in overrides:
+                config[group]["name"] = _located(str(config[group]["name"]), config_dir / group)
             catalog.find(group, str(config[group]["name"]))
     return config
+
+
+def _located(name: str, beside: Path) -> str:
+    """A path in a YAML file counts from the working folder, or else from near that file."""
+    if not catalog.is_file_name(name) or Path(name).is_file():
+        return name
+    near = (folder / name for folder in (beside, beside.parent, beside.parent.parent))
+    return str(next((path for path in near if path.is_file()), name))
 
 
 def _has_yaml(group: str, name: str, folders: list[Path]) -> bool:
     options = {path.stem for folder in folders for path in (folder / group).glob("*.yaml")}
     is_code = group in _CODE_GROUPS and (catalog.is_file_name(name) or name in catalog.files(group))
     if name not in options and not is_code:
-        raise unknown(group, name, {*options, *catalog.files(group)})
+        raise catalog.unknown_name(group, name, {*options, *catalog.files(group)})
     return name in options
 
 

@@ -8,7 +8,8 @@ from bench.errors import InputError, unknown
 from bench.render.text import plain
 from bench.version import VERSION
 
-COMMANDS = {"list": "listing", "compare": "compare", "audit": "audit"}  # each with its module here
+# Each with its module here.
+COMMANDS = {"list": "listing", **{name: name for name in ("new", "check", "guide", "compare", "audit")}}
 
 HELP = """\
 pairedbench: does an idea beat a tuned baseline, and for the reason it claims?
@@ -17,6 +18,11 @@ Try it
   python -m bench +idea=symplectic track=dynamics                  the full test, in a minute or two
   python -m bench +idea=symplectic track=dynamics protocol=quick   a smoke run
   python -m bench +idea=path/to/mine.py track=dynamics             a file that defines `idea`
+
+Your own idea
+  python -m bench new NAME        write NAME.py, a working idea to edit
+  python -m bench check IDEA      hold it to the contract, in seconds; takes track=NAME and --json
+  python -m bench guide           how to write ideas and signatures, in Flax, Equinox or plain JAX
 
 Settings, written key=value
   idea=NAME        what to test; +idea=NAME means the same
@@ -45,7 +51,8 @@ Other commands
   python -m bench compare FILE    the same statistics for scores from any framework
   python -m bench audit REPORT    recompute a saved report, and name what is wrong with it
 
-Exit status: 0 for any verdict, 1 if part of a sweep failed, 2 for bad input, 130 after Ctrl-C.
+Exit status: 0 for any verdict, 1 if part of a sweep failed, 2 for bad input or a failed check,
+130 after Ctrl-C.
 """
 
 

@@ -31,7 +31,7 @@ def recurrent(cell: Callable[..., Any]) -> Callable[..., Network]:
     """
     if not callable(cell) or framework_of(cell) or isinstance(cell, nn.Module):
         raise InputError(
-            f"bench.recurrent takes a cell's class, or a function that builds one, not a {type(cell).__name__}."
+            f"bench.recurrent takes a cell's class, or what builds one, not a {type(cell).__name__}."
         )
     whole, supplied = signature_of(cell), supplied_to(cell)
     signature = whole.replace(parameters=[p for name, p in whole.parameters.items() if name not in supplied])

@@ -20,7 +20,7 @@ from bench.training.runtime import Runtime, numerics
 
 PROBE_EXAMPLES = 16
 # Raised by a `measure` that uses NumPy or Python's `if` on its values; it then runs uncompiled.
-_NEEDS_VALUES = (
+NEEDS_VALUES = (
     jax.errors.ConcretizationTypeError,
     jax.errors.NonConcreteBooleanIndexError,
     jax.errors.TracerArrayConversionError,
@@ -40,7 +40,7 @@ class Instrument:
         arguments = (programs.lane, programs.progress.learner.weights, programs.progress.diagnostics, x)
         with _in_float64():
             self._program = runtime.compile(
-                self._measure_all, *jax.tree.map(_widened_shape, arguments), device=_cpu()
+                self._measure_all, *jax.tree.map(widened_shape, arguments), device=_cpu()
             )
 
     def measure(
@@ -75,7 +75,7 @@ class Instrument:
         for at, signature in enumerate(self.signatures):
             try:
                 values[at] = jnp.asarray(signature.measure(probe), jnp.float64)
-            except _NEEDS_VALUES:
+            except NEEDS_VALUES:
                 self._uncompiled.append(at)
             except Exception as error:  # a claim written for the idea need not fit the baseline
                 self.obstacles[at] = error
@@ -106,5 +106,5 @@ def _widened(leaf: Any) -> np.ndarray:
     return np.asarray(leaf, _wide_type(leaf.dtype))
 
 
-def _widened_shape(leaf: Any) -> jax.ShapeDtypeStruct:
+def widened_shape(leaf: Any) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(leaf.shape, _wide_type(leaf.dtype))

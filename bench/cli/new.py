@@ -1,0 +1,52 @@
+"""`python -m bench new NAME`: writes an idea that works, to be edited into yours."""
+
+import argparse
+import json
+import shlex
+import sys
+from pathlib import Path
+
+from bench import catalog
+from bench.errors import InputError
+from bench.render.text import plain
+
+# Python looks in the working folder first, so a file of such a name would be imported in its place.
+_IMPORTED = {"bench", "chex", "equinox", "flax", "hydra", "jax", "jaxlib", "numpy", "omegaconf", "optax"}
+_IMPORTED |= {"pandas", "rich", "scipy", "yaml", *sys.stdlib_module_names}
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench new", description="Writes an idea to start from.")
+    parser.add_argument("name", metavar="NAME", help="gated writes gated.py; models/gated writes it there")
+    path = _path_for(parser.parse_args(argv).name)
+    template = (catalog.folder_of("bench") / "template.txt").read_text(encoding="utf-8")
+    # The name enters the file once, as a string literal, so no name can become code.
+    text = template.replace('"NAME"', json.dumps(path.stem, ensure_ascii=False))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        if isinstance(error, FileExistsError) and error.filename == str(path):
+            raise InputError(f"{path} exists already, and is left as it is. Choose another name.") from None
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another name or folder.") from None
+    print(
+        f"Wrote {path}. Edit it, then:\n"
+        f"  python -m bench check {shlex.quote(f'idea={path}' if '=' in str(path) else str(path))}\n"
+        f"  python -m bench {shlex.quote(f'+idea={path}')} track=dynamics protocol=quick\n"
+        "To see what else an idea can be: python -m bench guide"
+    )
+    return 0
+
+
+def _path_for(name: str) -> Path:
+    stem = name.removesuffix(".py")
+    if plain(name) != name or not stem.replace("\\", "/").rpartition("/")[2].strip(". "):
+        raise InputError(f"{name!r} cannot name a file. Give a name such as gated or models/gated.")
+    try:
+        path = Path(f"{stem}.py").expanduser()
+    except RuntimeError:
+        raise InputError(f"{name!r} starts with a home folder that does not exist.") from None
+    if path.stem in _IMPORTED:
+        raise InputError(f"{path.name} would hide the module {path.stem} from Python. Try my_{path.stem}.")
+    return path
