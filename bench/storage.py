@@ -1,4 +1,4 @@
-"""Files that are whole or absent: atomic writes, and the cache folder."""
+"""Where files go, and how they come to be whole or absent."""
 
 import contextlib
 import hashlib
@@ -10,6 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _DIGEST_BYTES = 32
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. An unknown user's stays as it is, as in a shell, where pathlib would raise."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -60,7 +65,7 @@ class Shelf:
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("BENCH_CACHE_DIR"):
-        return Path(chosen).expanduser()
+        return user_path(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pairedbench"
 
 

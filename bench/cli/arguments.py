@@ -13,6 +13,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from bench.errors import InputError, unknown
+from bench.storage import user_path
 
 GROUPS = ("idea", "model", "track", "protocol", "sweep")
 SETTINGS = ("seeds", "match", "ablate", "margin", "effect", "cache", "out")
@@ -62,9 +63,9 @@ def parse(argv: list[str]) -> Arguments:
 
 
 def _folder(text: str) -> Path:
-    if not text or not Path(text).expanduser().is_dir():
+    if not text or not user_path(text).is_dir():
         raise InputError(f"--config-dir needs a folder, and {text!r} is not one.")
-    return Path(text).expanduser().resolve()
+    return user_path(text).resolve()
 
 
 def _known_key(key: str) -> str:
@@ -90,6 +91,8 @@ def _values(key: str, text: str, multirun: bool) -> list[Any]:
         values: list[Any] = [_unquoted(text)] if is_one else [name.strip() for name in text.split(",")]
     else:
         values = _parsed(key, text)
+    if not values:
+        raise InputError(f"{key}={text} gives no values.")
     if len(values) > 1 and not multirun:
         if key == "seeds":
             return [values]
@@ -101,8 +104,8 @@ def _values(key: str, text: str, multirun: bool) -> list[Any]:
 
 def _exists(text: str) -> bool:
     try:
-        return Path(text).expanduser().exists()
-    except (OSError, RuntimeError):
+        return user_path(text).exists()
+    except OSError:
         return False
 
 

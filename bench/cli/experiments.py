@@ -22,6 +22,7 @@ from bench.report import files
 from bench.report.strict import Json, dumps
 from bench.report.view import View
 from bench.stats import holm
+from bench.storage import user_path
 
 if TYPE_CHECKING:
     from bench.experiment.plan import Plan
@@ -98,7 +99,7 @@ def _run_all(given: Arguments, tasks: list[Task], out: object) -> list[Outcome]:
 
     plan, stamp = tasks[0].plan, time.strftime("%Y%m%d-%H%M%S")
     name = "sweep" if given.multirun else _folder_name(f"{plan.idea.name}-{plan.track.name}")
-    root = Path(str(out)).expanduser() if out else None
+    root = user_path(str(out)) if out else None
     if root is None:
         files.require_writable(DEFAULT_OUT)
     else:
@@ -115,8 +116,6 @@ def _run_all(given: Arguments, tasks: list[Task], out: object) -> list[Outcome]:
             print_error(error) if isinstance(error, InputError) else traceback.print_exc()
             outcomes.append(Outcome(task.place, None, error=str(error) or type(error).__name__))
             continue
-        if not given.as_json:
-            terminal.show(View(report.to_dict()))
         root = root or files.new_folder(DEFAULT_OUT / f"{name}-{stamp}")
         try:
             folder = report.save(root / task.place)
@@ -124,8 +123,13 @@ def _run_all(given: Arguments, tasks: list[Task], out: object) -> list[Outcome]:
             # The folder was free when the run began. Whatever happened to it since, the result is kept.
             print_error(error)
             folder = report.save(files.new_folder(DEFAULT_OUT / f"{name}-{stamp}"))
-        print(f"\nSaved in {plain(folder)}, after {report.to_dict()['timing']['total_s']:.0f} s.\n")
-        outcomes.append(Outcome(task.place, report.to_dict(), folder))
+        content = report.to_dict()
+        outcomes.append(Outcome(task.place, content, folder))
+        # Only after saving, and a reader that has gone must not end the sweep.
+        with contextlib.suppress(BrokenPipeError):
+            if not given.as_json:
+                terminal.show(View(content))
+            print(f"\nSaved in {plain(folder)}, after {content['timing']['total_s']:.0f} s.\n")
     return outcomes
 
 
@@ -133,8 +137,7 @@ def _show_sweep(outcomes: list[Outcome], as_json: bool) -> None:
     compared = {
         o.place: o.content["comparison"] for o in outcomes if o.content and o.content["comparison"]["n_pairs"]
     }
-    # A look of `seeds=auto` is held to a stricter threshold, which its p must carry into the correction.
-    levelled = [min(1.0, each["p_value"] * 0.05 / each["alpha"]) for each in compared.values()]
+    levelled = [holm.levelled(each["p_value"], each["alpha"]) for each in compared.values()]
     adjusted = dict(zip(compared, holm.holm(levelled), strict=True))
     notices = holm.notices(len(compared), max((each["n_pairs"] for each in compared.values()), default=0))
     if as_json:

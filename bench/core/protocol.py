@@ -79,6 +79,9 @@ class Protocol:
         for name in ("decay", "smoke"):
             require_switch(f"protocol.{name}", getattr(self, name))
         require_choice("protocol.select_on", self.select_on, ("validation", "test"))
+        for name in ("trials", "tuning_seeds", "finalists") if self.replays_v1 else ():
+            if getattr(self, name) != getattr(Protocol, name):
+                raise InputError(f"protocol.{name} has no effect under v1, which tries one fixed grid whole.")
 
     @property
     def _sizes(self) -> dict[str, int]:

@@ -1,9 +1,11 @@
 """A task: its data, what surrounds the model, and how predictions are scored."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import jax
 from jax import Array
 from numpy.typing import ArrayLike
 
@@ -58,6 +60,7 @@ class Track:
         source: Fixed arrays that all seeds share.
         batch: `(source, examples) -> Batch`, for examples that are indices into `source`.
         every_position: Whether all positions are scored, so that a model must not read the future.
+            By default, whether a batch has a weight for each position.
         v1_budget: The sizes that the earlier bench used, if it had this track.
         version: Rises whenever the data of a seed changes.
         caveat: What a result on this track does not show.
@@ -77,12 +80,21 @@ class Track:
     encoder: Callable[[int], Model] | None = None
     source: PyTree = field(default=(), repr=False)
     batch: Callable[[PyTree, PyTree], Batch] = _already_a_batch
-    every_position: bool = False
+    every_position: bool | None = None
     v1_budget: Budget | None = None
     version: int = 1
     caveat: str = ""
     data: Mapping[str, Any] | None = field(default=None, repr=False)
     notices: Sequence[Notice] = ()
+
+    @functools.cached_property
+    def needs_causality(self) -> bool:
+        if self.every_position is not None:
+            return self.every_position
+        batch = jax.eval_shape(
+            lambda source: self.batch(source, self.generate(jax.random.key(0), "train", 1)), self.source
+        )
+        return batch.weights.shape[1:2] == batch.x.shape[1:2]
 
     def __post_init__(self) -> None:
         if not self.references:

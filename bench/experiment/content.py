@@ -18,7 +18,7 @@ from bench.render.text import number
 from bench.report.notice import Notice
 from bench.report.strict import Json, strict
 from bench.report.verdict import BETTER, INVALID, judge
-from bench.stats.holm import holm
+from bench.stats.holm import holm, levelled
 from bench.stats.paired import Comparison
 
 BENCH_VERSION = 2
@@ -71,7 +71,13 @@ def _found(lab: Lab, findings: Findings) -> Json:
     rivals = [*findings.matched.values(), *([findings.ablation] if findings.ablation else [])]
     # One entry for each arm that the idea met, however many measures of cost that arm matches.
     pairings = {id(findings.baseline): findings.pairing} | {id(rival.arm): rival.pairing for rival in rivals}
-    adjusted = dict(zip(pairings, holm([each.comparison.p_value for each in pairings.values()]), strict=True))
+    adjusted = dict(
+        zip(
+            pairings,
+            holm([levelled(each.comparison.p_value, each.comparison.alpha) for each in pairings.values()]),
+            strict=True,
+        )
+    )
 
     def comparison(arm: Arm, pairing: Pairing) -> Json:
         return {**pairing.comparison.to_dict(), "p_holm": adjusted[id(arm)], "imputed": pairing.imputed}

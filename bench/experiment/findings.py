@@ -7,6 +7,8 @@ from typing import Any
 from bench.experiment.arm import Arm
 from bench.experiment.mechanism import Check
 from bench.experiment.pairing import Pairing
+from bench.report.strict import strict
+from bench.report.verdict import is_broken
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Findings:
 
     @property
     def broken_identities(self) -> list[str]:
-        return [name for name, value in (self.identities or {}).items() if value is False]
+        return [name for name, value in (self.identities or {}).items() if is_broken(strict(value))]
 
 
 @dataclass(frozen=True)

@@ -41,9 +41,9 @@ class Check:
     @property
     def distinguishes(self) -> bool | None:
         """Whether the baseline fails it. None where that cannot be told."""
-        if not self.signature.bounded or self.baseline is None:
-            return None
-        return not self._passes(self.baseline)
+        # A seed that diverged says nothing about what a trained baseline does.
+        trained = list(filter(math.isfinite, self.baseline or ()))
+        return not self._passes(trained) if self.signature.bounded and trained else None
 
     def _passes(self, values: Sequence[float] | None) -> bool:
         return values is not None and all(map(self.signature.holds, values))
@@ -115,7 +115,7 @@ class LeakTest:
         self._lab, self._examiner = lab, Examiner(lab, [_CAUSALITY])
 
     def before_training(self, entrant: Entrant) -> float | None:
-        if not self._lab.plan.track.every_position:
+        if not self._lab.plan.track.needs_causality:
             return None
         self._examiner.require_measurable(entrant)
         lane = entrant.trainer.untrained(entrant.space.start, self._lab.plan.seeds[0])
@@ -131,7 +131,7 @@ class LeakTest:
 
     def after_training(self, arm: Arm) -> float | None:
         """Tuning may have chosen another architecture than the one that was checked."""
-        return self._leak(arm.entrant, arm.lanes) if self._lab.plan.track.every_position else None
+        return self._leak(arm.entrant, arm.lanes) if self._lab.plan.track.needs_causality else None
 
     def _leak(self, entrant: Entrant, lanes: Sequence[Trained]) -> float | None:
         """How strongly later inputs move earlier outputs, or None if they do not."""

@@ -1,17 +1,18 @@
 """Checks what was asked for, and turns names into objects, before anything is computed."""
 
+import difflib
 import inspect
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
 from bench import catalog
-from bench.core.idea import Idea, Replay
+from bench.core.idea import Idea
 from bench.core.protocol import Budget, Protocol
-from bench.core.sweep import Axis, Sweep
+from bench.core.sweep import RECIPE_KEYS, Sweep
 from bench.core.track import Track
 from bench.errors import (
     InputError,
@@ -22,6 +23,7 @@ from bench.errors import (
     require_switch,
     unknown,
 )
+from bench.experiment.variants import configured, replayed, v1_sweep, with_model
 from bench.stats.sequential import LOOKS
 
 Named: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a name, or {"name": ..., options}
@@ -70,6 +72,8 @@ def make_plan(
     for name, share in (("margin", margin), ("effect", effect)):
         if share is not None:
             require_number(name, share)
+            if share >= 1:
+                raise InputError(f"{name} is a part of the baseline's score, so below 1. For 5%, write 0.05.")
     paired_seeds = _seeds(seeds, rules)
     named = {"track": _entry("track", track)} if not isinstance(track, Track) else {}
     task = track if isinstance(track, Track) else _track(named["track"])
@@ -84,13 +88,17 @@ def make_plan(
     )
     if control.build is None:
         raise InputError(f"The baseline {control.name} has no model, so there is nothing to train.")
-    # Rates that the user asked for beat those in an arm's own grid.
-    rates = {} if spaces.lr == Sweep().lr else {"lr": spaces.lr}
+    # What the user asked of the recipe beats an arm's own grid, so that both arms search it.
+    recipe = {
+        key: getattr(spaces, key) for key in RECIPE_KEYS if getattr(spaces, key) != getattr(Sweep(), key)
+    }
     if rules.replays_v1:
-        spaces = _v1_sweep(spaces, candidate)
-        control, candidate = _replayed(control), _replayed(candidate)
-    control = _configured(control, {**rates, **spaces.model}, named.get("model", {}))
-    candidate = _configured(_with_model(candidate, control), {**rates, **spaces.idea}, named.get("idea", {}))
+        spaces = v1_sweep(spaces, candidate)
+        control, candidate = replayed(control), replayed(candidate)
+    control = configured(control, recipe, spaces.model, _options(named.get("model", {})))
+    candidate = configured(
+        with_model(candidate, control), recipe, spaces.idea, _options(named.get("idea", {}))
+    )
     if ablate and not candidate.ablation:
         raise InputError(
             f"ablate=true needs a variant without the mechanism, and {candidate.name} declares none. "
@@ -139,6 +147,8 @@ def _preset(kind: str, given: Preset | Named, record: type[Preset]) -> Preset:
             raise unknown("key", f"{kind}.{key}", (f"{kind}.{name}" for name in known))
     # A name that is not built in labels the user's own values; with none, it is a typing error.
     is_label = _options(entry) and entry["name"] not in catalog.files(kind)
+    if is_label and difflib.get_close_matches(entry["name"].lower(), catalog.files(kind), cutoff=0.85):
+        raise unknown(kind, entry["name"], catalog.files(kind))
     return record(**{**({} if is_label else catalog.preset(kind, entry["name"])), **entry})
 
 
@@ -156,46 +166,6 @@ def _track(entry: Mapping[str, Any]) -> Track:
     if not isinstance(track, Track):
         raise InputError(f"`track` in {entry['name']} must give a bench.Track, not a {type(track).__name__}.")
     return track
-
-
-def _with_model(idea: Idea, baseline: Idea) -> Idea:
-    if idea.build is not None:
-        return idea
-    return replace(
-        idea,
-        build=baseline.build,
-        grid={**baseline.grid, **idea.grid},
-        fixed={**{name: v for name, v in baseline.fixed.items() if name not in idea.grid}, **idea.fixed},
-        traced=(*baseline.traced, *idea.traced),
-    )
-
-
-def _configured(idea: Idea, grid: Mapping[str, Axis], entry: Mapping[str, Any]) -> Idea:
-    """What is set by name beats the sweep's values, and those beat the idea's own."""
-    fixed = {name: value for name, value in idea.fixed.items() if name not in grid or name == "lr"}
-    return replace(idea, grid={**idea.grid, **grid}, fixed={**fixed, **_options(entry)})
-
-
-def _v1_sweep(sweep: Sweep, idea: Idea) -> Sweep:
-    """The earlier bench's rates and no weight decay, except where the sweep names other values."""
-    rates = tuple((idea.v1 or Replay()).learning_rates)
-    return replace(
-        sweep,
-        lr=rates if sweep.lr == Sweep().lr else sweep.lr,
-        weight_decay=(0.0,) if sweep.weight_decay == Sweep().weight_decay else sweep.weight_decay,
-    )
-
-
-def _replayed(idea: Idea) -> Idea:
-    if idea.v1 is None:
-        return idea
-    return replace(
-        idea,
-        grid=idea.v1.grid,
-        fixed={**idea.v1.fixed, **idea.fixed},
-        claim=idea.v1.claim or idea.claim,
-        signatures=idea.signatures if idea.v1.signatures is None else idea.v1.signatures,
-    )
 
 
 def _seeds(given: object, protocol: Protocol) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """What was run and where, in enough detail to repeat it and to tell it from another experiment."""
 
+import functools
 import hashlib
 import inspect
 import json
@@ -60,26 +61,36 @@ def config_of(plan: Plan) -> Json:
 
 
 def experiment_id(plan: Plan) -> str:
-    arms = [(source_hash(arm), arm.grid, arm.fixed) for arm in (plan.baseline, plan.idea)]
+    arms = [_identity(arm) for arm in (plan.baseline, plan.idea)]
     files = [_digest_of_file(catalog.find(kind, entry["name"])) for kind, entry in sorted(plan.named.items())]
     track = (plan.track.version, plan.track.data, plan.budget)
     return _digest(json.dumps(strict([config_of(plan), files, track, arms]), sort_keys=True))
 
 
+def _identity(arm: Idea) -> list[Any]:
+    """With its claims, so that moving a bound cannot erase the report in which it failed."""
+    claims = [(each.name, each.low, each.high, _source_of(each.measure)) for each in arm.signatures]
+    return [source_hash(arm), arm.grid, arm.fixed, arm.claim, arm.ablation, claims]
+
+
 def source_hash(idea: Idea) -> str:
-    """Of the files, or the notebook cells, that define the idea's functions."""
+    """Of the files, or the notebook cells, that define the idea's functions and what is bound to them."""
     return _digest("".join(map(_source_of, idea.functions.values())))
 
 
 def _source_of(function: Callable[..., Any]) -> str:
-    definition = inspect.unwrap(getattr(function, "func", function))
+    function = inspect.unwrap(function)
+    if isinstance(function, functools.partial):
+        bound = [*function.args, *function.keywords.values()]
+        sources = map(_source_of, filter(callable, [function.func, *bound]))
+        return "".join([*sources, json.dumps(strict([function.args, function.keywords]))])
     # A class in a notebook has no source, but its call does.
-    body = definition.__call__ if isinstance(definition, type) else definition
+    body = function.__call__ if isinstance(function, type) else function
     try:
         path = Path(inspect.getfile(inspect.unwrap(body)))
         return path.read_text(encoding="utf-8") if path.is_file() else inspect.getsource(body)
     except (OSError, TypeError, UnicodeError):
-        return getattr(definition, "__qualname__", "")
+        return getattr(function, "__qualname__", "")
 
 
 def _digest(text: str) -> str:

@@ -9,7 +9,7 @@ from bench.report.fields import list_at, number_at, object_at, objects_at, score
 from bench.report.notice import Notice
 from bench.report.reading import is_number
 from bench.report.strict import Json
-from bench.report.verdict import BETTER, NO_DIFFERENCE
+from bench.report.verdict import BETTER, NO_DIFFERENCE, is_broken
 from bench.stats.contrast import ALPHA
 from bench.stats.paired import Comparison, compare_paired
 
@@ -73,7 +73,7 @@ def mechanism_confirmed(report: Json) -> bool:
     if report["bench_version"] == 1:
         return signature.get("confirmed") is True
     checks = bounded_checks(report)
-    identity_failed = any(value is False for value in object_at(report, "math_check").values())
+    identity_failed = any(map(is_broken, object_at(report, "math_check").values()))
     return bool(checks) and all(map(holds, checks)) and not identity_failed
 
 

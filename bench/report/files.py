@@ -100,7 +100,8 @@ def read_log(path: Path) -> str:
 
 def _results(content: Json) -> list[object]:
     view = View(content)
-    return [view.baseline.get("per_seed"), view.idea.get("per_seed"), view.comparison.get("per_seed_diffs")]
+    scores = [arm.get("per_seed") for arm in (view.baseline, view.idea)]
+    return [*scores, view.comparison.get("per_seed_diffs"), view.system_verdict]
 
 
 @contextlib.contextmanager

@@ -19,6 +19,7 @@ from bench.report.frame import frame_of
 from bench.report.reading import read_saved
 from bench.report.strict import Json, dumps
 from bench.report.view import View
+from bench.storage import user_path
 from bench.trained.archive import CURVES, WEIGHTS, Archive, nested, read_archive
 
 if TYPE_CHECKING:
@@ -127,7 +128,7 @@ class Report:
         }
         envelope = self._envelope or envelope_of(view, [files.REPORT, files.ENVELOPE, *others])
         texts = {files.REPORT: dumps(self._content), files.ENVELOPE: dumps(envelope), **others}
-        return files.write_run(Path(folder).expanduser(), self._content, texts)
+        return files.write_run(user_path(folder), self._content, texts)
 
     @property
     def _view(self) -> View:
@@ -168,7 +169,7 @@ class Report:
 
 def load(path: str | os.PathLike[str]) -> Report:
     """Opens a run's folder, or a report of any version in a file. No code in it is run."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     saved = read_saved(path)
     if saved.report["bench_version"] == 1:
         archive = Archive(absence="the earlier bench kept none")

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -16,6 +15,7 @@ from bench.series.free_run import free_run_track
 from bench.series.options import Columns, Cutting, Reading
 from bench.series.record import Record, quoted, read_record
 from bench.series.stretches import Series, choose_window, split_in_time
+from bench.storage import user_path
 from bench.tables.reading import read_table
 from bench.tables.table import Table
 
@@ -73,7 +73,7 @@ def _table(origin: Origin, reading: Reading) -> Table:
             f"Expected the path of a file, not a {type(path).__name__}. For arrays, use Track.from_arrays."
         )
     expected = (*columns.measured, *(columns.time or ()), *columns.group)
-    return read_table(Path(path).expanduser(), expected, sheet=reading.sheet, decimal=reading.decimal)
+    return read_table(user_path(path), expected, sheet=reading.sheet, decimal=reading.decimal)
 
 
 def _require_apart(record: Record, test: Record) -> None:

@@ -13,6 +13,7 @@ from bench.signatures.probe import Probe
 
 Quantity: TypeAlias = str | Callable[[Probe], Array]  # an intermediate's name, or a function of the probe
 MOST_CUTS = 8
+CAUSAL_EXAMPLES = 4
 
 
 def _read(quantity: Quantity, probe: Probe) -> Array:
@@ -98,22 +99,26 @@ def unforced_energy(
 def causality(*, high: float = 1e-5, name: str = "effect of the future") -> Signature:
     """How far outputs move, relative to their size, when only later inputs change.
 
-    The change is finite, because a derivative would miss a leak through a threshold or `stop_gradient`.
+    They become those of another example, read backwards. A derivative would miss a leak through a
+    threshold or `stop_gradient`, and noise could leave the model's domain.
     """
 
     def measure(probe: Probe) -> Array:
-        x = probe.inputs[:2]
+        x = probe.inputs[:CAUSAL_EXAMPLES]
         length = x.shape[1]
-        noise = np.random.default_rng(0).normal(size=x.shape) * (x.std() + 1)
         cuts = np.unique(np.linspace(1, max(length - 1, 1), MOST_CUTS).round())
 
         def outputs(cut: Array) -> Array:
-            return jax.vmap(probe.model)(x + noise * (jnp.arange(length) >= cut)[:, None])
+            return jax.vmap(probe.model)(jnp.where((jnp.arange(length) >= cut)[:, None], x[::-1, ::-1], x))
 
         runs = jax.lax.map(outputs, np.append(cuts, length))
-        moved = jnp.abs(runs[:-1] - runs[-1]).max(axis=(1, 3))
-        return jnp.where(np.arange(length) < cuts[:, None], moved, 0).max() / (
-            jnp.abs(runs[-1]).max() + 1e-30
+        finite = jnp.isfinite(runs)
+        sizes = jnp.where(finite, runs, 0)
+        # An output that the future turns to NaN, or from it, has moved too.
+        moved = jnp.abs(sizes[:-1] - sizes[-1]) / (jnp.abs(sizes[-1]).max() + 1e-30) + (
+            finite[:-1] != finite[-1]
         )
+        effect = jnp.where(np.arange(length) < cuts[:, None], moved.max(axis=(1, 3)), 0).max()
+        return jnp.where(finite[-1].any(), effect, jnp.nan)
 
     return Signature(name, measure, high=high)

@@ -24,6 +24,11 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1.0).tolist()
 
 
+def levelled(p_value: float, alpha: float) -> float:
+    """A p-value that was held to a stricter threshold, as under `seeds=auto`, on the scale of 0.05."""
+    return min(1.0, p_value * (ALPHA / alpha))
+
+
 def thresholds(p_values: Sequence[float], alpha: float = ALPHA) -> list[float]:
     """The level at which each comparison is judged; as its `alpha`, it gives Holm's verdict.
 

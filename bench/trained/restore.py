@@ -73,7 +73,7 @@ def _changes(view: View, role: str, idea: Idea, track: Track) -> Iterator[str]:
     """What the shapes of the weights cannot show."""
     if track.version != view.provenance.get("track_version"):
         yield f"The track {track.name} has another version"
-    if strict(track.data) != view.content.get("data"):
+    if _facts(strict(track.data)) != _facts(view.content.get("data")):
         yield f"The data of the track {track.name} has changed"
     if role in _ROLES_OF_THE_IDEA and source_hash(idea) != view.provenance.get("idea_source_hash"):
         yield f"The source of {idea.name} has changed"
@@ -132,3 +132,8 @@ def _checked(x: ArrayLike, example: jax.ShapeDtypeStruct) -> np.ndarray:
     if not np.can_cast(inputs.dtype, example.dtype, "same_kind"):
         raise InputError(f"Expected inputs of the type {example.dtype}, not {inputs.dtype}.")
     return inputs.astype(example.dtype)
+
+
+def _facts(data: Any) -> Any:
+    """Without the sentences, which name the file as it was typed: a moved file holds the same data."""
+    return {**data, "summary": None} if isinstance(data, dict) else data

@@ -24,7 +24,17 @@ def count_flops(jaxpr: Jaxpr) -> int:
     A multiply-add is two operations and any elementwise function is one. Of a `cond` the dearest
     branch counts, and of a `while_loop`, whose length is not known, one turn.
     """
-    return round(sum(map(_flops_of, jaxpr.eqns)))
+    return round(sum(_flops_of(equation) * _per_number(equation) for equation in jaxpr.eqns))
+
+
+def _per_number(equation: JaxprEqn) -> int:
+    """In real operations, a complex multiply-add costs four times as much, and a sum twice."""
+    name, results = equation.primitive.name, [getattr(var.aval, "dtype", None) for var in equation.outvars]
+    if not any(str(dtype).startswith("complex") for dtype in results):
+        return 1
+    if name in ("dot_general", "conv_general_dilated"):
+        return 4
+    return 6 if name == "mul" else 2 if name in _ELEMENTWISE | _REDUCTIONS else 1
 
 
 def _size(variable: Any) -> int:

@@ -90,6 +90,8 @@ def step(job: Job, learner: Learner, lane: Lane, batch: Batch, number: Array) ->
 
     params = learner.weights.params
     gradients, (loss, state) = jax.grad(objective, has_aux=True)(params)
+    # JAX's gradient by a complex parameter is the conjugate of the direction of steepest ascent.
+    gradients = jax.tree.map(jnp.conj, gradients)
     updates, optimizer = job.optimizer(lane).update(gradients, learner.optimizer, params)
     params = optax.apply_updates(params, updates)
     if idea.after_step is not None:

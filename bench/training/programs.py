@@ -87,8 +87,11 @@ class Programs:
 
     @property
     def parameters(self) -> int:
-        """The model's, with its track's encoder and head."""
-        return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(self.progress.learner.weights.params))
+        """The model's, with its track's encoder and head. A complex number is two."""
+        leaves = jax.tree.leaves(self.progress.learner.weights.params)
+        return sum(
+            math.prod(leaf.shape) * (1 + jnp.issubdtype(leaf.dtype, jnp.complexfloating)) for leaf in leaves
+        )
 
     @property
     def memory_bytes(self) -> int | None:

@@ -135,6 +135,8 @@ def test_the_recorded_command_gives_the_same_config(config, words):
         ("idea=symplectic,rnn_small", "Add -m"),
         ("-m idea=rnn_small,symplectic idea.step=1", "hyperparameter of rnn_small"),
         ("idea=rnn_small ablate=true", "declares none"),
+        ("-m idea=symplectic seeds=range(0,0)", "gives no values"),
+        ("idea=symplectic --config-dir ~nobody-at-all", "needs a folder"),
         ("idea=absent.py", "no such Python file"),
         ("track=dynamics", "which idea"),
         ("idea=symplectic --jsno", "Did you mean '--json'"),
@@ -210,6 +212,14 @@ def test_a_result_is_kept_when_its_folder_is_taken_meanwhile(folder, monkeypatch
     monkeypatch.setattr(entry, "execute", lambda *a, **k: ((folder / "run").touch(), execute(*a, **k))[1])
     assert main(["idea=mine.py", *QUICK, "out=run"]) == 0
     assert len(list(folder.glob("runs/mine-toy-*/bench_report.json"))) == 1
+
+
+def test_results_are_saved_when_the_reader_of_the_output_has_gone(folder):
+    words = [sys.executable, "-m", "bench", "-m", "idea=toy.py", *QUICK, "seeds=6,8", "out=all"]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        process.stdout.close()
+        assert "Traceback" not in process.stderr.read()
+    assert len(list(folder.glob("all/**/verdict.json"))) == 2
 
 
 def test_a_sweep_writes_a_folder_for_each_run_and_outlives_a_failure(folder, capsys):

@@ -11,9 +11,12 @@ import pytest
 
 import bench
 from bench.core.track import Batch
+from bench.experiment.mechanism import Check
 from bench.experiment.pairing import pair
 from bench.experiment.plan import make_plan
 from bench.parts.heads import linear_head
+from bench.report.strict import strict
+from bench.report.verdict import is_broken
 from bench.training.trainer import Trainer
 from tests.support import CURVED, LINEAR, TOY, codes, layer, run
 
@@ -225,3 +228,30 @@ def refuses_width_3(width=8):
 def test_a_faulty_idea_is_refused_before_any_training(idea, message, no_training):
     with pytest.raises(bench.InputError, match=message):
         run(idea)
+
+
+def test_a_leak_is_found_in_a_model_with_a_narrow_domain_on_a_track_that_does_not_declare_itself(no_training):
+    def positive(key, split, count):
+        x, y, weights = every_position(key, split, count)
+        return Batch(jnp.exp(x), y, weights)
+
+    cheat = bench.Idea(
+        lambda: bench.Model(lambda key, x: jnp.zeros(1), lambda p, x: jnp.roll(jnp.log(x), -1, 0))
+    )
+    assert run(cheat, replace(CAUSAL, generate=positive, every_position=None)).practical_verdict == "invalid"
+    assert (TOY.needs_causality, replace(CAUSAL, every_position=False).needs_causality) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "distinguishes"), [([math.nan, 0.5], False), ([math.nan, 2.0], True), ([math.nan], None)]
+)
+def test_a_diverged_baseline_seed_is_no_evidence_that_a_signature_is_specific(baseline, distinguishes):
+    assert Check(CURVED.signatures[0], [0.5], baseline, None).distinguishes is distinguishes
+
+
+@pytest.mark.parametrize(
+    ("value", "broken"),
+    [(jnp.array([[True, False]]), True), (math.nan, True), ([0, 0.0], False), (True, False)],
+)
+def test_an_identity_is_broken_by_anything_false_or_not_finite(value, broken):
+    assert is_broken(strict(value)) is broken

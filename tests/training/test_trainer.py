@@ -178,3 +178,18 @@ def test_a_container_s_quota_limits_the_cores(monkeypatch, tmp_path, quota, core
     if quota:
         placement.CPU_QUOTA.write_text(quota)
     assert placement.usable_cores() == cores
+
+
+def test_complex_parameters_train_and_count_like_pairs_of_real_ones():
+    def model(packed=False):
+        def init(key, x):
+            real, imaginary = jax.random.normal(key, (2, 2, 4))
+            return real + 1j * imaginary if packed else (real, imaginary)
+
+        return bench.Model(init, lambda p, x: jnp.tanh(((x + 1j) @ (p if packed else p[0] + 1j * p[1])).real))
+
+    with trainer_for(bench.Idea(model, optimizer=lambda lr: optax.sgd(lr)), epochs=2) as trainer:
+        settings = [{**SETTING, "packed": packed} for packed in (False, True)]
+        (pairs,), (packed,) = trainer.train(settings, [0])
+        assert [trainer.programs(setting).parameters for setting in settings] == [21, 21]
+    np.testing.assert_allclose(packed.diagnostics, pairs.diagnostics, rtol=1e-4)
