@@ -84,7 +84,7 @@ def _from_functions(model: Model) -> Network:
 
 
 def _from_linen(module: nn.Module) -> Network:
-    def mode(training: bool) -> dict[str, bool]:
+    def mode(training: bool) -> dict[str, Any]:
         return _named_by(module.__call__, **_mode(training))
 
     def init(key: Array, *inputs: Any) -> Weights:

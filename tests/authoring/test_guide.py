@@ -8,6 +8,7 @@ import types
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -47,9 +48,9 @@ def example(words):
 def untrained(idea):
     """A probe of random weights, for a claim that holds by construction."""
     predictor, draw = assemble(idea, {}, TOY), np.random.default_rng(0).normal
-    x = draw(size=(2, 3, 2)).astype(np.float32)
+    x = jnp.array(draw(size=(2, 3, 2)))
     shapes = jax.eval_shape(predictor.init, jax.random.key(0), x[0])
-    return Probe(predictor, jax.tree.map(lambda leaf: draw(size=leaf.shape), shapes), x, {}, {})
+    return Probe(predictor, jax.tree.map(lambda leaf: jnp.array(draw(size=leaf.shape)), shapes), x, {}, {})
 
 
 def trained(idea, **setting):

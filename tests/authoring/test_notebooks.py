@@ -11,7 +11,7 @@ NOTEBOOKS = {
     "2_your_idea": "{'confirmed': True, 'distinguishes': True}",
     "3_your_data": "'load': 3",
 }  # each with what its last cell shows
-CELL = """
+CELL = """\
 import bench, flax.linen as nn
 class Mine(nn.Module):
     @nn.compact
@@ -67,6 +67,6 @@ def test_a_notebook_cell_that_is_run_again_is_picked_up(execute):
     sources = [CELL.format("x @ x") + SHOW, CELL.format("nn.Dense(4)(x)") + SHOW]
     cells = execute(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources))))
     broken, mended = (cell.outputs[-1].text for cell in cells)
-    assert ":6: return x @ x" in broken
+    assert ":5: return x @ x" in broken
     assert "It maps" in mended
     assert broken.split()[0] != mended.split()[0]
