@@ -90,7 +90,7 @@ def _with_closed_tracks(clause: Clause) -> Clause:
 def _scores_every_position(name: str) -> bool:
     factory = catalog.load_track(name)
     needs_options = any(p.default is p.empty for p in inspect.signature(factory).parameters.values())
-    return not needs_options and bool(factory().every_position)
+    return not needs_options and factory().needs_causality
 
 
 def _variants(idea: Idea, track: Track) -> list[Clause]:

@@ -280,7 +280,7 @@ def _causality(seen: Evidence, track: Track) -> Clause:
         "So it cannot enter a track that scores every position. The usual causes are a mean or norm "
         "over time, attention without a causal mask, and a convolution padded on both sides.",
     )
-    return replace(clause, required=bool(track.every_position))
+    return replace(clause, required=track.needs_causality)
 
 
 def _mapping(seen: Evidence) -> Clause:
