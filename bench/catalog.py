@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from bench.errors import InputError, blamed_on, located, unknown
+from bench.storage import user_path
 
 if TYPE_CHECKING:
     from bench.core.idea import Idea
@@ -46,7 +47,7 @@ def is_file_name(name: str) -> bool:
 def find(kind: str, name: str) -> Path:
     """The file behind a name. An idea, a model or a track may also be named by its path."""
     if is_file_name(name) and kind in ("idea", "model", "track"):
-        path = Path(name).expanduser()
+        path = user_path(name)
         if path.suffix != ".py" or not path.is_file():
             raise InputError(f"The {kind} {name!r} looks like a path, but no such Python file exists.")
         return path

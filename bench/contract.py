@@ -21,7 +21,6 @@ from bench.core.sweep import RECIPE_KEYS, Sweep
 from bench.core.track import Batch, Track
 from bench.core.types import PyTree, Setting
 from bench.errors import InputError, blamed_on
-from bench.experiment.space import space_for
 from bench.signatures.instrument import NEEDS_VALUES, widened_shape
 from bench.signatures.invariants import causality
 from bench.signatures.probe import Probe
@@ -29,6 +28,7 @@ from bench.training import lane
 from bench.training.lane import DIAGNOSTICS, Job, Lane, Learner
 from bench.training.runtime import numerics
 from bench.training.streams import Stream
+from bench.tuning.space import space_for
 
 EXAMPLES = 4
 STEPS = 40

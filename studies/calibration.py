@@ -27,9 +27,9 @@ from bench.core.protocol import FIRST_TUNING_SEED, Budget
 from bench.experiment.content import report_content
 from bench.experiment.journal import Journal
 from bench.experiment.lab import Lab
-from bench.experiment.plan import make_plan
 from bench.experiment.steps import conduct
 from bench.models.rnn_small import GRUCell
+from bench.planning.plan import make_plan
 from bench.report.verdict import BETTER, WORSE
 from bench.training.data import Data
 from bench.training.placement import choose_placement

@@ -33,7 +33,7 @@ def main(argv: list[str]) -> int:
 
     # JAX is imported only now that the names are known good.
     from bench.checkup import check_plan
-    from bench.experiment.plan import make_plan
+    from bench.planning.plan import make_plan
 
     # An idea's own prints must not get into the JSON.
     with contextlib.redirect_stdout(sys.stderr) if given.as_json else contextlib.nullcontext():

@@ -25,7 +25,7 @@ from bench.stats import holm
 from bench.storage import user_path
 
 if TYPE_CHECKING:
-    from bench.experiment.plan import Plan
+    from bench.planning.plan import Plan
 
 DEFAULT_OUT = Path("runs")
 
@@ -52,7 +52,7 @@ def main(argv: list[str]) -> int:
         tasks = _tasks(given, configs)
         outcomes = [] if given.show_config else _run_all(given, tasks, configs[0]["out"])
     if given.show_config:
-        from bench.experiment.provenance import config_of
+        from bench.planning.provenance import config_of
 
         resolved = [config_of(task.plan) for task in tasks]
         as_json = dumps({"runs": resolved} if given.multirun else resolved[0])
@@ -66,7 +66,7 @@ def main(argv: list[str]) -> int:
 
 def _tasks(given: Arguments, configs: list[dict[str, Any]]) -> list[Task]:
     """Plans every experiment before any runs. JAX is imported only now that the names are known good."""
-    from bench.experiment.plan import make_plan
+    from bench.planning.plan import make_plan
     from bench.training.placement import ask_for_one_device_per_core
 
     ask_for_one_device_per_core()
@@ -95,7 +95,7 @@ def _folder_name(text: str) -> str:
 
 def _run_all(given: Arguments, tasks: list[Task], out: object) -> list[Outcome]:
     from bench.experiment.entry import execute
-    from bench.experiment.provenance import experiment_id
+    from bench.planning.provenance import experiment_id
 
     plan, stamp = tasks[0].plan, time.strftime("%Y%m%d-%H%M%S")
     name = "sweep" if given.multirun else _folder_name(f"{plan.idea.name}-{plan.track.name}")

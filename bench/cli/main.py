@@ -68,7 +68,7 @@ def main(argv: list[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return 141  # as for any program that SIGPIPE ends
 
 
 def print_error(error: Exception) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from bench import catalog
 from bench.errors import InputError
 from bench.render.text import plain
+from bench.storage import user_path
 
 # Python looks in the working folder first, so a file of such a name would be imported in its place.
 _IMPORTED = {"bench", "chex", "equinox", "flax", "hydra", "jax", "jaxlib", "numpy", "omegaconf", "optax"}
@@ -44,7 +45,7 @@ def _path_for(name: str) -> Path:
     if plain(name) != name or not stem.replace("\\", "/").rpartition("/")[2].strip(". "):
         raise InputError(f"{name!r} cannot name a file. Give a name such as gated or models/gated.")
     try:
-        path = Path(f"{stem}.py").expanduser()
+        path = user_path(f"{stem}.py")
     except RuntimeError:
         raise InputError(f"{name!r} starts with a home folder that does not exist.") from None
     if path.stem in _IMPORTED:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
@@ -140,7 +141,7 @@ class Idea:
     def _check_value(self, name: str, value: object) -> None:
         """Holds a value to the kind of its default. Ranges beyond that are the model's to check."""
         default, subject = self.defaults.get(name), f"{name} of {self.name}"
-        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        is_number = isinstance(value, int | float) and not isinstance(value, bool) and not math.isnan(value)
         if name in RECIPE_KEYS:
             require_number(subject, value, zero=name != "lr")
         elif name == "width":

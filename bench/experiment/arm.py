@@ -10,10 +10,10 @@ from bench.core.sweep import Range
 from bench.core.types import Setting, Split
 from bench.errors import InputError
 from bench.experiment.lab import Lab
-from bench.experiment.search import Trial, finalists, ranked, search
-from bench.experiment.space import Space, space_for
 from bench.render.text import number, settings
 from bench.training.trainer import Trained, Trainer
+from bench.tuning.search import Trial, finalists, ranked, search
+from bench.tuning.space import Space, space_for
 
 V1_BASELINE_SEEDS = 4
 

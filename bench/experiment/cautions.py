@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from bench.experiment import matching
 from bench.experiment.arm import Arm
 from bench.experiment.findings import Findings
-from bench.experiment.plan import Plan
-from bench.experiment.search import is_at_edge
+from bench.planning.plan import Plan
 from bench.render.text import number
 from bench.report.notice import Notice
 from bench.report.verdict import BETTER
 from bench.stats import paired
+from bench.tuning.search import is_at_edge
 
 _UNITS = {"params": "parameters", "flops": "FLOPs", "time": "time per step"}
 

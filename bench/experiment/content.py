@@ -13,13 +13,13 @@ from bench.experiment.findings import Findings, Leak, Rival
 from bench.experiment.lab import Lab
 from bench.experiment.mechanism import Check
 from bench.experiment.pairing import Pairing
-from bench.experiment.search import Trial
 from bench.render.text import number
 from bench.report.notice import Notice
 from bench.report.strict import Json, strict
 from bench.report.verdict import BETTER, INVALID, judge
 from bench.stats.holm import holm, levelled
 from bench.stats.paired import Comparison
+from bench.tuning.search import Trial
 
 BENCH_VERSION = 2
 

@@ -9,8 +9,8 @@ from bench.core.track import Track
 from bench.experiment.content import report_content
 from bench.experiment.journal import Journal
 from bench.experiment.lab import Lab
-from bench.experiment.plan import Named, Plan, make_plan
 from bench.experiment.steps import conduct
+from bench.planning.plan import Named, Plan, make_plan
 from bench.report.record import Report
 from bench.trained.collect import collect
 from bench.training.data import Data

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from bench.core.idea import Idea
 from bench.experiment.journal import Journal
-from bench.experiment.plan import Plan
-from bench.experiment.provenance import provenance_of
+from bench.planning.plan import Plan
+from bench.planning.provenance import provenance_of
 from bench.report.strict import Json
 from bench.training.data import Data
 from bench.training.runtime import Runtime

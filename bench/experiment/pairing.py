@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bench.experiment.plan import Plan
+from bench.planning.plan import Plan
 from bench.report.verdict import BETTER, NO_DIFFERENCE
 from bench.stats.contrast import ALPHA
 from bench.stats.paired import Comparison, compare_paired

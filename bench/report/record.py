@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
     from bench.core.idea import Idea
     from bench.core.track import Track
-    from bench.experiment.plan import Named
+    from bench.planning.plan import Named
 
 
 @dataclass(frozen=True, repr=False)

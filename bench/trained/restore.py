@@ -15,8 +15,8 @@ from bench.core.sweep import ends_or_values
 from bench.core.track import Track
 from bench.core.types import PyTree, Setting
 from bench.errors import InputError, blamed_on
-from bench.experiment.plan import make_plan
-from bench.experiment.provenance import source_hash
+from bench.planning.plan import make_plan
+from bench.planning.provenance import source_hash
 from bench.report.fields import list_at, object_at
 from bench.report.strict import Json, strict
 from bench.report.view import View

@@ -10,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
+from bench.compilation import kernels
+from bench.compilation.flops import count_flops
 from bench.core.types import PyTree, Split
-from bench.training import kernels, lane, scoring
+from bench.training import lane, scoring
 from bench.training.data import Data
-from bench.training.flops import count_flops
 from bench.training.lane import Job, Lane
 from bench.training.runtime import Program, Runtime, shapes_of
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import jax
 
+from bench.compilation.compiler import compile_program, on_device
 from bench.core.types import PyTree
 from bench.storage import private_shelf
-from bench.training.compiler import compile_program, on_device
 from bench.training.placement import Placement, usable_cores
 
 COMPILED_CODE_BYTES = 2**30

@@ -18,8 +18,8 @@ from bench.cli.config import composed
 from bench.cli.main import COMMANDS, main
 from bench.contract import check_shapes, check_signatures
 from bench.experiment.mechanism import identities_of
-from bench.experiment.plan import make_plan
 from bench.models.transformer_tiny import TransformerTiny
+from bench.planning.plan import make_plan
 from bench.signatures import Probe
 from bench.signatures.instrument import Instrument
 from bench.training.predictor import assemble

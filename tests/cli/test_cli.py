@@ -9,7 +9,7 @@ import pytest
 
 from bench.cli.main import main
 from bench.experiment import entry
-from bench.experiment.command import command_for
+from bench.planning.command import command_for
 from bench.training.trainer import Trainer
 from tests.support import ROOT
 

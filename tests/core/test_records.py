@@ -87,6 +87,7 @@ def test_a_protocol_s_sizes_replace_the_track_s():
         (lambda: bench.Idea(layer, grid={"width": [8, -8]}), "at least 1, not -8"),
         (lambda: bench.Idea(layer, grid={"lr": [0]}), "above 0"),
         (lambda: bench.Idea(layer, fixed={"gain": "big"}), "must be a number"),
+        (lambda: bench.Idea(layer, fixed={"gain": math.nan}), "must be a number"),
         (lambda: bench.Idea(layer, fixed={"squash": "no"}), "true or false"),
         (lambda: bench.Idea(layer, signatures=[bench.signatures.log_det]), "list of bench.Signature"),
         (lambda: bench.Signature("s", abs, low=2, high=1), "Nothing can pass"),

@@ -13,8 +13,8 @@ import bench
 from bench.core.track import Batch
 from bench.experiment.mechanism import Check
 from bench.experiment.pairing import pair
-from bench.experiment.plan import make_plan
 from bench.parts.heads import linear_head
+from bench.planning.plan import make_plan
 from bench.report.strict import strict
 from bench.report.verdict import is_broken
 from bench.training.trainer import Trainer

@@ -6,9 +6,9 @@ import optax
 import pytest
 
 import bench
-from bench.experiment.plan import make_plan
-from bench.experiment.provenance import experiment_id
-from bench.experiment.space import space_for
+from bench.planning.plan import make_plan
+from bench.planning.provenance import experiment_id
+from bench.tuning.space import space_for
 from tests.support import BOUNDED, CURVED, LINEAR, TOY, layer
 
 LION = bench.Idea(optimizer=lambda lr: optax.lion(lr))

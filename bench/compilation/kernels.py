@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 
-from bench.training.loops import sum_after_loop
-from bench.training.rewrite import rewritten
+from bench.compilation.loops import sum_after_loop
+from bench.compilation.rewrite import rewritten
 
 FEWEST_SUMMED = 1024  # numbers; a smaller sum is not worth a kernel of its own
 

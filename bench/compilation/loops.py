@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import JaxprEqn, Literal
 
-from bench.training.rewrite import bind, environment, evaluate, read
+from bench.compilation.rewrite import bind, environment, evaluate, read
 
 MOST_KEPT_NUMBERS = (
     2**20

@@ -13,8 +13,8 @@ from typing import Any
 
 from bench import catalog
 from bench.core.idea import Idea
-from bench.experiment.command import command_for
-from bench.experiment.plan import Plan
+from bench.planning.command import command_for
+from bench.planning.plan import Plan
 from bench.report.strict import Json, strict
 from bench.training.placement import Placement
 from bench.training.runtime import MATMUL_PRECISION
@@ -84,11 +84,12 @@ def _source_of(function: Callable[..., Any]) -> str:
         bound = [*function.args, *function.keywords.values()]
         sources = map(_source_of, filter(callable, [function.func, *bound]))
         return "".join([*sources, json.dumps(strict([function.args, function.keywords]))])
-    # A class in a notebook has no source, but its call does.
-    body = function.__call__ if isinstance(function, type) else function
+    if isinstance(function, type):  # a class in a notebook has no source, but its methods do
+        methods = [method for method in vars(function).values() if inspect.isfunction(inspect.unwrap(method))]
+        return "".join(dict.fromkeys(map(_source_of, [function.__call__, *methods])))
     try:
-        path = Path(inspect.getfile(inspect.unwrap(body)))
-        return path.read_text(encoding="utf-8") if path.is_file() else inspect.getsource(body)
+        path = Path(inspect.getfile(function))
+        return path.read_text(encoding="utf-8") if path.is_file() else inspect.getsource(function)
     except (OSError, TypeError, UnicodeError):
         return getattr(function, "__qualname__", "")
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax.extend.core import jaxpr_as_fun
 
-from bench.training import kernels, loops
+from bench.compilation import kernels, loops
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = {

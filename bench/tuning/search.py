@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from bench.core.types import Setting, Split
-from bench.experiment.space import Space, evenly
+from bench.tuning.space import Space, evenly
 
 FEWEST_STARTS = 4  # beyond these, the first rates take at most half the trials, so that the range can move
 ROUND = 2  # trials proposed together: on four tuning seeds they fill one call of eight lanes

@@ -23,7 +23,7 @@ from bench.errors import (
     require_switch,
     unknown,
 )
-from bench.experiment.variants import configured, replayed, v1_sweep, with_model
+from bench.planning.variants import configured, replayed, v1_sweep, with_model
 from bench.stats.sequential import LOOKS
 
 Named: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a name, or {"name": ..., options}

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import pytest
 
 from bench import catalog
-from bench.training.flops import count_flops
+from bench.compilation.flops import count_flops
 from tests.support import SETTING, trainer_for
 
 

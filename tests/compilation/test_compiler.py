@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from bench import storage
-from bench.training import compiler
+from bench.compilation import compiler
 
 X = np.arange(3, dtype=np.float32)
 

@@ -1,0 +1,1 @@
+"""What happens to a traced program: it is counted, rewritten for the CPU, compiled and cached."""

@@ -1,0 +1,1 @@
+"""What an experiment is, before it runs: its checked arguments, its identity and its command."""

@@ -1,0 +1,1 @@
+"""How an arm's trials are spent."""
