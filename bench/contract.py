@@ -17,6 +17,7 @@ from jax import Array
 from bench.core.idea import REQUIRED, Idea
 from bench.core.model import Weights
 from bench.core.protocol import FIRST_TUNING_SEED, Protocol
+from bench.core.signature import TooShort
 from bench.core.sweep import RECIPE_KEYS, Sweep
 from bench.core.track import Batch, Track
 from bench.core.types import PyTree, Setting
@@ -82,8 +83,14 @@ def check_contract(idea: Idea, track: Track, setting: Setting | None = None) -> 
     try:
         with numerics(), blamed_on(idea.name):
             job, one_lane = _job(idea, track, setting)
-            arguments = (track.source, one_lane, _examples(track))
-            seen = jax.device_get(_quickly(_gather, job)(*arguments))
+            gather, rate = _quickly(_gather, job), one_lane.traced["lr"]
+            # A rate that is too high for a model is no fault of the model's, so it gets one lower.
+            for tried in (rate,) if "lr" in (setting or {}) else (rate, rate / np.float32(3)):
+                one_lane = one_lane._replace(traced={**one_lane.traced, "lr": tried})
+                arguments = (track.source, one_lane, _examples(track))
+                seen = jax.device_get(gather(*arguments))
+                if _learning(seen, float(tried)).passed:
+                    break
             clauses = [
                 _fits(track),
                 _determinism(seen),
@@ -120,7 +127,7 @@ def _measure(job: Job, one_lane: Lane, weights: Weights, diagnostics: Array, x: 
     probe = Probe(job.predictor(one_lane), weights, x, setting, columns)
     for signature in job.idea.signatures:
         # One that needs values, as NumPy does, runs uncompiled after training.
-        with blamed_on(f"The signature {signature.name!r}"), contextlib.suppress(*NEEDS_VALUES):
+        with blamed_on(f"The signature {signature.name!r}"), contextlib.suppress(TooShort, *NEEDS_VALUES):
             jnp.asarray(signature.measure(probe), jnp.float64)
 
 

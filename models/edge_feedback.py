@@ -18,12 +18,13 @@ from jax import Array
 
 import bench
 from bench.core.idea import Replay
+from bench.core.signature import TooShort
 from bench.errors import InputError, require_count
 from bench.parts.blocks import Embed, silu
 from bench.parts.checks import require_size
 from bench.parts.lags import by_lag
 from bench.parts.layers import Linear
-from bench.signatures import NotMeasurable, Probe, sensitivity
+from bench.signatures import Probe, sensitivity
 
 LAG_SCALES = 2.0 ** np.arange(-1, 7)  # the code of a lag is exp(-lag / scale), projected
 
@@ -74,7 +75,7 @@ def beyond_local_reach(probe: Probe) -> Array:
     """Edges between neighbours alone carry an input one token further in each round."""
     rounds = probe.hyperparameters.get("rounds", EdgeFeedback.rounds)
     if probe.inputs.shape[1] <= rounds + 1:
-        raise NotMeasurable(f"{rounds} rounds between neighbours span the whole sequence")
+        raise TooShort(f"{rounds} rounds between neighbours span the whole sequence")
     return jnp.asarray(sensitivity(slice(rounds + 1, None)).measure(probe))
 
 

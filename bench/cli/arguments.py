@@ -5,6 +5,7 @@ and fails on paths with `~`, `=`, brackets or letters beyond ASCII.
 """
 
 import itertools
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ from bench.storage import user_path
 GROUPS = ("idea", "model", "track", "protocol", "sweep")
 SETTINGS = ("seeds", "match", "ablate", "margin", "effect", "cache", "out")
 _PATHS = ("out", "track.path", "track.test_path", "track.sheet")  # taken as typed, commas included
+# These name columns, such as CO(GT) or 1.10, which Hydra would read as a call or a number.
+_COLUMN = ("track.target", "track.test_target")
+_COLUMNS = ("track.inputs", "track.test_inputs", "track.time", "track.group")
 _SWITCHES = {"-m": "multirun", "--multirun": "multirun", "--json": "as_json", "--cfg": "show_config"}
 
 
@@ -85,10 +89,12 @@ def _known_key(key: str) -> str:
 
 def _values(key: str, text: str, multirun: bool) -> list[Any]:
     if key in _PATHS:
-        return [_unquoted(text)]
-    if key in GROUPS:
+        return [None if text == "null" else _unquoted(text)]
+    if key in (*_COLUMN, *_COLUMNS) and not set(text) & set("'\"") and text != "null":
+        values: list[Any] = _column_names(text, may_be_list=key in _COLUMNS)
+    elif key in GROUPS:
         is_one = text[0] in "'\"" or "," not in text or _exists(text)
-        values: list[Any] = [_unquoted(text)] if is_one else [name.strip() for name in text.split(",")]
+        values = [_unquoted(text)] if is_one else [name.strip() for name in text.split(",")]
     else:
         values = _parsed(key, text)
     if not values:
@@ -100,6 +106,16 @@ def _values(key: str, text: str, multirun: bool) -> list[Any]:
     if any(value in values[:at] for at, value in enumerate(values)):
         raise InputError(f"{key}={text} has duplicate values. List each once.")
     return values
+
+
+def _column_names(text: str, may_be_list: bool) -> list[Any]:
+    def split(names: str) -> list[str]:
+        """At the commas outside brackets."""
+        return [name.strip() for name in re.findall(r"(?:\[(?:[^][]|\[[^]]*\])*\]|\([^)]*\)|[^,])+", names)]
+
+    return [
+        split(part[1:-1]) if may_be_list and part[:1] + part[-1:] == "[]" else part for part in split(text)
+    ]
 
 
 def _exists(text: str) -> bool:
@@ -124,6 +140,6 @@ def _parsed(key: str, text: str) -> list[Any]:
     except HydraException:
         if text[0] in "[{'\"":
             raise InputError(
-                f"Cannot read {key}={text}. Write a list as [1,2] and a mapping as {{a:1}}."
+                f"Cannot read {key}={text}. Write a list as [1,'a b'] and a mapping as {{a:1}}."
             ) from None
         return [text]  # words that Hydra's grammar has no form for are meant as they stand

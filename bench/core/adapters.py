@@ -91,6 +91,13 @@ def _from_linen(module: nn.Module) -> Network:
         # Flax draws every other stream from `params` where that stream has no key of its own.
         variables = dict(module.init(key, *inputs, **mode(False)))
         variables.pop("intermediates", None)
+        for name, collection in variables.items():
+            # Each call appends to what was sown, so as state it would grow with every step.
+            if name != "params" and any(type(value) is tuple for value in flatten_dict(collection).values()):
+                raise InputError(
+                    f"{type(module).__name__} sows into {name!r}, or keeps a tuple there. Sow into "
+                    "'intermediates' and read it in `aux_loss`; keep state as arrays."
+                )
         return Weights(variables.pop("params", {}), variables)
 
     def apply(weights: Weights, *inputs: Any, key: Array, training: bool) -> Output:

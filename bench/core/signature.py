@@ -16,6 +16,10 @@ class NotMeasurable(Exception):
     """The model lacks the quantity that a signature asks for, as a baseline often does."""
 
 
+class TooShort(NotMeasurable):
+    """The track's sequences are too short for a sound signature. The run goes on, and its report says so."""
+
+
 @dataclass(frozen=True)
 class Signature:
     """A quantity that must lie within bounds on every trained seed.

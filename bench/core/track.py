@@ -61,6 +61,8 @@ class Track:
         batch: `(source, examples) -> Batch`, for examples that are indices into `source`.
         every_position: Whether all positions are scored, so that a model must not read the future.
             By default, whether a batch has a weight for each position.
+        output_scale: The spread of the targets, where the encoder standardises the inputs. Sensitivities
+            are divided by it, so that they do not depend on the unit.
         v1_budget: The sizes that the earlier bench used, if it had this track.
         version: Rises whenever the data of a seed changes.
         caveat: What a result on this track does not show.
@@ -81,6 +83,7 @@ class Track:
     source: PyTree = field(default=(), repr=False)
     batch: Callable[[PyTree, PyTree], Batch] = _already_a_batch
     every_position: bool | None = None
+    output_scale: ArrayLike = 1.0
     v1_budget: Budget | None = None
     version: int = 1
     caveat: str = ""

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bench.core.idea import Idea
-from bench.core.signature import Signature
+from bench.core.signature import Signature, TooShort
 from bench.core.types import Setting
 from bench.errors import InputError, blamed_on
 from bench.experiment.arm import Arm, Entrant
@@ -73,6 +73,8 @@ class Examiner:
 
     def require_measurable(self, entrant: Entrant) -> None:
         for at, obstacle in self.instrument(entrant, entrant.space.start).obstacles.items():
+            if isinstance(obstacle, TooShort):
+                continue
             with blamed_on(f"The signature {self._signatures[at].name!r} of {entrant.name}"):
                 raise obstacle
 

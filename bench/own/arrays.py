@@ -9,9 +9,11 @@ from bench.core.track import Batch, Task, Track
 from bench.errors import InputError, require_switch
 from bench.own.fixed import CAVEAT, SPLITS, budget_for, chooser, content_hash, require_holdout, sizes_in_words
 from bench.own.intake import as_groups, as_labels, as_numbers, holds_labels, joined
+from bench.own.markers import likely_markers
 from bench.own.scaling import rounding_notices
 from bench.own.splitting import assign, identities, repeats_earlier_split
 from bench.own.tasks import layout, parts_for
+from bench.report.notice import Notice
 
 
 def track_from_arrays(
@@ -37,7 +39,7 @@ def track_from_arrays(
         notice
         for part, values in (("x", inputs), *(() if is_labels else [("y", targets)]))
         for at in range(values.shape[-1])
-        for notice in rounding_notices(f"{part}[..., {at}]", values[..., at])
+        for notice in _doubts(f"{part}[..., {at}]", values[..., at].ravel())
     ]
     inputs, targets = inputs.astype(np.float32), targets.astype(np.float32)
 
@@ -91,6 +93,11 @@ def track_from_arrays(
             inputs[rows["train"]], targets[rows["train"]], len(classes or ()) or None, every_position
         ),
     )
+
+
+def _doubts(name: str, values: np.ndarray) -> list[Notice]:
+    advice = "If {} marks a missing value, replace it with NaN."
+    return [*rounding_notices(name, values), *likely_markers(values, lambda at: name, advice)]
 
 
 def _gather(source: tuple[Array, ...], rows: Array) -> Batch:

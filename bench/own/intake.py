@@ -1,6 +1,6 @@
 """Checks what was passed as arrays, and turns it into numbers, with NaN for what is missing."""
 
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,9 +24,18 @@ def _array(name: str, given: ArrayLike) -> NDArray[Any]:
         raise InputError(f"{name} must be an array with one row per example, not {given!r:.60}.")
     if array.size > MOST_VALUES:
         raise InputError(f"{name} has {array.size:,} values, above the limit of {MOST_VALUES:,}.")
-    if isinstance(given, np.ma.MaskedArray) and given.mask.any():
-        return np.where(np.ma.getmaskarray(given), np.nan, array.astype(float))
-    return array
+    masked = np.ma.getmaskarray(given) if isinstance(given, np.ma.MaskedArray) else np.False_
+    if array.dtype.kind == "f" and not _holds_whole_values(given):
+        return np.where(masked, np.nan, array) if masked.any() else array
+    if array.dtype.kind == "f":  # pandas makes floats of integers and categories where one is missing
+        masked, array = np.isnan(array), np.asarray(cast(Any, given).astype(object))
+    # As objects, labels stay labels beside a missing one.
+    return np.where(masked, cast(Any, None), array.astype(object)) if masked.any() else array
+
+
+def _holds_whole_values(given: object) -> bool:
+    dtype = getattr(given, "dtype", None)
+    return str(dtype) == "category" or getattr(dtype, "kind", "f") in "biu"
 
 
 def joined(
@@ -37,6 +46,12 @@ def joined(
         raise InputError("test must be a pair (x, y). To set the size of the test split, use `holdout`.")
     pairs = [(_array("x", x), _array("y", y))]
     if test is not None:
+        for name, own, theirs in zip("xy", (x, y), test, strict=True):
+            names = [list(getattr(frame, "columns", ())) for frame in (own, theirs)]
+            if all(names) and names[0] != names[1]:
+                raise InputError(
+                    f"{name} has the columns {names[0]}, but {names[1]} in `test`. Put them in one order."
+                )
         pairs.append((_array("The test's x", test[0]), _array("The test's y", test[1])))
     for inputs, targets in pairs:
         if len(inputs) != len(targets):
@@ -46,7 +61,10 @@ def joined(
             raise InputError(
                 f"An example of {name} has the shape {first.shape[1:]}, but {last.shape[1:]} in `test`."
             )
-    inputs, targets = (np.concatenate(parts) for parts in zip(*pairs, strict=True))
+    try:
+        inputs, targets = (np.concatenate(parts) for parts in zip(*pairs, strict=True))
+    except TypeError:
+        raise InputError("`test` must hold the same kinds of value as x and y.") from None
     return inputs, targets, len(pairs[0][0])
 
 
@@ -70,7 +88,10 @@ def holds_labels(y: NDArray[Any], task: Task | None) -> bool:
         require_choice("task", task, get_args(Task))
         return task == "classification"
     if y.dtype.kind == "O":
-        return any(isinstance(value, str | bool) for value in y.flat)
+        known = [value for value in y.flat if value is not None]
+        if not all(type(value) is int for value in known):
+            return any(isinstance(value, str | bool) for value in known)
+        y = np.array(known)
     if y.dtype.kind in "iu" and (distinct := len(np.unique(y))) > MOST_GUESSED_CLASSES:
         raise InputError(
             f"y holds {distinct:,} different integers, which could be labels or amounts. "

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from bench.core.track import Reference
 from bench.errors import InputError, require_switch
@@ -64,9 +64,11 @@ def parts_for(x: NDArray[Any], y: NDArray[Any], classes: int | None, every_posit
 
     loss: Callable[[Array, Array], Array]
     simple: dict[str, Reference]
+    output_scale: ArrayLike = 1.0
     if classes is None:
         targets = Scale.of(y)
         head, loss, metric = targets.head(every_position=every_position), targets.loss, MSE
+        output_scale = targets.spread
         simple = {"mean": references.mean, "ridge": references.ridge}
     elif classes > MOST_CLASSES:
         raise InputError(
@@ -80,6 +82,7 @@ def parts_for(x: NDArray[Any], y: NDArray[Any], classes: int | None, every_posit
     return {
         "encoder": fixed_encoder(encode),
         "head": head,
+        "output_scale": output_scale,
         "loss": loss,
         "metric": metric,
         "references": simple,

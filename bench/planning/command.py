@@ -13,7 +13,7 @@ from bench.core.sweep import Sweep
 from bench.report.strict import Json, strict
 
 _USUAL = {"seeds": list(range(8)), "match": "auto", "ablate": False, "margin": None, "effect": None}
-_BARE_WORD = re.compile(r"(?!(?:true|false|null|nan|inf)$)[a-z_/][\w./-]*$", re.IGNORECASE | re.ASCII)
+_BARE_WORD = re.compile(r"(?!(?:true|false|null)$)[a-z_/][\w./-]*$", re.IGNORECASE | re.ASCII)
 
 
 def command_for(config: Json) -> str:

@@ -24,6 +24,7 @@ from bench.errors import (
     unknown,
 )
 from bench.planning.variants import configured, replayed, v1_sweep, with_model
+from bench.render.text import settings
 from bench.stats.sequential import LOOKS
 
 Named: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a name, or {"name": ..., options}
@@ -103,6 +104,13 @@ def make_plan(
         raise InputError(
             f"ablate=true needs a variant without the mechanism, and {candidate.name} declares none. "
             "Give its Idea `ablation={hyperparameter: value}`."
+        )
+    if ablate and all(
+        candidate.fixed.get(key, ...) == off for key, off in (candidate.ablation or {}).items()
+    ):
+        raise InputError(
+            f"ablate=true would compare {candidate.name} with itself: it already runs with "
+            f"{settings(candidate.ablation)}."
         )
     return Plan(
         idea=candidate,

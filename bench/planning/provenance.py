@@ -4,8 +4,9 @@ import functools
 import hashlib
 import inspect
 import json
+import math
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
@@ -48,7 +49,7 @@ def config_of(plan: Plan) -> Json:
     own_names = {"idea": plan.idea.name, "model": plan.baseline.name, "track": plan.track.name}
     return strict(
         {
-            **{part: plan.named.get(part, {"name": name}) for part, name in own_names.items()},
+            **{part: _spelled_out(plan.named.get(part, {"name": name})) for part, name in own_names.items()},
             "protocol": asdict(plan.protocol),
             "sweep": asdict(plan.sweep),
             "seeds": "auto" if plan.sequential else plan.seeds,
@@ -58,6 +59,15 @@ def config_of(plan: Plan) -> Json:
             "effect": plan.effect,
         }
     )
+
+
+def _spelled_out(value: Any) -> Any:
+    """An option of NaN or infinity as a word, since strict JSON would make it null: another option."""
+    if isinstance(value, Mapping):
+        return {key: _spelled_out(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_spelled_out, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def experiment_id(plan: Plan) -> str:

@@ -55,6 +55,7 @@ def forecast_track(series: Series, window: int, horizon: int, difference: bool) 
         encoder=fixed_encoder(encode),
         head=targets.head(),
         loss=targets.loss,
+        output_scale=targets.spread,
         metric=RMSE,
         references={
             "mean": references.mean,

@@ -71,6 +71,7 @@ def free_run_track(series: Series, window: int, horizon: int | None) -> Track:
         encoder=fixed_encoder(encode),
         head=target.head(every_position=True),
         loss=target.loss,
+        output_scale=target.spread,
         metric=RMSE,
         references={
             "mean": references.at_each_position(references.mean),

@@ -1,17 +1,15 @@
 """A column of measurements, with NaN for what is missing, and doubts about what may be."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bench.errors import InputError
+from bench.own.markers import likely_markers
 from bench.own.scaling import LARGEST
 from bench.report.notice import Notice
 from bench.tables.table import Table
-
-_NINES = re.compile(r"-?9{3,}(\.9*)?|-9\.9+|-99(\.9+)?|-0\.99+|-?3276[78]|65535")
 
 
 def read_values(table: Table, name: str, markers: tuple[str, ...]) -> NDArray[np.float64]:
@@ -40,22 +38,6 @@ def read_values(table: Table, name: str, markers: tuple[str, ...]) -> NDArray[np
 
 
 def marker_notices(table: Table, name: str, values: NDArray[np.float64]) -> list[Notice]:
-    """A marker is the least or greatest value, stands apart from the rest, and repeats or is all nines."""
-    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if len(levels) < 5:
-        return []
-    notices = []
-    for end, others in ((0, levels[1:]), (-1, levels[:-1])):
-        value, count, text = levels[end], counts[end], f"{levels[end]:.12g}"
-        distance, span = np.abs(others - value).min(), np.ptp(others)
-        alone_below_zero = value < 0 <= others.min() and value.is_integer() and count > 1
-        stands_apart = distance > span / 2 and (count > 2 or _NINES.fullmatch(text))
-        if stands_apart or alone_below_zero:
-            message = (
-                f"{table.place(int((values == value).argmax()), name)}: {text} occurs {count:,} "
-                f"time{'s' * (int(count) > 1)} in this column, whose other values lie from {others[0]:g} to "
-                f"{others[-1]:g}. It was read as a number. "
-                f"If it marks a missing value, set track.missing={text}."
-            )
-            notices.append(Notice("likely_marker", message))
-    return notices
+    return likely_markers(
+        values, lambda at: table.place(at, name), "If it marks a missing value, set track.missing={}."
+    )

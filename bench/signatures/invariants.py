@@ -24,7 +24,7 @@ def recorded(
     quantity: Quantity, *, low: float | None = None, high: float | None = None, name: str | None = None
 ) -> Signature:
     """Bounds an intermediate as it is."""
-    label = name or (quantity if isinstance(quantity, str) else quantity.__name__)
+    label = name or (quantity if isinstance(quantity, str) else getattr(quantity, "__name__", "recorded"))
     return Signature(label, lambda probe: _read(quantity, probe), low, high)
 
 

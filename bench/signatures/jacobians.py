@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from bench.core.signature import NotMeasurable, Signature
+from bench.core.signature import NotMeasurable, Signature, TooShort
 from bench.errors import InputError, require_count
 from bench.signatures.probe import Probe
 
@@ -52,6 +52,8 @@ def sensitivity(
 
     Lag 0 is the last input, and `slice(2, None)` is all but the last two.
     """
+    if not isinstance(lags, slice):
+        require_count("A lag", lags, least=0)
     span = lags if isinstance(lags, slice) else slice(lags, lags + 1)
     for end in (span.start, span.stop):
         require_count("A lag", 0 if end is None else end, least=0)
@@ -61,7 +63,7 @@ def sensitivity(
     def measure(probe: Probe) -> Array:
         chosen = probe.input_jacobians[:, :, ::-1][:, :, span]
         if chosen.size == 0:
-            raise NotMeasurable(f"sequences of length {probe.inputs.shape[1]} have no input at that lag")
+            raise TooShort(f"sequences of length {probe.inputs.shape[1]} have no input at that lag")
         return jnp.linalg.norm(chosen.reshape(len(chosen), -1), axis=1).mean()
 
     ending = "on" if span.stop is None else f"to {span.stop - 1}"

@@ -91,7 +91,7 @@ class Probe:
         """∂(last prediction)/∂inputs, `(examples, outputs, time, features)`."""
 
         def last_prediction(x: Array) -> Array:
-            return jnp.atleast_2d(self.predict(x))[-1]
+            return jnp.atleast_2d(self.predict(x))[-1] / jnp.asarray(self._predictor.output_scale)
 
         return checked_jacobians(last_prediction, self.inputs)
 

@@ -123,7 +123,10 @@ def _example(track: Track, count: int) -> jax.ShapeDtypeStruct:
 
 
 def _checked(x: ArrayLike, example: jax.ShapeDtypeStruct) -> np.ndarray:
-    inputs = np.asarray(x)
+    try:
+        inputs = np.asarray(x)
+    except ValueError:
+        raise InputError("Expected one array of inputs, but the examples differ in shape.") from None
     if inputs.ndim == example.ndim == 2 and example.shape[0] == 1:
         inputs = inputs[:, None]  # flat features are a sequence of one
     if inputs.ndim != example.ndim + 1 or inputs.shape[2:] != example.shape[1:] or not inputs.size:

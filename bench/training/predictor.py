@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 from jax import Array
+from numpy.typing import ArrayLike
 
 from bench.core.adapters import as_network
 from bench.core.idea import Idea
@@ -26,6 +27,7 @@ class Predictor:
     encoder: Model
     network: Network
     head: Model
+    output_scale: ArrayLike = 1.0
 
     def init(self, key: Array, x: Array) -> Weights:
         encoder_key, model_key, head_key = jax.random.split(key, 3)
@@ -67,7 +69,9 @@ class Predictor:
 def assemble(idea: Idea, setting: Setting, track: Track) -> Predictor:
     width = setting.get("width", idea.defaults.get("width", DEFAULT_WIDTH))
     encoder = track.encoder(width) if track.encoder else _UNCHANGED
-    return Predictor(idea.name, encoder, as_network(idea.call("build", setting)), track.head)
+    return Predictor(
+        idea.name, encoder, as_network(idea.call("build", setting)), track.head, track.output_scale
+    )
 
 
 def model_of(weights: Weights) -> Weights:
