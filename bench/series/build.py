@@ -10,11 +10,13 @@ from bench.core.track import Track
 from bench.errors import InputError
 from bench.own.fixed import CAVEAT, SPLITS, content_hash
 from bench.report.notice import Notice
+from bench.series.copies import copied_runs
 from bench.series.forecast import forecast_track
 from bench.series.free_run import free_run_track
 from bench.series.options import Columns, Cutting, Reading
 from bench.series.record import Record, quoted, read_record
 from bench.series.stretches import Series, choose_window, split_in_time
+from bench.series.timeline import Timeline
 from bench.storage import user_path
 from bench.tables.reading import read_table
 from bench.tables.table import Table
@@ -25,11 +27,12 @@ Origin: TypeAlias = tuple[str | os.PathLike[str], Columns]
 def series_track(main: Origin, separate: Origin | None, reading: Reading, cutting: Cutting) -> Track:
     table = _table(main, reading)
     records = [read_record(table, main[1], reading)]
+    overlaps: list[Notice] = []
     if separate is not None:
         records.append(
             read_record(table if separate[0] == main[0] else _table(separate, reading), separate[1], reading)
         )
-        _require_apart(*records)
+        overlaps = _require_apart(*records)
     series = split_in_time(records[0], records[1] if separate else None, cutting)
     ahead = 1 if cutting.free_run else cutting.horizon or 1
     window = choose_window(series, cutting.window, ahead)
@@ -60,7 +63,7 @@ def series_track(main: Origin, separate: Origin | None, reading: Reading, cuttin
     }
     notices = [
         *(notice for record in records for notice in record.notices),
-        *_overlap(records),
+        *overlaps,
         *_drift(series, cutting),
     ]
     return replace(track, data=data, notices=tuple(dict.fromkeys(notices)), caveat=CAVEAT)
@@ -76,7 +79,8 @@ def _table(origin: Origin, reading: Reading) -> Table:
     return read_table(user_path(path), expected, sheet=reading.sheet, decimal=reading.decimal)
 
 
-def _require_apart(record: Record, test: Record) -> None:
+def _require_apart(record: Record, test: Record) -> list[Notice]:
+    """Refuses a test record that mostly repeats the training record, and warns of a lesser overlap."""
     if len(record.names) != len(test.names):
         raise InputError(
             f"The test columns {quoted(test.names)} do not match {quoted(record.names)} one by one."
@@ -88,19 +92,27 @@ def _require_apart(record: Record, test: Record) -> None:
         rows = min(len(own), len(other))
         ends = (slice(rows), slice(-rows, None))
         shared = any(np.array_equal(own[end], other[end], equal_nan=True) for end in ends)
-    if shared:
+    copied, runs, length = copied_runs(own, other)
+    if shared or 2 * copied > runs:
         raise InputError(
             f"The test record, {test.names[0]!r} of {test.source}, repeats the training record. Give other "
             "data, or no separate test, so that the last rows are held out."
         )
+    doubts = _overlap_in_time(record.timeline, test.timeline)
+    if copied:
+        doubts.append(
+            f"{copied:,} of the {runs:,} runs of {length} rows in {test.names[0]!r} of {test.source} are in "
+            "the training record too, so they may not be new."
+        )
+    return [Notice("test_overlaps", " ".join(doubts))] if doubts else []
 
 
-def _overlap(records: list[Record]) -> list[Notice]:
-    if len(records) == 1 or not all(record.timeline.dated for record in records):
+def _overlap_in_time(own: Timeline, test: Timeline) -> list[str]:
+    if not (own.dated and test.dated) or test.times.min() > own.times.max():
         return []
-    shared = np.isin(records[1].timeline.times, records[0].timeline.times).sum()
-    message = f"{shared:,} test rows share their time with the training record, so they may not be new."
-    return [Notice("test_overlaps", message)] if shared else []
+    if shared := np.isin(test.times, own.times).sum():
+        return [f"{shared:,} test rows share their time with the training record, so they may not be new."]
+    return ["The test record starts before the training record ends, so the model learns from its future."]
 
 
 def _left_out(series: Series, length: int) -> dict[str, int]:

@@ -28,6 +28,9 @@ _MONTH_AND_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
 _NAMED_MONTH_AND_YEAR = re.compile(r"([a-z]{3,9})[-/ ']+(\d\d)", re.IGNORECASE)
 _QUARTER = re.compile(r"(\d{4})[- ]?q([1-4])|q([1-4])[-/ ](\d{4})", re.IGNORECASE)
 _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+_FULL_YEAR = re.compile(r"\d{4}")
+_LATEST_SHORT_YEAR = 2049
+_HALF_A_CENTURY = 50 * 365.25  # days
 _WEEK = re.compile(r"\d{4}-?W\d\d(-?\d)?")
 
 
@@ -39,13 +42,16 @@ def is_time_of_day(text: str) -> bool:
     return (":" in text or text.count(".") == 2) and _seconds(text) is not None
 
 
-def parse_dates(cells: Texts, place: Callable[[int], str], order: str | None) -> NDArray[np.float64]:
-    """Seconds since 1970; in UTC where a cell states its offset."""
+def parse_dates(
+    cells: Texts, place: Callable[[int], str], order: str | None
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Seconds since 1970, in UTC where a cell states its offset; and days since 1970, as written."""
     if (seconds := _parse_iso(cells)) is not None:
-        return seconds
+        return seconds, seconds // DAY
     # Days and times of day repeat, so each spelling is parsed once.
-    days, clocks = zip(*map(_parts, cells.tolist()), strict=True)
-    return _days(days, place, order) * DAY + parse_times_of_day(clocks, place)
+    dates, clocks = zip(*map(_parts, cells.tolist()), strict=True)
+    days = _days(dates, place, order)
+    return days * DAY + parse_times_of_day(clocks, place), days
 
 
 def parse_times_of_day(texts: Sequence[str], place: Callable[[int], str]) -> NDArray[np.float64]:
@@ -94,17 +100,52 @@ def _days(texts: Sequence[str], place: Callable[[int], str], order: str | None) 
             f"{place(texts.index(text))}: {text!r:.60} is not a date, or not in the order "
             f"{order or 'of the others'}. Write it as 2024-01-31, or remove its row."
         )
-    in_order = [days for days in complete if len(set(np.sign(np.diff(np.array(days))))) <= 1]
-    first, *others = in_order or complete
+    short = np.array([not _FULL_YEAR.search(text) for text in spellings])
+    dated = list(dict.fromkeys(tuple(_with_centuries(np.array(days), short).tolist()) for days in complete))
+    in_order = [days for days in dated if _is_monotone(np.array(days))]
+    first, *others = in_order or dated
     if others:
         at = next(at for at, day in enumerate(first) if day != others[0][at])
-        one, other = (_EPOCH + datetime.timedelta(days[at] or 0) for days in (first, others[0]))
+        one, other = (_EPOCH + datetime.timedelta(days[at]) for days in (first, others[0]))
         raise InputError(
             f"{place(texts.index(spellings[at]))}: {spellings[at]!r} could mean {one} or {other}. "
             f"Set track.date_order to one of {', '.join(DATE_ORDERS)}."
         )
     day_of = dict(zip(spellings, first, strict=True))
-    return np.array([day_of[text] for text in texts], dtype=float)
+    by_row = np.array([day_of[text] for text in texts], dtype=float)
+    if short.any() and (jumps := np.abs(np.diff(by_row)) > _HALF_A_CENTURY).any():
+        at = int(jumps.argmax()) + 1
+        raise InputError(
+            f"{place(at)}: {texts[at]!r} is over 50 years from {texts[at - 1]!r} before it, so its century "
+            "is unclear. Write the years with four digits."
+        )
+    return by_row
+
+
+def _is_monotone(days: NDArray[np.int64]) -> bool:
+    return len(set(np.sign(np.diff(days)))) <= 1
+
+
+def _with_centuries(days: NDArray[np.int64], short: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Two-digit years go in the century that keeps the dates in order, or else closest together."""
+    if not short.any():
+        return days
+    dates = days.astype("datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    years = months.astype(np.int64) // 12 + 1970
+
+    def starting_with(first: int) -> NDArray[np.int64]:
+        moved = first + (years - first) % 100
+        moved += (_LATEST_SHORT_YEAR - moved[short].max()) // 100 * 100
+        shifts = np.where(short, 12 * (moved - years), 0).astype("timedelta64[M]")
+        return (months + shifts + (dates - months)).astype(np.int64)
+
+    for first in years[short][[0, -1]]:
+        found = starting_with(first)
+        if _is_monotone(found) and (np.abs(np.diff(found)) <= _HALF_A_CENTURY).all():
+            return found
+    seen = np.unique(years[short] % 100)
+    return starting_with(seen[np.diff(seen, prepend=seen[-1] - 100).argmax()])
 
 
 def _day(text: str, order: str) -> int | None:

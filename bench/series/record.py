@@ -1,7 +1,7 @@
 """A file's rows in time order, group by group, with the places where the series breaks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from bench.errors import InputError
 from bench.own.scaling import rounding_notices
 from bench.report.notice import Notice
 from bench.series.options import Columns, Reading
-from bench.series.timeline import Timeline, find_time, gaps, read_time
+from bench.series.timeline import Timeline, find_time, gaps, past_midnight, read_time
 from bench.series.values import marker_notices, read_values
 from bench.tables.assembly import note
 from bench.tables.table import Table, folded
@@ -47,7 +47,14 @@ def read_record(table: Table, columns: Columns, reading: Reading) -> Record:
         )
     ]
     rows, groups = len(table), _groups(table, group)
-    summary = [f"Read {rows:,} rows of {table.source}.", *table.left_out]
+    # With a time column, the times tell whether anything is missing at an empty row.
+    empty = [] if time else [row for row in table.empty_rows if table.rows[0] < row < table.rows[-1]]
+    rows += len(empty)
+    summary = [
+        f"Read {rows:,} rows of {table.source}.",
+        *table.left_out,
+        *note("only empty cells, which count as missing values", empty),
+    ]
     if unused := [name for name in table.names if name not in (*names, *time, *group)]:
         summary.append(f"Columns not used: {quoted(unused)}.")
     if group:
@@ -57,6 +64,11 @@ def read_record(table: Table, columns: Columns, reading: Reading) -> Record:
     order = np.argsort(groups, kind="stable")
     if time:
         timeline = _timeline(table, time, reading, guessed=columns.time is None)
+        if timeline.clock:
+            times = past_midnight(timeline.times, groups, lambda at: table.place(at, time[0]))
+            if (times != timeline.times).any():
+                summary.append("The times of day pass midnight, where the next day is taken to begin.")
+            timeline = replace(timeline, times=times)
         how = _direction(table, time, timeline, order, groups, guessed=columns.time is None)
         order = np.lexsort((timeline.times, groups))
         repeated = _repeats(table, time, order, timeline.times, groups, values)
@@ -65,14 +77,15 @@ def read_record(table: Table, columns: Columns, reading: Reading) -> Record:
             *note("a row again", table.rows[order[repeated]].tolist()),
         ]
         order = order[~repeated]
-        timeline = Timeline(timeline.times[order], timeline.dated)
+        timeline, values, groups = timeline.select(order), values[order], groups[order]
     else:
         summary.append("No time column is used: rows count as evenly spaced, the oldest first.")
+        values, groups = _with_empty_rows(values[order], groups[order], table.rows[order], empty)
         sizes = np.bincount(groups)
-        before = np.arange(rows) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        before = np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         timeline = Timeline(before / np.repeat(sizes, sizes), dated=False)
-    same_group = np.diff(groups[order]) == 0
-    is_gap = gaps(timeline, same_group, reading.max_step) if time else np.zeros_like(same_group)
+    same_group = np.diff(groups) == 0
+    is_gap = gaps(timeline, groups, reading.max_step) if time else np.zeros_like(same_group)
     if is_gap.any():
         first = table.rows[order[1:][is_gap][0]]
         summary.append(f"Gaps in time: {is_gap.sum():,}, the first before row {first}.")
@@ -81,7 +94,7 @@ def read_record(table: Table, columns: Columns, reading: Reading) -> Record:
         rows=rows,
         names=names,
         columns=tuple(dict.fromkeys((*names, *time, *group))),
-        values=values[order],
+        values=values,
         timeline=timeline,
         continues=np.append(False, same_group & ~is_gap),
         gaps=int(is_gap.sum()),
@@ -110,6 +123,17 @@ def _groups(table: Table, names: tuple[str, ...]) -> NDArray[np.int64]:
         combined = groups * len(numbers) + np.array([numbers[labels[text]] for text in texts])
         groups = np.unique(combined, return_inverse=True)[1]
     return groups
+
+
+def _with_empty_rows(
+    values: NDArray[np.float64], groups: NDArray[np.int64], rows: NDArray[np.int64], empty: Sequence[int]
+) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """Values and groups, with NaN where empty rows lie between two rows of a group."""
+    counts = np.where(np.diff(groups) == 0, np.diff(np.searchsorted(empty, rows)), 0)
+    if groups.any():  # whose rows they were is unknown, and one is enough to break each group
+        counts = np.minimum(counts, 1)
+    before = np.repeat(np.arange(1, len(rows)), counts)
+    return np.insert(values, before, np.nan, axis=0), np.insert(groups, before, groups[before])
 
 
 def _stray_labels(table: Table, name: str, groups: NDArray[np.int64]) -> list[Notice]:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from bench.tables.numbers import is_missing, is_number
 from bench.tables.table import Table, folded
 
 Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
 
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _CALENDAR_RANGES = ((1, 9999), (1, 12), (1, 31), (0, 24), (0, 59), (0, 60))
@@ -25,6 +26,8 @@ _PACKED = re.compile(r"(1[89]|2[01])\d\d(0[1-9]|1[0-2])(\d\d){0,4}")  # 202401 t
 _SPREADSHEET_EPOCH = 25_569  # the day number of 1970-01-01
 _SAMPLE = 50  # cells that tell what a column holds
 _ROWS_FOR_REPEATS = 10_000
+_STEPS_FOR_A_MEDIAN = 5
+_DAYS_FOR_A_WEEKEND = 14
 _WEEKEND_DAYS = (4, 5, 6)  # Friday too, where the week starts on Sunday
 
 
@@ -32,6 +35,11 @@ _WEEKEND_DAYS = (4, 5, 6)  # Friday too, where the week starts on Sunday
 class Timeline:
     times: Floats
     dated: bool  # whether they are seconds since 1970
+    days: Floats | None = None  # since 1970, as written; a UTC offset can move `times` to another day
+    clock: bool = False  # whether they are times of day alone
+
+    def select(self, rows: NDArray[np.intp]) -> "Timeline":
+        return replace(self, times=self.times[rows], days=None if self.days is None else self.days[rows])
 
 
 def find_time(table: Table, taken: tuple[str, ...]) -> tuple[str, ...]:
@@ -61,40 +69,78 @@ def read_time(table: Table, names: tuple[str, ...], date_order: str | None) -> T
     first, *rest = names
     sample, place = _sample(table, first), functools.partial(table.place, name=first)
     if not rest and _mostly(sample, is_time_of_day) and not _mostly(sample, is_date):
-        return Timeline(parse_times_of_day(table.texts(first).tolist(), place), dated=False)
+        return Timeline(parse_times_of_day(table.texts(first).tolist(), place), dated=False, clock=True)
     if not _mostly(sample, is_number):
-        timeline = Timeline(parse_dates(table.texts(first), place, date_order), dated=True)
+        seconds, days = parse_dates(table.texts(first), place, date_order)
+        timeline = Timeline(seconds, dated=True, days=days)
     elif rest and len(sample[0]) <= 4:
         return Timeline(_from_calendar(table, names), dated=True)
     else:
         timeline = _from_numbers(table, first, sample)
     if rest and not timeline.dated:
         raise _cannot_combine(table, names)
-    return Timeline(timeline.times + _since_midnight(table, names, tuple(rest)), timeline.dated)
+    return replace(timeline, times=timeline.times + _since_midnight(table, names, tuple(rest)))
 
 
-def gaps(timeline: Timeline, same_group: NDArray[np.bool_], max_step: float) -> NDArray[np.bool_]:
+def past_midnight(times: Floats, groups: Integers, place: Callable[[int], str]) -> Floats:
+    """Times of day with a day added at each midnight, which only the order of a group's rows shows."""
+    order = np.argsort(groups, kind="stable")
+    steps = np.where(np.diff(groups[order]) == 0, np.diff(times[order]), 0)
+    if (steps >= 0).all() or (steps <= 0).all():
+        return times
+    direction = 1 if (steps > 0).sum() >= (steps < 0).sum() else -1
+    back = direction * steps < 0
+    if (unclear := back & (np.abs(steps) < DAY / 2)).any():
+        raise InputError(
+            f"{place(order[1 + unclear.argmax()])}: the time goes back, and without a date its day is "
+            "unclear. Give track.time a date too, such as [Date,Time], set track.group if another series "
+            "starts here, or track.time=null for the file's order."
+        )
+    days = direction * np.append(0, np.cumsum(back))
+    earliest = np.minimum.reduceat(days, _starts(groups[order]))
+    unwrapped = times.copy()
+    unwrapped[order] += DAY * (days - earliest[groups[order]])
+    return unwrapped
+
+
+def gaps(timeline: Timeline, groups: Integers, max_step: float) -> NDArray[np.bool_]:
     """For each step between sorted rows, whether it is too long. A month of 31 days never is."""
-    steps = np.diff(timeline.times)
+    steps, same_group = np.diff(timeline.times), np.diff(groups) == 0
     if not same_group.any():
         return same_group
-    usual = np.quantile(steps[same_group], 0.5, method="lower")
-    if timeline.dated and usual >= 28 * DAY:
-        usual += 3 * DAY
-    elif timeline.dated and usual <= 1.1 * DAY:
-        steps = steps - _weekends_within(timeline.times) * DAY
+    usual = _median_steps(steps[same_group], groups[1:][same_group], groups[-1] + 1)[groups[1:]]
+    if timeline.dated:
+        days = (timeline.times // DAY if timeline.days is None else timeline.days).astype(np.int64)
+        steps = steps - np.where(usual <= 1.1 * DAY, _weekends_within(days, groups) * DAY, 0)
+        usual = np.where(usual >= 28 * DAY, usual + 3 * DAY, usual)
     return same_group & (steps > max_step * usual * (1 + 1e-6))
 
 
-def _weekends_within(times: Floats) -> NDArray[np.int64]:
-    """For each step, the days in it on which this record never has a row."""
-    days = (times // DAY).astype(np.int64)
-    seen = np.bincount((days + 3) % 7, minlength=7) > 0  # 1970 began on a Thursday
-    closed = [day in _WEEKEND_DAYS and not seen[day] for day in range(7)]
-    if not any(closed) or np.ptp(days) < 14:
-        return np.zeros(len(times) - 1, np.int64)
-    dates = days.astype("datetime64[D]")
-    return np.busday_count(dates[:-1], dates[1:], weekmask=closed)
+def _starts(groups: Integers) -> NDArray[np.intp]:
+    return np.flatnonzero(np.diff(groups, prepend=-1))
+
+
+def _median_steps(steps: Floats, groups: Integers, count: int) -> Floats:
+    """Each group's own, since rates may differ. A group with few steps takes that of all."""
+    sizes = np.bincount(groups, minlength=count)
+    middles, enough = np.cumsum(sizes) - sizes + (sizes - 1) // 2, sizes >= _STEPS_FOR_A_MEDIAN
+    medians = np.full(count, np.quantile(steps, 0.5, method="lower"))
+    medians[enough] = steps[np.lexsort((steps, groups))[middles[enough]]]
+    return medians
+
+
+def _weekends_within(days: Integers, groups: Integers) -> Integers:
+    """For each step, the weekend days in it on which its group, or for a brief one the file, has no row."""
+    within = np.zeros(len(days) - 1, np.int64)
+    if np.ptp(days) < _DAYS_FOR_A_WEEKEND:
+        return within
+    starts = _starts(groups)
+    seen = np.zeros((len(starts), 7), bool)
+    seen[groups, (days + 3) % 7] = True  # 1970 began on a Thursday
+    seen[np.maximum.reduceat(days, starts) - days[starts] < _DAYS_FOR_A_WEEKEND] = seen.any(axis=0)
+    for weekday in _WEEKEND_DAYS:
+        within += np.diff((days + 2 - weekday) // 7) * ~seen[groups[1:], weekday]
+    return within
 
 
 def _sample(table: Table, name: str) -> list[str]:
@@ -142,7 +188,7 @@ def _from_calendar(table: Table, names: tuple[str, ...]) -> Floats:
         raise _cannot_combine(table, names)
     if not _mostly(_sample(table, names[1]), is_number):  # months by name
         cells = functools.reduce(lambda left, right: left + " " + right, map(table.texts, names[2::-1]))
-        days = parse_dates(cells, functools.partial(table.place, name=names[1]), None)
+        days, _ = parse_dates(cells, functools.partial(table.place, name=names[1]), None)
     else:
         parts = (
             _finite(table, name, *limits) for name, limits in zip(names, _CALENDAR_RANGES[:3], strict=False)
@@ -159,8 +205,18 @@ def _since_midnight(table: Table, names: tuple[str, ...], parts: tuple[str, ...]
         return parse_times_of_day(
             table.texts(parts[0]).tolist(), functools.partial(table.place, name=parts[0])
         )
+    if len(parts) == 1:
+        return _hours_in_seconds(_finite(table, parts[0], *_CALENDAR_RANGES[3]))
     units = zip(parts, _CALENDAR_RANGES[3:], (3600, 60, 1), strict=False)
     return sum((_finite(table, name, *limits) * seconds for name, limits, seconds in units), 0.0)
+
+
+def _hours_in_seconds(hours: Floats) -> Floats:
+    """18.15 is a quarter past six, unless the column has 18.75 or 18.125, or only halves and quarters."""
+    hundredths = np.round(hours % 1 * 100, 3)
+    if np.isin(hundredths, range(60)).all() and (hundredths % 25).any():
+        return hours // 1 * 3600 + hundredths * 60
+    return hours * 3600
 
 
 def _seconds(year: NDArray[np.int64], month: NDArray[np.int64], *later: NDArray[np.int64]) -> Floats:

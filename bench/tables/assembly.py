@@ -21,6 +21,7 @@ _UNIT = re.compile(r"\(.*\)|\[.*\]|[%-]?")
 def assemble(source: str, header: Header, body: Iterable[Row], width: int) -> Table:
     """Rows must have `width` cells. One more or fewer may have shifted the rest, so it is refused."""
     blocks, misfits, numbers = [], [], array.array("q")
+    empty_rows = []
     rows = iter(body)
     while block := list(itertools.islice(rows, 1 + _CELLS_PER_BLOCK // width)):
         fitting = []
@@ -30,6 +31,8 @@ def assemble(source: str, header: Header, body: Iterable[Row], width: int) -> Ta
                 numbers.append(number)
             elif "".join(cells).strip():
                 misfits.append(Row(number, cells))
+            elif cells:  # a blank line has none
+                empty_rows.append(number)
         if misfits and (not _is_remark(misfits[-1]) or (numbers and numbers[-1] > misfits[0].number)):
             raise _misfit(source, misfits[0], width)
         if len(numbers) * width > MAX_CELLS:
@@ -42,6 +45,7 @@ def assemble(source: str, header: Header, body: Iterable[Row], width: int) -> Ta
     grid = np.concatenate(blocks) if blocks else np.empty((0, width), dtype=StringDType())
     filled, row_numbers = grid != "", np.array(numbers, dtype=np.int64)
     keep = filled.any(axis=1)
+    empty_rows += row_numbers[~keep].tolist()
     left_out = note("text below the table", [row.number for row in misfits])
     if any(name and not is_number(name) for name in names):  # files that were joined end to end
         repeats = keep & np.logical_and.reduce([grid[:, index] == name for index, name in enumerate(names)])
@@ -64,6 +68,7 @@ def assemble(source: str, header: Header, body: Iterable[Row], width: int) -> Ta
         cells=grid if keep.all() else grid[keep],
         rows=row_numbers[keep],
         left_out=left_out,
+        empty_rows=tuple(sorted(empty_rows)),
     )
 
 

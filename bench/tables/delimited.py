@@ -49,7 +49,7 @@ def read_delimited(text: str, source: str, expected: Sequence[str]) -> Table:
     comments: list[int] = []
     body = _rows(lines, best.separator, source, best.header.body_starts, comments)
     table = assemble(source, best.header, body, best.width)
-    return replace(table, left_out=note("a comment", comments) + table.left_out)
+    return replace(table, separator=best.separator, left_out=note("a comment", comments) + table.left_out)
 
 
 def _layout(lines: list[str], separator: str, source: str, expected: Sequence[str]) -> _Layout:
@@ -92,7 +92,7 @@ def _rows(lines: list[str], separator: str, source: str, start: int, comments: l
                 if _COMMENT.match(line):
                     comments.append(number)
                     line = ""
-                elif _DECORATION.match(line[:2000]):
+                elif _DECORATION.match(line[:2000]) or (line.isspace() and "\t" not in line):
                     line = ""
             yield (" ".join(line.split()) if separator == _SPACES else line) + "\n"
 

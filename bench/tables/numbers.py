@@ -24,6 +24,8 @@ _SPELLINGS = {
     )
     for mark, other in _OTHER_MARK.items()
 }
+_THOUSANDS = re.compile(r"'?[-+−–]?[1-9]\d{0,2}\.\d{3}")
+_HUNDREDS = re.compile(r"'?[-+−–]?[1-9]\d\d")
 
 
 def is_missing(cell: str) -> bool:
@@ -40,7 +42,12 @@ def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
 
 
 def parse_numbers(
-    cells: Texts, place: Callable[[int], str], *, decimal: str | None, marks_nearby: frozenset[str]
+    cells: Texts,
+    place: Callable[[int], str],
+    *,
+    decimal: str | None,
+    marks_nearby: frozenset[str],
+    separator: str | None,
 ) -> NDArray[np.float64]:
     """A column's values, with NaN where one is missing.
 
@@ -48,8 +55,9 @@ def parse_numbers(
         place: names the row and column of a cell, for messages.
         decimal: the decimal mark, where the user stated it.
         marks_nearby: the marks that the rest of the table proves.
+        separator: between the fields, where the table was text.
     """
-    usual = frozenset(decimal or marks_nearby or ".")
+    usual = frozenset(decimal or marks_nearby or (".," if _may_be_thousands(cells, separator) else "."))
     if len(usual) == 1 and (values := _parse_plain(cells, *usual)) is not None:
         return values
 
@@ -81,6 +89,18 @@ def parse_numbers(
 
     value_by_text = {text: value_of(text) for text in readings}
     return np.array([value_by_text.get(text, math.nan) for text in texts], dtype=float)
+
+
+def _may_be_thousands(cells: Texts, separator: str | None) -> bool:
+    """Whether 1.252 may be 1252: semicolons go with decimal commas, and 735 beside it has no decimals."""
+    if separator is None:
+        return False
+    dotted = np.strings.find(cells, ".") >= 0
+    return (
+        bool(dotted.any())
+        and all(_THOUSANDS.fullmatch(text) or is_missing(text) for text in cells[dotted])
+        and (separator == ";" or any(map(_HUNDREDS.fullmatch, cells[~dotted])))
+    )
 
 
 def _parse_plain(cells: Texts, mark: str) -> NDArray[np.float64] | None:

@@ -30,6 +30,8 @@ class Table:
     rows: NDArray[np.int64]  # as an editor or a spreadsheet numbers them
     left_out: tuple[str, ...] = ()  # a sentence for each kind of line below the header that was not read
     decimal: str | None = None
+    separator: str | None = None  # between the fields, where the file is text
+    empty_rows: tuple[int, ...] = ()  # whose cells are all empty; they are not in `cells`
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -58,6 +60,7 @@ class Table:
             lambda index: self.place(index, name),
             decimal=self.decimal,
             marks_nearby=self._decimal_marks,
+            separator=self.separator,
         )
 
     def place(self, index: int, name: str) -> str:

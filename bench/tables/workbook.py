@@ -3,6 +3,7 @@
 import datetime
 import io
 from collections.abc import Sequence
+from dataclasses import replace
 
 from bench.errors import InputError, unknown
 from bench.render.text import plain
@@ -25,7 +26,9 @@ def read_workbook(content: bytes, source: str, expected: Sequence[str], sheet: s
         raise InputError(f"{source} has tables on sheets {', '.join(map(repr, names))}. Set `sheet` to one.")
     rows, header = sheets[names[0]], headers[names[0]]
     body = (row for row in rows if row.number >= header.body_starts)
-    return assemble(f"{source}, sheet {names[0]!r}", header, body, len(rows[0].cells))
+    table = assemble(f"{source}, sheet {names[0]!r}", header, body, len(rows[0].cells))
+    empty_rows = set(range(header.body_starts, rows[-1].number)) - {row.number for row in rows}
+    return replace(table, empty_rows=tuple(sorted(empty_rows)))
 
 
 def _sheets(content: bytes, source: str, only: str | None) -> dict[str, list[Row]]:
