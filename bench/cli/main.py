@@ -8,8 +8,8 @@ from bench.errors import InputError, unknown
 from bench.render.text import plain
 from bench.version import VERSION
 
-# Each with its module here.
-COMMANDS = {"list": "listing", **{name: name for name in ("new", "check", "guide", "compare", "audit")}}
+_NAMES = ("new", "check", "guide", "compare", "audit", "board", "confirm", "rerun", "scale", "cache")
+COMMANDS = {"list": "listing", **{name: name for name in _NAMES}}  # each with its module in commands/
 
 HELP = """\
 pairedbench: does an idea beat a tuned baseline, and for the reason it claims?
@@ -77,7 +77,7 @@ def print_error(error: Exception) -> None:
 
 def _dispatch(argv: list[str]) -> int:
     if argv and argv[0] in COMMANDS:
-        return importlib.import_module(f"bench.cli.{COMMANDS[argv[0]]}").main(argv[1:])
+        return importlib.import_module(f"bench.cli.commands.{COMMANDS[argv[0]]}").main(argv[1:])
     if not argv or argv == ["help"] or {"-h", "--help"} & set(argv):
         print(HELP, end="")
         return 0

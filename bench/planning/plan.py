@@ -130,6 +130,12 @@ def make_plan(
     )
 
 
+def plan_of(config: Mapping[str, Any]) -> Plan:
+    """From a config under the command line's keys. Those that say how a batch runs are left aside."""
+    arguments = inspect.signature(make_plan).parameters
+    return make_plan(**{key: config[key] for key in config if key in arguments}, baseline=config.get("model"))
+
+
 def _entry(kind: str, given: object) -> dict[str, Any]:
     if isinstance(given, str | os.PathLike):
         return {"name": os.fspath(given)}

@@ -1,0 +1,1 @@
+"""Runs that start from saved reports."""

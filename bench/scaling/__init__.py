@@ -1,0 +1,1 @@
+"""Score, time and memory against size."""

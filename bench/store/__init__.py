@@ -1,0 +1,1 @@
+"""Results kept on disk under the content that made them."""

@@ -1,0 +1,1 @@
+"""One idea on several tracks, with one verdict across them."""
