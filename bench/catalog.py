@@ -26,6 +26,7 @@ _PLACES = {
     "track": ("bench.tracks", "*.py"),
     "protocol": ("bench.conf", "protocol/*.yaml"),
     "sweep": ("bench.conf", "sweep/*.yaml"),
+    "suite": ("bench.conf", "suite/*.yaml"),
 }
 _loads = itertools.count()
 

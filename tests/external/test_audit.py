@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.cli.audit import main
+from bench.cli.commands.audit import main
 from bench.errors import InputError
 from bench.external.audit import audit
 from bench.report.reading import read_saved

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.cli.compare import main
+from bench.cli.commands.compare import main
 from bench.errors import InputError
 from bench.external.compare import compare
 from bench.report.verdict import BETTER, NO_DIFFERENCE, WORSE
@@ -147,8 +147,8 @@ def test_names_stay_text_in_any_terminal(tmp_path, monkeypatch):
 def test_neither_command_imports_jax(tmp_path):
     (path := tmp_path / "scores.csv").write_text(WIDE)
     script = (
-        "import sys, bench.cli.audit, bench.cli.compare;"
-        "bench.cli.compare.main([sys.argv[1], '--baseline', 'a', '--idea', 'b']);"
+        "import sys, bench.cli.commands.audit, bench.cli.commands.compare;"
+        "bench.cli.commands.compare.main([sys.argv[1], '--baseline', 'a', '--idea', 'b']);"
         "sys.exit('jax' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, path], cwd=ROOT, check=True, capture_output=True)
