@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from bench.planning.plan import Plan
-from bench.report.verdict import BETTER, NO_DIFFERENCE
 from bench.stats.contrast import ALPHA
-from bench.stats.paired import Comparison, compare_paired
+from bench.stats.paired import Comparison, barring_untrained, compare_paired
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,5 @@ def pair(
         effect=plan.effect,
         alpha=alpha,
     )
-    if not all(any(map(math.isfinite, scores)) for scores in (control, idea)):
-        # An arm that never trained shows neither that the idea beats it nor that the two are alike.
-        verdict = NO_DIFFERENCE if comparison.verdict == BETTER else comparison.verdict
-        comparison = replace(comparison, verdict=verdict, system_worked=False, equivalent=None)
-    return Pairing(filled(control), filled(idea), comparison, imputed=len(finite) < 2 * len(idea))
+    diverged = [sum(not math.isfinite(score) for score in scores) for scores in (control, idea)]
+    return Pairing(filled(control), filled(idea), barring_untrained(comparison, *diverged), any(diverged))

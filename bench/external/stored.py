@@ -9,9 +9,9 @@ from bench.report.fields import list_at, number_at, object_at, objects_at, score
 from bench.report.notice import Notice
 from bench.report.reading import is_number
 from bench.report.strict import Json
-from bench.report.verdict import BETTER, NO_DIFFERENCE, is_broken
+from bench.report.verdict import is_broken
 from bench.stats.contrast import ALPHA
-from bench.stats.paired import Comparison, compare_paired
+from bench.stats.paired import Comparison, barring_untrained, compare_paired
 
 
 def higher_is_better(report: Json) -> bool:
@@ -51,11 +51,8 @@ def recompute(baseline: Json, idea: Json, stated: Json, higher: bool) -> tuple[C
         comparison = replace(
             comparison, per_seed_diffs=tuple(diffs), relative_change=None, relative_ci95=None
         )
-    never_trained = any(len(list_at(arm, "diverged")) >= comparison.n_pairs for arm in (baseline, idea))
-    if never_trained:  # that shows neither a win nor that the arms are alike
-        verdict = NO_DIFFERENCE if comparison.verdict == BETTER else comparison.verdict
-        comparison = replace(comparison, verdict=verdict, system_worked=False, equivalent=None)
-    return comparison, notices
+    diverged = [len(list_at(arm, "diverged")) for arm in (baseline, idea)]
+    return barring_untrained(comparison, *diverged), notices
 
 
 def holds(check: Json, key: str = "per_seed") -> bool | None:

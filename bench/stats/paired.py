@@ -2,14 +2,14 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bench.errors import InputError
 from bench.report.notice import Notice
-from bench.report.verdict import BETTER
+from bench.report.verdict import BETTER, NO_DIFFERENCE
 from bench.stats import contrast, power, signflip
 from bench.stats.contrast import ALPHA, DEFAULT_EFFECT, Contrast, Interval
 from bench.stats.signflip import Floats
@@ -94,6 +94,19 @@ def compare_paired(
         margin=None if margin is None else float(margin),
         equivalent=equivalent,
     )
+
+
+def never_trained(n_pairs: int, *diverged: int) -> bool:
+    """Whether an arm diverged on every seed, from each arm's count of diverged seeds."""
+    return max(diverged) >= n_pairs
+
+
+def barring_untrained(comparison: Comparison, *diverged: int) -> Comparison:
+    """An arm that never trained shows neither that the idea beats it nor that the two are alike."""
+    if not never_trained(comparison.n_pairs, *diverged):
+        return comparison
+    verdict = NO_DIFFERENCE if comparison.verdict == BETTER else comparison.verdict
+    return replace(comparison, verdict=verdict, system_worked=False, equivalent=None)
 
 
 def notices(comparison: Comparison) -> list[Notice]:
