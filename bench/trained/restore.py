@@ -43,7 +43,7 @@ def restore(
             warnings.warn(f"{change}, so the predictions may differ from the run's.", stacklevel=3)
     name, batch_size = str(view.roles[role].get("name")), view.protocol["batch_size"]
     with numerics(), blamed_on(name):
-        predictor = assemble(idea, _setting(idea, object_at(view.roles[role], "best_cfg")), track)
+        predictor = assemble(idea, stored_setting(idea, object_at(view.roles[role], "best_cfg")), track)
         example = _example(track, view.protocol["n_train"])
         weights = unflattened(saved, jax.eval_shape(predictor.init, jax.random.key(0), example), name)
     compiled = jax.jit(predictor.predict)
@@ -95,7 +95,7 @@ def _part(view: View, part: str, given: Mapping[str, Any]) -> Any:
     return entry
 
 
-def _setting(idea: Idea, stored: Json) -> Setting:
+def stored_setting(idea: Idea, stored: Json) -> Setting:
     """JSON keeps a function as its name and a tuple as a list, so each value is looked up in the idea."""
 
     def original(name: str, value: Any) -> Any:
