@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bench.compilation.projections import scan_over_time
 from bench.core.adapters import as_network
 from bench.core.blueprint import Blueprint, model_or_blueprint, signature_of, supplied_to
 from bench.core.model import Network, Output, Recurrence, Weights
@@ -100,7 +101,7 @@ def _scanned(cell: Network, start: Callable[[Array], PyTree]) -> Network:
             return (hidden, output.state), (y_t, output.intermediates)
 
         carry = (start(x[0]), weights.state)
-        (_, state), (y, intermediates) = jax.lax.scan(advance, carry, (jnp.arange(len(x)), x))
+        (_, state), (y, intermediates) = scan_over_time(advance, carry, x)
         return Output(y, state, intermediates)
 
     def step(weights: Weights, hidden: PyTree, x_t: Array) -> PyTree:
