@@ -11,10 +11,10 @@ from bench.report.notice import Notice
 from bench.report.reading import SavedReport
 from bench.report.strict import Json
 from bench.report.verdict import BETTER, WORSE
+from bench.stats.contrast import COST_TOLERANCE
 from bench.stats.paired import Comparison
 
 _ARMS = ("baseline", "idea")
-_COST_TOLERANCE = 1.1
 _COSTS = {"params": "parameters", "flops": "FLOPs"}
 _PARAMETERS_IN_PROSE = re.compile(
     r"(?<![\w.,])(\d{1,3}(?:,\d{3}){1,4}|\d{1,15}) (?:trainable )?param(?:eter)?s\b"
@@ -101,13 +101,13 @@ def cost_notices(
         recorded = True
         resized = number_at(object_at(object_at(saved.report, "matched"), measure), measure)
         idea_cost = more if winner == "idea" else less
-        if more <= _COST_TOLERANCE * less:
+        if more <= COST_TOLERANCE * less:
             continue
         if measure not in matched:
             gap = "no baseline of the idea's cost was run"
         elif matched[measure].verdict != comparison.verdict:
             gap = f"against a baseline of the idea's cost the verdict is: {matched[measure].verdict}"
-        elif resized and max(resized / idea_cost, idea_cost / resized) > _COST_TOLERANCE:
+        elif resized and max(resized / idea_cost, idea_cost / resized) > COST_TOLERANCE:
             gap = f"the resized baseline, with {resized:,.0f}, does not match it either"
         else:
             continue

@@ -17,11 +17,15 @@ _COLOURS = {"helps": "green", "harms": "red", "invalid": "red", "holds": "green"
 
 
 def show(view: View) -> None:
+    display(summary(view))
+
+
+def display(content: RenderableType) -> None:
     console = console_for_stdout()
     if console.is_terminal:
-        console.print(summary(view))
+        console.print(content)
     else:
-        print(as_text(view))  # without the spaces that pad each line of a table
+        print(rendered(content))  # without the spaces that pad each line of a table
 
 
 def console_for_stdout() -> Console:
@@ -33,16 +37,19 @@ def console_for_stdout() -> Console:
 
 
 def as_text(view: View) -> str:
+    return rendered(summary(view))
+
+
+def rendered(content: RenderableType) -> str:
     buffer = io.StringIO()
-    Console(file=buffer, width=WIDEST, color_system=None, force_jupyter=False).print(summary(view))
+    Console(file=buffer, width=WIDEST, color_system=None, force_jupyter=False).print(content)
     return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
 
 
 def summary(view: View) -> RenderableType:
     verdict = view.practical_verdict
-    badge = Text(f" {verdict.upper()} ", f"bold reverse {_COLOURS.get(verdict, 'yellow')}")
     parts: list[RenderableType] = [
-        Text.assemble(badge, " ", (plain(words.headline(view)), "bold")),
+        banner(verdict, words.headline(view)),
         Text(plain(f"System verdict: {view.system_verdict}; {words.setup(view)}"), "dim"),
     ]
     lines = [(label, sentence, "") for label, sentence in words.findings(view)]
@@ -53,13 +60,18 @@ def summary(view: View) -> RenderableType:
         label = "In doubt" if warning in view.doubts else "Distrust"
         lines.append((label, f"{warning.get('message')} [{warning.get('code')}]", "yellow"))
     parts.append(
-        _spaced(_labelled(lines if view.warnings else [*lines, ("Distrust", words.no_warnings(view), "")]))
+        spaced(labelled(lines if view.warnings else [*lines, ("Distrust", words.no_warnings(view), "")]))
     )
     if verdict != "invalid":
-        parts.append(_spaced(table(words.arm_table(view))))
+        parts.append(spaced(table(words.arm_table(view))))
     if view.checks:
-        parts.append(_spaced(table(words.check_table(view))))
+        parts.append(spaced(table(words.check_table(view))))
     return Group(*parts)
+
+
+def banner(verdict: str, headline: str) -> Text:
+    badge = Text(f" {plain(verdict).upper()} ", f"bold reverse {_COLOURS.get(verdict, 'yellow')}")
+    return Text.assemble(badge, " ", (plain(headline), "bold"))
 
 
 def table(rows: list[list[str]]) -> Table:
@@ -73,7 +85,7 @@ def table(rows: list[list[str]]) -> Table:
     return grid
 
 
-def _labelled(lines: list[tuple[str, str, str]]) -> Table:
+def labelled(lines: list[tuple[str, str, str]]) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")
@@ -84,5 +96,5 @@ def _labelled(lines: list[tuple[str, str, str]]) -> Table:
     return grid
 
 
-def _spaced(part: RenderableType) -> Padding:
+def spaced(part: RenderableType) -> Padding:
     return Padding(part, (1, 0, 0, 0), expand=False)

@@ -1,9 +1,12 @@
 """Numbers and users' names as text that is safe wherever it is shown."""
 
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Mapping
+from pathlib import PurePath
+from urllib.parse import quote
 
 _MARKDOWN_SIGNS = re.compile(r"([\\`*\[\]<>|#&~$!]|(?<![^\W_])_|_(?![^\W_]))")
 
@@ -21,6 +24,21 @@ def signed(value: float | None) -> str:
     return ("+" if value and value > 0 else "") + number(value)
 
 
+def percent(fraction: float | None) -> str:
+    """With its sign, and a decimal below 10%."""
+    if fraction is None:
+        return "n/a"
+    return f"{100 * fraction:+.{1 if abs(fraction) < 0.0995 else 0}f}%" if fraction else "0%"
+
+
+def p_text(p_value: float | None) -> str:
+    return "" if p_value is None else f"{p_value:.2g}".replace("e-0", "e-")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def with_spread(mean: float | None, spread: float | None) -> str:
     """The mean gets digits down to the spread's first, so that 0.9993 ± 0.0002 is not shown as 0.999."""
     if mean is None or spread is None:
@@ -35,6 +53,22 @@ def plain(text: object) -> str:
         repr(sign)[1:-1] if unicodedata.category(sign) in ("Cc", "Cf", "Cs", "Zl", "Zp") else sign
         for sign in str(text)
     )
+
+
+def one_line(text: object, most: int = 300) -> str:
+    joined = " ".join(str(text).split())
+    return joined if len(joined) <= most else f"{joined[: most - 3]}..."
+
+
+def shortened(name: str, most: int) -> str:
+    """From the middle, since what tells two names apart is often at the end."""
+    half = (most - 3) // 2
+    return name if len(name) <= most else f"{name[:half]}...{name[-half:]}"
+
+
+def link_to(*parts: str) -> str:
+    """A relative path as a link. With its colons quoted, no folder's name can be taken for a scheme."""
+    return quote(os.fsencode(PurePath(*parts).as_posix()))
 
 
 def markdown(text: object) -> str:

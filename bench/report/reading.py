@@ -11,6 +11,8 @@ from bench.report.strict import Json
 from bench.tables.embedded_json import json_values
 from bench.tables.files import decode, read_bytes
 
+SUITE_FILE = "suite_report.json"
+
 _REPORT_FILE, _ENVELOPE_FILE = "bench_report.json", "verdict.json"
 _VERSIONS = (1, 2)
 _ARMS = ("baseline", "idea")
@@ -42,6 +44,11 @@ def read_saved(path: str | os.PathLike[str]) -> SavedReport:
 
 
 def _file_at(path: Path) -> Path:
+    if path.name == SUITE_FILE or os.path.isfile(path / SUITE_FILE):  # noqa: PTH113
+        raise InputError(
+            f"{plain(path)} is a suite, not one run. Give the folder of one of its tracks, "
+            "or open the whole with bench.load_suite."
+        )
     if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
         return path
     for name in (_REPORT_FILE, _ENVELOPE_FILE):
@@ -56,7 +63,7 @@ def _read_file(path: Path) -> SavedReport:
     source = plain(path)
     text = decode(read_bytes(path), source)
     found: list[SavedReport] = []
-    for value in json_values(text, source, parse_float=_finite, parse_constant=_finite):
+    for value in json_values(text, source, parse_float=finite, parse_constant=finite):
         for item in value if isinstance(value, list) else [value]:
             if isinstance(item, dict) and "bench_report" in item:
                 found.append(SavedReport(item["bench_report"], item))
@@ -76,7 +83,8 @@ def _read_file(path: Path) -> SavedReport:
     return SavedReport(report, saved.envelope)
 
 
-def _finite(text: str) -> float | None:
+def finite(text: str) -> float | None:
+    """A number in JSON, or None for NaN and infinity."""
     value = float(text)
     return value if math.isfinite(value) else None
 

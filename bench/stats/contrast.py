@@ -15,6 +15,7 @@ from bench.stats.signflip import Floats
 
 ALPHA = 0.05
 DEFAULT_EFFECT = 0.1
+COST_TOLERANCE = 1.1  # costs within this factor count as equal
 _LARGEST_SCORE = 1e300  # leaves room for sums
 
 Interval = tuple[float, float]
