@@ -42,6 +42,21 @@ class Metric:
     higher_is_better: bool = False
 
 
+@dataclass(frozen=True)
+class Readings:
+    """Further figures of a trained model on test data. They are reported, and decide nothing.
+
+    Args:
+        tally: As a `Metric`'s.
+        finish: From the sums over the whole split to numbers or curves, by name.
+        along: What the points of a curve count, from 1.
+    """
+
+    tally: Callable[[Predict, Batch], PyTree]
+    finish: Callable[[PyTree], Mapping[str, Array]]
+    along: str = "step"
+
+
 def _already_a_batch(source: PyTree, examples: PyTree) -> Batch:
     return Batch(*examples)
 
@@ -69,6 +84,7 @@ class Track:
         data: For a user's own data, the report's `data`: `rows`, `columns`, `missing`, a `hash` of the
             content, `left_out`, and a `summary` in plain sentences.
         notices: Doubts about the data, which join the report's warnings.
+        readings: What else to report of each trained arm, such as its error against the horizon.
     """
 
     name: str
@@ -89,6 +105,7 @@ class Track:
     caveat: str = ""
     data: Mapping[str, Any] | None = field(default=None, repr=False)
     notices: Sequence[Notice] = ()
+    readings: Readings | None = None
 
     @functools.cached_property
     def needs_causality(self) -> bool:

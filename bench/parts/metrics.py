@@ -1,5 +1,6 @@
 """Losses and metrics that tracks share."""
 
+import math
 from collections.abc import Callable
 
 import chex
@@ -40,3 +41,19 @@ def mean_of(name: str, score: Callable[[Array, Array], Array], *, higher_is_bett
 MSE = mean_of("MSE", squared_error)
 RMSE = Metric("RMSE", MSE.tally, lambda sums: jnp.sqrt(MSE.finish(sums)))
 ACCURACY = mean_of("accuracy", is_correct, higher_is_better=True)
+BITS_PER_CHARACTER = mean_of("bits per character", lambda *both: cross_entropy(*both) / math.log(2))
+
+
+def _tally_by_class(predict: Predict, batch: Batch) -> tuple[Array, Array]:
+    logits = predict(batch.x)
+    of_class = jnp.zeros(logits.shape[-1]).at[batch.y]
+    return of_class.add(is_correct(logits, batch.y) * batch.weights), of_class.add(batch.weights)
+
+
+def _mean_over_classes(sums: tuple[Array, Array]) -> Array:
+    """Of the classes that are asked for."""
+    right, asked = sums
+    return jnp.mean(right / jnp.where(asked > 0, asked, 1), where=asked > 0)
+
+
+CLASS_ACCURACY = Metric("per-class accuracy", _tally_by_class, _mean_over_classes, higher_is_better=True)
