@@ -43,7 +43,8 @@ class Protocol:
         tuning_seeds: Seeds on which each trial trains.
         finalists: The best trials that train again on the paired seeds, where validation picks one.
         epochs, batch_size, n_train, n_val, n_test: Each replaces the track's own value.
-        epoch_share: The part of the track's epochs to train, where `epochs` is not given.
+        epoch_share: The part of the track's epochs to train, where `epochs` is not given. Of a
+            single epoch, it is that part of the examples.
         warmup: The part of the steps in which the learning rate rises.
         decay: Whether the rate then falls to 0 along a cosine.
         clip: The greatest gradient norm, or None for no clipping.
@@ -99,4 +100,6 @@ class Protocol:
     def applied_to(self, budget: Budget) -> Budget:
         """A track's budget, with this protocol's sizes in place of its own."""
         epochs = max(1, round(budget.epochs * self.epoch_share))
+        if budget.epochs == 1 and self.epochs is None and self.epoch_share < 1:
+            budget = replace(budget, n_train=math.ceil(budget.n_train * self.epoch_share))
         return replace(budget, **{"epochs": epochs, **self._sizes})

@@ -72,6 +72,9 @@ def test_a_protocol_s_sizes_replace_the_track_s():
     budget = Budget(epochs=20, batch_size=50, n_train=101, n_val=7, n_test=9)
     assert bench.Protocol(epoch_share=0.2, n_val=3).applied_to(budget) == Budget(4, 50, 101, 3, 9)
     assert bench.Protocol(epoch_share=0.2, epochs=7).applied_to(budget).steps == 21
+    one_pass = Budget(1, 10, 100, 3, 9)
+    assert bench.Protocol(epoch_share=0.2).applied_to(one_pass) == Budget(1, 10, 20, 3, 9)
+    assert bench.Protocol(epoch_share=0.2, epochs=1).applied_to(one_pass) == one_pass
 
 
 @pytest.mark.parametrize(
