@@ -1,0 +1,60 @@
+"""Predictors of tokens that need no training. Each gives logits at every position."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bench.core.track import Batch, Predict, Reference
+
+PRIOR_COUNTS = np.logspace(-1, 4, 11, dtype=np.float32)  # the weights that a bigram may give the unigram
+
+
+def chance(vocabulary: int, answers: range) -> Reference:
+    """Finds all possible answers equally likely. Under an accuracy, that names the first each time."""
+    logits = np.where(np.isin(np.arange(vocabulary), answers), 0, -np.inf).astype(np.float32)
+    return lambda train, validation: _everywhere(logits)
+
+
+def commonest(vocabulary: int, answers: range, *, looks_ahead: bool = False) -> Reference:
+    """Names the answer that the input has shown most often: what a model gets that ties no key to a value."""
+    is_answer = np.isin(np.arange(vocabulary), answers)
+
+    def predict(x: Array) -> Array:
+        counts = jnp.cumsum(jax.nn.one_hot(x, vocabulary), axis=1)
+        return jnp.where(
+            is_answer, jnp.broadcast_to(counts[:, -1:], counts.shape) if looks_ahead else counts, -1
+        )
+
+    return lambda train, validation: predict
+
+
+def unigram(vocabulary: int) -> Reference:
+    return lambda train, validation: _everywhere(jnp.log(_shares(train, vocabulary)))
+
+
+def bigram(vocabulary: int) -> Reference:
+    """Counts of each token after the one before, drawn to the unigram as strongly as validates best."""
+
+    def fit(train: Batch, validation: Batch) -> Predict:
+        counts = jnp.zeros((vocabulary, vocabulary)).at[train.x, train.y].add(train.weights)
+        totals, shares = counts.sum(1), _shares(train, vocabulary)
+
+        def likelihood(prior: Array) -> Array:
+            x, y, weights = validation
+            return (weights * jnp.log((counts[x, y] + prior * shares[y]) / (totals[x] + prior))).sum()
+
+        prior = jnp.asarray(PRIOR_COUNTS)[jnp.argmax(jax.lax.map(likelihood, PRIOR_COUNTS))]
+        return lambda x: jnp.log(counts[x] + prior * shares)
+
+    return fit
+
+
+def _shares(train: Batch, vocabulary: int) -> Array:
+    """With one more of each token, so that none is impossible."""
+    counts = jnp.ones(vocabulary).at[train.y].add(train.weights)
+    return counts / counts.sum()
+
+
+def _everywhere(logits: Array | np.ndarray) -> Predict:
+    return lambda x: jnp.broadcast_to(logits, (*x.shape, len(logits)))
