@@ -5,16 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bench.experiment import matching
-from bench.experiment.arm import Arm
 from bench.experiment.findings import Findings
 from bench.planning.plan import Plan
 from bench.render.text import number
+from bench.render.words import COSTS
 from bench.report.notice import Notice
 from bench.report.verdict import BETTER
 from bench.stats import paired
 from bench.tuning.search import is_at_edge
-
-_UNITS = {"params": "parameters", "flops": "FLOPs", "time": "time per step"}
 
 
 @dataclass(frozen=True)
@@ -47,12 +45,6 @@ def warnings_and_doubts(plan: Plan, findings: Findings) -> tuple[list[Notice], l
     )
 
 
-def _arms(findings: Findings) -> list[Arm]:
-    rivals = [*findings.matched.values(), *([findings.ablation] if findings.ablation else [])]
-    arms = [findings.baseline, findings.idea, *(rival.arm for rival in rivals)]
-    return list({id(arm): arm for arm in arms}.values())
-
-
 def _about_protocol(plan: Plan) -> Iterator[Caution]:
     if plan.protocol.smoke:
         message = "This is a smoke run: too little tuning and training to support a claim. Use protocol=fair."
@@ -66,7 +58,7 @@ def _about_protocol(plan: Plan) -> Iterator[Caution]:
 
 
 def _about_divergence(findings: Findings) -> Iterator[Caution]:
-    for arm in _arms(findings):
+    for arm in findings.roles.values():
         if len(arm.diverged) == len(arm.seeds):
             message = "diverged on every seed, even at its best setting, so no win can be claimed."
         elif arm.diverged:
@@ -81,7 +73,7 @@ def _about_divergence(findings: Findings) -> Iterator[Caution]:
 
 
 def _about_tuning(findings: Findings) -> Iterator[Caution]:
-    for arm in _arms(findings):
+    for arm in findings.roles.values():
         if is_at_edge(arm.setting, arm.trials):
             yield Caution(
                 "grid_edge",
@@ -95,7 +87,7 @@ def _about_cost(findings: Findings) -> Iterator[Caution]:
     verdict = findings.pairing.comparison.verdict
     winner = findings.idea if verdict == BETTER else findings.baseline
     for measure in matching.MEASURES:
-        unit, rival = _UNITS[measure], findings.matched.get(measure)
+        unit, rival = COSTS[measure], findings.matched.get(measure)
         if measure in findings.unmatched:
             gap = f"The baseline could not be given the idea's {unit}: {findings.unmatched[measure]}."
         elif rival and rival.pairing.comparison.verdict != verdict:

@@ -13,6 +13,7 @@ from bench.experiment.findings import Findings, Leak, Rival
 from bench.experiment.lab import Lab
 from bench.experiment.mechanism import Check
 from bench.experiment.pairing import Pairing
+from bench.experiment.readings import readings_by_role
 from bench.render.text import number
 from bench.report.notice import Notice
 from bench.report.strict import Json, strict
@@ -68,7 +69,7 @@ def report_content(lab: Lab, outcome: Findings | Leak) -> Json:
 
 def _found(lab: Lab, findings: Findings) -> Json:
     warnings, doubts = warnings_and_doubts(lab.plan, findings)
-    rivals = [*findings.matched.values(), *([findings.ablation] if findings.ablation else [])]
+    rivals = findings.rivals.values()
     # One entry for each arm that the idea met, however many measures of cost that arm matches.
     pairings = {id(findings.baseline): findings.pairing} | {id(rival.arm): rival.pairing for rival in rivals}
     adjusted = dict(
@@ -93,10 +94,18 @@ def _found(lab: Lab, findings: Findings) -> Json:
         "matched": {measure: rival(met) for measure, met in findings.matched.items()},
         "ablation": ablation and {**rival(ablation), "earned": ablation.pairing.comparison.verdict == BETTER},
         "references": {name: sum(scores) / len(scores) for name, scores in findings.references.items()},
+        "readings": _readings(lab, findings),
         "mechanism_signature": _mechanism(lab.plan.idea, findings.mechanism_confirmed, findings.checks),
         "warnings": [notice.to_dict() for notice in warnings],
         "doubts": [notice.to_dict() for notice in doubts],
     }
+
+
+def _readings(lab: Lab, findings: Findings) -> Json | None:
+    if (readings := lab.plan.track.readings) is None:
+        return None
+    arms = readings_by_role(lab, findings)
+    return {"along": readings.along, "arms": arms, "references": findings.reference_readings}
 
 
 def _invalid(lab: Lab, leak: Leak) -> Json:
@@ -114,6 +123,7 @@ def _invalid(lab: Lab, leak: Leak) -> Json:
         "matched": {},
         "ablation": None,
         "references": {},
+        "readings": None,
         "mechanism_signature": _mechanism(lab.plan.idea, False, ()),
         "warnings": [Notice("causal_leak", message).to_dict()],
         "doubts": [],

@@ -7,6 +7,7 @@ from typing import Any
 from bench.experiment.arm import Arm
 from bench.experiment.mechanism import Check
 from bench.experiment.pairing import Pairing
+from bench.experiment.references import Taken
 from bench.report.strict import strict
 from bench.report.verdict import is_broken
 
@@ -30,7 +31,23 @@ class Findings:
     unmatched: Mapping[str, str] = field(default_factory=dict)  # by measure, why no baseline fits
     ablation: Rival | None = None
     references: Mapping[str, Sequence[float]]
+    reference_readings: Mapping[str, Taken] = field(default_factory=dict)
     checks: Sequence[Check]
+
+    @property
+    def rivals(self) -> dict[str, Rival]:
+        """By role, the arms that test another explanation of the result: cost, or no mechanism at all."""
+        matched = {f"matched_{measure}": rival for measure, rival in self.matched.items()}
+        return matched | ({"ablation": self.ablation} if self.ablation else {})
+
+    @property
+    def roles(self) -> dict[str, Arm]:
+        """Each arm once, under the first role that it has, as in `View.roles`."""
+        arms = {"baseline": self.baseline, "idea": self.idea}
+        for role, rival in self.rivals.items():
+            if not any(rival.arm is known for known in arms.values()):
+                arms[role] = rival.arm
+        return arms
 
     @property
     def mechanism_confirmed(self) -> bool:

@@ -1,18 +1,24 @@
 """Scores the track's reference predictors on each paired seed's own data."""
 
 import functools
-from collections.abc import Sequence
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from bench.core.track import Batch, Track
+from bench.core.track import Batch, Metric, Predict, Track
 from bench.core.types import PyTree, Split
-from bench.errors import blamed_on
+from bench.errors import InputError, blamed_on
 from bench.training import scoring
 from bench.training.data import Data
 from bench.training.runtime import Runtime, shapes_of
+
+Taken: TypeAlias = Mapping[str, np.ndarray]  # a track's readings by name, with a row for each seed
 
 MOST_FITTED = 50_000  # examples that a reference is fitted on, spread over the split, to bound memory
 _SPLITS: tuple[Split, ...] = ("train", "validation", "test")
@@ -21,30 +27,52 @@ _SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 class References:
     def __init__(self, data: Data, runtime: Runtime):
         self._data = data
-        self._by_seed: dict[int, dict[str, Array]] = {}
+        self._by_seed: dict[int, dict[str, tuple[Array, PyTree]]] = {}
         scores = functools.partial(_scores, data.track, data.budget.batch_size)
         with blamed_on(f"A reference predictor of {data.track.name}"):
             self._program = runtime.compile(scores, shapes_of(data.source), *map(data.shapes, _SPLITS))
 
     def scores(self, seeds: Sequence[int]) -> dict[str, list[float]]:
         """For each reference, in the track's order, its test score on every seed."""
-        data = self._data
-        for seed in seeds:
-            if seed not in self._by_seed:
-                splits = (data.examples(seed, split) for split in _SPLITS)
-                self._by_seed[seed] = jax.device_get(self._program.ready()(data.track.source, *splits))
-        return {name: [float(self._by_seed[seed][name]) for seed in seeds] for name in data.track.references}
+        rows = list(map(self._of_seed, seeds))
+        return {name: [float(row[name][0]) for row in rows] for name in self._data.track.references}
+
+    def readings(self, seeds: Sequence[int]) -> dict[str, Taken]:
+        rows = list(map(self._of_seed, seeds))
+        return {
+            name: jax.tree.map(lambda *values: np.stack(values), *(row[name][1] for row in rows))
+            for name in self._data.track.references
+        }
+
+    def _of_seed(self, seed: int) -> dict[str, tuple[Array, PyTree]]:
+        if seed not in self._by_seed:
+            splits = (self._data.examples(seed, split) for split in _SPLITS)
+            self._by_seed[seed] = jax.device_get(self._program.ready()(self._data.track.source, *splits))
+        return self._by_seed[seed]
+
+
+def readings_of(track: Track, predict: Predict, source: PyTree, examples: PyTree, batch_size: int) -> PyTree:
+    """Of any predictor. JAX would sort a plain dict, and lose the order in which the track names them."""
+    if track.readings is None:
+        return OrderedDict()
+    metric = Metric("readings", track.readings.tally, track.readings.finish)  # type: ignore[arg-type]
+    with blamed_on(f"The readings of {track.name}"):
+        taken: PyTree = scoring.score(replace(track, metric=metric), predict, source, examples, batch_size)
+        if not isinstance(taken, Mapping) or any(jnp.ndim(value) > 1 for value in taken.values()):
+            raise InputError(f"The readings of {track.name} must be a dict of numbers and of 1-D curves.")
+        return OrderedDict((str(name), jnp.asarray(value, jnp.float32)) for name, value in taken.items())
 
 
 def _scores(
     track: Track, batch_size: int, source: PyTree, train: PyTree, validation: PyTree, test: PyTree
-) -> dict[str, Array]:
+) -> dict[str, tuple[Array, PyTree]]:
     def whole(examples: PyTree) -> Batch:
         count = scoring.count_of(examples)
         rows = jnp.arange(0, count, -(-count // MOST_FITTED))
         return track.batch(source, jax.tree.map(lambda column: column[rows], examples))
 
-    return {
-        name: scoring.score(track, fit(whole(train), whole(validation)), source, test, batch_size)
-        for name, fit in track.references.items()
-    }
+    def tested(predict: Predict) -> tuple[Array, PyTree]:
+        arguments = track, predict, source, test, batch_size
+        return scoring.score(*arguments), readings_of(*arguments)
+
+    return {name: tested(fit(whole(train), whole(validation))) for name, fit in track.references.items()}

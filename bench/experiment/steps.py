@@ -67,6 +67,7 @@ def conduct(lab: Lab) -> Findings | Leak:
         unmatched={measure: found.obstacle for measure, found in resized.items() if not found.baseline},
         ablation=ablation,
         references=references.scores(idea.seeds),
+        reference_readings=references.readings(idea.seeds),
         checks=examiner.checks(baseline, idea) if plan.idea.signatures else (),
     )
 

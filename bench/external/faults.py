@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from bench.external import stored
 from bench.render.text import number
+from bench.render.words import COSTS
 from bench.report.fields import list_at, number_at, object_at, objects_at, scores_at
 from bench.report.notice import Notice
 from bench.report.reading import SavedReport
@@ -15,7 +16,6 @@ from bench.stats.contrast import COST_TOLERANCE
 from bench.stats.paired import Comparison
 
 _ARMS = ("baseline", "idea")
-_COSTS = {"params": "parameters", "flops": "FLOPs"}
 _PARAMETERS_IN_PROSE = re.compile(
     r"(?<![\w.,])(\d{1,3}(?:,\d{3}){1,4}|\d{1,15}) (?:trainable )?param(?:eter)?s\b"
 )
@@ -94,7 +94,8 @@ def cost_notices(
         return
     winner, loser = reversed(_ARMS) if comparison.verdict == BETTER else _ARMS
     recorded = False
-    for measure, unit in _COSTS.items():
+    for measure in ("params", "flops"):
+        unit = COSTS[measure]
         more, less = _cost(saved, winner, measure), _cost(saved, loser, measure)
         if not more or not less:
             continue

@@ -30,6 +30,8 @@ def readme(view: View) -> str:
             markdown(f"Mean ± standard deviation over the seeds; {view.content.get('metric_direction')}.")
         ]
         blocks += [table(_seed_table(view))]
+    if view.readings.names:
+        blocks += ["## Readings", table(words.readings_table(view)), words.READINGS_NOTE]
     if view.checks:
         blocks += ["## Signatures", table(words.check_table(view)), *map(markdown, words.check_notes(view))]
     blocks += ["## Limits", " ".join(map(markdown, words.limits(view)))]

@@ -64,6 +64,8 @@ def summary(view: View) -> RenderableType:
     )
     if verdict != "invalid":
         parts.append(spaced(table(words.arm_table(view))))
+    if view.readings.names:
+        parts.append(spaced(table(words.readings_table(view))))
     if view.checks:
         parts.append(spaced(table(words.check_table(view))))
     return Group(*parts)

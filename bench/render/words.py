@@ -1,5 +1,7 @@
 """A report in sentences and table rows. They are plain text; each format escapes them its own way."""
 
+import math
+
 from bench.render.text import number, settings, signed, with_spread
 from bench.report.fields import list_at, number_at, object_at, scores_at
 from bench.report.reading import is_number
@@ -7,7 +9,8 @@ from bench.report.strict import Json
 from bench.report.verdict import BETTER, WORSE
 from bench.report.view import View
 
-_COSTS = {"params": "parameters", "flops": "FLOPs", "time": "time"}
+COSTS = {"params": "parameters", "flops": "FLOPs", "time": "time per step"}  # by measure of cost
+READINGS_NOTE = "Readings are medians over the seeds, on test data. They decide nothing."
 
 
 def headline(view: View) -> str:
@@ -100,7 +103,7 @@ def rivals(view: View) -> list[tuple[str, str]]:
     for name in dict.fromkeys(str(arm.get("name")) for arm in view.matched.values()):
         measures = [measure for measure, arm in view.matched.items() if arm.get("name") == name]
         comparison = object_at(view.matched[measures[0]], "comparison")
-        equal = " and ".join(_COSTS.get(measure, measure) for measure in measures)
+        equal = " and ".join(COSTS.get(measure, measure) for measure in measures)
         outcome = {BETTER: "beats", WORSE: "loses to"}.get(
             str(comparison.get("verdict")), "cannot be told from"
         )
@@ -147,6 +150,21 @@ def arm_table(view: View) -> list[list[str]]:
         [name, number(number_at(view.references, name)), "", "", "", "reference"] for name in view.references
     ]
     return [["", f"test {view.metric}", "params", "MFLOP/step", "ms/step", "setting"], *rows]
+
+
+def readings_table(view: View) -> list[list[str]]:
+    """A column for each arm and for the best reference. A curve is given by its two ends."""
+    taken, best = view.readings, view.best_reference
+    columns = [(str(view.roles[role].get("name")), arm) for role, arm in taken.arms.items()]
+    columns += [(best, taken.references[best])] if best in taken.references else []
+    rows = [["reading", *(title for title, _ in columns)]]
+    for name in taken.names:
+        last, medians = taken.length(name), [subject.median(name) for _, subject in columns]
+        for point in dict.fromkeys((1, last) if last else ()):
+            values = [median[point - 1] if point <= len(median) else math.nan for median in medians]
+            title = f"{name} at {taken.along} {point}" if last > 1 else name
+            rows.append([title, *(number(value if math.isfinite(value) else None) for value in values)])
+    return rows
 
 
 def check_table(view: View) -> list[list[str]]:

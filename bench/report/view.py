@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from bench.report.fields import list_at, object_at, objects_at
+from bench.report.fields import list_at, number_at, object_at, objects_at
+from bench.report.readings import StoredReadings, stored_readings
 from bench.report.strict import Json
 from bench.report.verdict import Verdict, judge
 
@@ -88,6 +89,16 @@ class View:
     @property
     def references(self) -> Json:
         return object_at(self.content, "references")
+
+    @property
+    def best_reference(self) -> str | None:
+        means = {name: number_at(self.references, name) for name in self.references}
+        scored = {name: mean for name, mean in means.items() if mean is not None}
+        return (max if self.higher_is_better else min)(scored, key=scored.__getitem__, default=None)
+
+    @property
+    def readings(self) -> StoredReadings:
+        return stored_readings(object_at(self.content, "readings"), list(self.roles))
 
     @property
     def warnings(self) -> list[Json]:

@@ -27,22 +27,11 @@ def collect(lab: Lab, outcome: Findings | Leak) -> Archive:
     if isinstance(outcome, Leak):
         return Archive(absence="the run was invalid")
     arrays = _samples(lab, {"baseline": outcome.baseline, "idea": outcome.idea})
-    for role, arm in _arms_by_role(outcome).items():
+    for role, arm in outcome.roles.items():
         weights = [flattened(lane.weights) for lane in arm.lanes]
         arrays |= {f"{role}/{CURVES}/{name}": curve for name, curve in _curves(arm.lanes).items()}
         arrays |= {f"{role}/{WEIGHTS}/{path}": np.stack([w[path] for w in weights]) for path in weights[0]}
     return Archive(arrays)
-
-
-def _arms_by_role(findings: Findings) -> dict[str, Arm]:
-    """Each arm once, under the first role that it has, as in `View.roles`."""
-    arms = {"baseline": findings.baseline, "idea": findings.idea}
-    further = {f"matched_{measure}": rival.arm for measure, rival in findings.matched.items()}
-    further |= {"ablation": findings.ablation.arm} if findings.ablation else {}
-    for role, arm in further.items():
-        if not any(arm is known for known in arms.values()):
-            arms[role] = arm
-    return arms
 
 
 def _curves(lanes: Sequence[Trained]) -> dict[str, np.ndarray]:

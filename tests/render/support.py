@@ -90,6 +90,12 @@ def named(name):
     return replace(a_win(), _content=content)
 
 
+def with_readings(idea, name="error"):
+    arms = {"baseline": {name: [[1.0, 2.0, 4.0]] * 3, "share": [0.5] * 3}, "idea": {name: idea, "share": [0]}}
+    readings = {"along": "horizon", "arms": arms, "references": {"mean": {name: [[9.0] * 3]}}}
+    return bench.Report(a_win().to_dict() | {"readings": readings})
+
+
 def _diverged():
     content = a_win().to_dict()
     content["idea"]["diverged"], content["comparison"]["imputed"] = [2], True
@@ -130,6 +136,7 @@ KINDS = {
     "diverged": _diverged,
     "invalid": _invalid,
     "version_1": _version_1,
+    "readings": lambda: with_readings([[1e-3, 2e-3, 1e30], [None] * 3, [3e-3, 4e-3]], "x" * 150),
     "ties": lambda: with_scores([1.0] * 8, [1.0] * 8),
     "negative": lambda: with_scores([-1000.01 - seed / 100 for seed in range(8)], [-1000.0] * 8),
     "enormous": lambda: with_scores([1e-30, 1e30] * 4, [1e35, 1e-35] * 4),

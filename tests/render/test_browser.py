@@ -68,6 +68,23 @@ def test_names_stay_text_in_a_notebook_where_no_policy_guards_them(page):
         assert f"{place} {HOSTILE}" in shown
 
 
+def test_no_line_ends_inside_a_number_with_an_exponent(page):
+    page.set_content(named("1.23e-4 " * 60)._repr_html_())
+    pieces = """() => {
+        const counts = [], walker = document.createTreeWalker(document.querySelector('dl'), 4);
+        while (walker.nextNode()) for (const found of walker.currentNode.data.matchAll(/1.23e-4/g)) {
+            const range = new Range();
+            range.setStart(walker.currentNode, found.index);
+            range.setEnd(walker.currentNode, found.index + 7);
+            counts.push(range.getClientRects().length);
+        }
+        return counts;
+    }"""
+    for width in range(340, 400, 12):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert set(page.evaluate(pieces)) == {1}
+
+
 def test_the_page_leaves_a_notebook_s_own_looks_alone(page):
     cell = """<div id="cell"><h1>a</h1><h2>b</h2><p>c</p><table><tr><td>d</td></tr></table><pre>e</pre>
         <svg><circle r="3"/><path d="M0 0L1 1"/><text>f</text></svg></div>"""

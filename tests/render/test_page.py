@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 import bench
 from bench.render.page import axes
-from tests.render.support import HOSTILE, KINDS, a_classifier, named, with_scores
+from tests.render.support import HOSTILE, KINDS, a_classifier, named, with_readings, with_scores
 from tests.support import SHARED, a_win
 
 
@@ -55,6 +55,22 @@ def test_a_higher_score_is_good_or_bad_as_the_track_says(direction, tone, side):
     report = bench.Report(content | {"metric_direction": f"{direction} is better"})
     assert re.findall('<circle class="pb-(good|bad)"', report._repr_html_()) == [tone] * 8
     assert f"{side} of the line, the idea is better" in text_of(report)
+
+
+def test_readings_show_the_median_of_the_seeds_that_are_finite():
+    report = with_readings([[1.0, 0.0, 10.0], [None] * 3, [2.0, 0.0, 30.0], [7.0, 0.0, 80.0]], HOSTILE)
+    rows = f"{HOSTILE} at horizon 1 1 2 9 {HOSTILE} at horizon 3 4 30 9 share 0.5 0 n/a"
+    assert f"reading linear curved mean {rows}" in text_of(report)
+    assert "share 0.5 0 n/a" in " ".join(str(report).split())
+    assert "at horizon 3 | 4 | 30 | 9 |" in report._repr_markdown_()
+    assert "<script" not in report._repr_html_()
+
+
+@pytest.mark.parametrize("stored", [7, {"arms": []}, {"arms": {"idea": {"a": "b", "c": [[], {}, [[1]]]}}}])
+def test_damaged_readings_leave_the_report_readable(stored):
+    report = bench.Report(a_win().to_dict() | {"readings": stored})
+    assert "curved beats linear" in text_of(report)
+    assert "curved beats linear" in str(report)
 
 
 def test_the_classes_shown_are_the_model_s_at_the_scored_positions():

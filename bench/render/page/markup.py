@@ -1,6 +1,7 @@
 """HTML elements. A plain string is always escaped, so only `Markup` can add structure to a page."""
 
 import functools
+import re
 from collections.abc import Iterable, Sequence
 from importlib import resources
 from typing import TypeAlias
@@ -13,6 +14,9 @@ Content: TypeAlias = "str | Iterable[Content] | None"
 
 # Should any text ever get past escaping, the browser still runs nothing and fetches nothing.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+# Browsers take the minus of 1e-4 for a hyphen, and end a line after it.
+_WITH_EXPONENT = re.compile(r"([+-]?\b\d+(?:\.\d+)?e[+-]\d+\b)")
+_RUNNING_TEXT = ("p", "dd", "li", "td", "span", "b")
 
 
 def tag(name: str, *children: Content, **attributes: object) -> Markup:
@@ -25,7 +29,15 @@ def tag(name: str, *children: Content, **attributes: object) -> Markup:
         for key, value in attributes.items()
         if value is not None
     )
-    return Markup(f"<{element}{written}>{joined(children)}</{element}>")
+    body = joined(map(_unbroken, children) if element in _RUNNING_TEXT else children)
+    return Markup(f"<{element}{written}>{body}</{element}>")
+
+
+def _unbroken(content: Content) -> Content:
+    if isinstance(content, Markup) or not isinstance(content, str):
+        return content
+    parts = _WITH_EXPONENT.split(content)
+    return [tag("span.whole", escape(part)) if at % 2 else part for at, part in enumerate(parts)]
 
 
 def joined(content: Content) -> Markup:

@@ -5,6 +5,7 @@ from markupsafe import Markup
 from bench.render import words
 from bench.render.page import markup, training
 from bench.render.page.markup import Content, section, tag
+from bench.render.page.readings import readings
 from bench.render.page.samples import sample_predictions
 from bench.render.page.seeds import paired_seeds
 from bench.render.page.signatures import signatures
@@ -31,6 +32,7 @@ def _sections(view: View, archive: Archive) -> list[Content]:
         if view.practical_verdict == "invalid"
         else [
             paired_seeds(view),
+            readings(view),
             training.learning_curves(view, archive),
             training.tuning(view),
             training.cost(view),

@@ -1,0 +1,48 @@
+"""Takes a track's readings: figures that explain a score, such as the error at each step of a free run."""
+
+import functools
+import math
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+
+from bench.core.model import Weights
+from bench.core.types import PyTree
+from bench.experiment.arm import Arm
+from bench.experiment.findings import Findings
+from bench.experiment.lab import Lab
+from bench.experiment.references import Taken, readings_of
+from bench.training.lane import Job, Lane
+from bench.training.runtime import shapes_of
+
+
+def readings_by_role(lab: Lab, findings: Findings) -> Mapping[str, Taken]:
+    if lab.plan.track.readings is None:
+        return {}
+    return {role: _of_arm(lab, arm) for role, arm in findings.roles.items()}
+
+
+def _of_arm(lab: Lab, arm: Arm) -> Taken:
+    trainer, source = arm.entrant.trainer, jax.device_get(lab.data.source)
+    calls = [
+        (source, trainer.lane(arm.setting, lane.seed), lab.data.examples(lane.seed, "test"), lane.weights)
+        for lane in arm.lanes
+    ]
+    read = functools.partial(_of_lane, trainer.programs(arm.setting).job)
+    program = lab.runtime.compile(read, *shapes_of(calls[0])).ready()
+    rows = [program(*call) for call in calls]
+    return {
+        name: np.stack(
+            [
+                row[name] if math.isfinite(score) else np.full(row[name].shape, np.nan)
+                for row, score in zip(rows, arm.scores, strict=True)
+            ]
+        )
+        for name in rows[0]
+    }
+
+
+def _of_lane(job: Job, source: PyTree, lane: Lane, examples: PyTree, weights: Weights) -> PyTree:
+    predict = functools.partial(job.predictor(lane).predict, weights)
+    return readings_of(job.track, predict, source, examples, job.budget.batch_size)
