@@ -7,8 +7,6 @@ next sample. Samples lie 0.5 s apart, a quarter of a swing, because at short int
 almost linear and least squares leaves a network nothing to learn.
 """
 
-import math
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -19,6 +17,7 @@ from bench.core.types import Split
 from bench.errors import require_count, require_number
 from bench.parts import references
 from bench.parts.heads import linear_head
+from bench.parts.integration import runge_kutta
 from bench.parts.metrics import MSE, squared_error
 
 GRAVITY = 9.81  # g/l
@@ -27,22 +26,13 @@ INTEGRATION_STEP = 0.025  # seconds; Runge-Kutta's error is then near float32's 
 
 
 def swing(state: Array, torque: Array, damping: float, interval: float) -> Array:
-    """The (angle, velocity) one interval later, by the classical Runge-Kutta method."""
-    steps = math.ceil(interval / INTEGRATION_STEP)
-    dt = interval / steps
+    """The (angle, velocity) one interval later."""
 
     def slope(state: Array) -> Array:
         angle, velocity = state
         return jnp.stack([velocity, torque - GRAVITY * jnp.sin(angle) - damping * velocity])
 
-    def step(_: Array, state: Array) -> Array:
-        first = slope(state)
-        second = slope(state + dt / 2 * first)
-        third = slope(state + dt / 2 * second)
-        fourth = slope(state + dt * third)
-        return state + dt / 6 * (first + 2 * second + 2 * third + fourth)
-
-    return jax.lax.fori_loop(0, steps, step, state)
+    return runge_kutta(slope, state, interval, INTEGRATION_STEP)
 
 
 def track(length: int = 8, interval: float = 0.5, damping: float = 0.25, torque: float = 2.0) -> Track:

@@ -1,0 +1,146 @@
+"""Learn one step of the pendulum of `dynamics`, then simulate it for many from your own output.
+
+The input is a window of (angle, velocity, torque), and the training target the next (angle, velocity).
+In validation and test, each prediction joins the window, with the true torque, and the oldest sample
+leaves it. Velocity is in units of √(g/l), so that it counts as much as the angle.
+`track.damping=0 track.torque=0` gives a pendulum that keeps its energy.
+"""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bench.core.protocol import Budget
+from bench.core.track import Batch, Metric, Predict, Readings, Reference, Track
+from bench.core.types import Split
+from bench.errors import require_count, require_number
+from bench.parts import references
+from bench.parts.heads import linear_head
+from bench.parts.metrics import squared_error
+from bench.tokens.sizes import chosen_size
+from bench.tracks.dynamics import GRAVITY, swing
+
+# Half of what it takes to go over the top, since a few runs that did would outweigh all the others.
+MOST_START_ENERGY = 1.0
+UNITS = np.array([1, GRAVITY**0.5], np.float32)
+WORST_ERROR = 4.0  # about that of the widest swing, predicted in opposite phase
+BLOWN_UP = 100.0  # an error from which a run does not count as coming back
+
+
+@dataclass(frozen=True)
+class Size:
+    horizon: int
+    budget: Budget
+
+
+SIZES = {
+    "small": Size(40, Budget(epochs=20, batch_size=50, n_train=1500, n_val=100, n_test=400)),
+    "paper": Size(200, Budget(epochs=50, batch_size=100, n_train=20_000, n_val=500, n_test=2000)),
+}
+
+
+def track(
+    size: str = "small",
+    length: int = 4,
+    horizon: int | None = None,
+    interval: float = 0.5,
+    damping: float = 0.25,
+    torque: float = 2.0,
+) -> Track:
+    chosen = chosen_size(SIZES, size, horizon=horizon)
+    require_count("track.length", length)
+    require_count("track.horizon", chosen.horizon)
+    require_number("track.interval", interval)
+    require_number("track.damping", damping, zero=True)
+    require_number("track.torque", torque, zero=True)
+
+    def trajectory(draws: Array) -> Array:
+        def observe(state: Array, push: Array) -> tuple[Array, Array]:
+            return swing(state, push, damping, interval), jnp.append(state / UNITS, push)
+
+        return jax.lax.scan(observe, start(draws[:2]), draws[2:] * torque)[1]
+
+    def generate(key: Array, split: Split, count: int) -> Batch:
+        """For a free run, `y` is the rest of the trajectory with its torques: `(horizon, 3)`."""
+        ahead = 1 if split == "train" else chosen.horizon
+        samples = jax.vmap(trajectory)(jax.random.uniform(key, (count, 2 + length + ahead), minval=-1))
+        runs = Batch(samples[:, :length], samples[:, length:], jnp.ones(count))
+        return first_step(runs) if split == "train" else runs
+
+    return Track(
+        name="rollout",
+        generate=generate,
+        head=linear_head(2),
+        loss=squared_error,
+        metric=Metric("free-run MSE", tally, lambda sums: sums["error"].mean() / sums["runs"]),
+        readings=Readings(tally, readings, along="horizon"),
+        references={
+            "mean": fitted_one_step(references.mean),
+            "last_value": lambda train, validation: lambda x: x[:, -1, :2],
+            "ridge": fitted_one_step(references.ridge),
+        },
+        baseline="rnn_small",
+        budget=chosen.budget,
+        caveat="A free run feeds back predictions alone: a model's state starts afresh on each window, "
+        "and the last step determines the next, so this track does not test memory.",
+    )
+
+
+def start(draws: Array) -> Array:
+    """Any energy, at any phase of its swing: a free run must not meet states that training never shows."""
+    radius, phase = jnp.sqrt(MOST_START_ENERGY * (draws[0] + 1)), jnp.pi * draws[1]
+    return jnp.stack([2 * jnp.arcsin(radius * jnp.cos(phase) / 2), radius * jnp.sin(phase)]) * UNITS
+
+
+def first_step(runs: Batch) -> Batch:
+    return runs._replace(y=runs.y[:, 0, :2])
+
+
+def fitted_one_step(reference: Reference) -> Reference:
+    return lambda train, validation: reference(train, first_step(validation))
+
+
+def free_run(predict: Predict, windows: Array, torques: Array) -> Array:
+    """The states that follow each window: `(runs, horizon, 2)`."""
+
+    def step(windows: Array, torque: Array) -> tuple[Array, Array]:
+        state = predict(windows)
+        return jnp.concatenate([windows[:, 1:], jnp.column_stack([state, torque])[:, None]], axis=1), state
+
+    return jax.lax.scan(step, windows, torques.T)[1].swapaxes(0, 1)
+
+
+def energy(states: Array) -> Array:
+    """Above that of rest, in units of g/l."""
+    return states[..., 1] ** 2 / 2 + 1 - jnp.cos(states[..., 0])
+
+
+def tally(predict: Predict, runs: Batch) -> dict[str, Array]:
+    """Sums over the runs, for each step. One run that blows up costs the worst error, not the seed."""
+    predicted, true = free_run(predict, runs.x, runs.y[..., 2]), runs.y[..., :2]
+    errors = squared_error(predicted, true)
+    intact = jnp.cumsum(~(errors < BLOWN_UP), axis=1) == 0  # NaN is not below it either
+    drift = jnp.where(intact, energy(predicted) - energy(true), 0)
+    by_run = {
+        "runs": jnp.ones(len(errors)),
+        "error": jnp.where(intact, jnp.minimum(errors, WORST_ERROR), WORST_ERROR),
+        "intact": intact.astype(errors.dtype),
+        "drift": drift,
+        "last_gap": jnp.abs(drift[:, -1]),
+        "first_energy": energy(runs.x[:, -1]),
+    }
+    return {name: runs.weights @ values for name, values in by_run.items()}
+
+
+def readings(sums: dict[str, Array]) -> dict[str, Array]:
+    """Energies are over the runs that have not blown up, as shares of the mean energy at the start."""
+    unit = sums["intact"] * sums["first_energy"] / sums["runs"]
+    return {
+        "error": sums["error"] / sums["runs"],
+        "energy drift": sums["drift"] / unit,
+        "final energy error": sums["last_gap"] / unit[-1],
+        "share blown up": 1 - sums["intact"][-1] / sums["runs"],
+    }
