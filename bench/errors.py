@@ -29,6 +29,14 @@ class InputError(ValueError):
     """Something the user gave cannot be used. The message names the cause and the fix."""
 
 
+class TooLarge(InputError):
+    """A run that cannot fit in memory."""
+
+    def __init__(self, message: str, needed_bytes: int = 0):
+        super().__init__(message)
+        self.needed_bytes = needed_bytes
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that does not exist, with the nearest one that does."""
     names = sorted(known)

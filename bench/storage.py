@@ -2,14 +2,20 @@
 
 import contextlib
 import hashlib
+import math
 import os
 import secrets
 import stat
+import time
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.errors import InputError
+
+COMPILED, RESULTS = "compiled", "results"  # the cache's shelves
 _DIGEST_BYTES = 32
+_LITTER_SECONDS = 86_400  # a half-written file of this age has no writer
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -44,22 +50,43 @@ class Shelf:
         if digest != _digest(key, content):
             return None
         with contextlib.suppress(OSError):
-            (self.folder / key).touch()  # so that `trim` keeps what is in use
+            os.utime(self.folder / key)  # so that `trim` keeps what is in use
         return content
 
     def write(self, key: str, content: bytes) -> None:
-        with contextlib.suppress(OSError):
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it may have been deleted since
             write_whole(self.folder / key, _digest(key, content) + content)
-
-    def trim(self, most_bytes: int) -> None:
-        """Removes the entries that were used longest ago."""
-        with contextlib.suppress(OSError):  # another process may be trimming too
-            entries = sorted(
-                ((path.stat(), path) for path in self.folder.iterdir()), key=lambda e: -e[0].st_mtime
+        except OSError as error:
+            warnings.warn(
+                f"Cannot write to the cache in {self.folder}: {error.strerror}. The run goes on, but this "
+                "work is not kept for the next. Make room, or move the cache with BENCH_CACHE_DIR.",
+                stacklevel=1,
             )
-            for status, path in entries:
-                most_bytes -= status.st_size
-                if most_bytes < 0:
+
+    def changed_at(self, key: str) -> int | None:
+        try:
+            return (self.folder / key).stat().st_mtime_ns
+        except OSError:
+            return None
+
+    def files(self) -> dict[Path, os.stat_result]:
+        """The entries and, under names with a leading dot, what is being written."""
+        found = {}
+        with contextlib.suppress(OSError):
+            for path in self.folder.iterdir():
+                with contextlib.suppress(OSError):  # another process may just have removed it
+                    if stat.S_ISREG((status := path.lstat()).st_mode):
+                        found[path] = status
+        return found
+
+    def trim(self, most_bytes: float) -> None:
+        """Removes the entries that were used longest ago, and what killed writers left."""
+        for path, status in sorted(self.files().items(), key=lambda item: -item[1].st_mtime):
+            is_partial = path.name.startswith(".")
+            most_bytes -= 0 if is_partial else status.st_size
+            if time.time() - status.st_mtime > _LITTER_SECONDS if is_partial else most_bytes < 0:
+                with contextlib.suppress(OSError):
                     path.unlink()
 
 
@@ -69,12 +96,16 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pairedbench"
 
 
+def shelf_folder(name: str) -> Path:
+    """By user, so that a lab can point everyone at one cache folder."""
+    return cache_folder() / (name if _user() is None else f"{name}-{_user()}")
+
+
 def private_shelf(name: str) -> Shelf | None:
-    """A shelf that only this user can write to, since loading compiled code runs it. Else None."""
-    owner = os.geteuid() if hasattr(os, "geteuid") else None
+    """A shelf that only this user can write to, since its code is run and its results believed. Else None."""
+    owner = _user()
     try:
-        # By user, so that a lab can point everyone at one cache folder.
-        folder = cache_folder() / (name if owner is None else f"{name}-{owner}")
+        folder = shelf_folder(name)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.lstat()
     except (OSError, RuntimeError) as error:
@@ -86,6 +117,28 @@ def private_shelf(name: str) -> Shelf | None:
         )
         return None
     return Shelf(folder)
+
+
+def gigabytes_in(variable: str) -> float | None:
+    """The bytes that an environment variable gives in GB, if it is set."""
+    if not (text := os.environ.get(variable)):
+        return None
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text) * 1e9
+    raise InputError(f"{variable} must be a number of gigabytes above 0, such as 16, not {text!r}.")
+
+
+def readable_size(size: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.0f} TB" if size >= 100 else f"{size:.3g} TB"
+
+
+def _user() -> int | None:
+    return os.geteuid() if hasattr(os, "geteuid") else None
 
 
 def _digest(key: str, content: bytes) -> bytes:

@@ -13,5 +13,7 @@ match: auto  # auto, none, params, flops, time or all
 ablate: false
 margin: null
 effect: null
+matmul: highest  # highest, high or default
+deterministic: true
 cache: true
 out: null

@@ -77,7 +77,7 @@ def codes(content, key="warnings"):
 
 
 @contextlib.contextmanager
-def trainer_for(idea, track=TOY, placement=None, protocol=None, **sizes):
-    with numerics(), Runtime(placement or choose_placement()) as runtime:
+def trainer_for(idea, track=TOY, placement=None, protocol=None, keep_results=False, **sizes):
+    with numerics(), Runtime(placement or choose_placement(), keep_results=keep_results) as runtime:
         data = Data(track, replace(track.budget, **sizes), runtime)
         yield Trainer(idea, protocol or bench.Protocol(), data, runtime)

@@ -2,15 +2,11 @@
 
 import contextlib
 import functools
-import hashlib
 import os
-import platform
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
-import jaxlib
 import numpy as np
 from jax.experimental import serialize_executable
 from jax.stages import Compiled, Lowered
@@ -28,9 +24,16 @@ CPU_OPTIONS: dict[str, Any] = {
 }
 
 
-def compile_program(lowered: Lowered, devices: Sequence[Any], shelf: Shelf | None) -> Compiled:
-    options = _accepted_cpu_options() if devices[0].platform == "cpu" else {}
-    key = _key(lowered, devices, options) if shelf else None
+def options_for(platform: str, deterministic: bool) -> dict[str, Any]:
+    """CPUs and TPUs repeat their results unasked. A GPU's fastest sums come in any order."""
+    if platform == "cpu":
+        return _accepted_cpu_options()
+    return {"xla_gpu_deterministic_ops": deterministic} if platform == "gpu" else {}
+
+
+def compile_program(
+    lowered: Lowered, devices: Sequence[Any], options: dict[str, Any], shelf: Shelf | None, key: str | None
+) -> Compiled:
     if shelf is None or key is None:
         return lowered.compile(options)
     if (stored := shelf.read(key)) is not None:
@@ -52,28 +55,6 @@ def on_device(device: Any) -> jax.sharding.Sharding:
     return getattr(jax.sharding, name if hasattr(jax.sharding, name) else "SingleDeviceSharding")(device)
 
 
-def _key(lowered: Lowered, devices: Sequence[Any], options: dict[str, Any]) -> str | None:
-    """Everything that the compiled program depends on, or None where that cannot be known."""
-    text = lowered.as_text()
-    # Newer releases keep large constants out of the text, yet store them with the compiled program.
-    constants = getattr(getattr(lowered, "_lowering", None), "const_args", None)
-    # A host callback is an address in this process, which means nothing to another.
-    if constants is None or "callback" in text:
-        return None
-    if any(jax.dtypes.issubdtype(constant.dtype, jax.dtypes.extended) for constant in constants):
-        return None
-    identity = [
-        text,
-        [hashlib.sha256(np.asarray(constant).tobytes()).hexdigest() for constant in constants],
-        # The text leaves out arguments that are not used.
-        jax.tree.map(lambda argument: f"{argument.dtype}{argument.shape}", lowered.args_info),
-        sorted(options.items()),
-        [(device.id, device.device_kind) for device in devices],
-        _environment(devices[0]),
-    ]
-    return hashlib.sha256(repr(identity).encode()).hexdigest()
-
-
 @functools.cache
 def _accepted_cpu_options() -> dict[str, Any]:
     """XLA's options come and go between releases, and an unknown one is an error."""
@@ -88,19 +69,3 @@ def _accepted_cpu_options() -> dict[str, Any]:
         return name not in os.environ.get("XLA_FLAGS", "")
 
     return {name: value for name, value in CPU_OPTIONS.items() if is_accepted(name, value)}
-
-
-def _environment(device: Any) -> list[str]:
-    """What compiled code depends on besides its program. Hosts of a cluster may share one home folder."""
-    flags = [os.environ.get(name, "") for name in ("XLA_FLAGS", "LIBTPU_INIT_ARGS")]
-    return [jax.__version__, jaxlib.__version__, device.client.platform_version, _processor(), *flags]
-
-
-@functools.cache
-def _processor() -> str:
-    try:
-        first = Path("/proc/cpuinfo").read_text(encoding="utf-8").split("\n\n")[0].splitlines()
-    except OSError:
-        return f"{platform.node()} {platform.machine()} {platform.processor()}"
-    kept = ("model name", "flags", "Features", "CPU part")
-    return " ".join([platform.machine(), *(line for line in first if line.startswith(kept))])

@@ -50,15 +50,16 @@ class Arm:
 
 
 def enter(lab: Lab, role: str, idea: Idea) -> Entrant:
-    """Traces every architecture that tuning can reach, so that a faulty one fails before training."""
+    """Traces every architecture that tuning can reach, so that one that is faulty or too large fails now."""
     entrant = Entrant(role, lab.trainer(idea), space_for(idea, lab.plan.sweep))
     space, protocol = entrant.space, lab.plan.protocol
     entrant.trainer.programs(space.start).prepare()
+    entrant.trainer.programs(space.start).fit()
     variations = (
         _v1_grid(space) if protocol.replays_v1 else itertools.islice(space.variations(), protocol.trials)
     )
     for point in variations:
-        entrant.trainer.programs({**space.start, **point})
+        entrant.trainer.programs({**space.start, **point}).fit()
     return entrant
 
 

@@ -8,14 +8,12 @@ from bench.core.sweep import Sweep
 from bench.core.track import Track
 from bench.experiment.content import report_content
 from bench.experiment.journal import Journal
-from bench.experiment.lab import Lab
+from bench.experiment.lab import lab_for
 from bench.experiment.steps import conduct
 from bench.planning.plan import Named, Plan, make_plan
 from bench.report.record import Report
 from bench.trained.collect import collect
-from bench.training.data import Data
-from bench.training.placement import ask_for_one_device_per_core, choose_placement
-from bench.training.runtime import Runtime, numerics
+from bench.training.placement import ask_for_one_device_per_core
 
 
 def run(
@@ -30,6 +28,8 @@ def run(
     ablate: bool = False,
     margin: float | None = None,
     effect: float | None = None,
+    matmul: str = "highest",
+    deterministic: bool = True,
     cache: bool = True,
     progress: bool | None = None,
 ) -> Report:
@@ -46,7 +46,9 @@ def run(
         ablate: Also run the idea's variant without its mechanism.
         margin: The part of the baseline's score within which the arms count as equal (`neutral`).
         effect: The part of the baseline's score that `seeds_needed` is for; 0.1 unless given.
-        cache: Whether to keep compiled code on disk, and use what is there.
+        matmul: The precision of products on a GPU or TPU: "highest" (float32), "high" or "default".
+        deterministic: Whether a GPU must repeat its results exactly, which can cost time.
+        cache: Whether to keep compiled code and trained lanes on disk, and use what is there.
         progress: Whether to show progress. By default it shows in a terminal or a notebook.
 
     Raises:
@@ -68,6 +70,8 @@ def run(
         ablate=ablate,
         margin=margin,
         effect=effect,
+        matmul=matmul,
+        deterministic=deterministic,
         cache=cache,
     )
     return execute(plan, progress)
@@ -78,8 +82,7 @@ def execute(plan: Plan, progress: bool | None = None) -> Report:
     journal.note(
         f"{plan.idea.name} against {plan.baseline.name} on {plan.track.name}, protocol {plan.protocol.name}"
     )
-    with journal.shown(), numerics(), Runtime(choose_placement(), journal.advance, plan.cache) as runtime:
-        lab = Lab(plan, Data(plan.track, plan.budget, runtime), runtime, journal)
+    with journal.shown(), lab_for(plan, journal) as lab:
         outcome = conduct(lab)
         archive = collect(lab, outcome)
         content = report_content(lab, outcome)

@@ -1,5 +1,7 @@
 """What every step of one experiment works with."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from bench.core.idea import Idea
@@ -8,7 +10,8 @@ from bench.planning.plan import Plan
 from bench.planning.provenance import provenance_of
 from bench.report.strict import Json
 from bench.training.data import Data
-from bench.training.runtime import Runtime
+from bench.training.placement import choose_placement
+from bench.training.runtime import Runtime, numerics
 from bench.training.trainer import Trainer
 
 
@@ -30,3 +33,21 @@ class Lab:
 
     def trainer(self, idea: Idea) -> Trainer:
         return Trainer(idea, self.plan.protocol, self.data, self.runtime)
+
+
+@contextlib.contextmanager
+def lab_for(plan: Plan, journal: Journal) -> Iterator[Lab]:
+    """With the plan's numerical settings in force, and the store if the plan uses the cache."""
+    with (
+        numerics(matmul=plan.matmul),
+        Runtime(
+            choose_placement(),
+            journal.advance,
+            plan.cache,
+            keep_results=plan.cache,
+            deterministic=plan.deterministic,
+        ) as runtime,
+    ):
+        data = Data(plan.track, plan.budget, runtime)
+        data.require_room(len(plan.seeds) + plan.protocol.tuning_seeds)
+        yield Lab(plan, data, runtime, journal)

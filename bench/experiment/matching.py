@@ -11,7 +11,6 @@ from bench.experiment.arm import Arm
 from bench.experiment.lab import Lab
 from bench.render.text import number
 from bench.report.verdict import BETTER, WORSE
-from bench.training.placement import LANES_PER_CALL
 
 TOLERANCE = 1.1  # costs within this factor count as equal
 WIDEST = 4096
@@ -64,12 +63,18 @@ def resize(lab: Lab, baseline: Arm, idea: Arm, measure: str) -> Resized:
         if measure != "time":
             return _counted(baseline, setting, measure)
         lab.journal.stage(f"{original.name}: timing width {width}")
-        return baseline.entrant.trainer.train([setting], baseline.seeds[:LANES_PER_CALL])[0][0].step_seconds
+        return baseline.entrant.trainer.step_seconds(setting, baseline.seeds)
 
-    target = cost_of(idea, measure)
+    # The time that came with a stored lane was taken under another load.
+    own, target = (
+        arm.entrant.trainer.step_seconds(arm.setting, arm.seeds)
+        if measure == "time"
+        else cost_of(arm, measure)
+        for arm in (baseline, idea)
+    )
     # A timing needs a compilation and a run, so it stops at the first width that will do.
     enough, most = (TOLERANCE**0.5, 5) if measure == "time" else (1.0, 12)
-    width, reached = closest_width(cost_at, {width: cost_of(baseline, measure)}, target, enough, most)
+    width, reached = closest_width(cost_at, {width: own}, target, enough, most)
     if not 1 / TOLERANCE <= reached / target <= TOLERANCE:
         return Resized(None, f"the nearest width, {width}, gives {number(reached / target)} times the idea's")
     # The rest of the architecture stays as it was chosen, or tuning could undo the match.

@@ -12,7 +12,15 @@ from bench.core.protocol import Budget, Protocol
 from bench.core.sweep import Sweep
 from bench.report.strict import Json, strict
 
-_USUAL = {"seeds": list(range(8)), "match": "auto", "ablate": False, "margin": None, "effect": None}
+_USUAL = {
+    "seeds": list(range(8)),
+    "match": "auto",
+    "ablate": False,
+    "margin": None,
+    "effect": None,
+    "matmul": "highest",
+    "deterministic": True,
+}
 _BARE_WORD = re.compile(r"(?!(?:true|false|null)$)[a-z_/][\w./-]*$", re.IGNORECASE | re.ASCII)
 
 

@@ -31,6 +31,7 @@ Named: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a name, or {"na
 Preset = TypeVar("Preset", Protocol, Sweep)
 
 MATCHES = ("auto", "none", "params", "flops", "time", "all")
+MATMULS = ("highest", "high", "default")  # on GPUs and TPUs, the last two round to fewer bits than float32
 MOST_SEEDS = 10_000
 
 
@@ -48,6 +49,8 @@ class Plan:
     ablate: bool
     margin: float | None
     effect: float | None
+    matmul: str
+    deterministic: bool
     cache: bool
     named: Mapping[str, Mapping[str, Any]]  # of the idea, the model and the track, those given by name
 
@@ -64,11 +67,15 @@ def make_plan(
     ablate: bool = False,
     margin: float | None = None,
     effect: float | None = None,
+    matmul: str = "highest",
+    deterministic: bool = True,
     cache: bool = True,
 ) -> Plan:
     rules, spaces = _preset("protocol", protocol, Protocol), _preset("sweep", sweep, Sweep)
     require_choice("match", match, MATCHES)
     require_switch("ablate", ablate)
+    require_choice("matmul", matmul, MATMULS)
+    require_switch("deterministic", deterministic)
     require_switch("cache", cache)
     for name, share in (("margin", margin), ("effect", effect)):
         if share is not None:
@@ -125,6 +132,8 @@ def make_plan(
         ablate=ablate,
         margin=margin,
         effect=effect,
+        matmul=matmul,
+        deterministic=deterministic,
         cache=cache,
         named=named,
     )

@@ -18,7 +18,6 @@ from bench.planning.command import command_for
 from bench.planning.plan import Plan
 from bench.report.strict import Json, strict
 from bench.training.placement import Placement
-from bench.training.runtime import MATMUL_PRECISION
 from bench.version import VERSION
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scipy")
@@ -39,8 +38,18 @@ def provenance_of(plan: Plan, placement: Placement) -> Json:
             "python": platform.python_version(),
             **{name: metadata.version(name) for name in _LIBRARIES},
         },
-        "device": {"platform": device.platform, "kind": device.device_kind, "count": len(placement.devices)},
-        "precision": {"training": "float32", "matmul": MATMUL_PRECISION, "signatures": "float64"},
+        "device": {
+            "platform": device.platform,
+            "kind": device.device_kind,
+            "count": len(placement.devices),
+            "hosts": len({each.process_index for each in placement.devices}),
+        },
+        "precision": {
+            "training": "float32",
+            "matmul": plan.matmul,
+            "deterministic": plan.deterministic,
+            "signatures": "float64",
+        },
     }
 
 
@@ -57,6 +66,8 @@ def config_of(plan: Plan) -> Json:
             "ablate": plan.ablate,
             "margin": plan.margin,
             "effect": plan.effect,
+            "matmul": plan.matmul,
+            "deterministic": plan.deterministic,
         }
     )
 

@@ -6,10 +6,13 @@ import jax
 import numpy as np
 from jax import Array
 
+from bench.compilation.identity import digest, digest_of_arrays
 from bench.core.protocol import Budget
 from bench.core.track import Track
 from bench.core.types import PyTree, Split
+from bench.devices.memory import Purpose, bytes_of, limit_of_host
 from bench.errors import InputError, blamed_on
+from bench.training.placement import Placement
 from bench.training.runtime import Runtime, shapes_of
 from bench.training.streams import Stream
 
@@ -21,7 +24,9 @@ class Data:
 
     def __init__(self, track: Track, budget: Budget, runtime: Runtime):
         self.track, self.budget = track, budget
-        self.source = jax.device_put(track.source, runtime.placement.everywhere)
+        self.source = runtime.placement.put(track.source)
+        self._sources = {runtime.placement.devices: self.source}
+        self._purpose = Purpose(f"The data of {track.name}", "protocol.n_train, track.length or seeds")
         counts: dict[Split, int] = {
             "train": budget.n_train,
             "validation": budget.n_val,
@@ -29,10 +34,22 @@ class Data:
         }
         with blamed_on(f"The track {track.name}"):
             self._generators = {
-                split: runtime.compile(functools.partial(_generate, track, split, count), SEED)
+                split: runtime.compile(
+                    functools.partial(_generate, track, split, count), SEED, purpose=self._purpose
+                )
                 for split, count in counts.items()
             }
         self._made: dict[tuple[int, Split], PyTree] = {}
+        self._digests: dict[tuple[int, Split], str] = {}
+
+    def require_room(self, seeds: int) -> None:
+        """Every seed's data stays in the host's memory until the run ends."""
+        self._purpose.require(seeds * bytes_of(list(map(self.shapes, self._generators))), limit_of_host())
+
+    def source_on(self, placement: Placement) -> PyTree:
+        if placement.devices not in self._sources:
+            self._sources[placement.devices] = placement.put(self.track.source)
+        return self._sources[placement.devices]
 
     def shapes(self, split: Split) -> PyTree:
         return shapes_of(self._generators[split].lowered.out_info)
@@ -41,6 +58,18 @@ class Data:
         if (seed, split) not in self._made:
             self._made[seed, split] = jax.device_get(self._generators[split].ready()(np.uint32(seed)))
         return self._made[seed, split]
+
+    def digest(self, seed: int, split: Split) -> str:
+        """Of the very numbers that a lane reads."""
+        if (seed, split) not in self._digests:
+            self._digests[seed, split] = digest(
+                self._source_digest, digest_of_arrays(self.examples(seed, split))
+            )
+        return self._digests[seed, split]
+
+    @functools.cached_property
+    def _source_digest(self) -> str:
+        return digest_of_arrays(self.track.source)
 
 
 def _generate(track: Track, split: Split, count: int, seed: Array) -> PyTree:

@@ -5,12 +5,13 @@ import functools
 import math
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from bench.core.types import PyTree
@@ -30,6 +31,35 @@ class Placement:
     threads: int = 1  # calls in flight
 
     @property
+    def local_devices(self) -> tuple[Any, ...]:
+        return tuple(device for device in self.devices if device.process_index == jax.process_index())
+
+    @property
+    def spans_hosts(self) -> bool:
+        return len(self.local_devices) < len(self.devices)
+
+    @property
+    def per_device(self) -> int:
+        return self.lanes // len(self.devices)
+
+    @property
+    def sharing_memory(self) -> int:
+        """How many copies of a program run at once in one memory."""
+        return self.threads * (len(self.local_devices) if self.devices[0].platform == "cpu" else 1)
+
+    def smaller(self) -> "Placement | None":
+        """The next that takes less memory: fewer lanes on each device, and then fewer CPU cores."""
+        if self.per_device > 1:
+            per_device = self.per_device // 2
+            return replace(self, lanes=per_device * len(self.devices), block=self.block and per_device)
+        if self.threads > 1:
+            return replace(self, threads=self.threads // 2)
+        if self.sharing_memory > 1 and not self.spans_hosts:
+            half = len(self.devices) // 2
+            return replace(self, devices=self.devices[:half], lanes=half)
+        return None
+
+    @property
     def mesh(self) -> Mesh:
         return Mesh(np.array(self.devices), ("lanes",))
 
@@ -43,8 +73,7 @@ class Placement:
 
     def spread(self, one_lane: Callable[..., PyTree], step_flops: int) -> Callable[[tuple, tuple], PyTree]:
         """From `one_lane(*shared, *own)` to a function of `(shared, own)`, with a lane axis on `own`."""
-
-        per_device = self.lanes // len(self.devices)
+        per_device = self.per_device
         fitting = [
             n for n in range(2, per_device + 1) if per_device % n == 0 and n * step_flops <= BLOCK_FLOPS
         ]
@@ -59,11 +88,25 @@ class Placement:
 
     def stack(self, lanes: list[PyTree]) -> PyTree:
         padded = lanes + lanes[-1:] * (self.lanes - len(lanes))
-        return jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *padded), self.by_lane)
+        return self._place(jax.tree.map(lambda *leaves: np.stack(leaves), *padded), self.by_lane)
+
+    def put(self, shared: PyTree) -> PyTree:
+        """A copy on every device."""
+        return self._place(shared, self.everywhere)
+
+    def _place(self, tree: PyTree, sharding: NamedSharding) -> PyTree:
+        if not self.spans_hosts:
+            return jax.device_put(tree, sharding)
+        # Each host has the whole, and hands its own devices their part.
+        return jax.tree.map(
+            lambda leaf: jax.make_array_from_callback(np.shape(leaf), sharding, np.asarray(leaf).__getitem__),
+            tree,
+        )
 
 
 def unstack(stacked: PyTree, count: int) -> list[PyTree]:
-    on_host = jax.device_get(stacked)
+    is_here = all(leaf.is_fully_addressable for leaf in jax.tree.leaves(stacked))
+    on_host = jax.device_get(stacked) if is_here else multihost_utils.process_allgather(stacked, tiled=True)
     return [jax.tree.map(functools.partial(np.take, indices=lane, axis=0), on_host) for lane in range(count)]
 
 
@@ -86,7 +129,7 @@ def ask_for_one_device_per_core() -> None:
 
 def choose_placement() -> Placement:
     ask_for_one_device_per_core()
-    devices = tuple(jax.local_devices())
+    devices = tuple(jax.devices())
     per_device = math.ceil(LANES_PER_CALL / len(devices))
     if devices[0].platform != "cpu":
         return Placement(devices, per_device * len(devices), block=per_device)

@@ -13,11 +13,16 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from bench.compilation import kernels
 from bench.compilation.flops import count_flops
 from bench.core.types import PyTree, Split
+from bench.devices import hosts
+from bench.devices.memory import Purpose, bytes_of, is_exhaustion, most_bytes
+from bench.errors import TooLarge
 from bench.training import lane, scoring
 from bench.training.data import Data
 from bench.training.lane import Job, Lane
 from bench.training.runtime import Program, Runtime, shapes_of
 
+FIRST_CHUNK_STEPS = 2
+MARGIN = 4  # on the bound that takes no compilation, for the compiler's own copies
 _STEP_NUMBER = jax.ShapeDtypeStruct((), np.int32)
 _SPAN = jax.ShapeDtypeStruct((2,), np.int32)
 
@@ -44,6 +49,12 @@ class Programs:
     def __init__(self, job: Job, any_lane: Lane, data: Data, runtime: Runtime):
         self.job, self._data, self._runtime = job, data, runtime
         self.lane = shapes_of(any_lane)
+        self.placement = runtime.placement  # smaller where memory is short
+        self.chunk_steps = FIRST_CHUNK_STEPS  # of the next chunk, as timed on the last
+        self._purpose = Purpose(
+            f"Training {job.idea.name} on {job.track.name}, even one seed at a time,",
+            "protocol.batch_size, track.length or the model's width",
+        )
         self._scorers: list[tuple[PyTree, Program]] = []
         source, examples = shapes_of(data.source), data.shapes("train")
         with runtime.clock.phase("compile"):
@@ -65,7 +76,7 @@ class Programs:
     @functools.cached_property
     def advance(self) -> Program:
         step = self.step
-        if self._runtime.placement.devices[0].platform == "cpu":
+        if self.placement.devices[0].platform == "cpu":
             with self._runtime.clock.phase("compile"):
                 step = replace(step, jaxpr=kernels.for_cpu(step.jaxpr))
         one_lane = functools.partial(lane.advance, self.job, step)
@@ -86,6 +97,41 @@ class Programs:
     def prepare(self) -> tuple[Program, ...]:
         return self.advance, self.start, self.scorer("validation")
 
+    def fit(self) -> None:
+        """Puts fewer lanes in a call until it fits in memory, and refuses a model that cannot."""
+        while not hosts.agreed(self._surely_fits() or self._needed_bytes() <= self._runtime.memory_limit):
+            if not self._shrink():
+                self._purpose.require(self._needed_bytes(), self._runtime.memory_limit)
+                return
+
+    def shrink_after(self, error: Exception) -> None:
+        """Answers a want of memory that no estimate foresaw, such as another program's. Raises any other."""
+        if isinstance(error, TooLarge) or not is_exhaustion(error) or self.placement.spans_hosts:
+            raise error
+        if not self._shrink():
+            raise TooLarge(f"{self._purpose.task} ran out of memory. Lower {self._purpose.sizes}.") from error
+
+    def _shrink(self) -> bool:
+        if (smaller := self.placement.smaller()) is None:
+            return False
+        self.placement, self._scorers = smaller, []
+        for program in ("start", "advance"):
+            vars(self).pop(program, None)
+        return True
+
+    def _surely_fits(self) -> bool:
+        """Spares a small model the wait for its compiler."""
+        copies = self.placement.per_device * self.placement.sharing_memory
+        return MARGIN * copies * self._most_bytes <= self._runtime.memory_limit
+
+    @functools.cached_property
+    def _most_bytes(self) -> int:
+        held = self._data.source, self._data.shapes("train"), self._data.shapes("validation"), self.progress
+        return most_bytes(self.step.jaxpr.jaxpr) + bytes_of(held)
+
+    def _needed_bytes(self) -> int:
+        return self.placement.sharing_memory * max(program.memory_bytes() or 0 for program in self.prepare())
+
     @property
     def parameters(self) -> int:
         """The model's, with its track's encoder and head. A complex number is two."""
@@ -97,10 +143,7 @@ class Programs:
     @property
     def memory_bytes(self) -> int | None:
         """What the compiled training call needs on one device, where the backend tells."""
-        memory = self.advance.ready().memory_analysis()
-        if memory is None:
-            return None
-        return memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes
+        return self.advance.memory_bytes()
 
     def _first_batch(self, source: PyTree, examples: PyTree) -> PyTree:
         budget = self.job.budget
@@ -110,5 +153,5 @@ class Programs:
     def _compile(self, one_lane: Callable[..., PyTree], shared: tuple, own: tuple) -> Program:
         source = shapes_of(self._data.source)
         return self._runtime.compile_over_lanes(
-            one_lane, (source, *shared), (self.lane, *own), self.step_flops
+            one_lane, (source, *shared), (self.lane, *own), self.step_flops, self.placement, self._purpose
         )

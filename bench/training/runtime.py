@@ -1,30 +1,35 @@
-"""What the arms of one run share: devices, background compilation, the clock and the progress count."""
+"""What the arms of one run share: devices, background compilation, the store, the clock and the progress."""
 
 import contextlib
+import functools
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 
-from bench.compilation.compiler import compile_program, on_device
+from bench.compilation.compiler import compile_program, on_device, options_for
+from bench.compilation.identity import Identity, identity_of
 from bench.core.types import PyTree
-from bench.storage import private_shelf
+from bench.devices.memory import Purpose, limit_of
+from bench.storage import COMPILED, private_shelf
+from bench.store.results import Store
 from bench.training.placement import Placement, usable_cores
 
 COMPILED_CODE_BYTES = 2**30
-MATMUL_PRECISION = "highest"  # GPUs and TPUs otherwise round products to fewer bits than float32
+_MEASURING = Purpose("Measuring the models")
 
 
 @contextlib.contextmanager
-def numerics(float64: bool = False) -> Iterator[None]:
+def numerics(float64: bool = False, matmul: str = "highest") -> Iterator[None]:
     """Fixes the settings that change numbers, whatever the calling program chose for itself."""
     with (
         jax.enable_x64(float64),
-        jax.default_matmul_precision(MATMUL_PRECISION),
+        jax.default_matmul_precision(matmul),
         jax.threefry_partitionable(True),
     ):
         yield
@@ -36,9 +41,13 @@ class Stopwatch:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
         self._open: list[str] = []
+        self._thread = threading.get_ident()
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
+        if threading.get_ident() != self._thread:  # its time is inside a phase of the owner's
+            yield
+            return
         began = time.perf_counter()
         self._open.append(name)
         try:
@@ -50,25 +59,53 @@ class Stopwatch:
                 self.seconds[self._open[-1]] -= elapsed
 
 
+@dataclass(frozen=True, eq=False)
 class Program:
     """A function that is compiling in the background."""
 
-    def __init__(self, lowered: jax.stages.Lowered, compiling: Future[jax.stages.Compiled], clock: Stopwatch):
-        self.lowered, self._compiling, self._clock = lowered, compiling, clock
+    lowered: jax.stages.Lowered
+    identity: Identity
+    compiling: Future[jax.stages.Compiled]
+    clock: Stopwatch
+    purpose: Purpose
+    memory_limit: float
 
     def ready(self) -> jax.stages.Compiled:
-        with self._clock.phase("compile"):
-            return self._compiling.result()
+        """Refuses a program that would run out of memory."""
+        self.purpose.require(self.memory_bytes() or 0, self.memory_limit)
+        return self.compiling.result()
+
+    def memory_bytes(self) -> int | None:
+        """What a call needs on one device, where the backend tells."""
+        return self._memory_bytes
+
+    @functools.cached_property
+    def _memory_bytes(self) -> int | None:
+        with self.clock.phase("compile"):
+            memory = self.compiling.result().memory_analysis()
+        if memory is None:
+            return None
+        return memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes
 
 
 class Runtime(contextlib.AbstractContextManager):
     def __init__(
-        self, placement: Placement, on_steps: Callable[[int], None] = lambda steps: None, cache: bool = True
+        self,
+        placement: Placement,
+        on_steps: Callable[[int], None] = lambda steps: None,
+        cache: bool = True,
+        *,
+        keep_results: bool = False,
+        deterministic: bool = True,
     ):
-        self.placement = placement
-        self._shelf = private_shelf("compiled") if cache else None
+        """`cache` is for compiled code. With `keep_results`, lanes also go to and come from the store."""
+        self.placement, self._deterministic = placement, deterministic
+        self._shelf = private_shelf(COMPILED) if cache else None
+        self.store = Store.open() if keep_results else None
+        self.memory_limit = limit_of(placement.local_devices[0])
         self.clock = Stopwatch()
         self.steps = 0  # optimiser steps computed, summed over lanes
+        self.reused_steps = 0  # those taken from the store
         self.abandoned = threading.Event()  # tells calls on other threads to stop
         self._on_steps, self._counting = on_steps, threading.Lock()
         self._compilers = ThreadPoolExecutor(min(usable_cores(), 8), "compile")
@@ -78,19 +115,34 @@ class Runtime(contextlib.AbstractContextManager):
             self.steps += steps
             self._on_steps(steps)
 
-    def compile(self, function: Callable[..., PyTree], *arguments: PyTree, device: Any = None) -> Program:
-        """A program for one device, by default the first."""
-        device = device or self.placement.devices[0]
+    def count_reused(self, steps: int) -> None:
+        with self._counting:
+            self.reused_steps += steps
+            self._on_steps(steps)
+
+    def compile(
+        self,
+        function: Callable[..., PyTree],
+        *arguments: PyTree,
+        device: Any = None,
+        purpose: Purpose = _MEASURING,
+    ) -> Program:
+        """A program for one device, by default this host's first."""
+        device = device or self.placement.local_devices[0]
         sharding = on_device(device)
-        return self._submit(
-            jax.jit(function, in_shardings=sharding, out_shardings=sharding), arguments, [device]
-        )
+        jitted = jax.jit(function, in_shardings=sharding, out_shardings=sharding)
+        return self._submit(jitted, arguments, [device], purpose, limit_of(device))
 
     def compile_over_lanes(
-        self, one_lane: Callable[..., PyTree], shared: tuple, own: tuple, step_flops: int
+        self,
+        one_lane: Callable[..., PyTree],
+        shared: tuple,
+        own: tuple,
+        step_flops: int,
+        placement: Placement,
+        purpose: Purpose,
     ) -> Program:
         """`one_lane(*shared, *own)` as a program of `(shared, own)`, where `own` has a row for each lane."""
-        placement = self.placement
         stacked = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct((placement.lanes, *leaf.shape), leaf.dtype), own
         )
@@ -99,20 +151,27 @@ class Runtime(contextlib.AbstractContextManager):
             in_shardings=(placement.everywhere, placement.by_lane),
             out_shardings=placement.by_lane,
         )
-        return self._submit(jitted, (shared, stacked), placement.devices)
+        return self._submit(jitted, (shared, stacked), placement.devices, purpose, self.memory_limit)
 
-    def _submit(self, jitted: Any, arguments: tuple, devices: Sequence[Any]) -> Program:
+    def _submit(
+        self, jitted: Any, arguments: tuple, devices: Sequence[Any], purpose: Purpose, limit: float
+    ) -> Program:
         """Traces here, so that an error in a model is raised at once, and compiles on another thread."""
         with self.clock.phase("compile"):
             lowered = jitted.lower(*arguments)
-        return Program(
-            lowered, self._compilers.submit(compile_program, lowered, devices, self._shelf), self.clock
+            options = options_for(devices[0].platform, self._deterministic)
+            identity = identity_of(lowered, devices, options) if self._shelf or self.store else Identity()
+        compiling = self._compilers.submit(
+            compile_program, lowered, devices, options, self._shelf, identity.code
         )
+        return Program(lowered, identity, compiling, self.clock, purpose, limit)
 
     def __exit__(self, *exception: object) -> None:
         self._compilers.shutdown(wait=False, cancel_futures=True)
         if self._shelf:
             self._shelf.trim(COMPILED_CODE_BYTES)
+        if self.store and self.steps:
+            self.store.trim()
 
 
 def shapes_of(tree: PyTree) -> PyTree:

@@ -1,31 +1,30 @@
 """Trains one arm at any settings and seeds. Tuning and the paired seeds both come through here."""
 
+import functools
 import itertools
-import math
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
-import jax
 import numpy as np
 
+from bench.compilation.identity import as_numbers
 from bench.core.idea import REQUIRED, Idea
 from bench.core.model import Weights
 from bench.core.protocol import Protocol
 from bench.core.sweep import RECIPE_KEYS
-from bench.core.types import Setting, Split
+from bench.core.types import PyTree, Setting, Split
+from bench.devices import hosts
 from bench.errors import InputError, blamed_on
+from bench.training.course import Course
 from bench.training.data import Data
 from bench.training.lane import Job, Lane
 from bench.training.placement import unstack
 from bench.training.programs import Programs
-from bench.training.runtime import Runtime
+from bench.training.runtime import Program, Runtime
 
-CHUNK_SECONDS = 0.7  # Ctrl-C and the progress bar wait for a chunk
-FIRST_CHUNK_STEPS = 2
-CURVE_POINTS = 8
-_SEEN: tuple[Split, ...] = ("train", "validation")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +43,6 @@ class Trainer:
     def __init__(self, idea: Idea, protocol: Protocol, data: Data, runtime: Runtime):
         self.idea, self.protocol, self.data, self.runtime = idea, protocol, data, runtime
         self._architectures: list[Programs] = []
-        self._chunk_steps: dict[Programs, int] = {}
 
     def programs(self, setting: Setting) -> Programs:
         """The programs for a setting, shared by all that differ from it only in traced values."""
@@ -77,92 +75,97 @@ class Trainer:
     ) -> list[list[Trained]]:
         """Trains every setting on every seed: a list of seeds' results for each setting."""
         wanted = list(itertools.product(settings, seeds))
-        calls = list(self._calls([setting for setting, _ in wanted]))
-        for programs, _ in calls:
+        groups = self._by_architecture([setting for setting, _ in wanted])
+        for programs in groups:
             programs.prepare()
-        for seed, split in itertools.product(seeds, _SEEN):
-            self.data.examples(seed, split)  # here, so that the calls in flight only read it
         results: dict[int, Trained] = {}
-        for programs, group in itertools.groupby(calls, key=lambda call: call[0]):
-            places = [place for _, place in group]
-            work = self._work(programs, curve)
-            with self.runtime.clock.phase("train"):
-                outcomes = self._in_flight(work, [[wanted[at] for at in place] for place in places])
-            results.update(zip(itertools.chain(*places), itertools.chain(*outcomes), strict=True))
+        for programs, places in groups.items():
+            train = functools.partial(self._train, programs, [wanted[at] for at in places], curve)
+            results.update(zip(places, _within_memory(programs, train), strict=True))
         flat = iter(results[at] for at in range(len(wanted)))
         return [list(itertools.islice(flat, len(seeds))) for _ in settings]
 
+    def step_seconds(self, setting: Setting, seeds: Sequence[int]) -> float:
+        """A lane's time for a step, measured now. A stored one was taken under another load."""
+        programs = self.programs(setting)
+
+        def measure() -> float:
+            lanes = [self.lane(setting, seed) for seed in seeds[: programs.placement.lanes]]
+            with self.runtime.clock.phase("train"):
+                return Course(programs, self.data, self.runtime, curve=False).step_seconds(lanes)
+
+        return hosts.agreed_real(_within_memory(programs, measure))
+
     def untrained(self, setting: Setting, seed: int) -> Trained:
-        own = self.runtime.placement.stack([(self.lane(setting, seed), self.data.examples(seed, "train"))])
-        (progress,) = unstack(self.programs(setting).start.ready()((self.data.source,), own), 1)
+        programs = self.programs(setting)
+        own = [(self.lane(setting, seed), self.data.examples(seed, "train"))]
+        (progress,) = _within_memory(programs, lambda: self._call(programs, programs.start, own))
         return Trained(setting, seed, progress.learner.weights, progress.diagnostics, np.nan)
 
     def score(self, lanes: Sequence[Trained], split: Split) -> list[float]:
         """Each lane's score on its own seed's data; NaN or infinite where it diverged."""
         scores: dict[int, float] = {}
-        for programs, place in self._calls([trained.setting for trained in lanes]):
-            own = [
-                (self.lane(lane.setting, lane.seed), self.data.examples(lane.seed, split), lane.weights)
-                for lane in (lanes[at] for at in place)
-            ]
-            stacked = programs.scorer(split).ready()((self.data.source,), self.runtime.placement.stack(own))
-            scores.update(zip(place, map(float, unstack(stacked, len(place))), strict=True))
+        for programs, places in self._by_architecture([trained.setting for trained in lanes]).items():
+            score = functools.partial(self._score, programs, [lanes[at] for at in places], split)
+            scores.update(zip(places, _within_memory(programs, score), strict=True))
         return [scores[at] for at in range(len(lanes))]
 
-    def _calls(self, settings: Sequence[Setting]) -> Iterator[tuple[Programs, list[int]]]:
-        """Groups lanes, by their place in `settings`, into calls of one architecture each."""
+    def _by_architecture(self, settings: Sequence[Setting]) -> dict[Programs, list[int]]:
+        """The places in `settings` that each architecture has."""
         places: dict[Programs, list[int]] = {}
         for at, setting in enumerate(settings):
             places.setdefault(self.programs(setting), []).append(at)
-        size = self.runtime.placement.lanes
-        for programs, group in places.items():
-            for first in range(0, len(group), size):
-                yield programs, group[first : first + size]
+        return places
 
-    def _in_flight(self, work: Callable, calls: list) -> list[list[Trained]]:
-        threads = self.runtime.placement.threads
+    def _train(self, programs: Programs, wanted: Sequence[tuple[Setting, int]], curve: bool) -> list[Trained]:
+        course = Course(programs, self.data, self.runtime, curve)
+        standings = [course.standing(self.lane(*lane)) for lane in wanted]
+        entries = {standing: standing.entry for standing in standings}
+        if calls := list(course.calls(standings)):
+            course.wait_for_compiler()
+            with self.runtime.clock.phase("train"):
+                finished = self._in_flight(course.finish, calls, programs.placement.threads)
+            entries.update(zip(itertools.chain(*calls), itertools.chain(*finished), strict=True))
+        return [
+            Trained(*lane, *course.result_of(entry), entry.step_seconds, dict(entry.validation))
+            for lane, entry in zip(wanted, entries.values(), strict=True)
+        ]
+
+    def _score(self, programs: Programs, lanes: Sequence[Trained], split: Split) -> list[float]:
+        own = [
+            (self.lane(lane.setting, lane.seed), self.data.examples(lane.seed, split), lane.weights)
+            for lane in lanes
+        ]
+        return list(map(float, self._call(programs, programs.scorer(split), own)))
+
+    def _call(self, programs: Programs, program: Program, own: list[PyTree]) -> list[PyTree]:
+        """A program's result for each lane, in as many calls as that takes."""
+        placement, results = programs.placement, []
+        for first in range(0, len(own), placement.lanes):
+            lanes = own[first : first + placement.lanes]
+            stacked = program.ready()((self.data.source_on(placement),), placement.stack(lanes))
+            results += unstack(as_numbers(stacked), len(lanes))
+        return results
+
+    def _in_flight(self, work: Callable[[Any], Result], calls: list, threads: int) -> list[Result]:
         if threads == 1:
             return [work(call) for call in calls]
-        with ThreadPoolExecutor(threads, "lanes") as pool:
-            try:
-                return list(pool.map(work, calls))
-            except BaseException:
-                self.runtime.abandoned.set()
-                raise
+        try:
+            with ThreadPoolExecutor(threads, "lanes") as pool:
+                try:
+                    return list(pool.map(work, calls))
+                except BaseException:
+                    self.runtime.abandoned.set()
+                    raise
+        except Exception:
+            self.runtime.abandoned.clear()  # every call has ended, and a smaller one may follow
+            raise
 
-    def _work(self, programs: Programs, curve: bool) -> Callable[[list[tuple[Setting, int]]], list[Trained]]:
-        start, advance, scorer = (
-            program.ready() for program in (programs.start, programs.advance, programs.scorer("validation"))
-        )
-        placement, source, steps = self.runtime.placement, self.data.source, self.data.budget.steps
-        points = CURVE_POINTS if curve else 1
-        stops = sorted({math.ceil(steps * point / points) for point in range(1, points + 1)})
 
-        def train_call(wanted: list[tuple[Setting, int]]) -> list[Trained]:
-            lanes = placement.stack([self.lane(*lane) for lane in wanted])
-            train, validation = (
-                placement.stack([self.data.examples(seed, split) for _, seed in wanted]) for split in _SEEN
-            )
-            progress = jax.block_until_ready(start((source,), (lanes, train)))
-            done, fastest, scores = 0, math.inf, {}
-            for stop in stops:
-                while done < stop and not self.runtime.abandoned.is_set():
-                    count = min(self._chunk_steps.get(programs, FIRST_CHUNK_STEPS), stop - done)
-                    span = np.array([done, done + count], np.int32)
-                    began = time.perf_counter()
-                    progress = jax.block_until_ready(advance((source, span), (lanes, train, progress)))
-                    fastest = min(fastest, (time.perf_counter() - began) / count)
-                    self._chunk_steps[programs] = max(1, int(CHUNK_SECONDS / fastest))
-                    done += count
-                    self.runtime.count_steps(count * len(wanted))
-                if curve:
-                    weights = progress.learner.weights
-                    scores[stop] = np.asarray(scorer((source,), (lanes, validation, weights)))
-            share = fastest / (placement.lanes * placement.threads)
-            results = unstack((progress.learner.weights, progress.diagnostics, scores), len(wanted))
-            return [
-                Trained(*lane, weights, diagnostics, share, {step: float(v) for step, v in along.items()})
-                for lane, (weights, diagnostics, along) in zip(wanted, results, strict=True)
-            ]
-
-        return train_call
+def _within_memory(programs: Programs, work: Callable[[], Result]) -> Result:
+    while True:
+        programs.fit()
+        try:
+            return work()
+        except Exception as error:
+            programs.shrink_after(error)

@@ -6,6 +6,7 @@ import pytest
 
 from bench import storage
 from bench.compilation import compiler
+from bench.compilation.identity import identity_of
 
 X = np.arange(3, dtype=np.float32)
 
@@ -26,7 +27,10 @@ def compilations(monkeypatch):
 
 
 def result(function, shelf):
-    return list(compiler.compile_program(jax.jit(function).lower(X), jax.devices()[:1], shelf)(X))
+    lowered, devices = jax.jit(function).lower(X), jax.devices()[:1]
+    return list(
+        compiler.compile_program(lowered, devices, {}, shelf, identity_of(lowered, devices, {}).code)(X)
+    )
 
 
 def test_a_program_compiles_once_and_an_edited_constant_compiles_again(shelf, compilations):

@@ -132,16 +132,9 @@ def test_a_dearer_baseline_that_wins_is_shrunk():
 
 
 def test_matching_on_request_happens_whatever_the_result(monkeypatch):
-    train = Trainer.train
-
-    def with_scripted_clock(self, *given, **options):
-        trials = train(self, *given, **options)
-        return [
-            [replace(each, step_seconds=each.weights.params["model"].size) for each in lanes]
-            for lanes in trials
-        ]
-
-    monkeypatch.setattr(Trainer, "train", with_scripted_clock)
+    monkeypatch.setattr(
+        Trainer, "step_seconds", lambda self, setting, seeds: self.programs(setting).parameters
+    )
     content = run(replace(LINEAR, name="linear too", fixed={"width": 16}), match="all").to_dict()
     widths = {measure: arm["best_cfg"]["width"] for measure, arm in content["matched"].items()}
     assert widths == {"params": 16, "flops": 16, "time": 16}

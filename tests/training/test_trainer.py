@@ -12,8 +12,7 @@ import pytest
 import bench
 from bench import catalog
 from bench.core.track import Batch
-from bench.training import lane, placement, scoring
-from bench.training import trainer as trainer_module
+from bench.training import course, lane, placement, programs, scoring
 from bench.training.placement import Placement
 from bench.training.streams import Stream
 from tests.support import CURVED, SETTING, TOY, layer, run, trainer_for
@@ -60,7 +59,7 @@ def test_all_eight_seeds_advance_in_one_call():
         counted = []
         trainer.runtime.count_steps = counted.append
         trainer.train([SETTING], SEEDS)
-    assert counted[0] == 8 * trainer_module.FIRST_CHUNK_STEPS
+    assert counted[0] == 8 * programs.FIRST_CHUNK_STEPS
     assert sum(counted) == 8 * trainer.data.budget.steps
 
 
@@ -77,7 +76,7 @@ def test_a_seed_does_not_depend_on_its_company_or_its_placement(layout):
 def test_chunks_change_nothing(monkeypatch):
     with trainer_for(CURVED) as trainer:
         (usual,) = trainer.train([SETTING], SEEDS)
-    monkeypatch.setattr(trainer_module, "CHUNK_SECONDS", 0)
+    monkeypatch.setattr(course, "CHUNK_SECONDS", 0)
     with trainer_for(CURVED) as trainer:
         (stepwise,) = trainer.train([SETTING], SEEDS)
     assert_same_weights([each.weights for each in stepwise], [each.weights for each in usual], 0)

@@ -1,0 +1,110 @@
+"""Names a lowered program by its content, so that its code and its results can be found again."""
+
+import functools
+import hashlib
+import os
+import platform
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import jaxlib
+import numpy as np
+from jax.stages import Lowered
+
+from bench.core.types import PyTree
+
+_FLAGS = ("XLA_FLAGS", "LIBTPU_INIT_ARGS", "NVIDIA_TF32_OVERRIDE")
+_SETTINGS = (
+    "jax_disable_most_optimizations",
+    "jax_exec_time_optimization_effort",
+    "jax_memory_fitting_effort",
+    "jax_optimization_level",
+    "jax_memory_fitting_level",
+)
+_CALLED = re.compile(r'custom_call @"?([\w.$-]+)|call_target_name = "([^"]+)"')
+# What these do is fixed by jaxlib's version. Any other target is code that the text does not show.
+_OWN_TARGET = re.compile(
+    r"(lapack|blas|cu|cusolver|cublas|cusparse|cudnn|hip|hipsolver)_\w+|(mhlo|xla\.sdy|stablehlo)\.[\w.]+"
+    r"|Sharding|SPMD\w+|ApproxTopK|Eigh|Qr|LuDecomposition|ProductOfElementaryHouseholderReflectors"
+)
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Each is None where it cannot be known for sure, and the work is then done again."""
+
+    code: str | None = None  # the same for programs that compile to the same executable
+    results: str | None = None  # the same for programs that give the same numbers for the same arguments
+
+
+def identity_of(lowered: Lowered, devices: Sequence[Any], options: Mapping[str, Any]) -> Identity:
+    text = lowered.as_text()
+    # Newer releases keep large constants out of the text, yet store them with the compiled program.
+    constants = getattr(getattr(lowered, "_lowering", None), "const_args", None)
+    targets = {one or other for one, other in _CALLED.findall(text)}
+    # A host callback is an address in this process, which means nothing to another.
+    if constants is None or any("callback" in target for target in targets) or "is_host_transfer" in text:
+        return Identity()
+    content = digest(
+        text,
+        digest_of_arrays(list(constants)),
+        # The text leaves out arguments that are not used.
+        jax.tree.map(lambda argument: f"{argument.dtype}{argument.shape}", lowered.args_info),
+        sorted(options.items()),
+        [device.device_kind for device in devices],
+        _environment(devices[0]),
+    )
+    is_local = all(device.process_index == jax.process_index() for device in devices)
+    is_pure = all(map(_OWN_TARGET.fullmatch, targets)) and "stablehlo.rng " not in text
+    return Identity(
+        code=digest(content, [device.id for device in devices]) if is_local else None,
+        results=content if is_pure else None,
+    )
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def digest_of_arrays(tree: PyTree) -> str:
+    hashed = hashlib.sha256()
+    for path, leaf in jax.tree.leaves_with_path(as_numbers(tree)):
+        array = np.asarray(leaf)
+        hashed.update(f"{jax.tree_util.keystr(path)} {array.dtype} {array.shape}".encode())
+        hashed.update(array.tobytes())
+    return hashed.hexdigest()
+
+
+def is_key(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def as_numbers(tree: PyTree) -> PyTree:
+    """With random keys, which NumPy cannot hold, as their bits."""
+    return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if is_key(leaf) else leaf, tree)
+
+
+def _environment(device: Any) -> list[object]:
+    """What code and numbers depend on besides the program. Hosts of a cluster may share one home folder."""
+    return [
+        jax.__version__,
+        jaxlib.__version__,
+        device.client.platform_version,
+        _processor(),
+        *(os.environ.get(name, "") for name in _FLAGS),
+        *(str(getattr(jax.config, name, None)) for name in _SETTINGS),
+    ]
+
+
+@functools.cache
+def _processor() -> str:
+    try:
+        first = Path("/proc/cpuinfo").read_text(encoding="utf-8").split("\n\n")[0].splitlines()
+    except OSError:
+        return f"{platform.node()} {platform.machine()} {platform.processor()}"
+    kept = ("model name", "flags", "Features", "CPU part")
+    return " ".join([platform.machine(), *(line for line in first if line.startswith(kept))])

@@ -1,0 +1,1 @@
+"""The machines that a run has: devices, hosts and memory."""

@@ -1,0 +1,210 @@
+"""Takes the lanes of one architecture to their last step, from wherever the store has them."""
+
+import contextlib
+import itertools
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from bench.compilation.identity import as_numbers, digest, digest_of_arrays, is_key
+from bench.core.model import Weights
+from bench.core.types import PyTree, Split
+from bench.devices import hosts
+from bench.store.entry import Entry
+from bench.training.data import Data
+from bench.training.lane import Lane, Progress
+from bench.training.placement import unstack
+from bench.training.programs import Programs
+from bench.training.runtime import Runtime
+
+CHUNK_SECONDS = 0.7  # Ctrl-C and the progress bar wait for a chunk
+CHECKPOINT_SECONDS = 20.0
+CURVE_POINTS = 8
+TIMED_CHUNKS = 4
+SEEN: tuple[Split, ...] = ("train", "validation")
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """A lane, and how far it has come."""
+
+    lane: Lane
+    key: str | None  # None where the store cannot be used
+    entry: Entry
+
+
+class _State(NamedTuple):
+    """A call's lanes between two chunks. It is replaced whole, so an interrupt never finds it half made."""
+
+    done: int
+    progress: Progress
+    scores: Mapping[int, jax.Array]
+    fastest: float = math.inf  # seconds for one step of the call
+
+
+class Course:
+    """Its methods may run on several threads, once it is built and `standing` has seen each lane."""
+
+    def __init__(self, programs: Programs, data: Data, runtime: Runtime, curve: bool):
+        self._programs, self._data, self._runtime, self._curve = programs, data, runtime, curve
+        self._placement, self._steps = programs.placement, data.budget.steps
+        self._source = data.source_on(self._placement)
+        points = CURVE_POINTS if curve else 1
+        self._stops = sorted({math.ceil(self._steps * point / points) for point in range(1, points + 1)})
+        self._advance, self._start, self._scorer = programs.prepare()
+        used = [self._start, self._advance, *([self._scorer] if curve else [])]
+        self._identities = [program.identity.results for program in used]
+        self._store = runtime.store if hosts.agreed(all(self._identities)) else None
+
+    def standing(self, lane: Lane) -> Standing:
+        job, seed = self._programs.job, int(lane.seed)
+        for split in SEEN:
+            self._data.examples(seed, split)  # here, so that the calls in flight only read it
+        untrained = Entry(idea=job.idea.name, track=job.track.name, seed=seed)
+        if self._store is None:
+            return Standing(lane, None, untrained)
+        data = [self._data.digest(seed, split) for split in (SEEN if self._curve else SEEN[:1])]
+        key = digest(self._identities, digest_of_arrays(lane), data, self._stops)
+        return self._caught_up(Standing(lane, key, untrained))
+
+    def calls(self, standings: Sequence[Standing]) -> Iterator[list[Standing]]:
+        """The unfinished lanes in calls. Those of one call are at one step."""
+        waiting = sorted((each for each in standings if not each.entry.finished), key=_done)
+        for _, level in itertools.groupby(waiting, key=_done):
+            while call := list(itertools.islice(level, self._placement.lanes)):
+                yield call
+
+    def wait_for_compiler(self) -> None:
+        for program in (self._start, self._advance, self._scorer):
+            program.ready()
+
+    def finish(self, call: Sequence[Standing]) -> list[Entry]:
+        key = call[0].key
+        with (
+            self._store.claim(key, self._runtime.abandoned)
+            if self._store and key
+            else contextlib.nullcontext()
+        ):
+            standings = list(map(self._caught_up, call))  # another process may have got there first
+            entries = {standing: standing.entry for standing in standings}
+            for rest in self.calls(standings):
+                entries.update(zip(rest, self._train(rest), strict=True))
+        return list(entries.values())
+
+    def result_of(self, entry: Entry) -> tuple[Weights, np.ndarray]:
+        """A finished lane's weights and diagnostics."""
+        return jax.tree.unflatten(jax.tree.structure(_kept(self._programs.progress)), entry.arrays)
+
+    def step_seconds(self, lanes: Sequence[Lane]) -> float:
+        """One lane's share of a step, measured now."""
+        *_, state = itertools.islice(self._chunks(lanes, self._begin(lanes)), TIMED_CHUNKS)
+        return self._share(state)
+
+    def _caught_up(self, standing: Standing) -> Standing:
+        stored = self._store.read(standing.key) if self._store and standing.key else None
+        if stored is None or stored.done <= standing.entry.done or not self._fits(stored):
+            return standing
+        self._runtime.count_reused(stored.done - standing.entry.done)
+        return replace(standing, entry=stored)
+
+    def _fits(self, entry: Entry) -> bool:
+        whole = self._programs.progress
+        expected = jax.tree.leaves(_kept(whole) if entry.finished else whole)
+        return len(expected) == len(entry.arrays) and all(
+            is_key(leaf) or (leaf.shape, leaf.dtype) == (array.shape, array.dtype)
+            for leaf, array in zip(expected, entry.arrays, strict=True)
+        )
+
+    def _train(self, call: Sequence[Standing]) -> list[Entry]:
+        lanes = [standing.lane for standing in call]
+        first = state = self._resume(call) if call[0].entry.done else self._begin(lanes)
+        saved_at = time.monotonic()
+        try:
+            for state in self._chunks(lanes, first):
+                if self._runtime.abandoned.is_set():
+                    raise KeyboardInterrupt  # as on the thread that was interrupted
+                is_due = time.monotonic() - saved_at > CHECKPOINT_SECONDS and state.done < self._steps
+                if self._store and hosts.agreed(is_due):
+                    self._save(call, state)
+                    saved_at = time.monotonic()
+        except KeyboardInterrupt:
+            # Saving takes every host, and the others may not have been interrupted.
+            if self._store and state is not first and not hosts.are_several():
+                self._save(call, state)
+            raise
+        return self._save(call, state)
+
+    def _begin(self, lanes: Sequence[Lane]) -> _State:
+        own = self._placement.stack(list(lanes)), self._examples(lanes, "train")
+        return _State(0, jax.block_until_ready(self._start.ready()((self._source,), own)), {})
+
+    def _resume(self, call: Sequence[Standing]) -> _State:
+        shapes, structure = jax.tree.flatten(self._programs.progress)
+        stacked = self._placement.stack([list(standing.entry.arrays) for standing in call])
+        leaves = [
+            _as_keys(leaf, shape.dtype) if is_key(shape) else leaf
+            for leaf, shape in zip(stacked, shapes, strict=True)
+        ]
+        return _State(call[0].entry.done, jax.tree.unflatten(structure, leaves), {})
+
+    def _chunks(self, lanes: Sequence[Lane], state: _State) -> Iterator[_State]:
+        programs, placement = self._programs, self._placement
+        stacked, train = placement.stack(list(lanes)), self._examples(lanes, "train")
+        validation = self._examples(lanes, "validation") if self._curve else None
+        done, progress, scores, fastest = state
+        for stop in self._stops:
+            while done < stop:
+                count = min(hosts.agreed(programs.chunk_steps), stop - done)
+                shared = self._source, placement.put(np.array([done, done + count], np.int32))
+                began = time.perf_counter()
+                progress = jax.block_until_ready(self._advance.ready()(shared, (stacked, train, progress)))
+                fastest = min(fastest, (time.perf_counter() - began) / count)
+                programs.chunk_steps = max(1, int(CHUNK_SECONDS / fastest))
+                done += count
+                if self._curve and done == stop:
+                    own = stacked, validation, progress.learner.weights
+                    scores = {**scores, stop: self._scorer.ready()((self._source,), own)}
+                self._runtime.count_steps(count * len(lanes))
+                yield _State(done, progress, scores, fastest)
+
+    def _save(self, call: Sequence[Standing], state: _State) -> list[Entry]:
+        finished = state.done == self._steps
+        kept = as_numbers(_kept(state.progress) if finished else state.progress)
+        entries = [
+            replace(
+                standing.entry,
+                done=state.done,
+                finished=finished,
+                step_seconds=min(standing.entry.step_seconds, self._share(state)),
+                validation={**standing.entry.validation, **{step: float(v) for step, v in scores.items()}},
+                arrays=jax.tree.leaves(arrays),
+            )
+            for standing, (arrays, scores) in zip(call, unstack((kept, state.scores), len(call)), strict=True)
+        ]
+        for standing, entry in zip(call, entries, strict=True):
+            if self._store and standing.key:
+                self._store.write(standing.key, entry)
+        return entries
+
+    def _examples(self, lanes: Sequence[Lane], split: Split) -> PyTree:
+        return self._placement.stack([self._data.examples(int(lane.seed), split) for lane in lanes])
+
+    def _share(self, state: _State) -> float:
+        return state.fastest / (self._placement.lanes * self._placement.threads)
+
+
+def _done(standing: Standing) -> int:
+    return standing.entry.done
+
+
+def _kept(progress: Progress) -> tuple[Weights, PyTree]:
+    return progress.learner.weights, progress.diagnostics
+
+
+def _as_keys(bits: jax.Array, dtype: PyTree) -> jax.Array:
+    return jax.random.wrap_key_data(bits, impl=dtype._impl)
