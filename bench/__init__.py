@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from bench.external.audit import audit
     from bench.external.compare import compare
     from bench.report.record import Report, load
+    from bench.suites.entry import run_suite
+    from bench.suites.record import SuiteReport, load_suite
 
 __version__ = VERSION
 __all__ = [
@@ -35,13 +37,16 @@ __all__ = [
     "Protocol",
     "Report",
     "Signature",
+    "SuiteReport",
     "Track",
     "audit",
     "check",
     "compare",
     "load",
+    "load_suite",
     "recurrent",
     "run",
+    "run_suite",
     "signatures",
 ]
 
@@ -52,13 +57,16 @@ _HOMES = {
     "Protocol": "core.protocol",
     "Report": "report.record",
     "Signature": "core.signature",
+    "SuiteReport": "suites.record",
     "Track": "core.track",
     "audit": "external.audit",
     "check": "checkup",
     "compare": "external.compare",
     "load": "report.record",
+    "load_suite": "suites.record",
     "recurrent": "core.recurrent",
     "run": "experiment.entry",
+    "run_suite": "suites.entry",
 }
 
 # In a checkout, models/, tracks/ and conf/ lie beside this package; a wheel has them inside it.

@@ -1,0 +1,30 @@
+"""The idea's gain on a seed: its advantage on one scale, so that unlike tracks can be averaged."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bench.stats.signflip import Floats
+
+
+def gains(baseline: Sequence[float], idea: Sequence[float], higher_is_better: bool) -> Floats:
+    """The idea's advantage on each seed, as a part of the larger score: from -1 to 1, positive if better.
+
+    Swapping the arms within a seed flips that gain's sign and changes no other, so the sign-flip test
+    of any mean of gains is exact. The bounds keep one diverged seed, or one track whose loss spans
+    decades, from outweighing all the rest.
+
+    Accuracies have a scale already, so their gain is the plain difference. As a ratio, the noise
+    between two arms at chance would count as much as a solved task.
+
+    >>> gains([2.0, 1.0], [1.0, 2.0], higher_is_better=False).tolist()
+    [0.5, -0.5]
+    >>> gains([0.25, 1.0], [0.5, 1.0], higher_is_better=True).tolist()
+    [0.25, 0.0]
+    """
+    scores = np.array([baseline, idea], dtype=float)
+    if not (higher_is_better and np.all((scores >= 0) & (scores <= 1))):
+        size = np.abs(scores).max(axis=0)
+        scores /= np.where(size > 0, size, 1)
+    advantage = scores[1] - scores[0] if higher_is_better else scores[0] - scores[1]
+    return np.clip(advantage, -1, 1)  # which binds only where the two scores differ in sign

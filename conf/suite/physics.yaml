@@ -1,0 +1,3 @@
+# Pendulums: one step ahead, in free run, and chaotic.
+name: physics
+tracks: [dynamics, rollout, double_pendulum]
