@@ -13,7 +13,7 @@ from bench.report.view import View
 
 @dataclass(frozen=True, order=True)
 class Conditions:
-    """What an idea was tested under. All but the two names are JSON text, so that it hashes and sorts."""
+    """What an idea was tested under. The facts are JSON text, so that it hashes and sorts."""
 
     track: str
     baseline: str
@@ -46,11 +46,11 @@ def conditions_of(view: View) -> Json:
         "track_source": _own_source(view, "track"),
         "data": data,
         # The same data may lie under another path on another machine.
-        **_within("track", object_at(config, "track"), ("name", "path") if data else ("name",)),
+        **within("track", object_at(config, "track"), ("name", "path") if data else ("name",)),
         "model_source": _own_source(view, "model"),
-        **_within("model", object_at(config, "model"), ("name",)),
-        **_within("protocol", view.protocol, ("seeds",)),
-        **_within("sweep", object_at(config, "sweep"), ("name", "idea")),
+        **within("model", object_at(config, "model"), ("name",)),
+        **within("protocol", view.protocol, ("seeds",)),
+        **within("sweep", object_at(config, "sweep"), ("name", "idea")),
         "matmul": object_at(view.provenance, "precision").get("matmul"),
     }
 
@@ -59,7 +59,7 @@ def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True)
 
 
-def _within(group: str, values: Json, but: Container[str]) -> Json:
+def within(group: str, values: Json, but: Container[str]) -> Json:
     # Two spellings of one number, as in clip=1 and clip=1.0, are the same condition.
     return {
         f"{group}.{key}": int(value) if isinstance(value, float) and value.is_integer() else value

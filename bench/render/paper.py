@@ -1,59 +1,88 @@
 """A table for a paper, in Markdown or LaTeX."""
 
 import math
-import re
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from bench.render import markdown as markdown_format
 from bench.render import words
-from bench.render.text import markdown, number, plain, signed, with_spread
+from bench.render.latex import figures, latex
+from bench.render.text import markdown, number, signed, with_spread
 from bench.report.fields import list_at, number_at, scores_at
 from bench.report.strict import Json
 from bench.report.view import View
 
-_LATEX_SIGNS = {
-    **{sign: "\\" + sign for sign in "&%$#_{}"},
-    # After the end of a row, LaTeX would take these as its options.
-    **{sign: "{" + sign + "}" for sign in "[]*"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-    "↑": r"$\uparrow$",
-    "↓": r"$\downarrow$",
-}
+_ROWS_ON_A_PAGE = 36
 
 
 @dataclass(frozen=True)
 class PaperTable:
-    """Plain text throughout. The first row is the header; the first column has names, the rest figures."""
+    """Plain text throughout. The first row is the header; the first column has names, the rest figures.
+
+    A row of one cell is a heading for those below it.
+    """
 
     rows: list[list[str]]
     caption: str
 
 
 def as_markdown(table: PaperTable) -> str:
-    return f"{markdown_format.table(table.rows)}\n\n{markdown(table.caption)}\n"
+    header, *body = table.rows
+    blocks: list[tuple[str, list[list[str]]]] = [("", [])]
+    for row in body:  # Markdown has no cell that spans a table, so a heading begins a new one
+        if len(row) == 1:
+            blocks.append((f"**{markdown(row[0]).strip()}**", []))
+        else:
+            blocks[-1][1].append(row)
+    parts = [part for heading, rows in blocks for part in (heading, markdown_format.table([header, *rows]))]
+    return "\n\n".join([*filter(None, parts), markdown(table.caption)]) + "\n"
 
 
 def as_latex(table: PaperTable) -> str:
-    """Needs the packages `booktabs` and `graphicx`. It shrinks where it would be wider than the text."""
+    """Needs the packages `booktabs` and `graphicx`.
+
+    It shrinks where it would be wider than the text, and goes on in further floats where it is too long.
+    """
     header, *body = table.rows
+    first, *rest = _pages(body)
+    # Without \clearpage, LaTeX would stop at the limit of floats that can wait for a page.
+    continued = (f"\\clearpage\n{_float(header, rows, 'Continued from the table before.')}" for rows in rest)
+    return "".join([_float(header, first, table.caption), *continued])
+
+
+def _pages(body: list[list[str]]) -> list[list[list[str]]]:
+    """No page ends with a heading, and each begins with the one in force."""
+    pages: list[list[list[str]]] = [[]]
+    heading: list[list[str]] = []
+    for row in body:
+        is_heading = len(row) == 1
+        if len(pages[-1]) >= _ROWS_ON_A_PAGE - 2 * is_heading:
+            pages.append([] if is_heading else [*heading])
+        pages[-1].append(row)
+        heading = [row] if is_heading else heading
+    return pages
+
+
+def _float(header: list[str], body: list[list[str]], caption: str) -> str:
+    rows = []
+    for name, *cells in body:
+        if not (rows and cells):
+            rows.append(r"\midrule")
+        line = [latex(name), *map(figures, cells)]
+        rows.append(
+            " & ".join(line) if cells else rf"\multicolumn{{{len(header)}}}{{l}}{{\itshape {line[0]}}}"
+        )
+        rows[-1] += r" \\"
     lines = [
         r"\begin{table}",
         r"\centering\small",
-        rf"\caption{{{_latex(table.caption)}}}",
+        rf"\caption{{{latex(caption)}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
         r"\toprule",
-        " & ".join(map(_latex, header)) + r" \\",
-        r"\midrule",
-        *(" & ".join([_latex(name), *map(_latex_figures, figures)]) + r" \\" for name, *figures in body),
+        " & ".join(map(latex, header)) + r" \\",
+        *rows,
         r"\bottomrule",
         r"\end{tabular}}",
         r"\end{table}",
@@ -66,10 +95,10 @@ STYLES: dict[str, Callable[[PaperTable], str]] = {"markdown": as_markdown, "late
 
 def table_of(view: View) -> PaperTable:
     """The idea first, then each arm that it was compared with, then the references."""
-    score = f"Test {view.metric} {'↑' if view.higher_is_better else '↓'}"
-    header = ["Model", score, f"Difference [{words.level(view.comparison)} CI]", "p", "Params", "MFLOP/step"]
+    metric = f"Test {view.metric} {'↑' if view.higher_is_better else '↓'}"
+    header = ["Model", metric, f"Difference [{words.level(view.comparison)} CI]", "p", "Params", "MFLOP/step"]
     rows = [
-        [str(arm.get("name")), _score(arm), _difference(met), _p(met), words.count(arm), words.mega(arm)]
+        [str(arm.get("name")), score(arm), difference(met), _p(met), words.count(arm), words.mega(arm)]
         for arm, met in [(view.idea, {}), *view.comparisons.values()]
     ]
     for name in view.references:
@@ -105,14 +134,14 @@ def _caption(view: View) -> list[str]:
     return sentences
 
 
-def _score(arm: Json) -> str:
+def score(arm: Json) -> str:
     scores = scores_at(arm)
     if len(scores) < 2 or not all(map(math.isfinite, scores)):
         return number(number_at(arm, "mean"))
     return with_spread(statistics.fmean(scores), statistics.stdev(scores))
 
 
-def _difference(comparison: Json) -> str:
+def difference(comparison: Json) -> str:
     if not comparison:
         return ""
     ends = scores_at(comparison, "ci95")
@@ -124,14 +153,3 @@ def _difference(comparison: Json) -> str:
 def _p(comparison: Json) -> str:
     p_value = number_at(comparison, "p_holm") or number_at(comparison, "p_value")
     return "" if p_value is None else f"{p_value:.2g}"
-
-
-def _latex(text: str) -> str:
-    return "".join(_LATEX_SIGNS.get(sign, sign) for sign in plain(text))
-
-
-def _latex_figures(cell: str) -> str:
-    if not re.fullmatch(r"[-+\d.,e ±\[\]]+", cell):
-        return _latex(cell)
-    cell = re.sub(r"e\+?(-?)0*(\d+)", r"{\\times}10^{\1\2}", cell)
-    return "$" + re.sub(r",(?=\d)", "{,}", cell).replace("±", r"\pm").replace(" [", r"\ [") + "$"
