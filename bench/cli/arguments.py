@@ -17,7 +17,7 @@ from bench.errors import InputError, unknown
 from bench.storage import user_path
 
 GROUPS = ("idea", "model", "track", "protocol", "sweep")
-SETTINGS = ("seeds", "match", "ablate", "margin", "effect", "cache", "out")
+SETTINGS = ("seeds", "match", "ablate", "margin", "effect", "matmul", "deterministic", "cache", "out")
 _PATHS = ("out", "track.path", "track.test_path", "track.sheet")  # taken as typed, commas included
 # These name columns, such as CO(GT) or 1.10, which Hydra would read as a call or a number.
 _COLUMN = ("track.target", "track.test_target")
