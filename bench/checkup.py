@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from bench import catalog
-from bench.contract import Clause, check_contract, check_shapes, check_signatures
+from bench.contract import check_contract, check_shapes, check_signatures
+from bench.contract.clauses import Clause
 from bench.core.idea import Idea
 from bench.core.sweep import RECIPE_KEYS, ends_or_values
 from bench.core.track import Track
@@ -82,7 +83,7 @@ def _with_closed_tracks(clause: Clause) -> Clause:
     if clause.name != "causality" or clause.passed or "cannot enter" not in clause.message:
         return clause
     closed = [name for name in catalog.files("track") if _scores_every_position(name)]
-    names = ", ".join([*closed, "series with free_run=true"])
+    names = ", ".join([*closed, "text", "series with free_run=true"])
     message = f"{clause.message}\nClosed to it: {names}, and your own tracks with a target at each position."
     return replace(clause, message=message)
 

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from bench import catalog
-from bench.contract import unoptimised
+from bench.contract.rehearsal import unoptimised
 from bench.core.adapters import as_network
 from bench.signatures import Probe
 from bench.training.predictor import assemble
