@@ -14,6 +14,7 @@ from bench.trained.archive import PREDICTIONS, SCORED, TARGETS, Archive
 
 _ROLES = ("baseline", "idea")
 _MOST_SEQUENCES, _MOST_POSITIONS, _MOST_CLASSES = 2, 400, 20
+_BLANKS = {" ": "␣", "\n": "↵", "\t": "⇥"}  # characters of a text that would leave their cell empty
 
 
 def sample_predictions(view: View, archive: Archive) -> Markup:
@@ -81,7 +82,8 @@ def _classes(view: View, values: dict[str, np.ndarray], scored: np.ndarray) -> M
     labels = {-1: "n/a", **dict(enumerate(list_at(object_at(view.content, "data"), "classes")))}
 
     def name(index: int) -> str:
-        return str(labels.get(index, index))
+        label = str(labels.get(index, index))
+        return _BLANKS.get(label, label)
 
     places = np.argwhere(scored)[:_MOST_CLASSES]
     target, *predicted = (array[scored].ravel()[: len(places)].tolist() for array in values.values())
