@@ -42,8 +42,7 @@ class PortHamiltonianCell(nn.Module):
         frequency = self.param("frequency", lambda key: jnp.linspace(2.0, 0.0, pairs))
         # Memories from less than a step to hundreds of steps.
         friction = nn.softplus(self.param("friction", lambda key: jnp.tile(jnp.linspace(-4, 4, pairs), 2)))
-        port = Embed(2 * self.width, name="port")
-        drive = Linear(len(state), use_bias=False, name="gain")(silu(port(x)) - silu(port(jnp.zeros_like(x))))
+        drive = self.drive(x, len(state))
 
         point = state
         if self.integrator == "midpoint":
@@ -58,6 +57,11 @@ class PortHamiltonianCell(nn.Module):
         self.sow("intermediates", "dissipated", self.dt * point @ (friction * point))
         state = state + self.dt * (turning - friction * point + drive)
         return state, state + silu(Linear(len(state), name="output")(state))
+
+    def drive(self, x: Array, size: int) -> Array:
+        """G u(x)."""
+        port = Embed(2 * self.width, name="port")
+        return Linear(size, use_bias=False, name="gain")(silu(port(x)) - silu(port(jnp.zeros_like(x))))
 
     def initialize_carry(self, key: Array, input_shape: tuple[int, ...]) -> Array:
         return jnp.zeros(self.width // 2 * 2)
