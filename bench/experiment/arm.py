@@ -12,6 +12,7 @@ from bench.errors import InputError
 from bench.experiment.lab import Lab
 from bench.render.text import number, settings
 from bench.training.trainer import Trained, Trainer
+from bench.tuning.choice import Choice
 from bench.tuning.search import Trial, finalists, ranked, search
 from bench.tuning.space import Space, space_for
 
@@ -25,6 +26,7 @@ class Entrant:
     role: str  # baseline, idea, matched or ablation
     trainer: Trainer
     space: Space
+    frozen: Choice | None = None
 
     @property
     def name(self) -> str:
@@ -51,7 +53,12 @@ class Arm:
 
 def enter(lab: Lab, role: str, idea: Idea) -> Entrant:
     """Traces every architecture that tuning can reach, so that one that is faulty or too large fails now."""
-    entrant = Entrant(role, lab.trainer(idea), space_for(idea, lab.plan.sweep))
+    frozen = next((each for each in lab.plan.frozen if (each.role, each.name) == (role, idea.name)), None)
+    entrant = Entrant(role, lab.trainer(idea), space_for(idea, lab.plan.sweep), frozen)
+    if frozen:
+        entrant.trainer.programs(frozen.setting).prepare()
+        entrant.trainer.programs(frozen.setting).fit()
+        return entrant
     space, protocol = entrant.space, lab.plan.protocol
     entrant.trainer.programs(space.start).prepare()
     entrant.trainer.programs(space.start).fit()
@@ -65,7 +72,9 @@ def enter(lab: Lab, role: str, idea: Idea) -> Entrant:
 
 def planned_steps(lab: Lab, entrant: Entrant) -> int:
     protocol, seeds = lab.plan.protocol, len(lab.plan.seeds)
-    if protocol.replays_v1:
+    if entrant.frozen:
+        lanes = seeds
+    elif protocol.replays_v1:
         lanes = len(_v1_grid(entrant.space)) * len(_v1_seeds(lab, entrant))
         lanes += seeds - len(_v1_seeds(lab, entrant))
     else:
@@ -75,6 +84,9 @@ def planned_steps(lab: Lab, entrant: Entrant) -> int:
 
 def tune_and_test(lab: Lab, entrant: Entrant, seeds: Sequence[int]) -> Arm:
     """Chooses a setting, and only then scores it on the test data of `seeds`."""
+    if frozen := entrant.frozen:
+        lab.journal.note(f"{entrant.name}: keeps {settings(frozen.setting)}")
+        return extend(lab, Arm(entrant, frozen.trials, frozen.run_off, frozen.setting, (), ()), seeds)
     choose = _choose_as_v1 if lab.plan.protocol.replays_v1 else _choose_on_validation
     trials, run_off, lanes = choose(lab, entrant)
     lab.journal.note(f"{entrant.name}: chose {settings(lanes[0].setting)}")

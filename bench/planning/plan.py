@@ -26,6 +26,7 @@ from bench.errors import (
 from bench.planning.variants import configured, replayed, v1_sweep, with_model
 from bench.render.text import settings
 from bench.stats.sequential import LOOKS
+from bench.tuning.choice import Choice
 
 Named: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a name, or {"name": ..., options}
 Preset = TypeVar("Preset", Protocol, Sweep)
@@ -53,6 +54,7 @@ class Plan:
     deterministic: bool
     cache: bool
     named: Mapping[str, Mapping[str, Any]]  # of the idea, the model and the track, those given by name
+    frozen: tuple[Choice, ...] = ()  # arms that keep an earlier experiment's setting, and are not tuned
 
 
 def make_plan(

@@ -21,6 +21,8 @@ from bench.training.placement import Placement
 from bench.version import VERSION
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scipy")
+# No config can spell frozen settings. Not `python -m`, which would import from the report's folder.
+_RERUN = "pairedbench rerun bench_report.json"
 
 
 def provenance_of(plan: Plan, placement: Placement) -> Json:
@@ -30,9 +32,9 @@ def provenance_of(plan: Plan, placement: Placement) -> Json:
         "experiment": experiment_id(plan),
         "config": config,
         "python_objects": objects,
-        "command": None if objects else command_for(config),
-        "track_version": plan.track.version,
-        "idea_source_hash": source_hash(plan.idea),
+        "command": _RERUN if plan.frozen else None if objects else command_for(config),
+        "frozen": [{"role": choice.role, "name": choice.name} for choice in plan.frozen],
+        **inputs_of(plan),
         "versions": {
             "pairedbench": VERSION,
             "python": platform.python_version(),
@@ -51,6 +53,23 @@ def provenance_of(plan: Plan, placement: Placement) -> Json:
             "signatures": "float64",
         },
     }
+
+
+def inputs_of(plan: Plan) -> Json:
+    """What tells whether the code is still that of an earlier run."""
+    files = _file_hashes(plan)
+    return {
+        "track_version": plan.track.version,
+        "idea_source_hash": source_hash(plan.idea),
+        "model_source_hash": source_hash(plan.baseline),
+        "track_source_hash": files.get("track") or _digest(_source_of(plan.track.generate)),
+        "file_hashes": files,
+    }
+
+
+def _file_hashes(plan: Plan) -> dict[str, str]:
+    named = sorted(plan.named.items())
+    return {kind: _digest_of_file(catalog.find(kind, entry["name"])) for kind, entry in named}
 
 
 def config_of(plan: Plan) -> Json:
@@ -83,9 +102,10 @@ def _spelled_out(value: Any) -> Any:
 
 def experiment_id(plan: Plan) -> str:
     arms = [_identity(arm) for arm in (plan.baseline, plan.idea)]
-    files = [_digest_of_file(catalog.find(kind, entry["name"])) for kind, entry in sorted(plan.named.items())]
+    files = list(_file_hashes(plan).values())
+    frozen = [(choice.role, choice.name, choice.setting) for choice in plan.frozen]
     track = (plan.track.version, plan.track.data, plan.budget)
-    return _digest(json.dumps(strict([config_of(plan), files, track, arms]), sort_keys=True))
+    return _digest(json.dumps(strict([config_of(plan), files, track, arms, *frozen]), sort_keys=True))
 
 
 def _identity(arm: Idea) -> list[Any]:
