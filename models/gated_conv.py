@@ -4,6 +4,9 @@
 
 Each channel's filter is a small network of the lag, under a window that decays at that channel's own
 rate. It has no parameter per position, so a trained model runs on sequences of any length.
+
+This is Hyena's operator of order 2 (arXiv:2302.10866), with one hidden layer in the filter, and lags
+counted in steps and not in parts of the length.
 """
 
 import flax.linen as nn

@@ -5,6 +5,9 @@
 The state has `width` complex numbers, kept as real and imaginary parts. |λ| < 1 whatever is learned,
 and the root gives a long memory the same spread as a short one. The recurrence is linear: the
 feed-forward blocks between the units do the rest.
+
+After Orvieto et al. (2023), with two changes: the root follows λ and is not learned apart from it,
+and rates and phases start evenly spread in their logarithms.
 """
 
 import flax.linen as nn
