@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from bench.errors import InputError, blamed_on, located, unknown
+from bench.errors import InputError, Unloadable, blamed_on, located, unknown
 from bench.storage import user_path
 
 if TYPE_CHECKING:
@@ -43,6 +43,25 @@ def files(kind: str) -> dict[str, Path]:
 
 def is_file_name(name: str) -> bool:
     return name.endswith(".py") or "/" in name or "\\" in name
+
+
+def is_folder(name: str) -> bool:
+    """Whether an idea's name is a folder of them. A built-in's name means the built-in."""
+    return name not in files("idea") and os.path.isdir(user_path(name))  # noqa: PTH112 (is_dir can raise)
+
+
+def ideas_in(folder: str) -> list[str]:
+    """The Python files directly in it. A name that begins with _ marks a helper, and one with . is hidden."""
+    try:
+        paths = sorted(user_path(folder).iterdir())
+    except OSError as error:
+        raise InputError(f"Cannot list the folder {folder}: {error.strerror}.") from None
+    found = [
+        path for path in paths if path.suffix == ".py" and path.name[0] not in "_." and not path.is_dir()
+    ]
+    if not found:
+        raise InputError(f"The folder {folder} holds no idea: no .py file whose name begins without _.")
+    return list(map(str, found))
 
 
 def find(kind: str, name: str) -> Path:
@@ -81,9 +100,12 @@ def preset(kind: str, name: str) -> dict[str, Any]:
 def load_idea(kind: str, name: str) -> "Idea":
     from bench.core.idea import Idea
 
-    idea = getattr(_module(kind, name), "idea", None)
+    try:
+        idea = getattr(_module(kind, name), "idea", None)
+    except InputError as error:
+        raise Unloadable(str(error)) from error.__cause__
     if not isinstance(idea, Idea):
-        raise InputError(f"{name} must define `idea = bench.Idea(...)` at the top level.")
+        raise Unloadable(f"{name} must define `idea = bench.Idea(...)` at the top level.")
     return idea
 
 

@@ -1,4 +1,4 @@
-"""The one error that bad input raises, and the checks that word it."""
+"""The error that bad input raises, and the checks that word it."""
 
 import contextlib
 import difflib
@@ -35,6 +35,20 @@ class TooLarge(InputError):
     def __init__(self, message: str, needed_bytes: int = 0):
         super().__init__(message)
         self.needed_bytes = needed_bytes
+
+
+class Unloadable(InputError):
+    """A file that gives no idea."""
+
+
+def is_exhaustion(error: BaseException | None) -> bool:
+    """Whether an error, or one that led to it, is a want of memory."""
+    if error is None:
+        return False
+    from_xla = isinstance(error, RuntimeError) and any(
+        words in str(error) for words in ("RESOURCE_EXHAUSTED", "Out of memory")
+    )
+    return from_xla or isinstance(error, MemoryError | TooLarge) or is_exhaustion(error.__cause__)
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:

@@ -42,16 +42,18 @@ class Shelf:
     folder: Path
 
     def read(self, key: str) -> bytes | None:
+        if (content := self.peek(key)) is not None:
+            with contextlib.suppress(OSError):
+                os.utime(self.folder / key)  # so that `trim` keeps what is in use
+        return content
+
+    def peek(self, key: str) -> bytes | None:
         try:
             stored = (self.folder / key).read_bytes()
         except OSError:
             return None
         digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-        if digest != _digest(key, content):
-            return None
-        with contextlib.suppress(OSError):
-            os.utime(self.folder / key)  # so that `trim` keeps what is in use
-        return content
+        return content if digest == _digest(key, content) else None
 
     def write(self, key: str, content: bytes) -> None:
         try:

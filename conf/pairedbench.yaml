@@ -7,6 +7,7 @@ defaults:
   - track: dynamics
   - protocol: fair
   - sweep: default
+  - suite: null  # several tracks, in place of one
 
 seeds: 8  # a count, a list, or auto
 match: auto  # auto, none, params, flops, time or all
@@ -17,3 +18,5 @@ matmul: highest  # highest, high or default
 deterministic: true
 cache: true
 out: null
+timeout: null  # seconds, for each experiment
+distributed: false

@@ -16,8 +16,19 @@ from hydra.errors import HydraException
 from bench.errors import InputError, unknown
 from bench.storage import user_path
 
-GROUPS = ("idea", "model", "track", "protocol", "sweep")
-SETTINGS = ("seeds", "match", "ablate", "margin", "effect", "matmul", "deterministic", "cache", "out")
+GROUPS = ("idea", "model", "track", "protocol", "sweep", "suite")
+BATCH_SETTINGS = ("out", "timeout", "distributed")  # of a command, and not of an experiment
+SETTINGS = (
+    "seeds",
+    "match",
+    "ablate",
+    "margin",
+    "effect",
+    "matmul",
+    "deterministic",
+    "cache",
+    *BATCH_SETTINGS,
+)
 _PATHS = ("out", "track.path", "track.test_path", "track.sheet")  # taken as typed, commas included
 # These name columns, such as CO(GT) or 1.10, which Hydra would read as a call or a number.
 _COLUMN = ("track.target", "track.test_target")
@@ -32,6 +43,7 @@ class Arguments:
     as_json: bool = False
     show_config: bool = False
     config_dir: Path | None = None
+    launcher: tuple[str, ...] = ()  # Hydra's own overrides, as typed
 
     def combinations(self) -> list[dict[str, Any]]:
         return [
@@ -58,6 +70,8 @@ def parse(argv: list[str]) -> Arguments:
             raise InputError(f"{unknown('flag', key, flag_names)} Settings are written key=value.")
         elif not equals or not text:
             raise InputError(f"Expected key=value, such as track=dynamics, but got {word!r}.")
+        elif key.lstrip("+") == "hydra/launcher" or key.lstrip("+").startswith("hydra.launcher."):
+            flags["launcher"] = (*flags.get("launcher", ()), word.lstrip("+") if "/" in key else word)
         elif (key := _known_key(key.lstrip("+"))) in texts:
             raise InputError(f"{key} is given twice. To run both values, write -m {key}={texts[key]},{text}.")
         else:
@@ -77,6 +91,10 @@ def _known_key(key: str) -> str:
     head, *rest = key.split(".")
     if (head in GROUPS and all(part.isidentifier() for part in rest)) or key in SETTINGS:
         return key
+    if re.match(r"hydra\b|launcher$", head):
+        raise InputError(
+            f"Unknown key {key!r}. Hydra's keys are hydra/launcher=NAME and hydra.launcher.KEY=VALUE."
+        )
     if head == "baseline":
         raise InputError(
             f"Unknown key {key!r}. The baseline is called `model`: {key.replace(head, 'model', 1)}."

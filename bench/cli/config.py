@@ -1,5 +1,7 @@
 """Composes one experiment's config with Hydra, as plain dicts."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +32,7 @@ def composed(overrides: dict[str, Any], config_dir: Path | None = None) -> dict[
     folders = [*([config_dir] if config_dir else []), catalog.folder_of("bench.conf")]
     chosen = {group: overrides[group] for group in GROUPS if group in overrides}
     with_yaml = {group: name for group, name in chosen.items() if _has_yaml(group, name, folders)}
-    config = _from_hydra(folders[0], with_yaml)
+    config = _from_hydra(config_dir, with_yaml)
     for key in config:
         if key not in (*GROUPS, *SETTINGS):
             raise unknown("key", key, (*GROUPS, *SETTINGS))
@@ -48,7 +50,9 @@ def composed(overrides: dict[str, Any], config_dir: Path | None = None) -> dict[
         if "name" in config.get(group, {}):
             if config_dir and group not in set(chosen) - set(with_yaml) and f"{group}.name" not in overrides:
                 config[group]["name"] = _located(str(config[group]["name"]), config_dir / group)
-            catalog.find(group, str(config[group]["name"]))
+            config[group]["name"] = name = str(config[group]["name"])
+            if not (group == "idea" and catalog.is_folder(name)):
+                catalog.find(group, name)
     return config
 
 
@@ -63,20 +67,26 @@ def _located(name: str, beside: Path) -> str:
 def _has_yaml(group: str, name: str, folders: list[Path]) -> bool:
     options = {path.stem for folder in folders for path in (folder / group).glob("*.yaml")}
     is_code = group in _CODE_GROUPS and (catalog.is_file_name(name) or name in catalog.files(group))
-    if name not in options and not is_code:
+    if name not in options and not is_code and not (group == "idea" and catalog.is_folder(name)):
         raise catalog.unknown_name(group, name, {*options, *catalog.files(group)})
     return name in options
 
 
-def _from_hydra(folder: Path, choices: dict[str, str]) -> dict[str, Any]:
+@contextlib.contextmanager
+def hydra_started(config_dir: Path | None) -> Iterator[None]:
     Plugins.instance().register(_BuiltInConfigs)
+    with initialize_config_dir(str(config_dir or catalog.folder_of("bench.conf")), version_base="1.3"):
+        yield
+
+
+def _from_hydra(config_dir: Path | None, choices: dict[str, str]) -> dict[str, Any]:
     try:
-        with initialize_config_dir(str(folder), version_base="1.3"):
+        with hydra_started(config_dir):
             config = compose("pairedbench", [f"{group}='{name}'" for group, name in choices.items()])
         plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:
         cause = str(error).partition("Config search path:")[0].strip()
-        raise InputError(f"The config in {folder} cannot be composed: {cause}") from None
+        raise InputError(f"The config in {config_dir or 'the kit'} cannot be composed: {cause}") from None
     return plain
 
 

@@ -1,8 +1,12 @@
 """The entry point: picks the command, and turns errors into exit statuses."""
 
+import contextlib
 import importlib
 import os
+import signal
 import sys
+import threading
+from collections.abc import Iterator
 
 from bench.errors import InputError, unknown
 from bench.render.text import plain
@@ -18,6 +22,8 @@ Try it
   python -m bench +idea=symplectic track=dynamics                  the full test, in a minute or two
   python -m bench +idea=symplectic track=dynamics protocol=quick   a smoke run
   python -m bench +idea=path/to/mine.py track=dynamics             a file that defines `idea`
+  python -m bench +idea=mealy suite=physics                        several tracks, and one verdict
+  python -m bench +idea=ideas/ timeout=600 out=runs/screen         every idea file in a folder
 
 Your own idea
   python -m bench new NAME        write NAME.py, a working idea to edit
@@ -27,6 +33,7 @@ Your own idea
 Settings, written key=value
   idea=NAME        what to test; +idea=NAME means the same
   track=NAME       the task (default: dynamics)
+  suite=NAME       several tracks in its place: physics, memory or all (16 seeds by default)
   model=NAME       the baseline (default: the track's own)
   protocol=NAME    fair (default), quick, or v1 to replay the earlier bench
   sweep=NAME       where tuning searches
@@ -35,9 +42,16 @@ Settings, written key=value
   ablate=true      also run the idea without its mechanism
   margin=0.05      call the arms equal if they differ by less than this part of the baseline's score
   effect=0.1       the part of the baseline's score that "seeds needed" is worked out for
-  cache=false      neither use nor keep compiled code on disk (BENCH_CACHE_DIR moves it)
+  cache=false      neither use nor keep trained lanes and compiled code (BENCH_CACHE_DIR moves them)
   out=DIR          where the report goes (default: a new folder under runs/)
   GROUP.KEY=VALUE  one value of a group: idea.step=0.2  model.width=32  protocol.epochs=40
+
+Batch runs; after an interruption, the same command goes on
+  timeout=600          seconds that each experiment may take
+  hydra/launcher=NAME  slurm, slurm_gpu, parallel, or any of Hydra's; then hydra.launcher.KEY=VALUE
+  distributed=true     one experiment over several hosts
+  matmul=highest       precision of products on a GPU or TPU: highest, high or default
+  deterministic=false  let a GPU give up exact repeats for speed
 
 Flags
   -m, --multirun   run every combination of comma-separated values, into out/IDEA/TRACK
@@ -47,32 +61,54 @@ Flags
   --version
 
 Other commands
-  python -m bench list            the ideas, tracks, protocols and sweeps
+  python -m bench list            the ideas, tracks, suites, protocols and sweeps
+  python -m bench board DIR       all saved runs in one table; --out FILE.html, .csv, .md or .tex
+  python -m bench confirm DIR     test the best few of a screen again, on seeds never used before
+  python -m bench scale ...       score, time and memory against length, width or training-set size
+  python -m bench rerun REPORT    repeat an experiment, and say whether the scores match
+  python -m bench cache           what is stored; `cache clear` removes it
   python -m bench compare FILE    the same statistics for scores from any framework
   python -m bench audit REPORT    recompute a saved report, and name what is wrong with it
 
-Exit status: 0 for any verdict, 1 if part of a sweep failed, 2 for bad input or a failed check,
-130 after Ctrl-C.
+Exit status: 0 for any verdict, 1 if part of a batch failed, 2 for bad input or a failed check,
+130 after Ctrl-C, 143 after SIGTERM.
 """
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, so that a scheduler's notice saves what Ctrl-C does."""
 
 
 def main(argv: list[str] | None = None) -> int:
     try:
-        return _dispatch(sys.argv[1:] if argv is None else argv)
+        with _interrupted_by_sigterm():
+            return _dispatch(sys.argv[1:] if argv is None else argv)
     except InputError as error:
         print_error(error)
         return 2
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
         print("Interrupted.", file=sys.stderr)
-        return 130
+        return 143 if isinstance(interrupt, _Terminated) else 130
     except BrokenPipeError:
         # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141  # as for any program that SIGPIPE ends
 
 
-def print_error(error: Exception) -> None:
+def print_error(error: Exception | str) -> None:
     print("Error:", "\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _interrupted_by_sigterm() -> Iterator[None]:
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one would break into the checkpoint
+        raise _Terminated
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, interrupt))
+        yield
 
 
 def _dispatch(argv: list[str]) -> int:

@@ -1,7 +1,9 @@
 """Several hosts as one run. All take the same steps, so whatever could differ is the first one's choice."""
 
+import contextlib
 import ipaddress
 import os
+from collections.abc import Iterator
 
 import jax
 import numpy as np
@@ -54,6 +56,18 @@ def agreed_bytes(content: bytes | None) -> bytes | None:
     if content and is_leader():
         padded[:size] = np.frombuffer(content, np.uint8)
     return np.asarray(multihost_utils.broadcast_one_to_all(padded), np.uint8)[:size].tobytes()
+
+
+@contextlib.contextmanager
+def refusing_together() -> Iterator[None]:
+    """Raises the leader's InputError on every host, since the others would wait for it."""
+    try:
+        yield
+    except InputError as error:
+        agreed_bytes(str(error).encode(errors="backslashreplace"))
+        raise
+    if refusal := agreed_bytes(None):
+        raise InputError(refusal.decode())
 
 
 def _whole_number(variable: str) -> int | None:

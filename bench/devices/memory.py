@@ -75,13 +75,3 @@ def most_bytes(jaxpr: Jaxpr) -> int:
     values = [var.aval for equation in jaxpr.eqns for var in equation.outvars]
     inner = (most_bytes(each) for equation in jaxpr.eqns for each in jaxprs_in_params(equation.params))
     return bytes_of([value for value in values if hasattr(value, "shape")]) + sum(inner)
-
-
-def is_exhaustion(error: BaseException | None) -> bool:
-    """Whether an error, or one that led to it, is a want of memory."""
-    if error is None:
-        return False
-    said = isinstance(error, jax.errors.JaxRuntimeError) and any(
-        words in str(error) for words in ("RESOURCE_EXHAUSTED", "Out of memory")
-    )
-    return said or isinstance(error, MemoryError | TooLarge) or is_exhaustion(error.__cause__)

@@ -40,22 +40,22 @@ def command_for(config: Json) -> str:
     for key, usual in _USUAL.items():
         if (value := config[key]) != usual:
             is_count = key == "seeds" and value == list(range(len(value)))
-            words.append(f"{key}={_spelled(len(value) if is_count else value)}")
+            words.append(f"{key}={spelled(len(value) if is_count else value)}")
     return shlex.join(words)
 
 
 def _changes(group: str, values: Json, usual: Json) -> Iterator[str]:
     return (
-        f"{group}.{key}={_spelled(value)}" for key, value in values.items() if usual.get(key, ...) != value
+        f"{group}.{key}={spelled(value)}" for key, value in values.items() if usual.get(key, ...) != value
     )
 
 
-def _spelled(value: Any) -> str:
+def spelled(value: Any) -> str:
     """A value in Hydra's override grammar."""
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_spelled(item)}" for key, item in value.items()) + "}"
+        return "{" + ",".join(f"{key}:{spelled(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return "[" + ",".join(map(_spelled, value)) + "]"
+        return "[" + ",".join(map(spelled, value)) + "]"
     if isinstance(value, str):
         return value if _BARE_WORD.match(value) else '"' + re.sub(r'(\\*)("|$)', _escaped, value) + '"'
     return json.dumps(value)

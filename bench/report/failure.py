@@ -1,10 +1,11 @@
 """`failure.json`: what a batch keeps in place of a report, for an experiment that gave none."""
 
 import json
+import traceback
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from bench.errors import InputError
+from bench.errors import InputError, Unloadable, is_exhaustion
 from bench.report.strict import Json, dumps
 from bench.storage import write_whole
 
@@ -28,6 +29,13 @@ class Failure:
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         write_whole(folder / FAILURE, dumps(self.to_dict()).encode(errors="backslashreplace"))
+
+
+def failure_from(error: BaseException) -> tuple[str, str, str]:
+    """The reason, the message and the details."""
+    reason = "memory" if is_exhaustion(error) else "import" if isinstance(error, Unloadable) else "error"
+    message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return reason, message, "".join(traceback.format_exception(error))
 
 
 def read_failure(path: Path) -> Failure:

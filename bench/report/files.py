@@ -1,6 +1,8 @@
 """Writes a run's files, each whole or not at all, and never over something that they did not make."""
 
 import contextlib
+import errno
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -73,6 +75,10 @@ def write_run(folder: Path, content: Json, texts: Mapping[str, str | bytes]) -> 
     return folder
 
 
+def folder_name(text: str) -> str:
+    return re.sub(r"[^\w.,=+-]+", "_", text).strip(".")[:100] or "_"
+
+
 def new_folder(wanted: Path) -> Path:
     """Creates `wanted`, or the first of `wanted-2`, `wanted-3`, ... that no other run has taken."""
     folder, number = wanted, 1
@@ -109,4 +115,6 @@ def _writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another `out`.") from None
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = "Make room, and the same command goes on" if is_full else "Choose another `out`"
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. {remedy}.") from None

@@ -1,20 +1,19 @@
 """`bench.run_suite`: one idea on several tracks, in this process."""
 
 import inspect
-import traceback
 from collections.abc import Iterator
 from typing import Any
 
 from bench.core.idea import Idea
-from bench.errors import InputError, TooLarge, unknown
+from bench.errors import unknown
 from bench.experiment.entry import execute, run
 from bench.planning.plan import Named, Plan, make_plan
 from bench.planning.provenance import config_of
-from bench.report.failure import Failure
+from bench.report.failure import Failure, failure_from
 from bench.report.record import Report
-from bench.suites.members import Suite, members, name_of
+from bench.suites.members import SEEDS, Suite, members, name_of
 from bench.suites.record import SuiteReport
-from bench.suites.summary import SEEDS, summarise
+from bench.suites.summary import summarise
 from bench.training.placement import ask_for_one_device_per_core
 
 
@@ -49,12 +48,12 @@ def _attempt(plan: Plan, progress: bool | None) -> Report | Failure:
     try:
         return execute(plan, progress)
     except Exception as error:
-        is_memory = isinstance(error, MemoryError | TooLarge) or "RESOURCE_EXHAUSTED" in str(error)
+        reason, message, details = failure_from(error)
         return Failure(
             idea=plan.idea.name,
             track=plan.track.name,
-            reason="memory" if is_memory else "error",
-            message=str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}",
-            details=traceback.format_exc(),
+            reason=reason,
+            message=message,
+            details=details,
             config=config_of(plan),
         )

@@ -1,7 +1,6 @@
 """Which tracks a suite holds, and the folder that each is saved in."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,10 +9,12 @@ from typing import Any, TypeAlias
 from bench import catalog
 from bench.errors import InputError, unknown
 from bench.render.text import label
+from bench.report.files import folder_name
 
 # A built-in suite's name, a list of tracks, or a mapping with `name` and `tracks`.
 Suite: TypeAlias = str | Sequence[Any] | Mapping[str, Any]
 
+SEEDS = 16  # by default; on 8, Holm's correction for seven tracks could reject nothing
 _KEYS = ("name", "tracks")
 
 
@@ -29,7 +30,7 @@ def members(suite: Suite) -> dict[str, Any]:
     entries = [_entry(track) for track in _spelled_out(suite)["tracks"]]
     names = [Path(entry["name"]).stem if isinstance(entry, dict) else entry.name for entry in entries]
     folders = [
-        _folder_name(",".join([name, *(_options(entry) if names.count(name) > 1 else ())]))
+        folder_name(",".join([name, *(_options(entry) if names.count(name) > 1 else ())]))
         for name, entry in zip(names, entries, strict=True)
     ]
     # Some file systems do not tell capitals from small letters.
@@ -70,7 +71,3 @@ def _entry(track: Any) -> Any:
 def _options(entry: Any) -> list[str]:
     given = entry if isinstance(entry, dict) else {}
     return [f"{key}={label(value)}" for key, value in given.items() if key != "name"]
-
-
-def _folder_name(text: str) -> str:
-    return re.sub(r"[^\w.,=+-]+", "_", text).strip(".")[:100] or "_"

@@ -20,8 +20,6 @@ from bench.suites.family import FAILED, Corrected, corrected, gains_of
 from bench.suites.files import SUITE_VERSION
 from bench.suites.record import SuiteReport
 
-SEEDS = 16  # by default; on 8, Holm's correction for seven tracks could reject nothing
-
 _FROM_THE_REPORT = (
     *("baseline", "metric", "metric_direction", "n_seeds", "baseline_mean", "idea_mean", "delta_mean"),
     *("ci95", "alpha", "p_value", "verdict_alone", "method", "experiment"),

@@ -14,8 +14,8 @@ from bench.compilation import kernels
 from bench.compilation.flops import count_flops
 from bench.core.types import PyTree, Split
 from bench.devices import hosts
-from bench.devices.memory import Purpose, bytes_of, is_exhaustion, most_bytes
-from bench.errors import TooLarge
+from bench.devices.memory import Purpose, bytes_of, most_bytes
+from bench.errors import TooLarge, is_exhaustion
 from bench.training import lane, scoring
 from bench.training.data import Data
 from bench.training.lane import Job, Lane

@@ -5,7 +5,7 @@ import itertools
 import sys
 
 from bench.cli import arguments
-from bench.cli.config import composed
+from bench.cli.tasks import config_of_one
 from bench.errors import InputError
 from bench.report.strict import dumps
 
@@ -29,16 +29,15 @@ def main(argv: list[str]) -> int:
         raise InputError("check takes one idea and one track, and neither -m nor --cfg.")
     if "idea" not in given.values and given.config_dir is None:
         raise InputError("Say which idea to check, as in: python -m bench check mine.py")
-    config = composed(given.combinations()[0], given.config_dir)
+    config = config_of_one(given, "check")
 
     # JAX is imported only now that the names are known good.
     from bench.checkup import check_plan
-    from bench.planning.plan import make_plan
+    from bench.planning.plan import plan_of
 
     # An idea's own prints must not get into the JSON.
     with contextlib.redirect_stdout(sys.stderr) if given.as_json else contextlib.nullcontext():
-        options = {key: value for key, value in config.items() if key not in ("model", "out")}
-        checkup = check_plan(make_plan(**options, baseline=config.get("model")))
+        checkup = check_plan(plan_of(config))
     print(dumps(checkup.to_dict()).rstrip() if given.as_json else checkup)
     return 0 if checkup.passed else 2
 

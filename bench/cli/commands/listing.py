@@ -9,6 +9,7 @@ from bench.render.text import plain
 _HEADINGS = {
     "idea": "Ideas and baselines (idea=NAME, model=NAME)",
     "track": "Tracks (track=NAME)",
+    "suite": "Suites of tracks (suite=NAME)",
     "protocol": "Protocols (protocol=NAME)",
     "sweep": "Sweeps (sweep=NAME)",
 }

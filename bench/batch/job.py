@@ -1,0 +1,43 @@
+"""One experiment of a batch, as plain data that can go to another process or machine."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.errors import InputError
+from bench.report.failure import FAILURE, Failure, read_failure
+from bench.report.files import REPORT
+from bench.report.strict import Json, strict
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    config: Json  # under the command line's keys
+    folder: Path  # for its report, or its failure record
+    timeout: float | None = None  # seconds
+    progress: bool = True
+
+    def failure(self, reason: str, message: str, details: str = "") -> Failure:
+        idea, track = (Path(self.config[group]["name"]).stem for group in ("idea", "track"))
+        return Failure(
+            idea=idea,
+            track=track,
+            reason=reason,
+            message=message,
+            details=details,
+            config=strict(self.config),
+        )
+
+
+def record(job: Job, failure: Failure | None) -> None:
+    """Leaves a record of a failure, or removes that of an earlier one. It never stands beside a report."""
+    path = job.folder / FAILURE
+    # The summary and the exit status tell of a failure that the disk could not take.
+    with contextlib.suppress(OSError, InputError):
+        if os.path.lexists(path):
+            read_failure(path)  # anything else of that name is the user's
+            if failure is None:
+                path.unlink()
+        if failure is not None and not os.path.lexists(job.folder / REPORT):
+            failure.save(job.folder)

@@ -1,0 +1,76 @@
+"""Hands a batch's jobs to one of Hydra's launchers, which decides where and when each runs."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hydra import compose
+from hydra._internal.callbacks import Callbacks  # a launcher's context needs one, and it has no public name
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
+from omegaconf import DictConfig
+
+from bench.batch.job import Job
+from bench.batch.supervisor import supervise
+from bench.cli.config import hydra_started
+from bench.errors import InputError
+from bench.planning.command import spelled
+from bench.report.failure import Failure
+
+LOGS = ".launcher"  # within the output folder; hidden, so that the board passes over it
+
+
+class JobLost(Exception):
+    """The launcher gave up on a job, as it does when a node fails or a job is cancelled."""
+
+
+def require_launcher(overrides: Sequence[str], config_dir: Path | None) -> None:
+    with _launcher(overrides, config_dir, Path(LOGS), ()):
+        pass
+
+
+def launch(
+    jobs: Sequence[Job], overrides: Sequence[str], config_dir: Path | None, root: Path
+) -> list[Failure | None]:
+    with _launcher(overrides, config_dir, root.absolute() / LOGS, jobs) as launcher:
+        try:
+            returned = launcher.launch([[f"job={number}"] for number in range(len(jobs))], initial_job_idx=0)
+            return [each.return_value for each in returned]
+        except Exception as error:
+            raise JobLost(f"{type(error).__name__}: {str(error).strip()[:2000]}") from error
+
+
+@contextlib.contextmanager
+def _launcher(
+    overrides: Sequence[str], config_dir: Path | None, logs: Path, jobs: Sequence[Job]
+) -> Iterator[Any]:
+    folder = spelled(str(logs).replace("${", r"\${"))
+    with hydra_started(config_dir):
+        try:
+            config = compose("launch", [*overrides, f"hydra.sweep.dir={folder}"], return_hydra_config=True)
+            if "joblib" in config.hydra.launcher._target_:  # its jobs share one terminal
+                jobs = [replace(job, progress=False) for job in jobs]
+            launcher = Plugins.instance().instantiate_launcher(
+                hydra_context=HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config)),
+                task_function=functools.partial(_run_numbered, jobs, Path.cwd()),
+                config=config,
+            )
+        except Exception as error:  # Hydra's and OmegaConf's errors have no common kind
+            cause = str(error).partition("Config search path:")[0].strip()
+            hint = (
+                "\nThe launchers come with: pip install 'pairedbench[cluster]'"
+                if "Could not" in cause
+                else ""
+            )
+            raise InputError(f"The launcher cannot be set up: {cause}{hint}") from None
+        yield launcher
+
+
+def _run_numbered(jobs: Sequence[Job], working_folder: Path, config: DictConfig) -> Failure | None:
+    os.chdir(working_folder)  # the jobs' paths count from there
+    return supervise(jobs[config.job])

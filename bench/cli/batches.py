@@ -1,0 +1,141 @@
+"""A sweep, a screen or a suite: checks what its experiments share, and runs each in a process of its own."""
+
+import contextlib
+import itertools
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+
+from bench import catalog
+from bench.batch import launchers
+from bench.batch.job import Job
+from bench.batch.saving import DEFAULT_OUT, default_folder
+from bench.batch.supervisor import supervise
+from bench.cli import summaries
+from bench.cli.arguments import Arguments
+from bench.cli.experiments import printing_aside
+from bench.cli.main import print_error
+from bench.cli.summaries import Outcome
+from bench.cli.tasks import Request, Suite, Task
+from bench.errors import InputError
+from bench.planning.plan import plan_of
+from bench.planning.provenance import experiment_id
+from bench.render.text import counted, plain
+from bench.report import files
+from bench.report.failure import Failure
+from bench.report.reading import read_report
+from bench.report.strict import Json
+from bench.suites import files as suite_files
+from bench.suites.record import SuiteReport
+from bench.suites.summary import summarise
+from bench.training.placement import ask_for_one_device_per_core
+
+_STAND_IN = "rnn_small"  # for a user's idea, whose file only a worker may run
+
+
+def run_batch(given: Arguments, request: Request) -> int:
+    with printing_aside(given.as_json):
+        _check(given, request)
+    root = request.out or default_folder(_name_of(request))
+    try:
+        outcomes = _run(given, request, root)
+    except launchers.JobLost as error:
+        print_error(
+            f"The launcher lost a job. {error}\nOther jobs may still be running. Their results go to {root}, "
+            f"and the logs to {root / launchers.LOGS}. With out={root}, the same command does what is left."
+        )
+        return 1
+    finally:
+        if request.out is None:
+            with contextlib.suppress(OSError):
+                root.rmdir()  # only if nothing came of it
+    suites, unsaved = _suites(outcomes, root)
+    if request.is_sweep:
+        summaries.show_sweep(outcomes, root, given.as_json)
+    elif suites:
+        summaries.show_suite(suites[0], root, given.as_json)
+    elif isinstance(result := outcomes[0].result, Failure):
+        summaries.show_failure(result, given.as_json)
+    else:
+        summaries.show_report(result, root, given.as_json)
+    return int(unsaved or any(isinstance(outcome.result, Failure) for outcome in outcomes))
+
+
+def _check(given: Arguments, request: Request) -> None:
+    """So that a mistake in what all share is one error now, and not a failure record for each."""
+    jax.config.update("jax_platforms", "cpu")  # the accelerators are the workers'
+    ask_for_one_device_per_core()
+    if given.launcher:
+        launchers.require_launcher(given.launcher, given.config_dir)
+    files.require_writable(request.out or DEFAULT_OUT)
+    checked: list[Json] = []
+    for task in request.tasks:
+        if not catalog.is_file_name(task.config["idea"]["name"]):
+            plan = plan_of(task.config)
+            if request.out:
+                files.require_room(request.out / task.place, experiment_id(plan))
+        elif (shared := _without_idea(task.config)) not in checked:
+            checked.append(shared)
+            plan_of(shared)
+        if task.suite and request.out:
+            suite_files.require_room(request.out / task.suite.place, task.suite.name)
+
+
+def _without_idea(config: Json) -> Json:
+    sweep = {key: value for key, value in config["sweep"].items() if key != "idea"}
+    ablate = config["ablate"] is not True and config["ablate"]
+    return {**config, "idea": {"name": _STAND_IN}, "sweep": sweep, "ablate": ablate}
+
+
+def _name_of(request: Request) -> str:
+    first = request.tasks[0]
+    idea, track = (Path(first.config[group]["name"]).stem for group in ("idea", "track"))
+    return "sweep" if request.is_sweep else f"{idea}-{first.suite.name if first.suite else track}"
+
+
+def _run(given: Arguments, request: Request, root: Path) -> list[Outcome]:
+    jobs = [
+        Job(config=task.config, folder=root / task.place, timeout=request.timeout) for task in request.tasks
+    ]
+    if given.launcher:
+        _say(f"Launching {counted(len(jobs), 'job')}. The results go to {root}.")
+        failures = launchers.launch(jobs, given.launcher, given.config_dir, root)
+        return list(map(_outcome, request.tasks, jobs, failures))
+    outcomes = []
+    for number, (task, job) in enumerate(zip(request.tasks, jobs, strict=True), 1):
+        heading = f"[{number}/{len(jobs)}] {task.place.as_posix()}"
+        if task.place.parts:
+            _say(heading)
+        outcomes.append(_outcome(task, job, supervise(job)))
+        if task.place.parts:
+            _say(f"{heading}: {outcomes[-1].in_brief()}")
+    return outcomes
+
+
+def _outcome(task: Task, job: Job, failure: Failure | None) -> Outcome:
+    try:
+        return Outcome(task, job.folder, failure or read_report(job.folder))
+    except InputError as error:  # a launcher's nodes may not share this folder
+        return Outcome(task, job.folder, job.failure("error", str(error)))
+
+
+def _suites(outcomes: Sequence[Outcome], root: Path) -> tuple[list[SuiteReport], bool]:
+    """Each suite's report, and whether any could not be saved."""
+    reports, unsaved = [], False
+    for suite, group in itertools.groupby(outcomes, key=lambda outcome: outcome.task.suite):
+        if isinstance(suite, Suite):
+            by_track = {outcome.task.place.name: outcome.result for outcome in group}
+            reports.append(summarise(suite.name, by_track, suite.command))
+            try:
+                reports[-1].save(root / suite.place)
+            except InputError as error:
+                print_error(error)
+                unsaved = True
+    return reports, unsaved
+
+
+def _say(message: str) -> None:
+    with contextlib.suppress(BrokenPipeError):  # a reader that has gone must not end the batch
+        print(plain(message), file=sys.stderr, flush=True)

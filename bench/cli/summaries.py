@@ -1,0 +1,92 @@
+"""What the command line prints when its experiments are over, for people or as JSON."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bench.cli.main import print_error
+from bench.cli.tasks import Task
+from bench.render import terminal
+from bench.render.text import counted, plain
+from bench.report.failure import FAILURE, Failure
+from bench.report.strict import Json, dumps
+from bench.report.view import View
+from bench.stats import holm
+
+if TYPE_CHECKING:
+    from bench.suites.record import SuiteReport
+
+
+@dataclass(frozen=True)
+class Outcome:
+    task: Task
+    folder: Path
+    result: Json | Failure  # a report's content, or what came in its place
+
+    def in_brief(self) -> str:
+        if isinstance(self.result, Failure):
+            return f"failed ({self.result.reason}). {' '.join(self.result.message.split())}"
+        return f"{View(self.result).practical_verdict}, after {self.result['timing']['total_s']:.0f} s"
+
+
+def show_report(content: Json, folder: Path, as_json: bool) -> None:
+    if as_json:
+        print(dumps(content), end="")
+        return
+    terminal.show(View(content))
+    print(f"\nSaved in {plain(folder)}, after {content['timing']['total_s']:.0f} s.\n")
+
+
+def show_failure(failure: Failure, as_json: bool) -> None:
+    print_error(f"{failure.idea} failed on {failure.track}. {failure.message}")
+    if as_json:
+        print(dumps(failure.to_dict()), end="")
+
+
+def show_suite(suite: "SuiteReport", folder: Path, as_json: bool) -> None:
+    from bench.suites.record import show
+
+    if as_json:
+        print(dumps(suite.to_dict()), end="")
+        return
+    show(suite)
+    print(f"\nSaved in {plain(folder)}.\n")
+
+
+def show_sweep(outcomes: Sequence[Outcome], root: Path, as_json: bool) -> None:
+    from bench.board.terminal import show_board
+
+    if as_json:
+        print(dumps(_sweep_content(outcomes)), end="")
+        return
+    failed = [outcome for outcome in outcomes if isinstance(outcome.result, Failure)]
+    # The board shows what is on disk, where these have no record.
+    unrecorded = [outcome for outcome in failed if not (outcome.folder / FAILURE).is_file()]
+    if len(unrecorded) < len(outcomes):
+        show_board(root)
+    for outcome in unrecorded:
+        print(plain(f"{outcome.task.place.as_posix()}: {outcome.in_brief()}"))
+    reports = counted(len(outcomes) - len(failed), "report")
+    print(f"\n{reports} and {counted(len(failed), 'failure')}, in {plain(root)}.\n")
+
+
+def _sweep_content(outcomes: Sequence[Outcome]) -> Json:
+    compared = {
+        each.folder: each.result["comparison"]
+        for each in outcomes
+        if not isinstance(each.result, Failure) and each.result["comparison"]["n_pairs"]
+    }
+    levelled = [holm.levelled(each["p_value"], each["alpha"]) for each in compared.values()]
+    adjusted = dict(zip(compared, holm.holm(levelled), strict=True))
+    notices = holm.notices(len(compared), max((each["n_pairs"] for each in compared.values()), default=0))
+    runs = [
+        {
+            "out": str(each.folder),
+            "report": None if isinstance(each.result, Failure) else each.result,
+            "p_holm": adjusted.get(each.folder),
+            "error": each.result.message if isinstance(each.result, Failure) else None,
+        }
+        for each in outcomes
+    ]
+    return {"runs": runs, "warnings": [notice.to_dict() for notice in notices]}

@@ -1,0 +1,111 @@
+"""Spreads a command line over its experiments: the values of a sweep, a folder's ideas, a suite's tracks."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bench import catalog
+from bench.cli.arguments import BATCH_SETTINGS, Arguments
+from bench.cli.config import composed
+from bench.errors import InputError, require_number, require_switch
+from bench.planning.command import spelled
+from bench.report.files import folder_name
+from bench.report.strict import Json
+from bench.storage import user_path
+from bench.suites.members import SEEDS, members, name_of
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    place: Path  # within the output folder; each of its tracks has a folder below
+    command: str
+
+
+@dataclass(frozen=True)
+class Task:
+    config: Json  # of one experiment
+    place: Path  # within the output folder; "." for a single run
+    suite: Suite | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    tasks: tuple[Task, ...]
+    is_sweep: bool  # with -m, or of a folder
+    out: Path | None
+    timeout: float | None
+    distributed: bool
+
+
+def request_of(given: Arguments) -> Request:
+    if swept := [key for key in given.swept if key in BATCH_SETTINGS]:
+        raise InputError(f"{swept[0]} holds for the whole command, so it takes one value.")
+    configs = [(overrides, composed(overrides, given.config_dir)) for overrides in given.combinations()]
+    out, timeout, distributed = (configs[0][1].get(key) for key in ("out", "timeout", "distributed"))
+    if timeout is not None:
+        require_number("timeout, in seconds,", timeout)
+    require_switch("distributed", distributed or False)
+    is_sweep = given.multirun or any(catalog.is_folder(config["idea"]["name"]) for _, config in configs)
+    tasks = [task for overrides, config in configs for task in _tasks(given, overrides, config, is_sweep)]
+    # Some file systems do not tell capitals from small letters.
+    places = Counter(task.place.as_posix().casefold() for task in tasks)
+    if clashes := [place for place, count in places.items() if count > 1]:
+        raise InputError(
+            f"Two runs of this sweep would both be saved as {clashes[0]}. Rename one of the files."
+        )
+    if distributed and (is_sweep or tasks[0].suite or timeout or given.launcher):
+        raise InputError(
+            "distributed=true spreads one experiment over several hosts, so it takes no sweep, suite, "
+            "timeout or launcher. To spread many experiments, use hydra/launcher=slurm alone."
+        )
+    return Request(tuple(tasks), is_sweep, user_path(str(out)) if out else None, timeout, bool(distributed))
+
+
+def config_of_one(given: Arguments, command: str) -> Json:
+    """For a command that takes the keys of one experiment, and would otherwise ignore a batch's."""
+    config = composed(given.combinations()[0], given.config_dir)
+    unusable = {
+        "suite": "suite" in config,
+        "timeout": config.get("timeout"),
+        "distributed": config.get("distributed"),
+        "launcher": given.launcher,
+        "folder of ideas": catalog.is_folder(config["idea"]["name"]),
+    }
+    if found := [name for name, is_given in unusable.items() if is_given]:
+        raise InputError(f"{command} takes one idea on one track, in this process, and no {found[0]}.")
+    return config
+
+
+def _tasks(given: Arguments, overrides: dict[str, Any], config: Json, is_sweep: bool) -> Iterator[Task]:
+    experiment = {key: value for key, value in config.items() if key not in (*BATCH_SETTINGS, "suite")}
+    apart = ("idea",) if "suite" in config else ("idea", "track")
+    others = ",".join(f"{key}={overrides[key]}" for key in given.swept if key not in apart)
+    named = config["idea"]["name"]
+    for file in catalog.ideas_in(named) if catalog.is_folder(named) else [None]:
+        own = {**experiment, "idea": {**config["idea"], "name": file or named}}
+        chosen = {**overrides, "idea": file} if file else overrides
+        names = [Path(chosen.get(group, own[group]["name"])).stem for group in apart]
+        place = Path(*map(folder_name, filter(None, [*names, others]))) if is_sweep else Path()
+        if "suite" not in config:
+            yield Task(own, place)
+            continue
+        if "track" in overrides or "track.name" in overrides:
+            raise InputError("A suite has its own tracks. Leave out track=, or give suite.tracks=[a,b].")
+        suite = Suite(name_of(config["suite"]), place, _command(chosen, given.config_dir))
+        options = {
+            key.removeprefix("track."): value for key, value in overrides.items() if key.startswith("track.")
+        }
+        for folder, track in members(config["suite"]).items():
+            seeds = overrides.get("seeds", SEEDS)
+            yield Task({**own, "track": {**track, **options}, "seeds": seeds}, place / folder, suite)
+
+
+def _command(overrides: dict[str, Any], config_dir: Path | None) -> str:
+    words = [f"{key}={spelled(value)}" for key, value in overrides.items() if key not in BATCH_SETTINGS]
+    return shlex.join(
+        ["python", "-m", "bench", *(["--config-dir", str(config_dir)] if config_dir else []), *words]
+    )
