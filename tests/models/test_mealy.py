@@ -8,7 +8,7 @@ import pytest
 from bench.models import mealy
 from bench.models.mealy import Mealy, coupling, idea
 from bench.parts.carrier import SCANS, carry
-from studies.reversible_memory import activation_bytes
+from studies.questions.reversible import activation_bytes
 from tests.models.support import failing, in_float64, normal, random_like, random_weights, run
 
 CONSERVED, INVERTIBLE, ACTIVE, _ = (signature.name for signature in idea.signatures)
