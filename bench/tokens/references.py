@@ -57,4 +57,5 @@ def _shares(train: Batch, vocabulary: int) -> Array:
 
 
 def _everywhere(logits: Array | np.ndarray) -> Predict:
-    return lambda x: jnp.broadcast_to(logits, (*x.shape, len(logits)))
+    # Behind a barrier, or the compiler spends seconds on scoring a constant for a whole batch.
+    return lambda x: jnp.broadcast_to(jax.lax.optimization_barrier(logits), (*x.shape, len(logits)))

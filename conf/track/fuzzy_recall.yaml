@@ -1,0 +1,1 @@
+name: fuzzy_recall

@@ -1,0 +1,1 @@
+name: noisy_recall

@@ -1,0 +1,51 @@
+"""Pack a whole sequence into the last position's vector, from which a small decoder rebuilds it.
+
+    input   c a d d b |
+    scored  c a d d b
+
+The decoder sees that vector and a code of the position that it is asked for, and nothing else. So a
+model need not be causal here. From MAD: Poli et al. (2024), arXiv:2403.17844.
+"""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bench.core.protocol import Budget
+from bench.core.track import Track
+from bench.core.types import Split
+from bench.tokens.drawing import UNSCORED, Example
+from bench.tokens.layers import decoder
+from bench.tokens.references import commonest
+from bench.tokens.sizes import LONGEST, MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between
+from bench.tokens.synthetic import synthetic_track
+
+SIZES = {
+    "small": Size(
+        vocabulary=16, length=8, budget=Budget(epochs=1, batch_size=32, n_train=12800, n_val=256, n_test=1024)
+    ),
+    "paper": Size(vocabulary=16, length=32, budget=MAD_BUDGET),
+}
+
+
+def track(size: str = "small", length: int | None = None, vocabulary: int | None = None) -> Track:
+    chosen = chosen_size(SIZES, size, length=length, vocabulary=vocabulary)
+    require_between("length", chosen.length, 8, LONGEST)
+    require_between("vocabulary", chosen.vocabulary, 3, MOST_TOKENS)
+    marker = chosen.vocabulary - 1
+
+    def draw(key: Array, split: Split) -> Example:
+        tokens = jax.random.randint(key, (chosen.length - 1,), 0, marker)
+        return Example(jnp.append(tokens, marker), jnp.append(tokens, UNSCORED))
+
+    with_linear_head = synthetic_track(
+        "compression",
+        draw,
+        chosen,
+        answers=range(marker),
+        references={"commonest": commonest(chosen.vocabulary, range(marker), looks_ahead=True)},
+        caveat="A wider output holds more, and the decoder learns too: the score is not the model's alone.",
+    )
+    return replace(with_linear_head, head=decoder(chosen.vocabulary), every_position=False)
