@@ -1,6 +1,5 @@
 """Every model and track that the catalog finds keeps the contract, and each clause can fail."""
 
-import dataclasses
 import functools
 import inspect
 import itertools
@@ -14,7 +13,6 @@ import pytest
 import bench
 from bench import catalog
 from bench.contract import check_contract, check_shapes
-from bench.parts.heads import linear_head
 from tests.support import ROOT
 
 CLAUSES = [
@@ -33,13 +31,18 @@ def needs_options(name):
     return any(parameter.default is parameter.empty for parameter in parameters)
 
 
-SAMPLES = {"series": {"path": ROOT / "tests/series/sample.csv", "target": "level", "inputs": "inflow"}}
-TRACKS = [name for name in catalog.files("track") if name in SAMPLES or not needs_options(name)]
-# These meet every model and every track once. The other pairs are traced, and run in full under `-m slow`.
-COVERING = {
-    (MODELS[at % len(MODELS)], TRACKS[at % len(TRACKS)]) for at in range(max(len(MODELS), len(TRACKS)))
+SAMPLES = {
+    "series": {"path": ROOT / "tests/series/sample.csv", "target": "level", "inputs": "inflow"},
+    "text": {"path": ROOT / "bench/guide.md"},
 }
-OTHERS = sorted(set(itertools.product(MODELS, TRACKS)) - COVERING)
+TRACKS = [name for name in catalog.files("track") if name in SAMPLES or not needs_options(name)]
+# A model meets a track only through (time, features), so no test takes all pairs: a new model or track
+# adds about one case to each. Here each model is run in full on one track, and each track is traced.
+RUN = list(zip(MODELS, itertools.cycle(TRACKS), strict=False))
+TRACED = [
+    (MODELS[at % len(MODELS)], TRACKS[-1 - at % len(TRACKS)]) for at in range(max(map(len, (MODELS, TRACKS))))
+]
+BOTH_KINDS = sorted(set(itertools.product(MODELS, ["dynamics", "parity"])) - set(RUN))
 
 
 @functools.cache
@@ -52,7 +55,7 @@ def failures(idea, track, setting=None):
 
 
 @pytest.mark.parametrize(
-    ("model", "track"), [*sorted(COVERING), *(pytest.param(*pair, marks=pytest.mark.slow) for pair in OTHERS)]
+    ("model", "track"), [*RUN, *(pytest.param(*pair, marks=pytest.mark.slow) for pair in BOTH_KINDS)]
 )
 def test_the_contract_holds(model, track):
     clauses = check_contract(catalog.load_idea("model", model), track_named(track))
@@ -60,8 +63,8 @@ def test_the_contract_holds(model, track):
     assert [clause.name for clause in clauses] == CLAUSES
 
 
-@pytest.mark.parametrize(("model", "track"), OTHERS)
-def test_every_model_fits_every_track_at_an_odd_width(model, track):
+@pytest.mark.parametrize(("model", "track"), TRACED)
+def test_each_model_and_each_track_fit_an_odd_width(model, track):
     clause = check_shapes(catalog.load_idea("model", model), track_named(track), {"width": 13})
     assert clause.passed, clause.message
 
@@ -123,35 +126,10 @@ def test_a_gradient_that_is_not_finite_is_traced_to_its_parameter():
     assert "for model/kernel." in failed["finite gradients"].message
 
 
-@functools.cache
-def token_track():
-    """Name each token back: embedded inputs, with every position scored."""
-
-    def generate(key, split, count):
-        tokens = jnp.arange(count * 6).reshape(count, 6) ** 2 % 5
-        return tokens, tokens, jnp.ones(tokens.shape)
-
-    def embedding(width):
-        return bench.Model(
-            lambda key, x: jnp.sin(jnp.arange(5.0 * width) ** 2).reshape(5, -1), lambda table, x: table[x]
-        )
-
-    return dataclasses.replace(
-        track_named("dynamics"),
-        name="tokens",
-        generate=generate,
-        encoder=embedding,
-        head=linear_head(5, every_position=True),
-        loss=optax.softmax_cross_entropy_with_integer_labels,
-        every_position=True,
-    )
-
-
 def test_reading_the_future_bars_a_model_where_every_position_is_scored():
-    assert failures(toy(lambda y: y - y.mean(0)), token_track())["causality"].required
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("model", MODELS)
-def test_the_contract_holds_on_tokens(model):
-    assert failures(catalog.load_idea("model", model), token_track()) == {}
+    checkup = bench.check(toy(lambda y: y - y.mean(0)), "parity")
+    (failed,) = (clause for clause in checkup.clauses if not clause.passed)
+    assert (failed.name, checkup.passed) == ("causality", False)
+    closed = failed.message.partition("Closed to it: ")[2].split(", ")
+    assert {"mqar", "parity", "recall", "text"} <= set(closed)
+    assert not {"compression", "dynamics"} & set(closed)
