@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +25,15 @@ from bench.planning.command import spelled
 from bench.report.failure import Failure
 
 LOGS = ".launcher"  # within the output folder; hidden, so that the board passes over it
+_INSTALL = "The launchers come with: pip install 'pairedbench[cluster]'"
 
 
 class JobLost(Exception):
-    """The launcher gave up on a job, as it does when a node fails or a job is cancelled."""
+    """The launcher could not submit a job, or gave up on one, as when it is cancelled."""
 
 
-def require_launcher(overrides: Sequence[str], config_dir: Path | None) -> None:
-    with _launcher(overrides, config_dir, Path(LOGS), ()):
+def require_launcher(overrides: Sequence[str], config_dir: Path | None, root: Path) -> None:
+    with _launcher(overrides, config_dir, root.absolute() / LOGS, ()):
         pass
 
 
@@ -49,7 +52,11 @@ def launch(
 def _launcher(
     overrides: Sequence[str], config_dir: Path | None, logs: Path, jobs: Sequence[Job]
 ) -> Iterator[Any]:
-    folder = spelled(str(logs).replace("${", r"\${"))
+    if sign := re.search(r"\$\{|%", str(logs)):
+        raise InputError(
+            f"A launcher reads {sign[0]} in the path {logs.parent} as a pattern. Choose another `out`."
+        )
+    folder = spelled(str(logs))
     with hydra_started(config_dir):
         try:
             config = compose("launch", [*overrides, f"hydra.sweep.dir={folder}"], return_hydra_config=True)
@@ -61,13 +68,9 @@ def _launcher(
                 config=config,
             )
         except Exception as error:  # Hydra's and OmegaConf's errors have no common kind
-            cause = str(error).partition("Config search path:")[0].strip()
-            hint = (
-                "\nThe launchers come with: pip install 'pairedbench[cluster]'"
-                if "Could not" in cause
-                else ""
-            )
-            raise InputError(f"The launcher cannot be set up: {cause}{hint}") from None
+            cause = re.split("Config search path:|To append to your config", str(error))[0].split()
+            hint = "" if find_spec("submitit") and find_spec("joblib") else f"\n{_INSTALL}"
+            raise InputError(f"The launcher cannot be set up. {' '.join(cause)}{hint}") from None
         yield launcher
 
 

@@ -43,8 +43,8 @@ def run_batch(given: Arguments, request: Request) -> int:
         outcomes = _run(given, request, root)
     except launchers.JobLost as error:
         print_error(
-            f"The launcher lost a job. {error}\nOther jobs may still be running. Their results go to {root}, "
-            f"and the logs to {root / launchers.LOGS}. With out={root}, the same command does what is left."
+            f"The launcher failed. {error}\nJobs that it started may still be running. Their results go to "
+            f"{root}, and their logs to {launchers.LOGS} there. The same command does what is left."
         )
         return 1
     finally:
@@ -68,7 +68,7 @@ def _check(given: Arguments, request: Request) -> None:
     jax.config.update("jax_platforms", "cpu")  # the accelerators are the workers'
     ask_for_one_device_per_core()
     if given.launcher:
-        launchers.require_launcher(given.launcher, given.config_dir)
+        launchers.require_launcher(given.launcher, given.config_dir, request.out or DEFAULT_OUT)
     files.require_writable(request.out or DEFAULT_OUT)
     checked: list[Json] = []
     for task in request.tasks:

@@ -1,6 +1,7 @@
 """`python -m bench key=value ...`: runs one experiment in this process, or hands a batch on."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 
@@ -29,8 +30,14 @@ def main(argv: list[str]) -> int:
 
 @contextlib.contextmanager
 def printing_aside(as_json: bool) -> Iterator[None]:
-    """What the user's own code prints must not get into the JSON."""
-    with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
+    """What the user's code prints must not get into the JSON, and neither must a compiled library's notes."""
+    with contextlib.ExitStack() as stack:
+        if as_json:
+            sys.stdout.flush()
+            stack.callback(os.close, kept := os.dup(1))
+            stack.callback(os.dup2, kept, 1)
+            os.dup2(2, 1)
+            stack.enter_context(contextlib.redirect_stdout(sys.stderr))
         yield
 
 
@@ -57,7 +64,7 @@ def _run_one(request: Request, as_json: bool) -> None:
     from bench.training.placement import ask_for_one_device_per_core
 
     ask_for_one_device_per_core()
-    with printing_aside(as_json):
+    with printing_aside(as_json or request.distributed):
         if request.distributed:
             hosts.join()
         plan = plan_of(request.tasks[0].config)

@@ -4,6 +4,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -233,12 +234,21 @@ def test_a_sweep_writes_a_folder_for_each_run_and_outlives_a_failure(folder, cap
 
 
 @pytest.mark.skipif(os.name != "posix", reason="signals")
-def test_ctrl_c_exits_130_and_leaves_nothing(folder):
+@pytest.mark.parametrize(
+    ("sign", "status", "batch"), [(signal.SIGINT, 130, []), (signal.SIGTERM, 143, ["timeout=1000"])]
+)
+def test_an_interrupt_leaves_a_checkpoint_and_no_report(folder, monkeypatch, capsys, sign, status, batch):
+    monkeypatch.setenv("BENCH_CACHE_DIR", str(folder / "cache"))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # or a background job's child would ignore it
-    words = [sys.executable, "-m", "bench", "idea=mine.py", *QUICK, "protocol.epochs=200000"]
+    words = [sys.executable, "-m", "bench", "idea=mine.py", *QUICK, "protocol.epochs=200000", *batch]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
         assert any("range" in line for line in process.stderr)
-        process.send_signal(signal.SIGINT)
+        while not list(folder.glob("cache/results*/.locks/*")):
+            time.sleep(0.1)
+        time.sleep(3)  # the first chunk takes milliseconds
+        process.send_signal(sign)
         assert "Traceback" not in process.communicate(timeout=120)[1]
-    assert process.returncode == 130
-    assert not (folder / "runs").exists()
+    assert process.returncode == status
+    assert not list(folder.glob("runs/*"))
+    assert main(["cache", "--json"]) == 0
+    assert [each["checkpoints"] for each in json.loads(capsys.readouterr().out)["lanes"]] == [8]

@@ -1,0 +1,177 @@
+"""Puts batch runs through what a cluster does to them. `python -m studies.batch [CHECK ...]`
+
+Each check starts real processes, in a temporary folder with a cache of its own, and fails if a promise of
+docs/batch.md does not hold.
+"""
+
+import argparse
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from bench.report.files import REPORT
+
+SMALL = ("+idea=symplectic", "track=dynamics", "match=none", "protocol.trials=4", "protocol.finalists=2")
+KILLS = 20
+ROUNDING = 1e-3  # of a score, after hundreds of steps in float32
+GOOD_IDEA = """\
+import flax.linen as nn
+import bench
+
+
+class Net(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return nn.tanh({gain} * nn.Dense(16)(x))
+
+
+idea = bench.Idea(Net)
+"""
+BAD_IDEAS = {"syntax": "def (", "loop": "while True: pass", "crash": "import ctypes; ctypes.string_at(0)"}
+# Checkpoints come sooner, so that trials of a second or two are resumed from inside as long ones are.
+EAGER = (
+    "import sys, bench.training.course as course; course.CHECKPOINT_SECONDS = course.CHUNK_SECONDS = 0.2; "
+    "from bench.cli.main import main; sys.exit(main())"
+)
+
+
+def start(
+    folder: Path, *words: str, program: tuple[str, ...] = ("-m", "bench"), **env: str
+) -> subprocess.Popen:
+    settings = {**os.environ, "BENCH_CACHE_DIR": str(folder / "cache"), **env}
+    pipe = subprocess.PIPE
+    return subprocess.Popen(
+        [sys.executable, *program, *words], env=settings, stdout=pipe, stderr=pipe, text=True
+    )
+
+
+def finish(process: subprocess.Popen, status: int = 0) -> str:
+    printed, complaints = process.communicate()
+    assert process.returncode == status, complaints
+    return printed
+
+
+def report_in(folder: Path) -> dict:
+    return json.loads((folder / REPORT).read_text(encoding="utf-8"))
+
+
+def scores(folder: Path) -> np.ndarray:
+    """Of every tuning trial and every paired seed."""
+    arms = [report_in(folder)[role] for role in ("baseline", "idea")]
+    return np.concatenate([each["per_seed"] for arm in arms for each in (arm, *arm["sweep"])])
+
+
+def kills(folder: Path) -> str:
+    words = (*SMALL, "protocol.epochs=60")
+    finish(start(folder / "unbroken", *words, f"out={folder / 'whole'}"))
+    whole, chance, inside = report_in(folder / "whole")["timing"], random.Random(0), 0
+    for _ in range(KILLS):
+        process = start(folder, *words, f"out={folder / 'broken'}", program=("-c", EAGER))
+        # Three kills in four wait until the run has stored something new, so that they fall in its training.
+        stored = state_of_store(folder) if chance.random() < 0.75 else None
+        while state_of_store(folder) == stored and process.poll() is None:
+            time.sleep(0.02)
+        time.sleep(chance.uniform(0, 8 if stored is None else whole["train_s"] / KILLS))
+        process.kill()
+        finish(process, -signal.SIGKILL)
+        held = json.loads(finish(start(folder, "cache", "--json")))["lanes"]
+        inside += any(each["checkpoints"] for each in held)
+    finish(start(folder, *words, f"out={folder / 'broken'}"))
+    np.testing.assert_array_equal(scores(folder / "broken"), scores(folder / "whole"))
+    reused = report_in(folder / "broken")["timing"]["reused_steps"] / whole["steps"]
+    return f"{KILLS} kills, {inside} with a checkpoint stored; {reused:.0%} of the steps reused; equal scores"
+
+
+def state_of_store(folder: Path) -> int:
+    """Changes when the store is written to. Reading an entry changes its times, but not its inode."""
+    entries = folder.glob("cache/results*/[0-9a-f]*")
+    return hash(frozenset((path.name, path.stat().st_ino) for path in entries))
+
+
+def sharing(folder: Path) -> str:
+    finish(start(folder, *SMALL, "cache=false", f"out={folder / 'alone'}"))
+    outs = [folder / f"shared{number}" for number in range(4)]
+    for process in [start(folder, *SMALL, f"out={out}") for out in outs]:
+        finish(process)
+    for out in outs:
+        np.testing.assert_array_equal(scores(out), scores(folder / "alone"))
+    steps = [report_in(out)["timing"]["steps"] for out in (folder / "alone", *outs)]
+    return f"four processes, equal scores; they computed {steps[1:]} steps, and one alone {steps[0]}"
+
+
+def devices(folder: Path) -> str:
+    for count in (1, 3, 8):
+        finish(start(folder, *SMALL, f"out={folder / str(count)}", JAX_NUM_CPU_DEVICES=str(count)))
+        assert report_in(folder / str(count))["provenance"]["device"]["count"] == count
+    return agreement(folder / "1", folder / "3", folder / "8")
+
+
+def hosts(folder: Path) -> str:
+    finish(start(folder, *SMALL, f"out={folder / 'alone'}"))
+    for attempt in ("first", "again"):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            cluster = {
+                "JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{free.getsockname()[1]}",
+                "JAX_NUM_PROCESSES": "2",
+            }
+        pair = [
+            start(
+                folder / n,
+                *SMALL,
+                "distributed=true",
+                f"out={folder / n / attempt}",
+                JAX_PROCESS_ID=n,
+                **cluster,
+            )
+            for n in "01"
+        ]
+        assert [bool(finish(process)) for process in pair] == [True, False]
+    assert not [path for path in (folder / "1").rglob("*") if path.is_file() and "compiled" not in str(path)]
+    assert report_in(folder / "0/first")["provenance"]["device"]["hosts"] == 2
+    assert report_in(folder / "0/again")["timing"]["steps"] == 0
+    return agreement(folder / "alone", folder / "0/first", folder / "0/again")
+
+
+def agreement(first: Path, *others: Path) -> str:
+    worst = max(np.max(np.abs(scores(other) / scores(first) - 1)) for other in others)
+    assert worst < ROUNDING, worst
+    return f"scores differ by at most {worst:.1e} of their value"
+
+
+def screen(folder: Path) -> str:
+    ideas = folder / "ideas"
+    ideas.mkdir()
+    sources = {
+        f"gain{number:02}": GOOD_IDEA.format(gain=0.5 + number / 10) for number in range(17)
+    } | BAD_IDEAS
+    for name, source in sources.items():
+        (ideas / f"{name}.py").write_text(source, encoding="utf-8")
+    words = (f"+idea={ideas}", "protocol=quick", "match=none", "timeout=90", f"out={folder / 'out'}")
+    finish(start(folder, *words), status=1)
+    timings = [report_in(path.parent)["timing"] for path in sorted(folder.glob(f"out/*/*/{REPORT}"))]
+    reasons = [
+        json.loads(path.read_bytes())["reason"] for path in sorted(folder.glob("out/*/*/failure.json"))
+    ]
+    assert (len(timings), reasons) == (17, ["crash", "timeout", "import"])
+    # Both arms take as many steps, so half of them are the baseline's.
+    assert [each["reused_steps"] / each["steps"] for each in timings] == [0] + [1] * 16
+    return f"17 reports, failure records for {', '.join(reasons)}; the baseline was trained once"
+
+
+CHECKS = {check.__name__: check for check in (kills, sharing, devices, hosts, screen)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"of {', '.join(CHECKS)}; by default all")
+    for name in parser.parse_args().checks or CHECKS:
+        with tempfile.TemporaryDirectory() as scratch:
+            print(f"{name}: {CHECKS[name](Path(scratch))}", flush=True)
