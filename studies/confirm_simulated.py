@@ -1,0 +1,110 @@
+"""How many good ideas `confirm` finds among useless ones, on simulated screens whose truth is known.
+
+python -m studies.confirm_simulated [--screens 500] [--rows 0 1 ...]
+
+The shortlist, the number of seeds and the decision are the command's own functions.
+"""
+
+import argparse
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bench.board.collect import Run
+from bench.repeat.selection import CONFIRMED, decide, seed_count, shortlist
+from bench.report.strict import Json
+from bench.stats import signflip
+from bench.stats.contrast import ALPHA, verdict_of
+from bench.stats.signflip import Floats
+from studies.calibration_simulated import Draw, normal, rate, show, with_bad_runs
+
+IDEAS, SCREEN_SEEDS = 100, 8
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    good: int
+    effect: float  # in standard deviations of a paired difference
+    draw: Draw = normal  # of one score, with variance 1
+    draw_useless: Draw | None = None  # where a useless idea has the baseline's mean, but another shape
+    tuning_luck: float = 0.0  # the spread, in the unit of `effect`, of what a chosen setting does to an arm
+
+
+def skewed(generator: np.random.Generator, shape: tuple[int, int]) -> Floats:
+    return generator.lognormal(size=shape) / math.sqrt(math.e**2 - math.e)
+
+
+SCENARIOS = (
+    Scenario("none", 0, 0.0),
+    *(Scenario(f"5, better by {effect:g}", 5, effect) for effect in (0.5, 0.75, 1.0, 1.5)),
+    Scenario("5, better by 1; log-normal scores", 5, 1.0, skewed),
+    Scenario("5, better by 1; useless ideas have rare bad runs", 5, 1.0, normal, with_bad_runs(0.1, 5)),
+    Scenario("5, better by 1; tuning luck of 0.1 in every arm", 5, 1.0, tuning_luck=0.1),
+    Scenario("5, better by 1; tuning luck of 0.25 in every arm", 5, 1.0, tuning_luck=0.25),
+)
+
+
+def experiments(
+    ideas: list[int], seeds: int, leads: Floats, scenario: Scenario, generator: np.random.Generator
+) -> list[Json]:
+    """As much of each report as the functions read. All ideas meet the same runs of the baseline."""
+    baseline, *arms = scenario.draw(generator, (1 + len(ideas), seeds))
+    reports = []
+    for idea, losses in zip(ideas, arms, strict=True):
+        if scenario.draw_useless and idea >= scenario.good:
+            losses = scenario.draw_useless(generator, (1, seeds))[0]
+        diffs = losses - leads[idea] * math.sqrt(2) - baseline
+        delta, p_value = float(diffs.mean()), signflip.p_value(diffs)
+        verdict = verdict_of(p_value <= ALPHA, delta, higher_is_better=False)
+        reports.append(
+            {
+                "bench_version": 2,
+                "baseline": {"name": "baseline"},
+                "idea": {"name": str(idea)},
+                "comparison": {"delta_mean": delta, "p_value": p_value, "verdict": verdict},
+            }
+        )
+    return reports
+
+
+def one_screen(scenario: Scenario, generator: np.random.Generator) -> tuple[int, int, bool, bool]:
+    """Good ideas shortlisted and confirmed; whether a useless one is confirmed, and wins in the screen."""
+    # Freezing the settings keeps their luck, the baseline's included, for the second run.
+    luck = scenario.tuning_luck * generator.standard_normal(1 + IDEAS)
+    leads = scenario.effect * (np.arange(IDEAS) < scenario.good) + luck[1:] - luck[0]
+    screen = experiments(list(range(IDEAS)), SCREEN_SEEDS, leads, scenario, generator)
+    chosen = [int(run.content["idea"]["name"]) for run in shortlist([Run(Path(), each) for each in screen])]
+    again = experiments(chosen, seed_count(len(chosen)), leads, scenario, generator) if chosen else []
+    passed = [idea for idea, each in zip(chosen, decide(again), strict=True) if each.outcome == CONFIRMED]
+    useless = [report["comparison"] for report in screen[scenario.good :]]
+    return (
+        sum(idea < scenario.good for idea in chosen),
+        sum(idea < scenario.good for idea in passed),
+        any(idea >= scenario.good for idea in passed),
+        any(each["p_value"] <= ALPHA and each["delta_mean"] < 0 for each in useless),
+    )
+
+
+def main(screens: int, rows: list[int]) -> None:
+    print(f"{screens:,} screens of {IDEAS} ideas on {SCREEN_SEEDS} seeds for each row, with 95% intervals.\n")
+    show("Good ideas", "Shortlisted", "Confirmed", "A useless one is confirmed", "One wins in the screen")
+    show(*["---"] * 5)
+    for row in rows:
+        generator = np.random.default_rng(row)
+        listed, found, false, naive = zip(
+            *(one_screen(SCENARIOS[row], generator) for _ in range(screens)), strict=True
+        )
+        error = 1.96 * np.std(found, ddof=1) / math.sqrt(screens)
+        means = f"{np.mean(listed):.2f}", f"{np.mean(found):.2f} ± {error:.2f}"
+        show(SCENARIOS[row].name, *means, rate(false), rate(naive))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--screens", type=int, default=500)
+    parser.add_argument("--rows", type=int, nargs="+", default=range(len(SCENARIOS)))
+    given = parser.parse_args()
+    main(given.screens, list(given.rows))
