@@ -10,6 +10,7 @@ import argparse
 import functools
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -32,6 +33,7 @@ import bench
 from bench import catalog
 from bench.core.track import Batch
 from bench.core.types import Setting
+from bench.storage import RESULTS
 from bench.training import lane
 from bench.training.data import Data
 from bench.training.placement import choose_placement, usable_cores
@@ -197,9 +199,14 @@ def run_command(words: Sequence[str], cache: Path) -> tuple[float, float, str]:
 
 def whole_command(runtime: Runtime, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        folder, results = Path(scratch), {"empty caches": [], "compiled code cached": []}
+        folder, results = (
+            Path(scratch),
+            {"empty caches": [], "compiled code cached": [], "lanes stored too": []},
+        )
         for turn in range(rounds):
             for name, kept in results.items():
+                if name == "compiled code cached":
+                    shutil.rmtree(next((folder / str(turn)).glob(f"{RESULTS}*")))
                 kept.append(
                     run_command([*MAIN_COMMAND, f"out={folder / name / str(turn)}"], folder / str(turn))
                 )

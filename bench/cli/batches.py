@@ -9,11 +9,10 @@ from pathlib import Path
 import jax
 
 from bench import catalog
-from bench.batch import launchers
 from bench.batch.job import Job
 from bench.batch.saving import DEFAULT_OUT, default_folder
 from bench.batch.supervisor import supervise
-from bench.cli import summaries
+from bench.cli import launchers, summaries
 from bench.cli.arguments import Arguments
 from bench.cli.experiments import printing_aside
 from bench.cli.main import print_error
