@@ -21,7 +21,7 @@ from bench.report.view import View
 from bench.stats.gain import gains
 from bench.suites.family import gains_of
 
-_LARGEST_SCORE = 1e300  # leaves room for sums
+LARGEST_SCORE = 1e300  # leaves room for sums
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -106,8 +106,8 @@ def _checked(content: Json) -> Json:
     """Version 1 has sampled p-values, no intervals and no warnings, so those are worked out here."""
     higher = stored.higher_is_better(content)
     for arm in (content["baseline"], content["idea"]):
-        if any(abs(score) > _LARGEST_SCORE for score in scores_at(arm)):
-            raise InputError(f"Scores must be below {_LARGEST_SCORE:g} in size.")
+        if any(abs(score) > LARGEST_SCORE for score in scores_at(arm)):
+            raise InputError(f"Scores must be below {LARGEST_SCORE:g} in size.")
     content = {**content, "metric_direction": f"{'higher' if higher else 'lower'} is better"}
     if content["bench_version"] > 1 or content["comparison"].get("verdict") == INVALID:
         return content
@@ -125,7 +125,7 @@ def _gain(view: View) -> float | None:
         return statistics.fmean(by_seed)
     means = [number_at(arm, "mean") for arm in (view.baseline, view.idea)]
     baseline, idea = (math.nan if mean is None else mean for mean in means)
-    if not abs(baseline) + abs(idea) < _LARGEST_SCORE:
+    if not abs(baseline) + abs(idea) < LARGEST_SCORE:
         return None
     return float(gains([baseline], [idea], view.higher_is_better)[0])
 

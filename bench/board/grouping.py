@@ -48,6 +48,7 @@ def conditions_of(view: View) -> Json:
         # The same data may lie under another path on another machine.
         **within("track", object_at(config, "track"), ("name", "path") if data else ("name",)),
         "model_source": _own_source(view, "model"),
+        "model_file": _own_source(view, "model") and object_at(view.provenance, "file_hashes").get("model"),
         **within("model", object_at(config, "model"), ("name",)),
         **within("protocol", view.protocol, ("seeds",)),
         **within("sweep", object_at(config, "sweep"), ("name", "idea")),

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import operator
 import os
 import statistics
 from collections.abc import Callable, Iterable, Sequence
@@ -87,8 +88,9 @@ def board_of(folder: str | os.PathLike[str]) -> Board:
         verdicts |= zip(family, corrected([entry.view for entry in family]), strict=True)
 
     runs = [entry for entry in entries if entry.view]
-    hosts = {entry: entry if entry.view else _host_of(entry, runs) for entry in entries}
     ages = _ages(runs)
+    columns = _grouped(runs, lambda run: [_setting(run, ages), _heading(run)])
+    hosts = {entry: entry if entry.view else _host_of(entry, columns) for entry in entries}
     groups = _grouped(entries, lambda entry: _setting(hosts[entry], ages))
     groups.sort(
         key=lambda group: (group[0].is_version_1, not group[0].confirms, ages.get(group[0], 0), -len(group))
@@ -176,27 +178,28 @@ def _ages(runs: Iterable[Entry]) -> dict[Entry, int]:
             [facts.get("track_version"), facts.get("track_source")]
         )
 
-    ages = {}
+    ages: dict[Entry, int] = {}
     for group in _grouped(runs, lambda entry: [_setting(entry, {}), entry.track]):
         versions = sorted(set(map(version, group)), reverse=True)
         ages |= {entry: versions.index(version(entry)) for entry in group}
     return ages
 
 
-def _host_of(failed: Entry, runs: Sequence[Entry]) -> Entry:
-    """The run beside which a failure is shown: the nearest on disk of those that were asked for alike."""
+def _host_of(failed: Entry, columns: Sequence[list[Entry]]) -> Entry:
+    """A run beside which a failure is shown: one that was asked for alike, and else the nearest on disk."""
     alike = [
-        run
-        for run in runs
-        if run.confirms == failed.confirms
-        and not run.is_version_1
-        and all(_agrees(failed, run, group) for group in ("protocol", "sweep"))
+        runs
+        for runs in columns
+        if runs[0].confirms == failed.confirms
+        and not runs[0].is_version_1
+        and all(_agrees(failed, runs[0], group) for group in ("protocol", "sweep"))
     ]
+    alike = [runs for runs in alike if _is_on_the_track_of(failed, runs[0])] or alike
 
-    def nearness(run: Entry) -> tuple[bool, int]:
-        return _is_on_the_track_of(failed, run), len(set(failed.path.parents) & set(run.path.parents))
+    def nearness(run: Entry) -> int:
+        return len(list(itertools.takewhile(bool, map(operator.eq, failed.path.parts, run.path.parts))))
 
-    return max(alike, key=nearness, default=failed)
+    return max(itertools.chain.from_iterable(alike), key=nearness, default=failed)
 
 
 def _is_on_the_track_of(failed: Entry, run: Entry) -> bool:

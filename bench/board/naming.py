@@ -1,12 +1,17 @@
 """Short titles that tell a board's tables, columns and rows apart."""
 
-from collections.abc import Sequence
+import functools
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import TypeVar
 
 from bench.board.entries import Entry
 from bench.board.grouping import canonical
 from bench.render.text import settings
 from bench.report.fields import object_at
 from bench.report.strict import Json
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 def titles(named: Sequence[tuple[str, Json]]) -> list[str]:
@@ -34,22 +39,35 @@ def titles(named: Sequence[tuple[str, Json]]) -> list[str]:
 
 def idea_titles(entries: Sequence[Entry]) -> list[str]:
     """Each idea's name with its options, and with its file or its code's hash where those differ."""
-    # By baseline, since an idea that only changes the training takes its model and its hash from that.
-    codes: dict[tuple[str, str | None, str], set[str]] = {}
-    for entry in entries:
-        if entry.view:
-            key = _with_options(entry), entry.file, str(entry.view.baseline["name"])
-            codes.setdefault(key, set()).add(_code(entry))
-    edited = {(name, file) for (name, file, _), found in codes.items() if len(found) > 1}
+    loaded = {_asked_for(entry): entry for entry in entries if entry.view}
     # A failure may not know its idea's name.
-    loaded = {_source(entry): entry for entry in entries if entry.view}
-    named = []
-    for entry in entries:
-        known = entry if entry.view else loaded.get(_source(entry), entry)
-        name = _with_options(known)
-        code = _code(entry) if (name, known.file) in edited else ""
-        named.append((name, {"file": known.file, "code": code or None}))
-    return titles(named)
+    known = [entry if entry.view else loaded.get(_asked_for(entry), entry) for entry in entries]
+    names = [(_with_options(entry), entry.file) for entry in known]
+    files = [_hash(entry, "file_hashes", "idea") for entry in entries]
+    sources = [_hash(entry, "idea_source_hash") for entry in entries]
+    # By baseline, since an idea that only changes the training takes its model, and its hash, from that.
+    against = [entry.view and str(entry.view.baseline["name"]) for entry in entries]
+    edited = _varying(names, files)
+    rebuilt = {key[:2] for key in _varying(list(zip(names, files, against, strict=True)), sources)}
+    return titles(
+        [
+            (
+                name[0],
+                {
+                    "file": name[1],
+                    "edit": file if name in edited else None,
+                    "code": source if (name, file) in rebuilt else None,
+                },
+            )
+            for name, file, source in zip(names, files, sources, strict=True)
+        ]
+    )
+
+
+def _varying(keys: Sequence[Key], hashes: Sequence[str | None]) -> set[Key]:
+    """The keys that occur with more than one known hash."""
+    pairs = {(key, each) for key, each in zip(keys, hashes, strict=True) if each}
+    return {key for key, count in Counter(key for key, _ in pairs).items() if count > 1}
 
 
 def _split(group: Sequence[int], values: Sequence[str]) -> list[list[int]]:
@@ -65,9 +83,10 @@ def _with_options(entry: Entry) -> str:
     return f"{entry.idea} ({options})" if options else entry.idea
 
 
-def _source(entry: Entry) -> str:
+def _asked_for(entry: Entry) -> str:
     return canonical(object_at(entry.config, "idea") or entry.idea)
 
 
-def _code(entry: Entry) -> str:
-    return str(entry.view.provenance.get("idea_source_hash") or "")[:8] if entry.view else ""
+def _hash(entry: Entry, *keys: str) -> str | None:
+    provenance = entry.view.provenance if entry.view else {}
+    return str(functools.reduce(object_at, keys[:-1], provenance).get(keys[-1]) or "")[:8] or None

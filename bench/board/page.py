@@ -48,6 +48,7 @@ def _header(board: Board) -> Markup:
         tag(
             "div.tiles", (tag("div", tag("b", str(count)), tag("span", meaning)) for count, meaning in tiles)
         ),
+        tag("p.note", f"{words.GAIN} {words.KEY} Scores are the mean ± sample standard deviation."),
         (tag("p.warning", notice.message) for notice in words.notices(board)),
     )
 
@@ -62,7 +63,6 @@ def _table(board: Board, shown: Table, home: Path, top: int | None) -> Markup:
         tag("p.note", " ".join([*words.protocol(shown), words.correction(board, shown)]), order, cut),
         None if is_alone else _grid(shown, ideas, home),
         tag("div", (_figures(column, set(ideas), home, is_alone) for column in shown.columns)),
-        tag("p.note", f"{words.GAIN} {words.KEY} Scores are the mean ± sample standard deviation."),
     )
 
 
@@ -74,7 +74,7 @@ def _grid(shown: Table, ideas: tuple[str, ...], home: Path) -> Markup:
     rows = (
         tag(
             "tr",
-            tag("th", shortened(idea, words.LONGEST_NAME), scope="row", title=idea),
+            tag("th", _breakable(idea), scope="row", title=idea),
             (_cell(cells[idea], home) if idea in cells else tag("td") for cells in by_idea),
         )
         for idea in ideas
@@ -83,9 +83,14 @@ def _grid(shown: Table, ideas: tuple[str, ...], home: Path) -> Markup:
 
 
 def _heading(column: Column) -> Content:
-    parts = shortened(column.title, words.LONGEST_NAME).split("_")
-    breakable = [[f"{part}_", Markup("<wbr>")] for part in parts[:-1]]
-    return [breakable, parts[-1], column.view and tag("small", f"vs {column.view.baseline['name']}")]
+    against = tag("small", _breakable(f"vs {column.view.baseline['name']}")) if column.view else None
+    return [_breakable(column.title), against]
+
+
+def _breakable(name: str) -> Content:
+    """It may wrap after an underscore."""
+    *parts, last = shortened(name, words.LONGEST_NAME).split("_")
+    return [*([f"{part}_", Markup("<wbr>")] for part in parts), last]
 
 
 def _cell(cell: Cell, home: Path) -> Markup:

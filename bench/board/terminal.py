@@ -98,12 +98,15 @@ def _fitting(columns: tuple[Column, ...], room: int) -> Iterator[list[Column]]:
 
 
 def _failures(board: Board) -> Iterator[str]:
-    """An idea that fails alike on many tracks gets one line."""
+    """Failures with one cause share a line."""
     tracks: dict[tuple[str, str], dict[str, None]] = {}
     for cell in board.cells:
         if cell.entry.failure:
             tracks.setdefault((cell.idea, words.failure(cell)), {})[cell.entry.track] = None
-    return (f"{_name(idea)} on {', '.join(where)}, {cause}" for (idea, cause), where in tracks.items())
+    ideas: dict[str, list[str]] = {}
+    for (idea, cause), where in tracks.items():
+        ideas.setdefault(f"on {', '.join(where)}, {cause}", []).append(_name(idea))
+    return (f"{', '.join(names)} {story}" for story, names in ideas.items())
 
 
 def _capped(label: str, lines: list[str], top: int) -> list[tuple[str, str, str]]:

@@ -8,8 +8,8 @@ from bench.render.text import counted, one_line, p_text, percent
 from bench.report.fields import list_at, number_at
 from bench.report.notice import Notice
 from bench.report.view import View
-from bench.stats import holm
 from bench.stats.contrast import ALPHA
+from bench.stats.signflip import fewest_pairs
 
 KEY = (
     "** significant after Holm's correction; * significant only without it; = equal within the margin; "
@@ -20,8 +20,8 @@ GAIN = (
     "for an accuracy it is the difference."
 )
 VERSION_1 = (
-    "These reports are from the earlier bench, which chose settings on test data and recorded too little "
-    "to rank its runs. Their p-values and intervals are worked out again from the stored scores."
+    "It chose settings on test data, and recorded too little to rank its runs. "
+    "Their p-values and intervals are worked out again from the stored scores."
 )
 LONGEST_NAME = 48
 
@@ -37,9 +37,8 @@ def tally(board: Board) -> dict[str, int]:
 
 def headline(board: Board) -> str:
     cells = board.cells
-    ideas = {idea for table in board.tables for idea in table.ideas}
-    tracks = {cell.entry.track for cell in cells}
-    return f"{counted(len(cells), 'run')} in {counted(len(ideas), 'row')}, on {counted(len(tracks), 'track')}"
+    ideas, tracks = {cell.entry.idea for cell in cells}, {cell.entry.track for cell in cells}
+    return f"{counted(len(cells), 'run')} of {counted(len(ideas), 'idea')} on {counted(len(tracks), 'track')}"
 
 
 def outcome(board: Board) -> str:
@@ -86,11 +85,11 @@ def metric(view: View) -> str:
     return f"{view.metric} {'↑' if view.higher_is_better else '↓'}"
 
 
-def conditions(column: Column) -> str:
+def conditions(column: Column, unit: str = "") -> str:
     """What a column's runs were scored by, and trained on."""
     if (view := column.view) is None:
         return "no run finished"
-    parts, sizes = [f"test {metric(view)}"], view.protocol
+    parts, sizes = [f"test {metric(view)}{unit}"], view.protocol
     if (version := view.provenance.get("track_version")) is not None:
         parts.append(f"version {version}")
     if view.content["bench_version"] > 1 and number_at(sizes, "epochs"):
@@ -106,7 +105,9 @@ def protocol(table: Table) -> list[str]:
     if table.is_version_1:
         return [VERSION_1]
     views = [column.view for column in table.columns if column.view]
-    sentences = [*dict.fromkeys(words.method(view)[0] for view in views)]
+    # The table's title names the protocol already.
+    tuning = (words.method(view)[0].removeprefix(f"Protocol {view.protocol.get('name')}: ") for view in views)
+    sentences = [sentence[0].upper() + sentence[1:] for sentence in dict.fromkeys(tuning)]
     if any(view.protocol.get("smoke") for view in views):
         sentences.append("These are smoke runs, too short to support a claim.")
     if table.confirms:
@@ -142,13 +143,23 @@ def details(cell: Cell) -> dict[str, str]:
     }
 
 
+def too_few_seeds(cells: list[Cell], family: int) -> str:
+    fewest = fewest_pairs(ALPHA / max(family, 1))
+    short = sum(0 < cell.entry.n_seeds < fewest and cell.verdict.practical not in _DECIDED for cell in cells)
+    return (
+        f"With {counted(family, 'comparison')}, even a win on every seed is sure to be significant only from "
+        f"{fewest} seeds on; {short} of these runs had fewer."
+        if short
+        else ""
+    )
+
+
 def notices(board: Board) -> Iterator[Notice]:
     for confirms in (False, True):
         family = [cell for cell in board.cells if cell.entry.confirms == confirms]
-        if seeds := max((cell.entry.n_seeds for cell in family), default=0):
-            for notice in holm.notices(len(family), seeds):
-                advice = "" if confirms else " `python -m bench confirm` tests the best few on new seeds."
-                yield Notice(notice.code, notice.message + advice)
+        if shortfall := too_few_seeds(family, len(family)):
+            advice = "" if confirms else " `python -m bench confirm` tests the best few on new seeds."
+            yield Notice("underpowered", shortfall + advice)
     if board.copies:
         yield Notice(
             "copies", f"Left out: {counted(board.copies, 'record')} with the same results as another."

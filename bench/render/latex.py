@@ -65,7 +65,7 @@ def figures(cell: str) -> str:
 def _sign(sign: str) -> str:
     if sign in _SIGNS or sign.isascii():
         return _SIGNS.get(sign, sign)
-    letter, *marks = unicodedata.normalize("NFKD", sign)
+    letter, *marks = list(unicodedata.normalize("NFKD", sign))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return rf"\{_ACCENTS[marks[0]]}{{{letter}}}"
     return _sign(letter) if not marks and letter != sign else f"U+{ord(sign):04X}"

@@ -65,7 +65,7 @@ def _pages(body: list[list[str]]) -> list[list[list[str]]]:
 
 
 def _float(header: list[str], body: list[list[str]], caption: str) -> str:
-    rows = []
+    rows: list[str] = []
     for name, *cells in body:
         if not (rows and cells):
             rows.append(r"\midrule")
@@ -76,8 +76,8 @@ def _float(header: list[str], body: list[list[str]], caption: str) -> str:
         rows[-1] += r" \\"
     lines = [
         r"\begin{table}",
-        r"\centering\small",
-        rf"\caption{{{latex(caption)}}}",
+        r"\centering\small\setlength{\tabcolsep}{4pt}",
+        rf"\caption{{{latex(caption)}}}\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
         r"\toprule",

@@ -161,7 +161,7 @@ def score_table(view: SuiteView) -> list[list[str]]:
         for track, entry in view.tracks.items()
         if list_at(entry, "per_seed_gains")
     ]
-    return [["track", "test score", "idea", "baseline", "which is"], *rows]
+    return [["track", "test score", "idea", "baseline", "baseline's model"], *rows]
 
 
 def method(view: SuiteView) -> list[str]:
@@ -171,8 +171,8 @@ def method(view: SuiteView) -> list[str]:
     return [
         *tuning,
         f"Each track's verdict is from the sign-flip test of its paired scores, after Holm's correction for "
-        f"{counted(len(view.tracks), 'track')}. Its interval is not corrected, so it can exclude zero where "
-        "the verdict is inconclusive.",
+        f"{counted(len(view.tracks), 'track')}. Its interval is of the gain, and not corrected, so in a "
+        "close case the two can disagree.",
         GAIN,
         "The verdict across tracks tests each seed's mean gain, with every track weighted alike. It is about "
         "these tracks, and says nothing of others.",

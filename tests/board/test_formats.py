@@ -68,6 +68,13 @@ def test_the_table_for_a_paper(board, tmp_path):
         assert fact in caption
 
 
+def test_a_track_s_figures_share_one_power_of_ten(board, tmp_path):
+    store(tmp_path, content([score / 1e4 for score in HALVED], [score / 1e4 for score in BASELINE]))
+    table = board(tmp_path, "--format", "markdown").replace("\\", "")
+    assert "in units of 1e-4" in table and "| 7.5 ± 2.4 |" in table
+    assert re.search(r"\| 3.[78] ± 1.2 \| -3.[78] \[-4.8, -2.[78]\] \|", table)
+
+
 def test_csv_and_json_hold_the_same_figures(board, tmp_path):
     store(tmp_path, content(HALVED))
     (row,) = csv.DictReader(io.StringIO(board(tmp_path, "--format", "csv")))

@@ -91,6 +91,21 @@ def test_variants_of_one_name_get_rows_that_say_how_they_differ(tmp_path):
     assert set(board_of(tmp_path).tables[0].ideas) == rows
 
 
+def test_an_idea_that_was_edited_between_two_tracks_does_not_fill_one_row(tmp_path):
+    first = changed(content(HALVED), provenance__file_hashes={"idea": "aaaa"})
+    # An idea that only changes the training has another source hash with each baseline.
+    second = changed(first, track="other", baseline__name="gru", provenance__idea_source_hash="cccc")
+    assert board_of(store(tmp_path, first, second)).tables[0].ideas == ("mine",)
+    store(tmp_path, changed(second, track="third", provenance__file_hashes={"idea": "bbbb"}))
+    assert board_of(tmp_path).tables[0].ideas == ("mine (edit=aaaa)", "mine (edit=bbbb)")
+
+
+def test_one_run_with_many_seeds_does_not_hide_that_the_others_have_too_few(tmp_path):
+    store(tmp_path, content(HALVED * 2, BASELINE * 2), *(content(HALVED, idea=name) for name in "abcdefg"))
+    (warning,) = json.loads(records.as_json(board_of(tmp_path)))["warnings"]
+    assert "from 9 seeds on; 7 of these runs had fewer" in warning["message"]  # 8 × 2 / 2⁹ is below 0.05
+
+
 def test_a_failure_stands_in_its_idea_s_row_and_its_protocol_s_table(tmp_path):
     ran = changed(content(HALVED, idea="Gated"), provenance__config__idea={"name": "ideas/g1.py"})
     crashed = failure("g1", "long")
