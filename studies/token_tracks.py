@@ -1,0 +1,123 @@
+"""What the tuned baselines score on the token tracks, how long they take, and three known results.
+
+    python studies/token_tracks.py [TRACK ...] [--text FILE]
+
+Each model is tuned alone under `fair`, at size=small and without the cache, so its time includes
+compiling. Results are appended to a file as they come, and a second call goes on from there; delete the
+file after changing the kit.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.experiment.arm import enter, tune_and_test
+from bench.experiment.journal import Journal
+from bench.experiment.lab import lab_for
+from bench.experiment.references import References
+from bench.planning.plan import make_plan
+from bench.stats.paired import compare_paired
+from bench.training.placement import ask_for_one_device_per_core
+
+TRACKS = (
+    "recall",
+    "noisy_recall",
+    "fuzzy_recall",
+    "selective_copy",
+    "compression",
+    "memorization",
+    "mqar",
+    "parity",
+    "text",
+)
+# The model that the literature expects to lose to each track's default baseline.
+EXPECTED_LOSERS = {"mqar": "gated_conv", "parity": "transformer_tiny", "recall": "mlp"}
+
+Row = dict[str, Any]
+
+
+def tuned(track: dict[str, str], model: str | None) -> Row:
+    """`model` None is the track's default baseline."""
+    plan = make_plan("mlp", track, baseline=model, cache=False)  # the idea is never trained
+    wall, cpu = time.perf_counter(), time.process_time()
+    with lab_for(plan, Journal(None)) as lab:
+        arm = tune_and_test(lab, enter(lab, "baseline", plan.baseline), plan.seeds)
+        times = {"wall_s": time.perf_counter() - wall, "cpu_s": time.process_time() - cpu}
+        references = References(lab.data, lab.runtime).scores(plan.seeds)
+    return {
+        "model": plan.baseline.name,
+        "scores": list(arm.scores),
+        "references": references,
+        "setting": dict(arm.setting),
+        "trials": [[dict(trial.setting), trial.mean] for trial in arm.trials],
+        "last_loss": float(np.mean([lane.diagnostics[-20:, 0] for lane in arm.lanes])),
+        **times,
+    }
+
+
+def recorded(log: Path, track: dict[str, str], model: str | None = None) -> Row:
+    asked = [track, model]
+    for line in log.read_text().splitlines() if log.exists() else []:
+        if (row := json.loads(line))["asked"] == asked:
+            return row
+    row = {"asked": asked, **tuned(track, model)}
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("a") as file:
+        file.write(json.dumps(row) + "\n")
+    return row
+
+
+def spread(scores: list[float]) -> str:
+    return f"{np.mean(scores):.3f} ({min(scores):.2f} to {max(scores):.2f})"
+
+
+def baselines(log: Path, tracks: list[dict[str, str]]) -> None:
+    print("| Track | Baseline | Score (range) | References | CPU s | Wall s |\n|---|---|---|---|---|---|")
+    for track in tracks:
+        row = recorded(log, track)
+        references = ", ".join(f"{name} {np.mean(scores):.3f}" for name, scores in row["references"].items())
+        print(
+            f"| `{track['name']}` | `{row['model']}` | {spread(row['scores'])} | {references} "
+            f"| {row['cpu_s']:.0f} | {row['wall_s']:.0f} |",
+            flush=True,
+        )
+
+
+def known_results(log: Path, tracks: list[dict[str, str]]) -> None:
+    print("\n| Track | Rival | Its score (range) | Baseline ahead on | Exact p |\n|---|---|---|---|---|")
+    for track in tracks:
+        if track["name"] in EXPECTED_LOSERS:
+            rival, baseline = recorded(log, track, EXPECTED_LOSERS[track["name"]]), recorded(log, track)
+            comparison = compare_paired(rival["scores"], baseline["scores"], higher_is_better=True)
+            print(
+                f"| `{track['name']}` | `{rival['model']}` | {spread(rival['scores'])} "
+                f"| {comparison.idea_wins} of {comparison.n_pairs} seeds | {comparison.p_value:.4f} |",
+                flush=True,
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("tracks", nargs="*", help="all by default; text needs --text")
+    parser.add_argument("--text", help="the file for the text track")
+    parser.add_argument("--log", type=Path, default=Path("runs/token_tracks.jsonl"))
+    given = parser.parse_args()
+    if unknown := set(given.tracks) - set(TRACKS):
+        parser.error(f"unknown track: {', '.join(sorted(unknown))}")
+    if "text" in given.tracks and not given.text:
+        parser.error("the text track needs --text FILE")
+    names = given.tracks or [name for name in TRACKS if name != "text" or given.text]
+    tracks = [{"name": name, **({"path": given.text} if name == "text" else {})} for name in names]
+    ask_for_one_device_per_core()
+    baselines(given.log, tracks)
+    known_results(given.log, tracks)
+
+
+if __name__ == "__main__":
+    main()
