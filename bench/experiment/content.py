@@ -60,6 +60,7 @@ def report_content(lab: Lab, outcome: Findings | Leak) -> Json:
                 "train_s": lab.runtime.clock.seconds["train"],
                 "total_s": lab.journal.elapsed,
                 "steps": lab.runtime.steps,
+                "reused_steps": lab.runtime.reused_steps,
             },
             "data": track.data,
             "provenance": lab.provenance,

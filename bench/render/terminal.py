@@ -68,6 +68,8 @@ def summary(view: View) -> RenderableType:
         parts.append(spaced(table(words.readings_table(view))))
     if view.checks:
         parts.append(spaced(table(words.check_table(view))))
+    if reuse := words.reuse(view):
+        parts.append(spaced(Text(reuse, "dim")))
     return Group(*parts)
 
 

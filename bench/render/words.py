@@ -50,8 +50,9 @@ def method(view: View) -> list[str]:
         else f"each arm had {rules.get('trials')} tuning trials on {len(list_at(rules, 'tuning_seeds'))} "
         "separate seeds, and its setting was chosen on validation data"
     )
+    frozen = " The settings were frozen after a screen, and these seeds are new."
     return [
-        f"Protocol {rules.get('name')}: {choice}.",
+        f"Protocol {rules.get('name')}: {choice}.{frozen if view.provenance.get('frozen') else ''}",
         f"Each seed trained on {rules.get('n_train')} examples for {rules.get('epochs')} epochs, in batches "
         f"of {rules.get('batch_size')}, and was tested on {rules.get('n_test')}.",
     ]
@@ -215,7 +216,15 @@ def run_time(view: View) -> str:
     if total is None or compiling is None:
         return ""
     devices = f"{device.get('count')} × {device.get('kind')}"
-    return f"The whole run took {number(total)} s on {devices}, with {number(compiling)} s of compiling."
+    took = f"The whole run took {number(total)} s on {devices}, with {number(compiling)} s of compiling."
+    return f"{took} {reuse(view)}".rstrip()
+
+
+def reuse(view: View) -> str:
+    """Empty where nothing came from the result store."""
+    timing = object_at(view.content, "timing")
+    reused, computed = (number_at(timing, key) or 0 for key in ("reused_steps", "steps"))
+    return f"Reused {reused:,.0f} of {reused + computed:,.0f} training steps." if reused > 0 else ""
 
 
 def how_to_run(view: View) -> str:

@@ -57,6 +57,15 @@ def test_a_higher_score_is_good_or_bad_as_the_track_says(direction, tone, side):
     assert f"{side} of the line, the idea is better" in text_of(report)
 
 
+@pytest.mark.parametrize(("reused", "said"), [(3000, ["Reused 3,000 of 4,000 training steps."]), (0, [])])
+def test_reuse_is_stated_where_there_was_any(reused, said):
+    content = a_win().to_dict()
+    assert "reused_steps" in content["timing"]
+    content["timing"] |= {"steps": 1000, "reused_steps": reused}
+    for text in (str(bench.Report(content)), text_of(bench.Report(content))):
+        assert re.findall(r"Reused.*?\.", text) == said
+
+
 def test_readings_show_the_median_of_the_seeds_that_are_finite():
     report = with_readings([[1.0, 0.0, 10.0], [None] * 3, [2.0, 0.0, 30.0], [7.0, 0.0, 80.0]], HOSTILE)
     rows = f"{HOSTILE} at horizon 1 1 2 9 {HOSTILE} at horizon 3 4 30 9 share 0.5 0 n/a"
