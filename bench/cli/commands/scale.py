@@ -1,0 +1,121 @@
+"""`python -m bench scale`: score, time and memory of both arms against a size."""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from bench.batch.saving import default_folder
+from bench.cli import arguments
+from bench.cli.experiments import printing_aside
+from bench.cli.tasks import config_of_one
+from bench.errors import InputError
+from bench.render import terminal
+from bench.render.text import plain
+from bench.report.strict import dumps
+from bench.scaling import files, words
+from bench.scaling.record import DONE, SIZES, Scaling
+from bench.storage import user_path
+
+HELP = """\
+usage: python -m bench scale +idea=NAME [key=value ...] --over SIZE --values N,N,... [--cost-only] [--json]
+
+Runs the experiment at each value, and gives both arms' score, time and memory as a table, as
+scaling.json and as scaling.html. Settings are those of a run, such as track=sequence or out=DIR.
+
+  --over length    sets track.length (track.window for a series)
+  --over width     sets idea.width and model.width
+  --over n_train   sets protocol.n_train
+  --cost-only      tune and score nothing: time a few steps of each arm
+
+  python -m bench scale +idea=mealy track=sequence --over length --values 64,256,1024 --cost-only
+
+A value that cannot fit in memory is refused with the estimate, and the others go on.
+Exit status: 0 if every value was measured, 1 if some were refused or failed, 2 for bad input or if
+nothing could be measured.
+"""
+_NUMBERS = re.compile(r"\[?[\d_,\s]*\]?", re.ASCII)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See: python -m bench scale --help")
+
+
+def main(argv: list[str]) -> int:
+    if not argv or {"-h", "--help"} & set(argv):
+        print(HELP, end="")
+        return 0
+    flags, given = _parsed(argv)
+    config = config_of_one(given, "scale")
+    with printing_aside(given.as_json):
+        folder, record = _run(flags, config)
+    if given.as_json:
+        print(dumps({**record.to_dict(), "out": str(folder)}), end="")
+    else:
+        terminal.display(_summary(record))
+        print(f"\nSaved in {plain(folder)}.")
+    if not any(arm.cost or arm.score for point in record.points for arm in point.arms.values()):
+        raise InputError(f"Nothing could be measured. {words.gaps(record)[0][1]}")
+    return int(any(point.status != DONE for point in record.points))
+
+
+def _parsed(argv: list[str]) -> tuple[argparse.Namespace, arguments.Arguments]:
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--over", choices=tuple(SIZES))
+    parser.add_argument("--values", nargs="+", action="extend", default=[])
+    parser.add_argument("--cost-only", action="store_true")
+    flags, rest = parser.parse_known_args(argv)
+    # Settings may follow the values.
+    given = arguments.parse([*rest, *(word for word in flags.values if "=" in word)])
+    if given.multirun or given.show_config:
+        raise InputError("scale takes one idea and one track, and neither -m nor --cfg.")
+    listed = " ".join(word for word in flags.values if "=" not in word)
+    numbers = re.findall(r"\d+", listed.replace("_", ""))
+    if not flags.over or not listed:
+        raise InputError("Say what to vary, as in: --over length --values 64,256,1024")
+    if (
+        not _NUMBERS.fullmatch(listed)
+        or not numbers
+        or any(text[0] == "0" or len(text) > 18 for text in numbers)
+    ):
+        raise InputError(f"--values takes whole numbers above 0, as in 500,1000,2000, not {listed!r:.80}.")
+    flags.values = list(map(int, numbers))
+    return flags, given
+
+
+def _run(flags: argparse.Namespace, config: dict[str, Any]) -> tuple[Path, Scaling]:
+    # JAX is imported only now that the names are known good.
+    from bench.scaling.request import request_for
+    from bench.scaling.study import progress_of
+    from bench.training.placement import ask_for_one_device_per_core
+
+    ask_for_one_device_per_core()
+    request = request_for(config, flags.over, flags.values, flags.cost_only)
+    if config["out"]:
+        folder = user_path(str(config["out"]))
+        files.require_room(folder, request.study)
+    else:
+        folder = default_folder(f"scale-{request.over}")
+    try:
+        for record in progress_of(request, folder, lambda stage: print(stage, file=sys.stderr, flush=True)):
+            files.save(record, folder)
+    except KeyboardInterrupt:
+        print(f"The finished points are in {plain(folder)}.", file=sys.stderr)
+        raise
+    return folder, record
+
+
+def _summary(record: Scaling) -> RenderableType:
+    parts: list[RenderableType] = []
+    if not record.cost_only:
+        parts += [terminal.table(words.score_table(record)), Text(plain(words.score_note(record)), "dim")]
+    parts += [terminal.table(words.cost_table(record)), Text(plain(words.cost_note(record)), "dim")]
+    lines = [(plain(label), sentence, "") for label, sentence in words.growth(record)]
+    lines += [(label, sentence, "yellow") for label, sentence in words.gaps(record)]
+    parts += [terminal.labelled(lines)] if lines else []
+    return Group(Text(plain(words.title(record)), "bold"), *map(terminal.spaced, parts))
