@@ -22,6 +22,7 @@ from bench.parts.layers import Linear, uniform
 
 DECAY_RATES = (1 / 256, 2.0)  # -log |λ| at the start: memories from half a step to 256 steps
 PHASES = (0.01, np.pi)  # radians per step
+Parts = tuple[Array, ...]  # real and imaginary
 
 
 class LinearRecurrence(nn.Module):
@@ -39,7 +40,7 @@ class LinearRecurrence(nn.Module):
         cos, sin = jnp.exp(-rate) * jnp.cos(phase), jnp.exp(-rate) * jnp.sin(phase)
         gain = jnp.sqrt(-jnp.expm1(-2 * rate))
 
-        def step(state: tuple[Array, ...], drive: tuple[Array, ...]) -> tuple[tuple[Array, ...], ...]:
+        def step(state: Parts, drive: Parts) -> tuple[Parts, Parts]:
             real, imaginary = state
             state = (cos * real - sin * imaginary + drive[0], sin * real + cos * imaginary + drive[1])
             return state, state

@@ -63,7 +63,9 @@ def _timed(programs: Programs, data: Data, lane: Lane) -> tuple[float, float]:
     placement, advance = programs.placement, programs.advance.ready()
     own = placement.stack([lane]), placement.stack([data.examples(int(lane.seed), "train")])
     progress = jax.block_until_ready(programs.start.ready()((data.source,), own))
-    walls, cpus, count, spent = [], [], 1, 0.0
+    walls: list[float] = []
+    cpus: list[float] = []
+    count, spent = 1, 0.0
     while len(walls) < (2 if spent > ENOUGH_SECONDS else MOST_CHUNKS):
         span = placement.put(np.array([0, count], np.int32))
         wall, cpu = time.perf_counter(), time.process_time()
