@@ -9,7 +9,7 @@ read and not repeated.
 from collections.abc import Iterator
 from typing import Any
 
-from questions.edge_feedback import ORIGINAL_WIDTH
+from questions.edge_feedback import ORIGINAL_WIDTH, SHORT_INTERVAL
 from questions.saved import ORIGINAL_TRACKS, Saved, chosen, parser_for
 from questions.tables import ratio, table, wins
 
@@ -25,7 +25,6 @@ REPORTED = {
     "port_hamiltonian": (2.81e-4, 2.69e-3, "0/8", "no", "failed, harms"),
 }
 HIGHER_RATES = (0.024, 0.068)
-SHORT_INTERVAL = 0.05  # seconds, at which a step of the pendulum is almost linear
 CHANGES = ("interval", "width", "steps", "rates", "values")
 
 

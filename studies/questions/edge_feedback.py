@@ -1,9 +1,10 @@
 """Does `edge_feedback` win at equal parameters, FLOPs and wall-clock time?"""
 
-from .saved import SHORT, Saved
+from .saved import Saved
 from .tables import at_equal_cost
 
 ORIGINAL_WIDTH = 94  # the nearest to the original's 45,857 parameters
+SHORT_INTERVAL = 0.05  # seconds, at which a step of the pendulum is almost linear
 
 
 def cost(saved: Saved) -> str:
@@ -11,10 +12,11 @@ def cost(saved: Saved) -> str:
     return at_equal_cost("At the default width, on `dynamics`, under `fair`", report.to_dict())
 
 
-def original_size(saved: Saved) -> str:
+def original_win(saved: Saved) -> str:
     idea = {"name": "edge_feedback", "width": ORIGINAL_WIDTH}
-    report = saved.run("edge_feedback/original_size", idea, "dynamics", **SHORT | {"match": "all"})
-    return at_equal_cost("At the original's size, on `dynamics`, under `short`", report.to_dict())
+    track = {"name": "dynamics", "interval": SHORT_INTERVAL}
+    report = saved.run("edge_feedback/original_win", idea, track, protocol="v1", match="all")
+    return at_equal_cost("At the original's size, on almost linear `dynamics`, under `v1`", report.to_dict())
 
 
-QUESTIONS = (cost, original_size)
+QUESTIONS = (cost, original_win)

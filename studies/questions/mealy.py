@@ -40,7 +40,7 @@ def language(saved: Saved) -> str:
         return "Language modelling needs a file: give one with --text.\n"
     track = {"name": "text", "path": str(saved.text), "length": TEXT_WINDOW}
     name = f"mealy/language/{saved.text.name}"
-    content = saved.run(name, idea.name, track, ablate=True, match="none").to_dict()
+    content = saved.run(name, idea.name, track, match="none").to_dict()
     characters = content["protocol"]["batch_size"] * TEXT_WINDOW
 
     def row(label: str, arm: dict, comparison: dict | None) -> list[str]:
@@ -49,7 +49,6 @@ def language(saved: Saved) -> str:
 
     rows = [
         row("`mealy`", content["idea"], None),
-        row("`mealy`, `scale=0`", content["ablation"], content["ablation"]["comparison"]),
         row(f"`{content['model']}`", content["baseline"], content["comparison"]),
         ["bigram counts", "", "", f"{content['references']['bigram']:.3f}", *against(None)],
     ]

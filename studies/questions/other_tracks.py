@@ -11,6 +11,7 @@ from .tables import table, wins
 
 # Fixed before the first run: the two original tracks, and two cheap ones that need memory.
 TRACKS = ("dynamics", "sequence", "parity", "selective_copy")
+COSTS = ("params", "flops")
 
 
 def verdicts(saved: Saved) -> str:
@@ -22,6 +23,7 @@ def verdicts(saved: Saved) -> str:
                 f"`{idea}`" if track == TRACKS[0] else "",
                 f"`{track}`",
                 *(number(content[arm]["mean"]) for arm in ("baseline", "idea")),
+                ", ".join(number(content["idea"][cost] / content["baseline"][cost], 2) for cost in COSTS),
                 wins(content["comparison"]),
                 p_text(content["comparison"]["p_value"]),
                 p_text(verdict.p_holm),
@@ -35,6 +37,7 @@ def verdicts(saved: Saved) -> str:
         "Track",
         "Baseline's score",
         "Idea's",
+        "Parameters, FLOPs",
         "Wins",
         "p",
         "Holm's p",

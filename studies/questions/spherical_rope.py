@@ -1,19 +1,21 @@
 """What do beta, eta, the spectrum controller and longer sequences do to `spherical_rope`?"""
 
 import itertools
-import math
 
 import numpy as np
 from flax.traverse_util import flatten_dict
 
 import bench
+from bench.experiment.journal import Journal
+from bench.experiment.lab import lab_for
+from bench.planning.plan import make_plan
 from bench.render.text import number
 
 from .saved import SHORT, Saved, chosen
 from .tables import AGAINST, against, table
 
 NAME = "spherical_rope"
-BETAS, ETAS, RATES = (1.0, 4.0, 8.0, 16.0), (0.5, 2.0, 4.0), (0.003, 0.008, 0.024)
+BETAS, ETAS, RATES = (1.0, 4.0, 8.0, 16.0), (0.5, 2.0, 4.0), (0.001, 0.003, 0.008)
 CLIP_EVERY, BANDS = 10, ((0.25, 2.0), (0.5, 1.0))
 LONG = 128
 
@@ -22,29 +24,26 @@ def tuned(saved: Saved) -> dict[str, object]:
     return {"name": NAME, **chosen(saved.standard("fair", NAME), "beta", "eta")}
 
 
+def validation_scores() -> list:
+    """Each setting's mean score on two tuning seeds, laid out as (beta, eta, rate)."""
+    plan = make_plan(NAME, "sequence")
+    settings = [
+        {"lr": rate, "weight_decay": 0.0, "beta": beta, "eta": eta}
+        for beta, eta, rate in itertools.product(BETAS, ETAS, RATES)
+    ]
+    with lab_for(plan, Journal(False)) as lab:
+        trainer = lab.trainer(plan.idea)
+        lanes = trainer.train(settings, plan.protocol.seeds_for_tuning[:2])
+        scores = trainer.score([*itertools.chain(*lanes)], "validation")
+    return np.reshape(scores, (len(BETAS), len(ETAS), len(RATES), -1)).mean(-1).tolist()
+
+
 def beta_and_eta(saved: Saved) -> str:
-    # With its rate fixed, an arm spends every trial on its grid. The baseline's one setting is not read.
-    grid = bench.Protocol(name="grid", trials=len(BETAS) * len(ETAS), tuning_seeds=2, finalists=1)
-    baseline = saved.standard("fair", NAME).to_dict()["baseline"]["best_cfg"]
-    trials = []
-    for rate in RATES:
-        report = saved.run(
-            f"{NAME}/beta_and_eta/{rate}",
-            {"name": NAME, "lr": rate, "weight_decay": 0.0},
-            "sequence",
-            baseline=baseline,
-            protocol=grid,
-            sweep={"idea": {"beta": BETAS, "eta": ETAS}},
-            match="none",
-        )
-        trials += report.to_dict()["idea"]["sweep"]
-
-    def best(beta: float, eta: float) -> str:
-        own = [trial for trial in trials if (trial["cfg"]["beta"], trial["cfg"]["eta"]) == (beta, eta)]
-        trial = min(own, key=lambda trial: math.inf if trial["mean"] is None else trial["mean"])
-        return f"{number(trial['mean'])} ({trial['cfg']['lr']})"
-
-    rows = ([f"β = {beta:g}", *(best(beta, eta) for eta in ETAS)] for beta in BETAS)
+    scores = saved.measured(f"{NAME}/beta_and_eta", validation_scores)
+    rows = (
+        [f"β = {beta:g}", *(f"{np.nanmin(rates):.3f} ({RATES[np.nanargmin(rates)]})" for rates in etas)]
+        for beta, etas in zip(BETAS, scores, strict=True)
+    )
     title = "Validation MSE on `sequence` of two tuning seeds, at the best of three rates (in brackets)"
     return table(title, ["", *(f"η = {eta:g}" for eta in ETAS)], rows)
 
@@ -87,15 +86,24 @@ def controller(saved: Saved) -> str:
 
 
 def longer(saved: Saved) -> str:
-    rows = []
-    for length in (32, LONG):
-        track = {"name": "sequence", "length": length}
-        content = saved.run(f"{NAME}/longer/{length}", tuned(saved), track, **SHORT).to_dict()
+    original = saved.standard("fair", NAME).to_dict()
+    idea, baseline = (
+        {"name": original[arm]["name"], **original[arm]["best_cfg"]} for arm in ("idea", "baseline")
+    )
+    carried = bench.Protocol(name="carried", trials=1, tuning_seeds=1, finalists=1)
+    track = {"name": "sequence", "length": LONG}
+    long = saved.run(f"{NAME}/longer", idea, track, baseline=baseline, protocol=carried, match="none")
+
+    def row(length: int, content: dict) -> list[object]:
         scores = (number(content[arm]["mean"]) for arm in ("baseline", "idea"))
         confirmed = "yes" if content["mechanism_signature"]["confirmed"] else "no"
-        rows.append([length, *scores, *against(content["comparison"]), confirmed])
+        return [length, *scores, *against(content["comparison"]), confirmed]
+
     header = ["Length", "Baseline MSE", "Idea MSE", *AGAINST, "Mechanism"]
-    return table("Trained at each length of `sequence`, under `short`", header, rows)
+    rows = row(32, original), row(LONG, long.to_dict())
+    return table(
+        "Trained at each length of `sequence`, with the settings that `fair` chose at 32", header, rows
+    )
 
 
 QUESTIONS = (beta_and_eta, controller, longer)
