@@ -31,6 +31,7 @@ def test_a_rerun_computes_everything_and_matches(capsys):
     assert (again["timing"]["steps"], again["timing"]["reused_steps"]) == (2 * (12 + 16) * 96, 0)
 
 
+@pytest.mark.slow
 def test_an_edited_idea_does_not_match_and_the_edit_is_named(capsys):
     path = Path("ideas/good.py")
     path.write_text(path.read_text().replace("fixed={}", "fixed={'squash': False}"))
