@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from bench import neighbours
 from bench.errors import InputError, Unloadable, blamed_on, located, unknown
 from bench.storage import user_path
 
@@ -126,9 +127,7 @@ def _module(kind: str, name: str) -> types.ModuleType:
     module = types.ModuleType(f"_bench_file_{next(_loads)}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses look their module up here
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # so that the file can import its neighbours
     linecache.checkcache(str(path))
-    with blamed_on(name), located():
+    with neighbours.of(path), blamed_on(name), located():
         exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
     return module

@@ -116,25 +116,30 @@ def devices(folder: Path) -> str:
 
 
 def hosts(folder: Path) -> str:
-    finish(start(folder, *SMALL, f"out={folder / 'alone'}"))
-    for attempt in ("first", "again"):
+    def pair(out: str, *second_alone: str) -> list[subprocess.Popen]:
         with socket.create_server(("127.0.0.1", 0)) as free:
             cluster = {
                 "JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{free.getsockname()[1]}",
                 "JAX_NUM_PROCESSES": "2",
             }
-        pair = [
+        return [
             start(
                 folder / n,
                 *SMALL,
+                *own,
                 "distributed=true",
-                f"out={folder / n / attempt}",
+                f"out={folder / n / out}",
                 JAX_PROCESS_ID=n,
                 **cluster,
             )
-            for n in "01"
+            for n, own in (("0", ()), ("1", second_alone))
         ]
-        assert [bool(finish(process)) for process in pair] == [True, False]
+
+    finish(start(folder, *SMALL, f"out={folder / 'alone'}"))
+    for process in pair("unlike", "track.damping=0.3"):
+        finish(process, status=2)
+    for out in ("first", "again"):
+        assert [bool(finish(process)) for process in pair(out)] == [True, False]
     assert not [path for path in (folder / "1").rglob("*") if path.is_file() and "compiled" not in str(path)]
     assert report_in(folder / "0/first")["provenance"]["device"]["hosts"] == 2
     assert report_in(folder / "0/again")["timing"]["steps"] == 0

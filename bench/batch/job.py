@@ -5,8 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.errors import InputError
-from bench.report.failure import FAILURE, Failure, read_failure
+from bench.report.failure import Failure, keep_record
 from bench.report.files import REPORT
 from bench.report.strict import Json, strict
 
@@ -30,14 +29,9 @@ class Job:
         )
 
 
-def record(job: Job, failure: Failure | None) -> None:
-    """Leaves a record of a failure, or removes that of an earlier one. It never stands beside a report."""
-    path = job.folder / FAILURE
+def record(job: Job, failure: Failure) -> None:
+    """Never beside a report, which stays a true result of the code that it names."""
     # The summary and the exit status tell of a failure that the disk could not take.
-    with contextlib.suppress(OSError, InputError):
-        if os.path.lexists(path):
-            read_failure(path)  # anything else of that name is the user's
-            if failure is None:
-                path.unlink()
-        if failure is not None and not os.path.lexists(job.folder / REPORT):
-            failure.save(job.folder)
+    with contextlib.suppress(OSError):
+        if not os.path.lexists(job.folder / REPORT):
+            keep_record(job.folder, failure)

@@ -31,8 +31,8 @@ _START = (
 
 def supervise(job: Job) -> Failure | None:
     """None once the report is saved. A failure is recorded in the job's folder."""
-    failure = _outcome(job)
-    record(job, failure)
+    if failure := _outcome(job):
+        record(job, failure)
     return failure
 
 

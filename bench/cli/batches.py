@@ -40,7 +40,7 @@ def run_batch(given: Arguments, request: Request) -> int:
     root = request.out or default_folder(_name_of(request))
     try:
         outcomes = _run(given, request, root)
-    except launchers.JobLost as error:
+    except launchers.LaunchFailed as error:
         print_error(
             f"The launcher failed. {error}\nJobs that it started may still be running. Their results go to "
             f"{root}, and their logs to {launchers.LOGS} there. The same command does what is left."
@@ -136,5 +136,5 @@ def _suites(outcomes: Sequence[Outcome], root: Path) -> tuple[list[SuiteReport],
 
 
 def _say(message: str) -> None:
-    with contextlib.suppress(BrokenPipeError):  # a reader that has gone must not end the batch
+    with contextlib.suppress(OSError):  # a full disk or a closed pipe must not end the batch
         print(plain(message), file=sys.stderr, flush=True)

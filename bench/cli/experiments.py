@@ -24,8 +24,7 @@ def main(argv: list[str]) -> int:
         from bench.cli.batches import run_batch
 
         return run_batch(given, request)
-    _run_one(request, given.as_json)
-    return 0
+    return _run_one(request, given.as_json)
 
 
 @contextlib.contextmanager
@@ -53,7 +52,7 @@ def _show_configs(request: Request, as_json: bool) -> None:
     print(dumps(content) if as_json else yaml.safe_dump_all(resolved, sort_keys=False), end="")
 
 
-def _run_one(request: Request, as_json: bool) -> None:
+def _run_one(request: Request, as_json: bool) -> int:
     from bench.batch.saving import DEFAULT_OUT, save_somewhere
     from bench.cli.summaries import show_report
     from bench.devices import hosts
@@ -74,8 +73,10 @@ def _run_one(request: Request, as_json: bool) -> None:
             elif hosts.is_leader():
                 files.require_writable(DEFAULT_OUT)
         report = execute(plan, progress=hosts.is_leader())
-    if hosts.is_leader():
-        folder, obstacle = save_somewhere(report, request.out)
-        if obstacle:
-            print_error(obstacle)
-        show_report(report.to_dict(), folder, as_json)
+    if not hosts.is_leader():
+        return 0
+    folder, obstacle = save_somewhere(report, request.out)
+    if obstacle:
+        print_error(f"{obstacle} This run's report is in {folder}.")
+    show_report(report.to_dict(), folder, as_json)
+    return int(obstacle is not None)

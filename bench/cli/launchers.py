@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import re
+import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
@@ -17,7 +18,7 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from bench.batch.job import Job
+from bench.batch.job import Job, record
 from bench.batch.supervisor import supervise
 from bench.cli.config import hydra_started
 from bench.errors import InputError
@@ -28,8 +29,8 @@ LOGS = ".launcher"  # within the output folder; hidden, so that the board passes
 _INSTALL = "The launchers come with: pip install 'pairedbench[cluster]'"
 
 
-class JobLost(Exception):
-    """The launcher could not submit a job, or gave up on one, as when it is cancelled."""
+class LaunchFailed(Exception):
+    """The launcher could not start the jobs, or broke down."""
 
 
 def require_launcher(overrides: Sequence[str], config_dir: Path | None, root: Path) -> None:
@@ -45,7 +46,24 @@ def launch(
             returned = launcher.launch([[f"job={number}"] for number in range(len(jobs))], initial_job_idx=0)
             return [each.return_value for each in returned]
         except Exception as error:
-            raise JobLost(f"{type(error).__name__}: {str(error).strip()[:2000]}") from error
+            if len(submitted := _submitted_before(error)) != len(jobs):
+                raise LaunchFailed(f"{type(error).__name__}: {str(error).strip()[:2000]}") from error
+    return list(map(_awaited, jobs, submitted))
+
+
+def _submitted_before(error: Exception) -> list[Any]:
+    """Hydra raises at the first job that submitit loses. The others run on, known only to its frame."""
+    lists = (frame.f_locals.get("jobs") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return next((jobs for jobs in lists if isinstance(jobs, list) and hasattr(jobs[0], "results")), [])
+
+
+def _awaited(job: Job, submitted: Any) -> Failure | None:
+    try:
+        return submitted.results()[0].return_value
+    except Exception as error:
+        message = "The launcher lost its job, as when one is cancelled, passes its limits or loses its node."
+        record(job, failure := job.failure("crash", message, str(error)))
+        return failure
 
 
 @contextlib.contextmanager

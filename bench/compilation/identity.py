@@ -42,6 +42,7 @@ class Identity:
 
 
 def identity_of(lowered: Lowered, devices: Sequence[Any], options: Mapping[str, Any]) -> Identity:
+    """For a function jitted with `keep_unused`. Otherwise the text does not say which arguments it reads."""
     text = lowered.as_text()
     # Newer releases keep large constants out of the text, yet store them with the compiled program.
     constants = getattr(getattr(lowered, "_lowering", None), "const_args", None)
@@ -52,7 +53,6 @@ def identity_of(lowered: Lowered, devices: Sequence[Any], options: Mapping[str, 
     content = digest(
         text,
         digest_of_arrays(list(constants)),
-        # The text leaves out arguments that are not used.
         jax.tree.map(lambda argument: f"{argument.dtype}{argument.shape}", lowered.args_info),
         sorted(options.items()),
         [device.device_kind for device in devices],

@@ -58,6 +58,17 @@ def agreed_bytes(content: bytes | None) -> bytes | None:
     return np.asarray(multihost_utils.broadcast_one_to_all(padded), np.uint8)[:size].tobytes()
 
 
+def require_same(digest: str) -> None:
+    """Each host trains some lanes, so one with other code would pass its results off as the leader's."""
+    if are_several():
+        digests = multihost_utils.process_allgather(np.frombuffer(bytes.fromhex(digest), np.uint8))
+        if others := [str(place) for place, each in enumerate(digests) if (each != digests[0]).any()]:
+            raise InputError(
+                f"Process {', '.join(others)} would not compute what process 0 does. Every host needs "
+                "the same command, code, data, libraries, XLA flags and kind of processor."
+            )
+
+
 @contextlib.contextmanager
 def refusing_together() -> Iterator[None]:
     """Raises the leader's InputError on every host, since the others would wait for it."""

@@ -38,15 +38,17 @@ class Purpose:
 
 def limit_of(device: Any) -> float:
     """Bytes that the programs on a device may take. CPU devices share theirs."""
+    # The variable is for the devices that train. Beside a GPU, it says nothing of the host.
+    if (chosen := gigabytes_in(LIMIT_VARIABLE)) and device.platform == jax.default_backend():
+        return chosen
     if device.platform == "cpu":
         return limit_of_host()
-    reported = (device.memory_stats() or {}).get("bytes_limit", math.inf)
-    return gigabytes_in(LIMIT_VARIABLE) or USABLE * reported
+    return USABLE * (device.memory_stats() or {}).get("bytes_limit", math.inf)
 
 
 def limit_of_host() -> float:
     """From what is installed and not from what is free, so that a run is laid out alike each time."""
-    return gigabytes_in(LIMIT_VARIABLE) or USABLE * min([psutil.virtual_memory().total, *_quotas()])
+    return USABLE * min([psutil.virtual_memory().total, *_quotas()])
 
 
 def _quotas() -> list[int]:

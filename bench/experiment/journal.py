@@ -29,7 +29,8 @@ class Journal:
         self.note(message)
         self._stage = plain(message)
         if self._draw is None and self._show:
-            print(self.lines[-1], file=sys.stderr, flush=True)
+            with contextlib.suppress(OSError):  # a full disk or a closed pipe must not end the run
+                print(self.lines[-1], file=sys.stderr, flush=True)
         self.advance(0)
 
     def expect(self, steps: int) -> None:

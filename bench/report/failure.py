@@ -1,6 +1,8 @@
 """`failure.json`: what a batch keeps in place of a report, for an experiment that gave none."""
 
+import contextlib
 import json
+import os
 import traceback
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -29,6 +31,18 @@ class Failure:
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         write_whole(folder / FAILURE, dumps(self.to_dict()).encode(errors="backslashreplace"))
+
+
+def keep_record(folder: Path, failure: Failure | None) -> None:
+    """Saves a failure in place of an earlier one, or with None removes that. Any other file there stays."""
+    path = folder / FAILURE
+    with contextlib.suppress(InputError):
+        if os.path.lexists(path):
+            read_failure(path)
+            if failure is None:
+                path.unlink(missing_ok=True)
+        if failure is not None:
+            failure.save(folder)
 
 
 def failure_from(error: BaseException) -> tuple[str, str, str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from bench.errors import InputError
+from bench.report.failure import keep_record
 from bench.report.reading import read_report
 from bench.report.strict import Json
 from bench.report.view import View
@@ -72,6 +73,7 @@ def write_run(folder: Path, content: Json, texts: Mapping[str, str | bytes]) -> 
             write_whole(
                 folder / name, text.encode(errors="backslashreplace") if isinstance(text, str) else text
             )
+        keep_record(folder, None)
     return folder
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from bench.errors import InputError
 from bench.render import terminal
 from bench.report import files as run_files
-from bench.report.failure import FAILURE, Failure, read_failure
+from bench.report.failure import FAILURE, Failure, keep_record, read_failure
 from bench.report.fields import object_at
 from bench.report.reading import SUITE_FILE
 from bench.report.record import Report, load
@@ -106,20 +106,10 @@ def load_suite(path: str | os.PathLike[str]) -> SuiteReport:
 
 
 def _save_track(outcome: Report | Failure, place: Path) -> None:
-    record = place / FAILURE
     try:
         if isinstance(outcome, Report):
             outcome.save(place)
-            if _is_a_failure_record(record):  # of an earlier attempt, which has been mended
-                record.unlink()
-        elif _is_a_failure_record(record) or not os.path.lexists(record):
-            outcome.save(place)
+        elif not os.path.lexists(place / run_files.REPORT):
+            keep_record(place, outcome)
     except OSError as error:
         raise InputError(f"Cannot write to {place}: {error.strerror}. Choose another folder.") from None
-
-
-def _is_a_failure_record(path: Path) -> bool:
-    try:
-        return bool(read_failure(path))
-    except InputError:
-        return False

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 import time
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -26,7 +27,7 @@ CHUNK_SECONDS = 0.7  # Ctrl-C and the progress bar wait for a chunk
 CHECKPOINT_SECONDS = 20.0
 CURVE_POINTS = 8
 TIMED_CHUNKS = 4
-SEEN: tuple[Split, ...] = ("train", "validation")
+_SEEN: tuple[Split, ...] = ("train", "validation")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Standing:
     """A lane, and how far it has come."""
 
     lane: Lane
-    key: str | None  # None where the store cannot be used
+    key: str
     entry: Entry
 
 
@@ -59,17 +60,22 @@ class Course:
         self._advance, self._start, self._scorer = programs.prepare()
         used = [self._start, self._advance, *([self._scorer] if curve else [])]
         self._identities = [program.identity.results for program in used]
-        self._store = runtime.store if hosts.agreed(all(self._identities)) else None
+        hosts.require_same(digest(self._identities, runtime.store is None))
+        self._store = runtime.store if all(self._identities) else None
+        if runtime.store and not self._store:
+            warnings.warn(
+                f"{programs.job.idea.name} is not stored, so it cannot resume or be reused: its program "
+                "calls code that the store cannot see, such as a callback, jax.debug.print or a custom kernel.",
+                stacklevel=1,
+            )
 
     def standing(self, lane: Lane) -> Standing:
         job, seed = self._programs.job, int(lane.seed)
-        for split in SEEN:
-            self._data.examples(seed, split)  # here, so that the calls in flight only read it
         untrained = Entry(idea=job.idea.name, track=job.track.name, seed=seed)
-        if self._store is None:
-            return Standing(lane, None, untrained)
-        data = [self._data.digest(seed, split) for split in (SEEN if self._curve else SEEN[:1])]
+        # This also makes the data, so that the calls in flight only read it.
+        data = [self._data.digest(seed, split) for split in (_SEEN if self._curve else _SEEN[:1])]
         key = digest(self._identities, digest_of_arrays(lane), data, self._stops)
+        hosts.require_same(key)
         return self._caught_up(Standing(lane, key, untrained))
 
     def calls(self, standings: Sequence[Standing]) -> Iterator[list[Standing]]:
@@ -84,12 +90,8 @@ class Course:
             program.ready()
 
     def finish(self, call: Sequence[Standing]) -> list[Entry]:
-        key = call[0].key
-        with (
-            self._store.claim(key, self._runtime.abandoned)
-            if self._store and key
-            else contextlib.nullcontext()
-        ):
+        store, abandoned = self._store, self._runtime.abandoned
+        with store.claim(call[0].key, abandoned) if store else contextlib.nullcontext():
             standings = list(map(self._caught_up, call))  # another process may have got there first
             entries = {standing: standing.entry for standing in standings}
             for rest in self.calls(standings):
@@ -106,7 +108,7 @@ class Course:
         return self._share(state)
 
     def _caught_up(self, standing: Standing) -> Standing:
-        stored = self._store.read(standing.key) if self._store and standing.key else None
+        stored = self._store.read(standing.key) if self._store else None
         if stored is None or stored.done <= standing.entry.done or not self._fits(stored):
             return standing
         self._runtime.count_reused(stored.done - standing.entry.done)
@@ -186,8 +188,8 @@ class Course:
             )
             for standing, (arrays, scores) in zip(call, unstack((kept, state.scores), len(call)), strict=True)
         ]
-        for standing, entry in zip(call, entries, strict=True):
-            if self._store and standing.key:
+        if self._store:
+            for standing, entry in zip(call, entries, strict=True):
                 self._store.write(standing.key, entry)
         return entries
 

@@ -10,7 +10,7 @@ from bench.compilation.identity import digest, digest_of_arrays
 from bench.core.protocol import Budget
 from bench.core.track import Track
 from bench.core.types import PyTree, Split
-from bench.devices.memory import Purpose, bytes_of, limit_of_host
+from bench.devices.memory import Purpose, bytes_of, limit_of
 from bench.errors import InputError, blamed_on
 from bench.training.placement import Placement
 from bench.training.runtime import Runtime, shapes_of
@@ -44,7 +44,10 @@ class Data:
 
     def require_room(self, seeds: int) -> None:
         """Every seed's data stays in the host's memory until the run ends."""
-        self._purpose.require(seeds * bytes_of(list(map(self.shapes, self._generators))), limit_of_host())
+        self._purpose.require(
+            seeds * bytes_of(list(map(self.shapes, self._generators))),
+            limit_of(jax.local_devices(backend="cpu")[0]),
+        )
 
     def source_on(self, placement: Placement) -> PyTree:
         if placement.devices not in self._sources:

@@ -121,6 +121,9 @@ def usable_cores() -> int:
 
 def ask_for_one_device_per_core() -> None:
     """A plain vmap leaves cores idle. The user's own choice stands, and so does a backend already started."""
+    # Signatures are measured on the CPU, which JAX_PLATFORMS=cuda would hide.
+    if (platforms := jax.config.jax_platforms) and "cpu" not in platforms.split(","):  # type: ignore[attr-defined]
+        jax.config.update("jax_platforms", f"{platforms},cpu")
     chosen = jax.config.jax_num_cpu_devices > 0  # type: ignore[attr-defined]
     if not chosen and "xla_force_host_platform_device_count" not in os.environ.get("XLA_FLAGS", ""):
         with contextlib.suppress(RuntimeError):

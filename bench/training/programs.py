@@ -99,9 +99,15 @@ class Programs:
 
     def fit(self) -> None:
         """Puts fewer lanes in a call until it fits in memory, and refuses a model that cannot."""
-        while not hosts.agreed(self._surely_fits() or self._needed_bytes() <= self._runtime.memory_limit):
-            if not self._shrink():
-                self._purpose.require(self._needed_bytes(), self._runtime.memory_limit)
+        while not hosts.agreed(self._surely_fits()):
+            try:
+                needed = hosts.agreed_real(self._needed_bytes())
+            except Exception as error:  # a TPU's compiler refuses by itself
+                self.shrink_after(error)
+                continue
+            limit = hosts.agreed_real(self._runtime.memory_limit)
+            if needed <= limit or not self._shrink():
+                self._purpose.require(int(needed), limit)
                 return
 
     def shrink_after(self, error: Exception) -> None:

@@ -130,7 +130,7 @@ class Runtime(contextlib.AbstractContextManager):
         """A program for one device, by default this host's first."""
         device = device or self.placement.local_devices[0]
         sharding = on_device(device)
-        jitted = jax.jit(function, in_shardings=sharding, out_shardings=sharding)
+        jitted = jax.jit(function, in_shardings=sharding, out_shardings=sharding, keep_unused=True)
         return self._submit(jitted, arguments, [device], purpose, limit_of(device))
 
     def compile_over_lanes(
@@ -150,6 +150,7 @@ class Runtime(contextlib.AbstractContextManager):
             placement.spread(one_lane, step_flops),
             in_shardings=(placement.everywhere, placement.by_lane),
             out_shardings=placement.by_lane,
+            keep_unused=True,
         )
         return self._submit(jitted, (shared, stacked), placement.devices, purpose, self.memory_limit)
 
@@ -160,7 +161,7 @@ class Runtime(contextlib.AbstractContextManager):
         with self.clock.phase("compile"):
             lowered = jitted.lower(*arguments)
             options = options_for(devices[0].platform, self._deterministic)
-            identity = identity_of(lowered, devices, options) if self._shelf or self.store else Identity()
+            identity = identity_of(lowered, devices, options)
         compiling = self._compilers.submit(
             compile_program, lowered, devices, options, self._shelf, identity.code
         )

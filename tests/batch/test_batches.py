@@ -55,7 +55,18 @@ def test_a_suite_runs_through_a_launcher(folder):
 
 
 @pytest.mark.slow
+def test_a_job_that_the_launcher_loses_is_one_failure(folder):
+    (folder / "ideas/fatal.py").write_text("import os, time\nos.kill(os.getppid(), 9)\ntime.sleep(60)")
+    with pytest.raises(subprocess.CalledProcessError) as ended:
+        printed_by("+idea=ideas", *QUICK, "out=all", "hydra/launcher=submitit_local")
+    assert b"1 report and 1 failure" in ended.value.stdout
+    assert json.loads((folder / "all/fatal/toy/failure.json").read_text())["reason"] == "crash"
+
+
+@pytest.mark.slow
 def test_a_sweep_runs_through_joblib(folder):
+    with (folder / "ideas/good.py").open("a") as file:
+        file.write("\nimport os\nassert os.environ['JAX_PLATFORMS'] == 'cpu'")
     printed_by("-m", "+idea=ideas", *QUICK, "seeds=6,8", "out=all", "hydra/launcher=parallel")
     assert len(list(folder.glob("all/good/toy/seeds=*/verdict.json"))) == 2
 

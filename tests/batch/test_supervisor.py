@@ -1,6 +1,7 @@
 """However an idea's process ends, there is a record that names the cause."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -11,6 +12,7 @@ import pytest
 from bench.batch import supervisor
 from bench.batch.job import Job, record
 from bench.report.failure import read_failure
+from tests.support import a_win
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="signals")
 
@@ -46,7 +48,7 @@ def test_a_loop_that_swallows_interrupts_is_ended_all_the_same(folder, monkeypat
 
 
 def test_a_process_that_outgrows_the_memory_is_stopped(folder, monkeypatch):
-    monkeypatch.setenv("BENCH_MEMORY_GB", "0.6")
+    monkeypatch.setattr(supervisor, "limit_of_host", lambda: 0.6e9)
     monkeypatch.setattr(supervisor, "OWN_BYTES", 0)
     source = "import time; held = b'x' * 700_000_000; time.sleep(600)"
     failure = supervisor.supervise(job_of(folder, source))
@@ -74,12 +76,14 @@ def test_a_record_never_replaces_a_report_or_a_user_s_file(folder):
     job = job_of(folder, "")
     failure, path = job.failure("error", "x"), folder / "out/failure.json"
     record(job, failure)
-    record(job, None)
+    assert path.exists()
+    a_win().save(folder / "out")
     assert not path.exists()
-    path.write_text("mine")
-    for outcome in (failure, None):
-        record(job, outcome)
-        assert path.read_text() == "mine"
-    path.rename(folder / "out/bench_report.json")
     record(job, failure)
     assert not path.exists()
+    shutil.rmtree(folder / "out")
+    path.parent.mkdir()
+    path.write_text("mine")
+    record(job, failure)
+    a_win().save(folder / "out")
+    assert path.read_text() == "mine"

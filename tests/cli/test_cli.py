@@ -211,7 +211,7 @@ def test_a_folder_takes_its_experiment_again_and_refuses_any_other(folder, capsy
 def test_a_result_is_kept_when_its_folder_is_taken_meanwhile(folder, monkeypatch):
     execute = entry.execute
     monkeypatch.setattr(entry, "execute", lambda *a, **k: ((folder / "run").touch(), execute(*a, **k))[1])
-    assert main(["idea=mine.py", *QUICK, "out=run"]) == 0
+    assert main(["idea=mine.py", *QUICK, "out=run"]) == 1
     assert len(list(folder.glob("runs/mine-toy-*/bench_report.json"))) == 1
 
 

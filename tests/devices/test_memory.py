@@ -10,6 +10,7 @@ from bench.devices import memory
 from bench.errors import TooLarge
 from bench.training.course import Course
 from bench.training.placement import Placement
+from bench.training.programs import Programs
 from tests.support import CURVED, SETTING, run, trainer_for
 
 WIDE = replace(CURVED, fixed={"width": 512})
@@ -47,6 +48,21 @@ def test_a_call_that_runs_out_of_memory_all_the_same_is_made_smaller(monkeypatch
         most = 0
         with pytest.raises(TooLarge, match=r"ran out of memory\. Lower protocol\.batch_size"):
             scores(trainer)
+
+
+def test_a_call_that_the_compiler_refuses_is_made_smaller(monkeypatch):
+    needed = Programs._needed_bytes
+
+    def refusing(self):
+        if self.placement.lanes > 2:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: XLA:TPU compile permanent error")
+        return needed(self)
+
+    monkeypatch.setattr(Programs, "_surely_fits", lambda self: False)
+    monkeypatch.setattr(Programs, "_needed_bytes", refusing)
+    with trainer_for(CURVED, placement=Placement(tuple(jax.devices()[:1]), lanes=8, block=8)) as trainer:
+        trainer.programs(SETTING).fit()
+        assert trainer.programs(SETTING).placement.lanes == 2
 
 
 def test_a_model_that_cannot_fit_is_refused_before_any_training(monkeypatch):

@@ -94,11 +94,21 @@ def test_another_initialisation_alone_trains_again():
     assert train(bench.Idea(lambda: halved))[1] == 8 * STEPS
 
 
+def test_reading_another_of_the_same_arguments_is_another_model():
+    """JAX drops unused arguments unless told otherwise, and the two programs then have one text."""
+    first, second = (
+        train(bench.Idea(build, traced=["a", "b"]), seeds=[0], epochs=1)[0]
+        for build in (lambda a=0.1, b=3.0: layer(gain=a), lambda a=0.1, b=3.0: layer(gain=b))
+    )
+    assert first != second
+
+
 def test_a_model_that_calls_back_into_python_is_never_stored(shelf):
     def scale(params, step):
         return params * jax.pure_callback(lambda: np.float32(1), jnp.float32(0), vmap_method="sequential")
 
-    train(replace(CURVED, after_step=scale), seeds=[0], epochs=1)
+    with pytest.warns(match="curved is not stored"):
+        train(replace(CURVED, after_step=scale), seeds=[0], epochs=1)
     assert not shelf.files()
 
 

@@ -1,6 +1,12 @@
+# @package _global_
 # Several experiments at a time on this machine's CPUs. One of them keeps 8 cores busy.
 defaults:
-  - joblib
+  - joblib@hydra.launcher
 
-n_jobs: 4
-batch_size: 1
+hydra:
+  launcher:
+    n_jobs: 4
+    batch_size: 1
+  job:
+    env_set:
+      JAX_PLATFORMS: cpu  # each would claim most of a GPU's memory
