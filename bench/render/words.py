@@ -53,7 +53,8 @@ def method(view: View) -> list[str]:
     frozen = " The settings were frozen after a screen, and these seeds are new."
     return [
         f"Protocol {rules.get('name')}: {choice}.{frozen if view.provenance.get('frozen') else ''}",
-        f"Each seed trained on {rules.get('n_train')} examples for {rules.get('epochs')} epochs, in batches "
+        f"Each seed trained on {rules.get('n_train')} examples for {rules.get('epochs')} "
+        f"{'epoch' if rules.get('epochs') == 1 else 'epochs'}, in batches "
         f"of {rules.get('batch_size')}, and was tested on {rules.get('n_test')}.",
     ]
 
