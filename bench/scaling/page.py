@@ -62,7 +62,7 @@ def _scores(record: Scaling, key: Markup) -> Markup:
         for point, score in zip(record.points, scores[role], strict=True)
         for value in (score.per_seed if score else ())
     ]
-    header, *rows = words.score_table(record)
+    header, *rows = ([cell.replace(" ± ", "\xa0±\xa0") for cell in row] for row in words.score_table(record))
     linked: list[list[Content]] = [
         [tag("a", row[0], href=link_to(point.report, PAGE)) if point.report else row[0], *row[1:]]
         for point, row in zip(record.points, rows, strict=True)
