@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ import numpy as np
 from bench.report.files import REPORT
 
 SMALL = ("+idea=symplectic", "track=dynamics", "match=none", "protocol.trials=4", "protocol.finalists=2")
+ARMS = ("baseline", "idea")
 KILLS = 20
 ROUNDING = 1e-3  # of a score, after hundreds of steps in float32
 GOOD_IDEA = """\
@@ -64,10 +66,16 @@ def report_in(folder: Path) -> dict:
     return json.loads((folder / REPORT).read_text(encoding="utf-8"))
 
 
+def paired_scores(folder: Path) -> np.ndarray:
+    return np.concatenate([report_in(folder)[role]["per_seed"] for role in ARMS])
+
+
+def tuning_scores(folder: Path) -> np.ndarray:
+    return np.concatenate([trial["per_seed"] for role in ARMS for trial in report_in(folder)[role]["sweep"]])
+
+
 def scores(folder: Path) -> np.ndarray:
-    """Of every tuning trial and every paired seed."""
-    arms = [report_in(folder)[role] for role in ("baseline", "idea")]
-    return np.concatenate([each["per_seed"] for arm in arms for each in (arm, *arm["sweep"])])
+    return np.concatenate([paired_scores(folder), tuning_scores(folder)])
 
 
 def kills(folder: Path) -> str:
@@ -147,9 +155,17 @@ def hosts(folder: Path) -> str:
 
 
 def agreement(first: Path, *others: Path) -> str:
-    worst = max(np.max(np.abs(scores(other) / scores(first) - 1)) for other in others)
+    """The test scores must agree. Tuning trials at an unstable rate amplify rounding, and are counted."""
+
+    def gaps(read: Callable[[Path], np.ndarray]) -> np.ndarray:
+        return np.max([np.abs(read(other) / read(first) - 1) for other in others], axis=0)
+
+    worst, trials = gaps(paired_scores).max(), gaps(tuning_scores)
     assert worst < ROUNDING, worst
-    return f"scores differ by at most {worst:.1e} of their value"
+    return (
+        f"test scores differ by at most {worst:.1e} of their value; "
+        f"{(trials >= ROUNDING).sum()} of {len(trials)} tuning scores by over {ROUNDING}"
+    )
 
 
 def screen(folder: Path) -> str:

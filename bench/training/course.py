@@ -65,7 +65,8 @@ class Course:
         if runtime.store and not self._store:
             warnings.warn(
                 f"{programs.job.idea.name} is not stored, so it cannot resume or be reused: its program "
-                "calls code that the store cannot see, such as a callback, jax.debug.print or a custom kernel.",
+                "calls code that the store cannot see, such as a callback, jax.debug.print or a "
+                "custom kernel.",
                 stacklevel=1,
             )
 
