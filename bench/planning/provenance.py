@@ -126,13 +126,20 @@ def _source_of(function: Callable[..., Any]) -> str:
         sources = map(_source_of, filter(callable, [function.func, *bound]))
         return "".join([*sources, json.dumps(strict([function.args, function.keywords]))])
     if isinstance(function, type):  # a class in a notebook has no source, but its methods do
-        methods = [method for method in vars(function).values() if inspect.isfunction(inspect.unwrap(method))]
+        methods = filter(_is_handwritten, map(inspect.unwrap, vars(function).values()))
         return "".join(dict.fromkeys(map(_source_of, [function.__call__, *methods])))
     try:
         path = Path(inspect.getfile(function))
         return path.read_text(encoding="utf-8") if path.is_file() else inspect.getsource(function)
     except (OSError, TypeError, UnicodeError):
         return getattr(function, "__qualname__", "")
+
+
+def _is_handwritten(method: object) -> bool:
+    """The methods that a dataclass generates differ between versions of Python."""
+    if not inspect.isfunction(method):
+        return False
+    return method.__code__.co_filename != "<string>" and method.__module__ != "dataclasses"
 
 
 def _digest(text: str) -> str:

@@ -1,4 +1,5 @@
 import copy
+import hashlib
 import json
 from pathlib import Path
 
@@ -6,13 +7,13 @@ import pytest
 
 from bench.cli.main import main
 from bench.planning.plan import make_plan
-from bench.planning.provenance import config_of, experiment_id
+from bench.planning.provenance import config_of, experiment_id, source_hash
 from bench.repeat import request
 from bench.repeat.agreement import agreement
 from bench.repeat.rebuild import plan_again
 from bench.report.view import View
 from tests.repeat.support import TOY_FILES, edited, files_run, read
-from tests.support import a_win
+from tests.support import ROOT, a_win
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -82,6 +83,11 @@ def test_built_ins_need_no_naming_and_give_the_same_experiment(idea, track, opti
     view = View({"bench_version": 2, "provenance": {"config": config_of(plan)}})
     assert list(request.needs(view)) == []
     assert experiment_id(plan_again(view, request.config_with(view, {}))) == experiment_id(plan)
+
+
+def test_a_module_s_hash_is_its_file_s_on_any_python():
+    expected = hashlib.sha256((ROOT / "models/mlp.py").read_text(encoding="utf-8").encode()).hexdigest()
+    assert source_hash(make_plan("mlp", "dynamics").idea) == expected[:16]
 
 
 @pytest.mark.parametrize("part", ["idea", "model", "track"])
