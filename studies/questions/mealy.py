@@ -15,7 +15,7 @@ from .reversible import RECIPE, memory, one_lane, rebuilding, scratch_bytes
 from .saved import Saved
 from .tables import AGAINST, against, table
 
-LENGTHS, BATCH_SIZE = (512, 2048, 8192), 2
+LENGTHS, BATCH_SIZE = (512, 8192), 2
 TEXT_WINDOW = 32
 TIMED_STEPS, REPEATS = 8, 5
 VARIANTS = {

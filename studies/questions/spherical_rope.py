@@ -17,7 +17,7 @@ from .tables import AGAINST, against, table
 NAME = "spherical_rope"
 BETAS, ETAS, RATES = (1.0, 4.0, 8.0, 16.0), (0.5, 2.0, 4.0), (0.001, 0.003, 0.008)
 CLIP_EVERY, BANDS = 10, ((0.25, 2.0), (0.5, 1.0))
-LONG = 128
+LONG = 96
 
 
 def tuned(saved: Saved) -> dict[str, object]:

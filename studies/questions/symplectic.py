@@ -10,7 +10,6 @@ from .saved import SHORT, Saved, chosen
 from .tables import AGAINST, against, at_equal_cost, table
 
 NAME = "symplectic"
-SUBSTEPS = (2, 4)
 HORIZON = 200  # 100 s, or about 45 swings
 STEPS_SHOWN = (1, 10, 50, HORIZON)
 PENDULUMS = {"damped": {}, "undamped": {"damping": 0.0, "torque": 0.0}}
@@ -30,8 +29,8 @@ def substeps(saved: Saved) -> str:
         figures = content["idea"]["flops"] / 1e6, content["idea"]["mean"]
         return [count, step, *map(number, figures), *against(content["comparison"])]
 
-    # The same time for each input in finer steps, and more time in steps of the same size.
-    rows = [row(1, tuned), *(row(count, step) for count in SUBSTEPS for step in (tuned / count, tuned))]
+    # The same time for each input in finer steps, and then twice the time.
+    rows = row(1, tuned), row(2, tuned / 2), row(4, tuned / 4), row(2, tuned)
     header = ["`substeps`", "`step`", "MFLOP a step", "MSE", *AGAINST]
     return table("Against `rnn_small` on `dynamics`, under `short`", header, rows)
 
@@ -39,7 +38,7 @@ def substeps(saved: Saved) -> str:
 def rollout(saved: Saved) -> str:
     def rows(pendulum: str) -> Iterator[list[str]]:
         track = {"name": "rollout", "horizon": HORIZON, **PENDULUMS[pendulum]}
-        content = saved.run(f"{NAME}/rollout/{pendulum}", NAME, track, match="none").to_dict()
+        content = saved.run(f"{NAME}/rollout/{pendulum}", NAME, track, **SHORT).to_dict()
         for arm in ("baseline", "idea"):
             readings = content["readings"]["arms"][arm]
             errors, energy_error = (
@@ -57,7 +56,7 @@ def rollout(saved: Saved) -> str:
 
     header = ["Pendulum", "Model", *(f"Step {step}" for step in STEPS_SHOWN), "Energy error", "MSE", *AGAINST]
     title = (
-        f"`rollout` for {HORIZON} steps, under `fair`; errors at a step and of the last energy are medians"
+        f"`rollout` for {HORIZON} steps, under `short`; errors at a step and of the last energy are medians"
     )
     return table(title, header, (row for pendulum in PENDULUMS for row in rows(pendulum)))
 
