@@ -50,7 +50,7 @@ def track(size: str = "small", length: int | None = None, vocabulary: int | None
         # The last pair repeats an earlier one, so that every sequence has something to recall.
         probe = rows[jax.random.randint(for_probe, (), 0, fits.sum())]
         rows = jnp.vstack([jnp.where(fits[:, None], rows, -1), probe])
-        recalled = jnp.outer(jnp.append(first < np.arange(pairs), True), np.arange(2 * RUN) >= RUN)
+        recalled = jnp.outer(jnp.append(first < np.arange(pairs), True), jnp.arange(2 * RUN) >= RUN)
         # Close the gaps towards the end, which leaves the padding in front.
         present = rows.ravel() >= 0
         places = jnp.where(present, chosen.length - jnp.cumsum(present[::-1])[::-1], chosen.length)

@@ -50,7 +50,9 @@ def track(
     corpus = read_corpus(path)
     parts = split_in_order(corpus, window, holdout)
     # A window's last target is the next one's first input.
-    starts = {split: np.arange(p.start, p.stop - window, window, np.int32) for split, p in parts.items()}
+    starts = {
+        split: np.arange(p.start, p.stop - window, window, dtype=np.int32) for split, p in parts.items()
+    }
     counts = {split: len(starts[split]) for split in SPLITS}
     budget, vocabulary = fitted(SIZES[size][1], counts), len(corpus.alphabet)
 

@@ -43,7 +43,7 @@ def _outcome(job: Job) -> Failure | None:
         [sys.executable, "-c", _START, *sys.path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     )
     # A thread, since a process that the idea started may hold the line open.
-    listener = threading.Thread(target=lambda: [said.append(line) for line in worker.stdout], daemon=True)
+    listener = threading.Thread(target=said.extend, args=(worker.stdout,), daemon=True)
     listener.start()
     breach = None
     try:
