@@ -15,7 +15,7 @@ RECORD, PAGE = "scaling.json", "scaling.html"
 
 
 def require_room(folder: Path, study: str) -> None:
-    """`board` takes every run below a `scaling.json` for a part of that study, so none may be there."""
+    """`confirm` takes every run below a `scaling.json` for a part of that study, so none may be there."""
     require_writable(folder)
     if (folder / RECORD).is_file():
         if _study_in(folder / RECORD) != study:

@@ -100,12 +100,20 @@ def _curves(
             if math.isfinite(value)
         ]
     y = axes.fitted([*every, *(dot.y for dot in behind)], log=log)
-    drawn = chart(_size_axis(sizes, SIZES[record.over]), y, marks, f"{title} against {record.over}", height)
+    # A refused size far beyond the others would squeeze them together.
+    measured = sorted({mark.x for mark in marks if isinstance(mark, Dot)})
+    drawn = chart(
+        _size_axis(list(map(int, measured)), SIZES[record.over]),
+        y,
+        marks,
+        f"{title} against {record.over}",
+        height,
+    )
     return figure([title, tag("small", "log scale" * y.log)], drawn)
 
 
 def _size_axis(sizes: list[int], title: str) -> axes.Axis:
-    """With its ticks at the sizes that were asked for."""
+    """With its ticks at the sizes that were measured."""
     span = axes.fitted(sizes, log=True)
     ticks = [sizes[-1]]
     for size in reversed(sizes):

@@ -64,13 +64,15 @@ def _measured(point: Point, plan: Plan, place: Path | None) -> Point:
             content = report.to_dict()
             point = _judged(point, View(content))
             point = replace(point, report=report.save(place).name)
-    arms = {}
+    arms, of_run = {}, list(obstacles)
     for role, idea in (("baseline", plan.baseline), ("idea", plan.idea)):
         tuned = content[role] if content and content[role]["best_cfg"] else None
         setting = stored_setting(idea, tuned["best_cfg"]) if tuned else space_for(idea, plan.sweep).start
         arms[role] = Measured(setting=strict(setting), score=_score(tuned) if tuned else None)
         with _noted(obstacles):
             arms[role] = replace(arms[role], cost=cost_of(plan, idea, setting))
+    if any(obstacle.status == REFUSED for obstacle in of_run):  # its estimate is the one that counts
+        obstacles = [each for each in obstacles if each in of_run or each.status != REFUSED]
     statuses = {obstacle.status for obstacle in obstacles}
     status = FAILED if FAILED in statuses else REFUSED if statuses else DONE
     return replace(point, status=status, obstacles=list(dict.fromkeys(obstacles)), arms=arms)

@@ -108,6 +108,12 @@ def test_an_arm_that_cannot_fit_is_refused_before_any_step_and_the_other_goes_on
     assert cost["memory_bytes"] > cost["data_bytes"] == 128 * (2048 * 2 + 1 + 1) * 4
 
 
+def test_a_refused_run_gives_one_estimate_which_is_for_all_its_seeds():
+    assert main(["scale", *ARMS, "--over=n_train", "--values=2000000000", "out=out"]) == 2
+    (obstacle,) = saved()["points"][0]["obstacles"]
+    assert obstacle["needed_bytes"] == (8 + 4) * (2 * 10**9 + 2 * 128) * (3 * 2 + 1 + 1) * 4
+
+
 def test_a_time_is_that_of_steps_taken_now(monkeypatch):
     plan = make_plan(LINEAR, TOY, baseline=LINEAR, protocol={"epochs": 1, "n_train": 64})
     for tick in (1e-3, 3e-3):  # of the clock, during a chunk, which soon holds all 4 steps
