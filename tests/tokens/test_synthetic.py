@@ -14,10 +14,11 @@ from bench import catalog
 from bench.core.track import Batch
 from bench.own.fixed import SPLITS
 from bench.tokens.drawing import distinct
+from bench.training.lane import Job, Lane, start, step
 from bench.training.runtime import numerics
 from bench.training.streams import Stream
 from tests.models.support import quick_jit
-from tests.support import SETTING, trainer_for
+from tests.support import SETTING
 from tests.tokens.solvers import solver_for
 
 COUNT = 300
@@ -249,14 +250,20 @@ def test_the_paper_size_is_generated_whole_solved_and_trained_on(name):
     track = catalog.load_track(name)(size="paper")
     splits = splits_of(track, 256 if name == "memorization" else 16)
     assert_solved(track, splits)
+    job = Job(catalog.load_idea("model", "mlp"), {}, track, bench.Protocol(), track.budget)
+    one_lane = Lane(0, SETTING)
+
+    def first_step():
+        examples = track.generate(Stream.TRAIN.key(0), "train", track.budget.n_train)
+        batch = track.batch((), jax.tree.map(lambda column: column[: track.budget.batch_size], examples))
+        return examples.x, step(job, start(job, (), one_lane, examples).learner, one_lane, batch, 0)[1]
+
     with numerics():
-        x, _ = quick_jit(lambda: track.generate(Stream.TRAIN.key(0), "train", track.budget.n_train))()
+        x, (loss, gradient_norm, _) = jax.device_get(quick_jit(first_step)())
     assert (*x.shape, vocabulary_of(track)) == PUBLISHED[name]
-    assert np.asarray(x).any(1).all()
-    size = track.budget.batch_size
-    with trainer_for(catalog.load_idea("model", "mlp"), track, epochs=1, n_train=size, n_val=size) as trainer:
-        ((lane,),) = trainer.train([SETTING], [0])
-    assert lane.diagnostics[0, 0] == pytest.approx(np.log(vocabulary_of(track)), abs=0.5)
+    assert x.any(1).all()
+    assert loss == pytest.approx(np.log(vocabulary_of(track)), abs=0.5)
+    assert 0 < gradient_norm < np.inf
 
 
 @pytest.mark.slow
