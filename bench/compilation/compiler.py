@@ -14,7 +14,7 @@ from jax.stages import Compiled, Lowered
 from bench.storage import Shelf
 
 # Given to each compilation and not through XLA_FLAGS, so they also apply once JAX has started, and
-# leave the user's other programs alone. docs/performance.md has what each is worth.
+# leave the user's other programs alone.
 CPU_OPTIONS: dict[str, Any] = {
     # The older code generator and a lighter LLVM pass: kernels as fast, compiled much sooner.
     "xla_cpu_use_fusion_emitters": False,
