@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from bench.batch import job
 from bench.board.collect import Run
 from bench.errors import InputError, require_count
 from bench.render.text import plain
@@ -59,7 +60,10 @@ def confirm(
         except Exception as error:
             if not isinstance(error, InputError):
                 traceback.print_exc()
-            record = _with(record, at, outcome=FAILED, error=failure_from(error)[1])
+            # With a record of its own, the board shows it and counts it in the correction too.
+            attempt = job.Job(config=request.stored_config(views[at]), folder=folder / candidate.place)
+            job.record(attempt, failure := attempt.failure(*failure_from(error)))
+            record = _with(record, at, outcome=FAILED, error=failure.message)
         record = _judged(record, reports)
         record.save(folder)
     return folder, _judged(record, reports)

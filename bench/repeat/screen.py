@@ -42,7 +42,9 @@ def read_screen(folder: Path) -> Screen:
     screened = [run for run in found.runs if not (run.study or View(run.content).provenance.get("frozen"))]
     obstacles = [_obstacle(View(run.content)) for run in screened]
     left_out = Counter(filter(None, obstacles))
-    left_out += Counter(failed=len(found.failures), unreadable=len(found.unreadable))
+    left_out += Counter(
+        failed=sum(not each.study for each in found.failures), unreadable=len(found.unreadable)
+    )
     runs = [run for run, obstacle in zip(screened, obstacles, strict=True) if not obstacle]
     if not runs:
         others = f" Left out: {_counted(left_out)}." if left_out else ""

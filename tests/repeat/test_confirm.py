@@ -7,8 +7,10 @@ from unittest.mock import Mock
 import pytest
 
 import bench
+from bench.board.layout import board_of
 from bench.cli.main import main
 from bench.experiment import entry
+from bench.repeat.screen import read_screen
 from tests.formats.support import SCHEMA, closed, faults
 from tests.repeat.support import TOY_FILES, edited, files_run, read
 from tests.support import CURVED, codes, run
@@ -30,6 +32,11 @@ def confirm(capsys):
 
 def outcomes(record):
     return {candidate["idea"]: candidate["outcome"] for candidate in record["candidates"]}
+
+
+def confirmations_on_the_board():
+    cells = board_of("screen").cells
+    return {cell.idea: (cell.verdict.practical, cell.verdict.p_holm) for cell in cells if cell.entry.confirms}
 
 
 def test_the_leaders_run_with_frozen_settings_on_fresh_seeds(confirm, capsys):
@@ -80,6 +87,9 @@ def test_an_edited_idea_fails_and_an_interrupted_one_goes_on_with_its_seeds(conf
     assert outcomes(first) == {"good": "failed", "fair": "confirmed"}
     assert "Changed since the screen: the idea's source" in by_name["good"]["error"]
     assert by_name["fair"]["p_holm"] == 2 * by_name["fair"]["p_value"]  # the failed one still counts
+    on_the_board = {"good": ("failed", None), "fair": ("helps", by_name["fair"]["p_holm"])}
+    assert confirmations_on_the_board() == on_the_board
+    assert not read_screen(Path("screen")).left_out  # the failure is no run of the screen
 
     path.write_text(original)
     words, record = ["confirm", "screen", *FILES, "--seeds", "8"], Path(first["out"], "confirmation.json")
@@ -92,6 +102,7 @@ def test_an_edited_idea_fails_and_an_interrupted_one_goes_on_with_its_seeds(conf
     assert main(words) == 0
     assert "Confirmed: 2 of 2 candidates from 3 runs, on 8 fresh seeds." in capsys.readouterr().out
     assert (read(record)["seeds"], files_run()) == (first["seeds"], ["good"])
+    assert [verdict for verdict, _ in confirmations_on_the_board().values()] == ["helps"] * 2
 
 
 @pytest.mark.slow
