@@ -16,8 +16,8 @@ PENDULUMS = {"damped": {}, "undamped": {"damping": 0.0, "torque": 0.0}}
 
 
 def cost(saved: Saved) -> str:
-    report = saved.run(f"{NAME}/cost", NAME, "dynamics", match="flops")
-    return at_equal_cost("On `dynamics`, under `fair`", report.to_dict())
+    report = saved.run(f"{NAME}/cost", NAME, "dynamics", **SHORT | {"match": "flops"})
+    return at_equal_cost("On `dynamics`, under `short`", report.to_dict())
 
 
 def substeps(saved: Saved) -> str:
