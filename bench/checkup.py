@@ -11,11 +11,11 @@ from bench.contract.clauses import Clause
 from bench.core.idea import Idea
 from bench.core.sweep import RECIPE_KEYS, ends_or_values
 from bench.core.track import Track
+from bench.devices.placement import ask_for_one_device_per_core
 from bench.errors import InputError
 from bench.experiment.mechanism import identities_of
 from bench.planning.plan import Named, Plan, make_plan
 from bench.render.text import plain, settings
-from bench.training.placement import ask_for_one_device_per_core
 
 
 @dataclass(frozen=True, repr=False)

@@ -24,6 +24,7 @@ import bench
 from bench import catalog
 from bench.core.model import Network
 from bench.core.protocol import FIRST_TUNING_SEED, Budget
+from bench.devices.placement import choose_placement
 from bench.experiment.content import report_content
 from bench.experiment.journal import Journal
 from bench.experiment.lab import Lab
@@ -32,7 +33,6 @@ from bench.models.rnn_small import GRUCell
 from bench.planning.plan import make_plan
 from bench.report.verdict import BETTER, WORSE
 from bench.training.data import Data
-from bench.training.placement import choose_placement
 from bench.training.runtime import Runtime, numerics
 from bench.training.trainer import Trainer
 

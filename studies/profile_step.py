@@ -17,8 +17,8 @@ import jax
 
 import bench
 from bench import catalog
+from bench.devices.placement import choose_placement
 from bench.training.data import Data
-from bench.training.placement import choose_placement
 from bench.training.runtime import Runtime, numerics
 from bench.training.trainer import Trainer
 

@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
+from bench.devices.placement import ask_for_one_device_per_core
 from bench.experiment.arm import enter, tune_and_test
 from bench.experiment.journal import Journal
 from bench.experiment.lab import lab_for
 from bench.experiment.references import References
 from bench.planning.plan import make_plan
 from bench.stats.paired import compare_paired
-from bench.training.placement import ask_for_one_device_per_core
 
 TRACKS = (
     "recall",

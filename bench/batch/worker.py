@@ -82,12 +82,12 @@ def _attempt(job: Job) -> Failure | None:
 
 def _run(job: Job) -> None:
     from bench.batch.saving import save_somewhere
+    from bench.devices.placement import ask_for_one_device_per_core
     from bench.errors import InputError
     from bench.experiment.entry import execute
     from bench.planning.plan import plan_of
     from bench.planning.provenance import experiment_id
     from bench.report.files import require_room
-    from bench.training.placement import ask_for_one_device_per_core
 
     ask_for_one_device_per_core()
     plan = plan_of(job.config)

@@ -18,6 +18,7 @@ from bench.cli.experiments import printing_aside
 from bench.cli.main import print_error
 from bench.cli.summaries import Outcome
 from bench.cli.tasks import Request, Suite, Task
+from bench.devices.placement import ask_for_one_device_per_core
 from bench.errors import InputError
 from bench.planning.plan import plan_of
 from bench.planning.provenance import experiment_id
@@ -29,7 +30,6 @@ from bench.report.strict import Json
 from bench.suites import files as suite_files
 from bench.suites.record import SuiteReport
 from bench.suites.summary import summarise
-from bench.training.placement import ask_for_one_device_per_core
 
 _STAND_IN = "rnn_small"  # for a user's idea, whose file only a worker may run
 

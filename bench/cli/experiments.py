@@ -41,9 +41,9 @@ def printing_aside(as_json: bool) -> Iterator[None]:
 
 
 def _show_configs(request: Request, as_json: bool) -> None:
+    from bench.devices.placement import ask_for_one_device_per_core
     from bench.planning.plan import plan_of
     from bench.planning.provenance import config_of
-    from bench.training.placement import ask_for_one_device_per_core
 
     ask_for_one_device_per_core()
     with printing_aside(as_json):
@@ -56,11 +56,11 @@ def _run_one(request: Request, as_json: bool) -> int:
     from bench.batch.saving import DEFAULT_OUT, save_somewhere
     from bench.cli.summaries import show_report
     from bench.devices import hosts
+    from bench.devices.placement import ask_for_one_device_per_core
     from bench.experiment.entry import execute
     from bench.planning.plan import plan_of
     from bench.planning.provenance import experiment_id
     from bench.report import files
-    from bench.training.placement import ask_for_one_device_per_core
 
     ask_for_one_device_per_core()
     with printing_aside(as_json or request.distributed):

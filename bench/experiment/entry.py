@@ -6,6 +6,7 @@ from bench.core.idea import Idea
 from bench.core.protocol import Protocol
 from bench.core.sweep import Sweep
 from bench.core.track import Track
+from bench.devices.placement import ask_for_one_device_per_core
 from bench.experiment.content import report_content
 from bench.experiment.journal import Journal
 from bench.experiment.lab import lab_for
@@ -13,7 +14,6 @@ from bench.experiment.steps import conduct
 from bench.planning.plan import Named, Plan, make_plan
 from bench.report.record import Report
 from bench.trained.collect import collect
-from bench.training.placement import ask_for_one_device_per_core
 
 
 def run(

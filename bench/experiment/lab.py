@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from bench.core.idea import Idea
+from bench.devices.placement import choose_placement
 from bench.experiment.journal import Journal
 from bench.planning.plan import Plan
 from bench.planning.provenance import provenance_of
 from bench.report.strict import Json
 from bench.training.data import Data
-from bench.training.placement import choose_placement
 from bench.training.runtime import Runtime, numerics
 from bench.training.trainer import Trainer
 

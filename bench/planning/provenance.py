@@ -14,10 +14,10 @@ from typing import Any
 
 from bench import catalog
 from bench.core.idea import Idea
+from bench.devices.placement import Placement
 from bench.planning.command import command_for
 from bench.planning.plan import Plan
 from bench.report.strict import Json, strict
-from bench.training.placement import Placement
 from bench.version import VERSION
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "scipy")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from bench.core.sweep import RECIPE_KEYS, Sweep
+from bench.devices.placement import ask_for_one_device_per_core
 from bench.errors import InputError, require_number
 from bench.planning.plan import Plan, plan_of
 from bench.planning.provenance import inputs_of
@@ -15,7 +16,6 @@ from bench.report.fields import list_at, object_at, objects_at, scores_at
 from bench.report.strict import Json, strict
 from bench.report.view import View
 from bench.trained.restore import stored_setting
-from bench.training.placement import ask_for_one_device_per_core
 from bench.tuning.choice import Choice
 from bench.tuning.search import Trial
 

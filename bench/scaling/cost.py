@@ -12,11 +12,11 @@ import numpy as np
 from bench.core.idea import Idea
 from bench.core.types import Setting
 from bench.devices.memory import bytes_of
+from bench.devices.placement import Placement, choose_placement
 from bench.planning.plan import Plan
 from bench.scaling.record import Cost
 from bench.training.data import Data
 from bench.training.lane import Lane
-from bench.training.placement import Placement, choose_placement
 from bench.training.programs import Programs
 from bench.training.runtime import Runtime, numerics
 from bench.training.trainer import Trainer

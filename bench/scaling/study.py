@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from bench.devices.placement import choose_placement
 from bench.errors import InputError, TooLarge
 from bench.experiment.entry import execute
 from bench.planning.plan import Plan
@@ -18,7 +19,6 @@ from bench.scaling.record import DONE, FAILED, REFUSED, Measured, Obstacle, Poin
 from bench.scaling.request import Request
 from bench.stats.holm import holm, levelled
 from bench.trained.restore import stored_setting
-from bench.training.placement import choose_placement
 from bench.tuning.space import space_for
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bench.core.idea import Idea
+from bench.devices.placement import ask_for_one_device_per_core
 from bench.errors import unknown
 from bench.experiment.entry import execute, run
 from bench.planning.plan import Named, Plan, make_plan
@@ -14,7 +15,6 @@ from bench.report.record import Report
 from bench.suites.members import SEEDS, Suite, members, name_of
 from bench.suites.record import SuiteReport
 from bench.suites.summary import summarise
-from bench.training.placement import ask_for_one_device_per_core
 
 
 def run_suite(idea: Idea | Named, suite: Suite = "physics", **options: Any) -> SuiteReport:

@@ -14,6 +14,7 @@ from bench.core.idea import Idea
 from bench.core.sweep import ends_or_values
 from bench.core.track import Track
 from bench.core.types import PyTree, Setting
+from bench.devices.placement import ask_for_one_device_per_core
 from bench.errors import InputError, blamed_on
 from bench.planning.plan import make_plan
 from bench.planning.provenance import source_hash
@@ -21,7 +22,6 @@ from bench.report.fields import list_at, object_at
 from bench.report.strict import Json, strict
 from bench.report.view import View
 from bench.trained.leaves import unflattened
-from bench.training.placement import ask_for_one_device_per_core
 from bench.training.predictor import assemble
 from bench.training.runtime import numerics
 

@@ -16,10 +16,10 @@ from bench.compilation.identity import as_numbers, digest, digest_of_arrays, is_
 from bench.core.model import Weights
 from bench.core.types import PyTree, Split
 from bench.devices import hosts
+from bench.devices.placement import unstack
 from bench.store.entry import Entry
 from bench.training.data import Data
 from bench.training.lane import Lane, Progress
-from bench.training.placement import unstack
 from bench.training.programs import Programs
 from bench.training.runtime import Runtime
 

@@ -11,8 +11,8 @@ from bench.core.protocol import Budget
 from bench.core.track import Track
 from bench.core.types import PyTree, Split
 from bench.devices.memory import Purpose, bytes_of, limit_of
+from bench.devices.placement import Placement
 from bench.errors import InputError, blamed_on
-from bench.training.placement import Placement
 from bench.training.runtime import Runtime, shapes_of
 from bench.training.streams import Stream
 

@@ -16,9 +16,9 @@ from bench.compilation.compiler import compile_program, on_device, options_for
 from bench.compilation.identity import Identity, identity_of
 from bench.core.types import PyTree
 from bench.devices.memory import Purpose, limit_of
+from bench.devices.placement import Placement, usable_cores
 from bench.storage import COMPILED, private_shelf
 from bench.store.results import Store
-from bench.training.placement import Placement, usable_cores
 
 COMPILED_CODE_BYTES = 2**30
 _MEASURING = Purpose("Measuring the models")

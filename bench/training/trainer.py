@@ -16,11 +16,11 @@ from bench.core.protocol import Protocol
 from bench.core.sweep import RECIPE_KEYS
 from bench.core.types import PyTree, Setting, Split
 from bench.devices import hosts
+from bench.devices.placement import unstack
 from bench.errors import InputError, blamed_on
 from bench.training.course import Course
 from bench.training.data import Data
 from bench.training.lane import Job, Lane
-from bench.training.placement import unstack
 from bench.training.programs import Programs
 from bench.training.runtime import Program, Runtime
 

@@ -7,9 +7,9 @@ import pytest
 
 import bench
 from bench.devices import memory
+from bench.devices.placement import Placement
 from bench.errors import TooLarge
 from bench.training.course import Course
-from bench.training.placement import Placement
 from bench.training.programs import Programs
 from tests.support import CURVED, SETTING, run, trainer_for
 

@@ -12,8 +12,9 @@ import pytest
 import bench
 from bench import catalog
 from bench.core.track import Batch
-from bench.training import course, lane, placement, programs, scoring
-from bench.training.placement import Placement
+from bench.devices import placement
+from bench.devices.placement import Placement
+from bench.training import course, lane, programs, scoring
 from bench.training.streams import Stream
 from tests.support import CURVED, SETTING, TOY, layer, run, trainer_for
 

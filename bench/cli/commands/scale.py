@@ -90,9 +90,9 @@ def _parsed(argv: list[str]) -> tuple[argparse.Namespace, arguments.Arguments]:
 
 def _run(flags: argparse.Namespace, config: dict[str, Any]) -> tuple[Path, Scaling]:
     # JAX is imported only now that the names are known good.
+    from bench.devices.placement import ask_for_one_device_per_core
     from bench.scaling.request import request_for
     from bench.scaling.study import progress_of
-    from bench.training.placement import ask_for_one_device_per_core
 
     ask_for_one_device_per_core()
     request = request_for(config, flags.over, flags.values, flags.cost_only)
