@@ -14,7 +14,7 @@ from jax import Array
 from bench.core.protocol import Budget
 from bench.core.track import Batch, Track
 from bench.core.types import Split
-from bench.errors import require_count, require_number
+from bench.errors import require_choice, require_count, require_number
 from bench.parts import references
 from bench.parts.heads import linear_head
 from bench.parts.integration import runge_kutta
@@ -23,6 +23,11 @@ from bench.parts.metrics import MSE, squared_error
 GRAVITY = 9.81  # g/l
 START_LIMITS = (2.0, 1.0)  # of the first angle and velocity
 INTEGRATION_STEP = 0.025  # seconds; Runge-Kutta's error is then near float32's rounding
+BUDGETS = {
+    "small": Budget(epochs=20, batch_size=50, n_train=1000, n_val=1000, n_test=1000),
+    "paper": Budget(epochs=50, batch_size=100, n_train=20_000, n_val=5000, n_test=5000),
+}
+V1_BUDGET = Budget(epochs=12, batch_size=50, n_train=400, n_val=200, n_test=200)
 
 
 def swing(state: Array, torque: Array, damping: float, interval: float) -> Array:
@@ -35,7 +40,10 @@ def swing(state: Array, torque: Array, damping: float, interval: float) -> Array
     return runge_kutta(slope, state, interval, INTEGRATION_STEP)
 
 
-def track(length: int = 8, interval: float = 0.5, damping: float = 0.25, torque: float = 2.0) -> Track:
+def track(
+    size: str = "small", length: int = 8, interval: float = 0.5, damping: float = 0.25, torque: float = 2.0
+) -> Track:
+    require_choice("track.size", size, tuple(BUDGETS))
     require_count("track.length", length)
     require_number("track.interval", interval)
     require_number("track.damping", damping, zero=True)
@@ -64,7 +72,7 @@ def track(length: int = 8, interval: float = 0.5, damping: float = 0.25, torque:
             "ridge": references.ridge,
         },
         baseline="rnn_small",
-        budget=Budget(epochs=20, batch_size=50, n_train=1000, n_val=1000, n_test=1000),
-        v1_budget=Budget(epochs=12, batch_size=50, n_train=400, n_val=200, n_test=200),
+        budget=BUDGETS[size],
+        v1_budget=V1_BUDGET if size == "small" else None,
         caveat="The last step determines the target, so this track does not test memory.",
     )

@@ -14,7 +14,7 @@ from jax import Array
 from bench.core.protocol import Budget
 from bench.core.track import Batch, Track
 from bench.core.types import Split
-from bench.errors import InputError, require_count, require_number
+from bench.errors import InputError, require_choice, require_count, require_number
 from bench.parts import references
 from bench.parts.heads import linear_head
 from bench.parts.metrics import MSE, squared_error
@@ -25,9 +25,15 @@ AMPLITUDES = ((0.8, 1.6), (0.0, 0.4))
 FREQUENCIES = ((1 / 24, 1 / 3), (1 / 96, 1 / 32))
 PERSISTENCE = (0.0, 0.9)  # ρ
 AUTOREGRESSION_SPREAD = 0.15  # the standard deviation of z, whatever ρ is
+BUDGETS = {
+    "small": Budget(epochs=2, batch_size=16, n_train=3200, n_val=400, n_test=800),
+    "paper": Budget(epochs=20, batch_size=100, n_train=50_000, n_val=5000, n_test=5000),
+}
+V1_BUDGET = Budget(epochs=8, batch_size=50, n_train=1200, n_val=400, n_test=400)
 
 
-def track(length: int = 32, horizon: int = 4, noise: float = 0.05) -> Track:
+def track(size: str = "small", length: int = 32, horizon: int = 4, noise: float = 0.05) -> Track:
+    require_choice("track.size", size, tuple(BUDGETS))
     require_count("track.length", length)
     require_count("track.horizon", horizon)
     require_number("track.noise", noise, zero=True)
@@ -61,8 +67,8 @@ def track(length: int = 32, horizon: int = 4, noise: float = 0.05) -> Track:
             "ridge": references.ridge,
         },
         baseline="transformer_tiny",
-        budget=Budget(epochs=2, batch_size=16, n_train=3200, n_val=400, n_test=800),
-        v1_budget=Budget(epochs=8, batch_size=50, n_train=1200, n_val=400, n_test=400),
+        budget=BUDGETS[size],
+        v1_budget=V1_BUDGET if size == "small" else None,
         caveat="The budget is short, so this track rewards learning fast as well as forecasting well.",
     )
 
