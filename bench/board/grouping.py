@@ -73,5 +73,9 @@ def _own_source(view: View, part: str) -> Any:
     """A user's track or baseline can change under its name, so its code is what identifies it."""
     name = str(object_at(object_at(view.provenance, "config"), part).get("name"))
     if part in list_at(view.provenance, "python_objects") or is_file_name(name):
-        return view.provenance.get(f"{part}_source_hash") or name
+        hashes = (
+            view.provenance.get(f"{part}_source_hash"),
+            object_at(view.provenance, "object_hashes").get(part),
+        )
+        return "".join(str(each) for each in hashes if each) or name
     return None

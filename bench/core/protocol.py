@@ -3,10 +3,13 @@
 import math
 from dataclasses import dataclass, fields, replace
 
+from bench.core.types import Split
 from bench.errors import InputError, require_choice, require_count, require_number, require_switch
 
 # Far from the seeds people choose, and the same in every run, so that tuning never depends on them.
 FIRST_TUNING_SEED = 1_000_000
+SEEDS = 8
+SUITE_SEEDS = 16  # on 8, Holm's correction for seven tracks could reject nothing
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,10 @@ class Budget:
     def __post_init__(self) -> None:
         for size in fields(self):
             require_count(size.name, getattr(self, size.name))
+
+    @property
+    def counts(self) -> dict[Split, int]:
+        return {"train": self.n_train, "validation": self.n_val, "test": self.n_test}
 
     @property
     def steps_per_epoch(self) -> int:

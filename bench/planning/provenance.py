@@ -16,6 +16,7 @@ from bench import catalog
 from bench.core.idea import Idea
 from bench.devices.placement import Placement
 from bench.planning.command import command_for
+from bench.planning.objects import object_hashes
 from bench.planning.plan import Plan
 from bench.report.strict import Json, strict
 from bench.version import VERSION
@@ -35,6 +36,7 @@ def provenance_of(plan: Plan, placement: Placement) -> Json:
         "command": _RERUN if plan.frozen else None if objects else command_for(config),
         "frozen": [{"role": choice.role, "name": choice.name} for choice in plan.frozen],
         **inputs_of(plan),
+        "object_hashes": object_hashes(plan),
         "versions": {
             "pairedbench": VERSION,
             "python": platform.python_version(),
@@ -102,7 +104,7 @@ def _spelled_out(value: Any) -> Any:
 
 def experiment_id(plan: Plan) -> str:
     arms = [_identity(arm) for arm in (plan.baseline, plan.idea)]
-    files = list(_file_hashes(plan).values())
+    files = [*_file_hashes(plan).values(), *object_hashes(plan).values()]
     frozen = [(choice.role, choice.name, choice.setting) for choice in plan.frozen]
     track = (plan.track.version, plan.track.data, plan.budget)
     return _digest(json.dumps(strict([config_of(plan), files, track, arms, *frozen]), sort_keys=True))

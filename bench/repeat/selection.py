@@ -88,7 +88,7 @@ def _decision(view: View, against_baseline: float, against_all: float) -> Decisi
 
 def _p_of_a_win(view: View, comparison: Json) -> float:
     p_value, verdict = number_at(comparison, "p_value"), comparison.get("verdict")
-    if p_value is None or _gain(view, comparison) <= 0:
+    if p_value is None or view.lead(comparison) <= 0:
         return 1.0
     # A small p without the verdict means that an arm never trained.
     return p_value if verdict == BETTER or (verdict == NO_DIFFERENCE and p_value > ALPHA) else 1.0
@@ -97,21 +97,17 @@ def _p_of_a_win(view: View, comparison: Json) -> float:
 def _lead(run: Run) -> float:
     """Over the best of the baseline and its resized copies, so that size alone wins no place."""
     view = View(run.content)
-    return min(_gain(view, comparison) for comparison in _comparisons(view))
+    return min(map(view.lead, _comparisons(view)))
 
 
 def _comparisons(view: View) -> list[Json]:
     return [view.comparison, *(object_at(arm, "comparison") for arm in view.matched.values())]
 
 
-def _gain(view: View, comparison: Json) -> float:
-    return (number_at(comparison, "delta_mean") or 0.0) * (1 if view.higher_is_better else -1)
-
-
 def _idea_of(view: View) -> str:
     config = object_at(view.provenance, "config")
     entry = object_at(config, "idea")
     options = {**entry, "name": PureWindowsPath(str(entry.get("name"))).name}  # its folder may have moved
-    file_hash = object_at(view.provenance, "file_hashes").get("idea")
-    code = view.idea["name"], view.provenance.get("idea_source_hash"), file_hash
+    hashes = [object_at(view.provenance, key).get("idea") for key in ("file_hashes", "object_hashes")]
+    code = view.idea["name"], view.provenance.get("idea_source_hash"), *hashes
     return canonical([options, object_at(config, "sweep").get("idea"), code])

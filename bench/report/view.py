@@ -86,6 +86,10 @@ class View:
     def higher_is_better(self) -> bool:
         return str(self.content.get("metric_direction")).startswith("higher")
 
+    def lead(self, comparison: Json) -> float:
+        """The mean difference in one of its comparisons, positive where the idea is ahead."""
+        return (number_at(comparison, "delta_mean") or 0.0) * (1 if self.higher_is_better else -1)
+
     @property
     def references(self) -> Json:
         return object_at(self.content, "references")

@@ -27,17 +27,12 @@ class Data:
         self.source = runtime.placement.put(track.source)
         self._sources = {runtime.placement.devices: self.source}
         self._purpose = Purpose(f"The data of {track.name}", "protocol.n_train, track.length or seeds")
-        counts: dict[Split, int] = {
-            "train": budget.n_train,
-            "validation": budget.n_val,
-            "test": budget.n_test,
-        }
         with blamed_on(f"The track {track.name}"):
             self._generators = {
                 split: runtime.compile(
                     functools.partial(_generate, track, split, count), SEED, purpose=self._purpose
                 )
-                for split, count in counts.items()
+                for split, count in budget.counts.items()
             }
         self._made: dict[tuple[int, Split], PyTree] = {}
         self._digests: dict[tuple[int, Split], str] = {}

@@ -1,13 +1,16 @@
 import functools
 from dataclasses import replace
 
+import jax
 import jax.numpy as jnp
 import optax
 import pytest
 
 import bench
+from bench.planning.objects import object_hashes
 from bench.planning.plan import make_plan
 from bench.planning.provenance import experiment_id
+from bench.tracks import dynamics
 from bench.tuning.space import space_for
 from tests.support import BOUNDED, CURVED, LINEAR, TOY, layer
 
@@ -46,6 +49,20 @@ def test_a_moved_bound_or_another_bound_argument_is_another_experiment():
     ]
     assert len({experiment_id(plan(idea)) for idea in ideas}) == 5
     assert experiment_id(plan(replace(CURVED))) == experiment_id(plan())
+
+
+def test_objects_from_one_source_are_told_apart_by_the_values_that_they_read():
+    def scaled(gain):
+        return bench.Track.from_function(lambda key: (x := jax.random.normal(key, (2, 1)), gain * x.sum()))
+
+    def baseline(gain):
+        return bench.Idea(lambda: layer(gain=gain), name="layer")
+
+    tracks = [dynamics.track(), dynamics.track(damping=0), scaled(1.0), scaled(jnp.array(2.0)), scaled(1.0)]
+    hashes = [object_hashes(make_plan("mlp", track))["track"] for track in tracks]
+    assert [hashes.index(each) for each in hashes] == [0, 1, 2, 3, 2]
+    ids = [experiment_id(plan(baseline=baseline(gain))) for gain in (1.0, 2.0, 1.0)]
+    assert ids[0] == ids[2] != ids[1]
 
 
 @pytest.mark.parametrize(
