@@ -9,7 +9,7 @@ defaults:
   - sweep: default
   - suite: null  # several tracks, in place of one
 
-seeds: 8  # a count, a list, or auto
+seeds: null  # a count, a list, or auto; by default 8, and 16 in a suite
 match: auto  # auto, none, params, flops, time or all
 ablate: false
 margin: null

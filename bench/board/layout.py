@@ -84,8 +84,8 @@ def board_of(folder: str | os.PathLike[str]) -> Board:
     verdicts: dict[Entry, Corrected] = {}
     # A confirmation tests a shortlist on fresh seeds, so that it need not answer for the whole screen.
     families = {family[0].confirms: family for family in _grouped(entries, lambda entry: entry.confirms)}
-    for family in families.values():
-        verdicts |= zip(family, corrected([entry.view for entry in family]), strict=True)
+    for confirms, family in families.items():
+        verdicts |= zip(family, corrected([entry.view for entry in family], wins_only=confirms), strict=True)
 
     runs = [entry for entry in entries if entry.view]
     ages = _ages(runs)

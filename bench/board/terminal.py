@@ -1,6 +1,7 @@
 """The board in the terminal."""
 
 import os
+import shlex
 from collections.abc import Iterator
 
 from rich.cells import cell_len
@@ -35,11 +36,8 @@ def summary(board: Board, top: int = TOP, width: int = terminal.WIDEST) -> Group
         parts += [Text(plain(sentence), "dim") for sentence in words.protocol(table)]
         parts += [_listing(table.columns[0], top)] if len(table.columns) == 1 else _grids(table, top, width)
         if (hidden := len(table.ideas) - top) > 0:
-            parts.append(
-                Text(
-                    f"... and {hidden} more; `python -m bench board --top {len(table.ideas)}` has all.", "dim"
-                )
-            )
+            command = f"python -m bench board {shlex.quote(str(board.folder))} --top {len(table.ideas)}"
+            parts.append(Text(plain(f"... and {hidden} more; `{command}` has all."), "dim"))
     lines = [
         *_capped("Failed", list(_failures(board)), top),
         *_capped("Unreadable", [one_line(each.reason) for each in board.unreadable], top),

@@ -110,8 +110,6 @@ def protocol(table: Table) -> list[str]:
     sentences = [sentence[0].upper() + sentence[1:] for sentence in dict.fromkeys(tuning)]
     if any(view.protocol.get("smoke") for view in views):
         sentences.append("These are smoke runs, too short to support a claim.")
-    if table.confirms:
-        sentences.append("The settings were frozen after a screen, and then run on new seeds.")
     return sentences
 
 
@@ -119,8 +117,9 @@ def correction(board: Board, table: Table) -> str:
     scope = "of the confirmations" if table.confirms else "of the board"
     if not table.confirms and any(other.confirms for other in board.tables):
         scope = "outside the confirmations"
+    cells = "the one cell" if table.family == 1 else f"all {counted(table.family, 'cell')}"
     failed = any(cell.verdict.p_holm is None for cell in board.cells if cell.entry.confirms == table.confirms)
-    return f"Holm's correction counts all {counted(table.family, 'cell')} {scope}" + (
+    return f"Holm's correction counts {cells} {scope}" + (
         ", those without scores included." if failed else "."
     )
 

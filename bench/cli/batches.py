@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import jax
@@ -16,7 +16,7 @@ from bench.cli import launchers, summaries
 from bench.cli.arguments import Arguments
 from bench.cli.experiments import printing_aside
 from bench.cli.main import print_error
-from bench.cli.summaries import Outcome
+from bench.cli.summaries import Outcome, SuiteOutcome
 from bench.cli.tasks import Request, Suite, Task
 from bench.devices.placement import ask_for_one_device_per_core
 from bench.errors import InputError
@@ -28,7 +28,6 @@ from bench.report.failure import Failure
 from bench.report.reading import read_report
 from bench.report.strict import Json
 from bench.suites import files as suite_files
-from bench.suites.record import SuiteReport
 from bench.suites.summary import summarise
 
 _STAND_IN = "rnn_small"  # for a user's idea, whose file only a worker may run
@@ -50,15 +49,16 @@ def run_batch(given: Arguments, request: Request) -> int:
         if request.out is None:
             with contextlib.suppress(OSError):
                 root.rmdir()  # only if nothing came of it
-    suites, unsaved = _suites(outcomes, root)
+    suites = list(_suites(outcomes, root))
     if request.is_sweep:
-        summaries.show_sweep(outcomes, root, given.as_json)
+        summaries.show_sweep(outcomes, suites, root, given.as_json)
     elif suites:
-        summaries.show_suite(suites[0], root, given.as_json)
+        summaries.show_suite(suites[0], given.as_json)
     elif isinstance(result := outcomes[0].result, Failure):
         summaries.show_failure(result, given.as_json)
     else:
         summaries.show_report(result, root, given.as_json)
+    unsaved = any(suite.folder is None for suite in suites)
     return int(unsaved or any(isinstance(outcome.result, Failure) for outcome in outcomes))
 
 
@@ -79,7 +79,7 @@ def _check(given: Arguments, request: Request) -> None:
             checked.append(shared)
             plan_of(shared)
         if task.suite and request.out:
-            suite_files.require_room(request.out / task.suite.place, task.suite.name)
+            suite_files.require_room(request.out / task.suite.place, task.suite.name, task.suite.tracks)
 
 
 def _without_idea(config: Json) -> Json:
@@ -120,19 +120,16 @@ def _outcome(task: Task, job: Job, failure: Failure | None) -> Outcome:
         return Outcome(task, job.folder, job.failure("error", str(error)))
 
 
-def _suites(outcomes: Sequence[Outcome], root: Path) -> tuple[list[SuiteReport], bool]:
-    """Each suite's report, and whether any could not be saved."""
-    reports, unsaved = [], False
+def _suites(outcomes: Sequence[Outcome], root: Path) -> Iterator[SuiteOutcome]:
     for suite, group in itertools.groupby(outcomes, key=lambda outcome: outcome.task.suite):
         if isinstance(suite, Suite):
             by_track = {outcome.task.place.name: outcome.result for outcome in group}
-            reports.append(summarise(suite.name, by_track, suite.command))
+            report = summarise(suite.name, by_track, suite.command)
             try:
-                reports[-1].save(root / suite.place)
+                yield SuiteOutcome(report, report.save(root / suite.place))
             except InputError as error:
                 print_error(error)
-                unsaved = True
-    return reports, unsaved
+                yield SuiteOutcome(report, None)
 
 
 def _say(message: str) -> None:

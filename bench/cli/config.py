@@ -16,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from bench import catalog
 from bench.cli.arguments import GROUPS, SETTINGS
+from bench.core.protocol import SEEDS, SUITE_SEEDS
 from bench.errors import InputError, unknown
 
 _CODE_GROUPS = ("idea", "model", "track")  # whose options are Python files, with or without a YAML
@@ -41,6 +42,8 @@ def composed(overrides: dict[str, Any], config_dir: Path | None = None) -> dict[
     for key, value in overrides.items():
         if key not in GROUPS:
             _set(config, key.split("."), value)
+    if config.get("seeds") is None:
+        config["seeds"] = SUITE_SEEDS if "suite" in config else SEEDS
     if "name" not in config.get("idea", {}):
         names = ", ".join(catalog.files("idea"))
         raise InputError(

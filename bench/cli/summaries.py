@@ -13,6 +13,7 @@ from bench.report.failure import FAILURE, Failure
 from bench.report.strict import Json, dumps
 from bench.report.view import View
 from bench.stats import holm
+from bench.suites.family import corrected
 
 if TYPE_CHECKING:
     from bench.suites.record import SuiteReport
@@ -30,6 +31,15 @@ class Outcome:
         return f"{View(self.result).practical_verdict}, after {self.result['timing']['total_s']:.0f} s"
 
 
+@dataclass(frozen=True)
+class SuiteOutcome:
+    report: "SuiteReport"
+    folder: Path | None  # None where it could not be saved
+
+    def where(self) -> str:
+        return "Not saved." if self.folder is None else f"Saved in {plain(self.folder)}."
+
+
 def show_report(content: Json, folder: Path, as_json: bool) -> None:
     if as_json:
         print(dumps(content), end="")
@@ -44,21 +54,24 @@ def show_failure(failure: Failure, as_json: bool) -> None:
         print(dumps(failure.to_dict()), end="")
 
 
-def show_suite(suite: "SuiteReport", folder: Path, as_json: bool) -> None:
+def show_suite(suite: SuiteOutcome, as_json: bool) -> None:
     from bench.suites.record import show
 
     if as_json:
-        print(dumps(suite.to_dict()), end="")
+        print(dumps(suite.report.to_dict()), end="")
         return
-    show(suite)
-    print(f"\nSaved in {plain(folder)}.\n")
+    show(suite.report)
+    print(f"\n{suite.where()}\n")
 
 
-def show_sweep(outcomes: Sequence[Outcome], root: Path, as_json: bool) -> None:
+def show_sweep(
+    outcomes: Sequence[Outcome], suites: Sequence[SuiteOutcome], root: Path, as_json: bool
+) -> None:
     from bench.board.terminal import show_board
+    from bench.suites.words import SuiteView, headline
 
     if as_json:
-        print(dumps(_sweep_content(outcomes)), end="")
+        print(dumps(_sweep_content(outcomes, suites)), end="")
         return
     failed = [outcome for outcome in outcomes if isinstance(outcome.result, Failure)]
     # The board shows what is on disk, where these have no record.
@@ -67,26 +80,31 @@ def show_sweep(outcomes: Sequence[Outcome], root: Path, as_json: bool) -> None:
         show_board(root)
     for outcome in unrecorded:
         print(plain(f"{outcome.task.place.as_posix()}: {outcome.in_brief()}"))
+    if suites:
+        print("\nAcross tracks, without a correction for the number of suites:")
+    for suite in suites:
+        print(plain(f"  {headline(SuiteView(suite.report.to_dict()))} {suite.where()}"))
     reports = counted(len(outcomes) - len(failed), "report")
     print(f"\n{reports} and {counted(len(failed), 'failure')}, in {plain(root)}.\n")
 
 
-def _sweep_content(outcomes: Sequence[Outcome]) -> Json:
-    compared = {
-        each.folder: each.result["comparison"]
-        for each in outcomes
-        if not isinstance(each.result, Failure) and each.result["comparison"]["n_pairs"]
-    }
-    levelled = [holm.levelled(each["p_value"], each["alpha"]) for each in compared.values()]
-    adjusted = dict(zip(compared, holm.holm(levelled), strict=True))
-    notices = holm.notices(len(compared), max((each["n_pairs"] for each in compared.values()), default=0))
+def _sweep_content(outcomes: Sequence[Outcome], suites: Sequence[SuiteOutcome]) -> Json:
+    views = [None if isinstance(each.result, Failure) else View(each.result) for each in outcomes]
+    most_seeds = max((view.comparison["n_pairs"] for view in views if view), default=0)
+    notices = holm.notices(len(views), most_seeds) if most_seeds else []
     runs = [
         {
             "out": str(each.folder),
             "report": None if isinstance(each.result, Failure) else each.result,
-            "p_holm": adjusted.get(each.folder),
+            "p_holm": verdict.p_holm,
             "error": each.result.message if isinstance(each.result, Failure) else None,
         }
-        for each in outcomes
+        for each, verdict in zip(outcomes, corrected(views), strict=True)
     ]
-    return {"runs": runs, "warnings": [notice.to_dict() for notice in notices]}
+    return {
+        "runs": runs,
+        "suites": [
+            {"out": each.folder and str(each.folder), "report": each.report.to_dict()} for each in suites
+        ],
+        "warnings": [notice.to_dict() for notice in notices],
+    }

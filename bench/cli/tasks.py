@@ -15,13 +15,14 @@ from bench.planning.command import spelled
 from bench.report.files import folder_name
 from bench.report.strict import Json
 from bench.storage import user_path
-from bench.suites.members import SEEDS, members, name_of
+from bench.suites.members import members, name_of
 
 
 @dataclass(frozen=True)
 class Suite:
     name: str
     place: Path  # within the output folder; each of its tracks has a folder below
+    tracks: tuple[str, ...]  # the names of those folders
     command: str
 
 
@@ -85,6 +86,7 @@ def _tasks(given: Arguments, overrides: dict[str, Any], config: Json, is_sweep: 
     apart = ("idea",) if "suite" in config else ("idea", "track")
     others = ",".join(f"{key}={overrides[key]}" for key in given.swept if key not in apart)
     named = config["idea"]["name"]
+    tracks = _tracks_of(config["suite"], overrides, given.config_dir) if "suite" in config else {}
     for file in catalog.ideas_in(named) if catalog.is_folder(named) else [None]:
         own = {**experiment, "idea": {**config["idea"], "name": file or named}}
         chosen = {**overrides, "idea": file} if file else overrides
@@ -93,15 +95,21 @@ def _tasks(given: Arguments, overrides: dict[str, Any], config: Json, is_sweep: 
         if "suite" not in config:
             yield Task(own, place)
             continue
-        if "track" in overrides or "track.name" in overrides:
-            raise InputError("A suite has its own tracks. Leave out track=, or give suite.tracks=[a,b].")
-        suite = Suite(name_of(config["suite"]), place, _command(chosen, given.config_dir))
-        options = {
-            key.removeprefix("track."): value for key, value in overrides.items() if key.startswith("track.")
-        }
-        for folder, track in members(config["suite"]).items():
-            seeds = overrides.get("seeds", SEEDS)
-            yield Task({**own, "track": {**track, **options}, "seeds": seeds}, place / folder, suite)
+        suite = Suite(name_of(config["suite"]), place, tuple(tracks), _command(chosen, given.config_dir))
+        for folder, track in tracks.items():
+            yield Task({**own, "track": track}, place / folder, suite)
+
+
+def _tracks_of(suite: Json, overrides: dict[str, Any], config_dir: Path | None) -> dict[str, Json]:
+    """Each as `track=NAME` would give it, then with the suite's options, then with the command line's."""
+    if "track" in overrides or "track.name" in overrides:
+        raise InputError("A suite has its own tracks. Leave out track=, or give suite.tracks=[a,b].")
+
+    def resolved(entry: Json) -> Json:
+        options = {f"track.{key}": value for key, value in entry.items() if key != "name"}
+        return composed({**options, **overrides, "track": entry["name"]}, config_dir)["track"]
+
+    return {folder: resolved(entry) for folder, entry in members(suite).items()}
 
 
 def _command(overrides: dict[str, Any], config_dir: Path | None) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from bench.core.idea import Idea
-from bench.core.protocol import Protocol
+from bench.core.protocol import SEEDS, Protocol
 from bench.core.sweep import Sweep
 from bench.core.track import Track
 from bench.devices.placement import ask_for_one_device_per_core
@@ -23,7 +23,7 @@ def run(
     baseline: Idea | Named | None = None,
     protocol: Protocol | Named = "fair",
     sweep: Sweep | Named = "default",
-    seeds: int | Iterable[int] | str = 8,
+    seeds: int | Iterable[int] | str = SEEDS,
     match: str = "auto",
     ablate: bool = False,
     margin: float | None = None,

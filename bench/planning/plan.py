@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from bench import catalog
 from bench.core.idea import Idea
-from bench.core.protocol import Budget, Protocol
+from bench.core.protocol import SEEDS, Budget, Protocol
 from bench.core.sweep import RECIPE_KEYS, Sweep
 from bench.core.track import Track
 from bench.errors import (
@@ -64,7 +64,7 @@ def make_plan(
     baseline: Idea | Named | None = None,
     protocol: Protocol | Named = "fair",
     sweep: Sweep | Named = "default",
-    seeds: int | Iterable[int] | str = 8,
+    seeds: int | Iterable[int] | str = SEEDS,
     match: str = "auto",
     ablate: bool = False,
     margin: float | None = None,
@@ -182,7 +182,8 @@ def _track(entry: Mapping[str, Any]) -> Track:
     parameters = inspect.signature(factory).parameters
     for key in _options(entry):
         if key not in parameters:
-            raise unknown("key", f"track.{key}", (f"track.{name}" for name in parameters))
+            error = unknown("key", f"track.{key}", (f"track.{name}" for name in parameters))
+            raise InputError(f"{error} The track is {entry['name']}.")  # a suite has several
     for name, parameter in parameters.items():
         if parameter.default is parameter.empty and name not in entry:
             raise InputError(f"The track {entry['name']} needs a value for track.{name}.")

@@ -2,7 +2,7 @@
 
 import math
 
-from bench.render.text import number, settings, signed, with_spread
+from bench.render.text import counted, number, settings, signed, with_spread
 from bench.report.fields import list_at, number_at, object_at, scores_at
 from bench.report.reading import is_number
 from bench.report.strict import Json
@@ -47,8 +47,9 @@ def method(view: View) -> list[str]:
     choice = (
         "each arm's setting was chosen from a fixed grid, on test data"
         if rules.get("select_on") == "test"
-        else f"each arm had {rules.get('trials')} tuning trials on {len(list_at(rules, 'tuning_seeds'))} "
-        "separate seeds, and its setting was chosen on validation data"
+        else f"each arm had {rules.get('trials')} tuning {'trial' if rules.get('trials') == 1 else 'trials'} "
+        f"on {counted(len(list_at(rules, 'tuning_seeds')), 'separate seed')}, "
+        "and its setting was chosen on validation data"
     )
     frozen = " The settings were frozen after a screen, and these seeds are new."
     return [

@@ -53,10 +53,9 @@ def request_for(config: Mapping[str, Any], over: str, values: Sequence[int], cos
         if values.count(value) > 1:
             raise InputError(f"--values has {value} twice. List each once.")
     keys = _keys(config, over)
-    searched = config.get("sweep") or {}
     for group, option in keys:
-        for prefix, given in (("", config), ("sweep.", searched)):
-            if (given.get(group) or {}).get(option) is not None:
+        for prefix, given in (("", config), ("sweep.", config.get("sweep") or {})):
+            if isinstance(given.get(group), Mapping) and given[group].get(option) is not None:
                 raise InputError(
                     f"--over {over} sets {group}.{option}, so leave out {prefix}{group}.{option}."
                 )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bench.core.idea import Idea
+from bench.core.protocol import SUITE_SEEDS
 from bench.devices.placement import ask_for_one_device_per_core
 from bench.errors import unknown
 from bench.experiment.entry import execute, run
@@ -12,7 +13,7 @@ from bench.planning.plan import Named, Plan, make_plan
 from bench.planning.provenance import config_of
 from bench.report.failure import Failure, failure_from
 from bench.report.record import Report
-from bench.suites.members import SEEDS, Suite, members, name_of
+from bench.suites.members import Suite, members, name_of
 from bench.suites.record import SuiteReport
 from bench.suites.summary import summarise
 
@@ -37,7 +38,7 @@ def run_suite(idea: Idea | Named, suite: Suite = "physics", **options: Any) -> S
     for name in options:
         if name not in known:
             raise unknown("option of run_suite", name, known)
-    progress, seeds = options.pop("progress", None), options.pop("seeds", SEEDS)
+    progress, seeds = options.pop("progress", None), options.pop("seeds", SUITE_SEEDS)
     seeds = list(seeds) if isinstance(seeds, Iterator) else seeds  # every track reads them
     ask_for_one_device_per_core()  # before an idea's file can start JAX
     plans = {name: make_plan(idea, track, seeds=seeds, **options) for name, track in members(suite).items()}

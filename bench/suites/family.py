@@ -24,12 +24,15 @@ class Corrected:
     p_holm: float | None  # None without a test
 
 
-def corrected(family: Sequence[View | None]) -> list[Corrected]:
+def corrected(family: Sequence[View | None], wins_only: bool = False) -> list[Corrected]:
     """None stands for a run that failed. Like an invalid one it counts, with p = 1.
 
     Leaving it out would make the others' thresholds depend on what went wrong.
+
+    Args:
+        wins_only: As in a confirmation, an idea that is behind counts with p = 1 too.
     """
-    p_values = [None if view is None else _evidence(view) for view in family]
+    p_values = [None if view is None else _evidence(view, wins_only) for view in family]
     counted = [1.0 if p_value is None else p_value for p_value in p_values]
     return [
         _judged(view, None if p_value is None else adjusted, threshold)
@@ -50,10 +53,12 @@ def gains_of(view: View) -> list[float]:
     return found.tolist()
 
 
-def _evidence(view: View) -> float | None:
+def _evidence(view: View, wins_only: bool) -> float | None:
     p_value, verdict = number_at(view.comparison, "p_value"), view.comparison.get("verdict")
     if p_value is None or not 0 <= p_value <= 1 or verdict == INVALID:
         return None
+    if wins_only and view.lead(view.comparison) <= 0:
+        return 1.0
     levelled = holm.levelled(p_value, _alpha(view))
     # A win that the run itself withheld must not loosen the others' thresholds either.
     return 1.0 if levelled <= ALPHA and verdict not in (BETTER, WORSE) else levelled

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 
 from bench.errors import InputError
@@ -46,7 +46,7 @@ def require_folder_names(tracks: Iterable[str]) -> None:
             raise InputError(f"A suite's track must have a plain folder's name, not {track!r:.80}.")
 
 
-def require_room(folder: Path, suite: str) -> Json | None:
+def require_room(folder: Path, suite: str, tracks: Container[str]) -> Json | None:
     """Refuses a folder that cannot take this suite, and returns the earlier report of it there."""
     files.require_writable(folder)
     if not os.path.lexists(folder / SUITE_FILE):
@@ -63,6 +63,11 @@ def require_room(folder: Path, suite: str) -> Json | None:
         raise InputError(
             f"{folder} holds the suite {earlier['suite']}, not {suite}. Choose another `out`, or delete it."
         )
+    for track in earlier["tracks"]:
+        if track not in tracks:
+            raise InputError(
+                f"{folder} holds a suite that has the track {plain(track)} too. Choose another `out`."
+            )
     return earlier
 
 
@@ -72,13 +77,11 @@ def require_nothing_lost(folder: Path, content: Json, coming: Iterable[str] = ()
     Args:
         coming: The tracks whose reports are about to be saved there.
     """
-    earlier = require_room(folder, content["suite"])
+    earlier = require_room(folder, content["suite"], content["tracks"])
     if earlier is None:
         return
     for track in earlier["tracks"]:
         before, now = object_at(earlier["tracks"], track), object_at(content["tracks"], track)
-        if not now:
-            raise InputError(f"{folder} holds a suite that has the track {track} too. Choose another `out`.")
         unchanged = before.get("failure") or _results(before) == _results(now)
         if not (unchanged or track in coming or _is_in(folder / track, now)):
             raise InputError(
@@ -107,8 +110,8 @@ def _results(entry: Json) -> list[object]:
 
 
 def _is_in(place: Path, entry: Json) -> bool:
-    if entry.get("failure"):  # the record is there, or the earlier report still is
-        return any(os.path.lexists(place / name) for name in (FAILURE, files.REPORT))
+    if entry.get("failure"):  # while the earlier report is there, so must be the summary made from it
+        return os.path.lexists(place / FAILURE) and not os.path.lexists(place / files.REPORT)
     try:
         return describes(entry, read_report(place))
     except InputError:

@@ -14,7 +14,6 @@ from bench.report.files import folder_name
 # A built-in suite's name, a list of tracks, or a mapping with `name` and `tracks`.
 Suite: TypeAlias = str | Sequence[Any] | Mapping[str, Any]
 
-SEEDS = 16  # by default; on 8, Holm's correction for seven tracks could reject nothing
 _KEYS = ("name", "tracks")
 
 

@@ -3,6 +3,7 @@ import shlex
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from hydra import compose
 
@@ -11,6 +12,8 @@ from bench.cli.arguments import parse
 from bench.cli.config import hydra_started
 from bench.cli.main import main
 from bench.cli.tasks import request_of
+from bench.planning.plan import plan_of
+from tests.support import ROOT
 
 QUICK = ["track=toy.py", "model=toy.py", "protocol=quick"]
 
@@ -80,6 +83,45 @@ def test_each_run_has_its_place_and_its_config():
     assert list(places("+idea=ideas/")) == ["good/dynamics"]
 
 
+def test_a_suite_takes_its_tracks_and_seeds_from_the_user_s_configs(folder):
+    (folder / "conf/track").mkdir(parents=True)
+    (folder / "conf/track/dynamics.yaml").write_text("{name: dynamics, damping: 0, torque: 0, length: 2}")
+    (folder / "conf/track/easy.yaml").write_text("{name: parity, length: 4}")
+    (folder / "conf/suite").mkdir()
+    (folder / "conf/suite/mine.yaml").write_text("tracks: [easy, {name: dynamics, torque: 1, length: 3}]")
+    words = ["--config-dir", "conf", "+idea=mealy", "suite=mine", "track.length=5"]
+    assert {
+        place: (task.config["track"], task.config["seeds"]) for place, task in places(*words).items()
+    } == {
+        "easy": ({"name": "parity", "length": 5}, 16),
+        "dynamics": ({"name": "dynamics", "damping": 0, "torque": 1, "length": 5}, 16),
+    }
+    root = (ROOT / "conf/pairedbench.yaml").read_text().replace("seeds: null", "seeds: 32")
+    (folder / "conf/pairedbench.yaml").write_text(root)
+    assert places(*words)["easy"].config["seeds"] == 32
+
+
+def test_every_track_of_the_suite_all_has_a_paper_size():
+    def examples(size):
+        tasks = places("+idea=mealy", "suite=all", f"track.size={size}").values()
+        return np.array([(budget := plan_of(task.config).budget).epochs * budget.n_train for task in tasks])
+
+    assert (examples("paper") > examples("small")).all()
+
+
+def test_a_screen_on_a_suite_gives_each_verdict_and_an_edit_loses_none(folder, capfd):
+    words = ["+idea=ideas", "suite.tracks=[toy.py]", *QUICK[1:], "seeds=8", "out=all"]
+    assert main([*words, "--json"]) == 0
+    saved = bench.load_suite("all/good").to_dict()
+    assert json.loads(capfd.readouterr().out)["suites"] == [{"out": "all/good", "report": saved}]
+    (folder / "ideas/good.py").write_text("def (")
+    assert main(words) == 1
+    assert "gave scores for good. Not saved." in capfd.readouterr().out
+    assert bench.load_suite("all/good").to_dict() == saved
+    assert main([*words[:1], "suite.tracks=[dynamics]", "out=all"]) == 2
+    assert "has the track toy too" in capfd.readouterr().err
+
+
 @pytest.mark.parametrize("name", ["slurm", "slurm_gpu"])
 def test_the_ready_configs_ask_to_be_requeued(name):
     with hydra_started(None):
@@ -102,6 +144,8 @@ def test_the_ready_configs_ask_to_be_requeued(name):
         (["+idea=ideas", "hydra/launcher=slurm", "out=a%j"], "as a pattern"),
         (["+idea=empty"], "holds no idea"),
         (["+idea=mealy", "suite=physics", "track=dynamics"], "A suite has its own tracks"),
+        (["+idea=mealy", "suite=physics", "track.damping=0"], "The track is double_pendulum"),
+        (["scale", "idea=mealy", "sweep.idea=3", "--over", "width", "--values", "8"], "sweep.idea"),
         (["+idea=mealy", "suite=phisics"], "Did you mean 'physics'"),
         (["-m", "+idea=mealy", "timeout=1,2"], "takes one value"),
         (["check", "mealy", "suite=physics"], "no suite"),

@@ -7,6 +7,7 @@ import pytest
 
 from bench.board import records
 from bench.board.layout import board_of
+from bench.repeat.selection import decide
 from tests.suites.support import BASELINE, DOUBLED, HALVED, MIXED, content, failure, invalid, store
 from tests.support import SHARED
 
@@ -57,6 +58,7 @@ def test_ideas_are_ranked_within_a_track_and_corrected_for_every_cell(tmp_path):
     [
         ({"provenance__track_version": 0}, ["", ", other track versions"], ["toy", "toy"]),
         ({"provenance__track_source_hash": "!"}, ["", ", other track versions"], ["toy", "toy"]),
+        ({"provenance__object_hashes__track": "!"}, ["", ", other track versions"], ["toy", "toy"]),
         ({"provenance__config__protocol__epochs": 40}, ["", " (protocol.epochs=40)"], ["toy", "toy"]),
         ({"provenance__config__track__length": 64}, [""], ["toy", "toy (track.length=64)"]),
         ({"provenance__config__model__width": 2}, [""], ["toy", "toy (model.width=2)"]),
@@ -126,6 +128,13 @@ def test_a_confirmation_does_not_answer_for_the_screen(tmp_path):
         ("Confirmation, protocol short", 2 / 256),
         ("Protocol short", 10 * 2 / 256),
     ]
+
+
+def test_a_candidate_that_lost_loosens_no_other_s_threshold(tmp_path):
+    reports = [content([BASELINE[0] + 0.5, *HALVED[1:]], idea="ahead"), content(DOUBLED, idea="behind")]
+    (store(tmp_path, *reports) / "confirmation.json").write_text("{}")
+    on_the_board = [p_holm for _, p_holm in cells(tmp_path, "idea", "p_holm")]
+    assert on_the_board == [decision.p_holm for decision in decide(reports)] == [2 * 4 / 256, 1]
 
 
 def test_the_earlier_bench_s_reports_get_an_exact_p_and_no_rank(tmp_path):

@@ -56,6 +56,7 @@ def test_saving_mends_a_failure_and_never_overwrites_other_results(tmp_path):
         ("trial", {"a": won}, "has the track b too"),
         ("trial", {"a": won, "b": lost}, "other results"),
         ("trial", {"a": won, "b": lost.to_dict()}, "other results"),
+        ("trial", {"a": won, "b": failure()}, "other results"),
         ("trial", {"a": won, "b": won, "../c": won}, "plain folder"),
     ]:
         with pytest.raises(bench.InputError, match=refusal):
