@@ -78,13 +78,17 @@ def ablation(saved: Saved) -> str:
         name: saved.run(f"{idea.name}/ablation/{name}", variant, "dynamics", match="none").to_dict()
         for name, variant in variants.items()
     }
+
+    def against_whole(content: dict) -> dict:
+        return compare_paired(whole["idea"]["per_seed"], content["idea"]["per_seed"]).to_dict()
+
     rows = (
         [
             name,
             f"{content['idea']['params']:,}",
             number(content["idea"]["mean"]),
             ratio(content["comparison"]),
-            *against(compare_paired(whole["idea"]["per_seed"], content["idea"]["per_seed"]).to_dict()),
+            *against(None if content is whole else against_whole(content)),
         ]
         for name, content in contents.items()
     )

@@ -34,10 +34,10 @@ def against(comparison: Mapping[str, Any] | None) -> list[str]:
 
 
 def at_equal_cost(title: str, content: Mapping[str, Any]) -> str:
-    """The idea of a report with `match=all`, its baseline, and that baseline at each of the idea's costs."""
+    """The idea of a report, its baseline, and that baseline at each cost that was matched."""
 
     def row(label: str, arm: Mapping[str, Any], comparison: Mapping[str, Any] | None) -> list[str]:
-        costs = f"{arm['params']:,}", number(arm["flops"] / 1e6), number(arm["step_s"] * 1e3, 2)
+        costs = f"{arm['params']:,}", number(arm["flops"] / 1e6)
         return [label, *costs, number(arm["mean"]), *against(comparison)]
 
     rows = [
@@ -48,7 +48,7 @@ def at_equal_cost(title: str, content: Mapping[str, Any]) -> str:
             for cost, arm in content["matched"].items()
         ),
     ]
-    header = ["Arm", "Parameters", "MFLOP a step", "ms a step", content["metric"], *AGAINST]
+    header = ["Arm", "Parameters", "MFLOP a step", content["metric"], *AGAINST]
     return table(title, header, rows) + warnings_of(content)
 
 
