@@ -54,9 +54,8 @@ def failures(idea, track, setting=None):
     return {clause.name: clause for clause in check_contract(idea, track, setting) if not clause.passed}
 
 
-@pytest.mark.parametrize(
-    ("model", "track"), [*RUN, *(pytest.param(*pair, marks=pytest.mark.slow) for pair in BOTH_KINDS)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("model", "track"), [*RUN, *BOTH_KINDS])
 def test_the_contract_holds(model, track):
     clauses = check_contract(catalog.load_idea("model", model), track_named(track))
     assert [clause for clause in clauses if not clause.passed] == []

@@ -46,6 +46,7 @@ def printed_by(*words):
     return subprocess.run([sys.executable, "-m", "bench", *words], stdout=subprocess.PIPE, check=True).stdout
 
 
+@pytest.mark.slow
 def test_a_suite_runs_through_a_launcher(folder):
     (folder / "other.py").write_text((folder / "toy.py").read_text())
     words = ["+idea=ideas/good.py", "suite.tracks=[toy.py,other.py]", *QUICK[1:], "out=é, 'a'", "--json"]
@@ -101,6 +102,7 @@ def test_a_suite_takes_its_tracks_and_seeds_from_the_user_s_configs(folder):
     assert places(*words)["easy"].config["seeds"] == 32
 
 
+@pytest.mark.slow
 def test_every_track_of_the_suite_all_has_a_paper_size():
     def examples(size):
         tasks = places("+idea=mealy", "suite=all", f"track.size={size}").values()
@@ -109,6 +111,7 @@ def test_every_track_of_the_suite_all_has_a_paper_size():
     assert (examples("paper") > examples("small")).all()
 
 
+@pytest.mark.slow
 def test_a_screen_on_a_suite_gives_each_verdict_and_an_edit_loses_none(folder, capfd):
     words = ["+idea=ideas", "suite.tracks=[toy.py]", *QUICK[1:], "seeds=8", "out=all"]
     assert main([*words, "--json"]) == 0

@@ -55,6 +55,7 @@ def test_a_process_that_outgrows_the_memory_is_stopped(folder, monkeypatch):
     assert (failure.reason, "600 MB" in failure.message) == ("memory", True)
 
 
+@pytest.mark.slow
 def test_a_worker_does_not_outlive_a_killed_batch(folder):
     (folder / "idea.py").write_text(
         "import os, time\nopen(f'{os.getpid()}.pid', 'w').close()\ntime.sleep(600)"
@@ -72,6 +73,7 @@ def test_a_worker_does_not_outlive_a_killed_batch(folder):
     pytest.fail("The worker lives on.")
 
 
+@pytest.mark.slow
 def test_a_record_never_replaces_a_report_or_a_user_s_file(folder):
     job = job_of(folder, "")
     failure, path = job.failure("error", "x"), folder / "out/failure.json"

@@ -169,6 +169,7 @@ def test_what_trains_nothing_starts_without_jax(words, status, shown):
     assert shown in result.stdout
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_same_scores_and_one_needs_no_hydra(folder):
     command = python(
         "-m",
@@ -195,6 +196,7 @@ def test_two_processes_give_the_same_scores_and_one_needs_no_hydra(folder):
         )
 
 
+@pytest.mark.slow
 def test_a_folder_takes_its_experiment_again_and_refuses_any_other(folder, capsys, monkeypatch):
     words = ["idea=mine.py", *QUICK, "out=run"]
     assert main(words) == main(words) == 0
@@ -215,6 +217,7 @@ def test_a_result_is_kept_when_its_folder_is_taken_meanwhile(folder, monkeypatch
     assert len(list(folder.glob("runs/mine-toy-*/bench_report.json"))) == 1
 
 
+@pytest.mark.slow
 def test_results_are_saved_when_the_reader_of_the_output_has_gone(folder):
     words = [sys.executable, "-m", "bench", "-m", "idea=toy.py", *QUICK, "seeds=6,8", "out=all"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
@@ -223,20 +226,24 @@ def test_results_are_saved_when_the_reader_of_the_output_has_gone(folder):
     assert len(list(folder.glob("all/**/verdict.json"))) == 2
 
 
+@pytest.mark.slow
 def test_a_sweep_writes_a_folder_for_each_run_and_outlives_a_failure(folder, capsys):
     (folder / "broken.py").write_text("import bench\nidea = bench.Idea(lambda: 1 / 0)")
     assert main(["-m", "+idea=broken.py,mine.py", *QUICK, "seeds=6,8", "out=all", "--json"]) == 1
     runs = json.loads(capsys.readouterr().out)["runs"]
     assert ["ZeroDivisionError" in (each["error"] or "") for each in runs] == [True, True, False, False]
     assert [each["report"]["n_seeds"] for each in runs[2:]] == [6, 8]
-    assert [each["p_holm"] for each in runs] == [None, None, 3 * 2 / 2**6, 4 * 2 / 2**8]  # failures count
+    six, eight = (each["report"]["comparison"]["p_value"] for each in runs[2:])
+    assert eight < six
+    assert [each["p_holm"] for each in runs] == [None, None, 3 * six, 4 * eight]  # failures count
     saved = sorted(path.parent.relative_to(folder).as_posix() for path in folder.glob("all/**/verdict.json"))
     assert saved == ["all/mine/toy/seeds=6", "all/mine/toy/seeds=8"]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="signals")
 @pytest.mark.parametrize(
-    ("sign", "status", "batch"), [(signal.SIGINT, 130, []), (signal.SIGTERM, 143, ["timeout=1000"])]
+    ("sign", "status", "batch"),
+    [(signal.SIGINT, 130, []), pytest.param(signal.SIGTERM, 143, ["timeout=1000"], marks=pytest.mark.slow)],
 )
 def test_an_interrupt_leaves_a_checkpoint_and_no_report(folder, monkeypatch, capsys, sign, status, batch):
     monkeypatch.setenv("BENCH_CACHE_DIR", str(folder / "cache"))

@@ -32,6 +32,7 @@ def test_lanes_run_in_smaller_groups_when_memory_is_short(monkeypatch):
         assert trainer.programs(SIZED).placement.lanes == 4
 
 
+@pytest.mark.slow
 def test_a_call_that_runs_out_of_memory_all_the_same_is_made_smaller(monkeypatch):
     finish = Course.finish
 
@@ -65,6 +66,7 @@ def test_a_call_that_the_compiler_refuses_is_made_smaller(monkeypatch):
         assert trainer.programs(SETTING).placement.lanes == 2
 
 
+@pytest.mark.slow
 def test_a_model_that_cannot_fit_is_refused_before_any_training(monkeypatch):
     def apply(scale, x):
         spread = jnp.tanh(scale * x[0, 0] * jnp.arange(2.0**19))

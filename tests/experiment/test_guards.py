@@ -73,11 +73,13 @@ def test_reading_the_future_is_found_before_any_training(mix, no_training, tmp_p
     assert bench.audit(tmp_path).practical_verdict == "invalid"
 
 
+@pytest.mark.slow
 def test_a_causal_mixer_competes_and_so_does_any_where_only_the_end_is_scored():
     assert run(mixing(lambda x: x.cumsum(0) - x), CAUSAL).practical_verdict == "helps"
     assert run(mixing(lambda x: x.mean(0)), match="none").practical_verdict != "invalid"
 
 
+@pytest.mark.slow
 def test_a_leak_that_tuning_switches_on_is_found_too():
     def build(ahead=0):
         return bench.Model(lambda key, x: jnp.zeros(1), lambda params, x: jnp.roll(x, -ahead, 0) + params)

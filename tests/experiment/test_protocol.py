@@ -47,7 +47,7 @@ def test_the_report_follows_from_its_trials_and_scores():
     differences = np.subtract(content["idea"]["per_seed"], content["baseline"]["per_seed"])
     exact = stats.permutation_test([differences], np.mean, permutation_type="samples")
     assert content["comparison"]["p_value"] == pytest.approx(exact.pvalue)
-    assert content["timing"]["steps"] == 3 * (10 * 2 + 2 * 8) * 12 * 8
+    assert content["timing"]["steps"] + content["timing"]["reused_steps"] == 3 * (10 * 2 + 2 * 8) * 12 * 8
 
 
 def test_other_test_data_cannot_change_what_is_chosen():

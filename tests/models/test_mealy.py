@@ -114,6 +114,7 @@ def test_the_inverse_restores_the_input_and_every_bit():
     np.testing.assert_array_equal(rebuilt["bits_in"], record["bits_in"])
 
 
+@pytest.mark.slow
 def test_the_compiled_steps_memory_is_flat_in_depth_only_when_reversible():
     # On sequences this short, gradients kept per example and layer would outweigh the activations.
     def growth(reversible):

@@ -60,6 +60,7 @@ def test_the_leaders_run_with_frozen_settings_on_fresh_seeds(confirm, capsys):
     assert "match exactly" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_asking_again_draws_no_new_seeds_but_another_shortlist_does(confirm, monkeypatch):
     first = confirm("--top", "1", "--seeds", "8")
     with monkeypatch.context() as patch:

@@ -69,6 +69,7 @@ def test_state_is_saved_and_a_change_to_training_uses_the_baseline_s_model(tmp_p
     np.testing.assert_allclose(predict(x), by_hand, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_loaded_report_rebuilds_what_is_built_in(tmp_path):
     sizes = {**ONE_TRIAL, "epochs": 1, "n_train": 8, "n_val": 8, "n_test": 8}
     idea, track = {"name": "rnn_small", "width": 3}, {"name": "dynamics", "length": 2}

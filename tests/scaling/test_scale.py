@@ -70,6 +70,7 @@ def saved(folder="out"):
     return json.loads(Path(folder, "scaling.json").read_text())
 
 
+@pytest.mark.slow
 def test_each_point_is_an_ordinary_run_and_a_failed_one_stops_no_other(capsys):
     arms = ["+idea=pairs.py", "model=pairs.py", "model.lr=1e-4", "track=task.py"]  # compiled once
     assert main(["scale", *arms, "--over", "width", "--values", "12", "7", *SHORT, "out=out", "--json"]) == 1

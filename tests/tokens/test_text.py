@@ -128,6 +128,7 @@ def test_a_short_text_is_read_again_for_as_many_steps(tmp_path, size, steps):
     assert track(saved(tmp_path, chain(30_000)), size).budget.steps == pytest.approx(steps, rel=0.1)
 
 
+@pytest.mark.slow
 def test_an_experiment_on_text_learns_the_source_and_is_saved_with_its_weights_and_page(tmp_path):
     path = saved(tmp_path, chain(8000))
     options = {"protocol": {"name": "quick", "trials": 2}, "sweep": {"lr": [0.03, 0.1]}, "match": "none"}

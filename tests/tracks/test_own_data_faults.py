@@ -61,6 +61,7 @@ def test_a_test_frame_with_its_columns_in_another_order_is_refused():
         bench.Track.from_arrays(frame, X[:, 0], test=(frame[list("cba")], X[:, 0]))
 
 
+@pytest.mark.slow
 def test_sensitivity_does_not_depend_on_the_unit_and_a_short_track_is_only_noted():
     signatures = [bench.signatures.input_jacobian_norm(), bench.signatures.sensitivity(2, low=1e-6)]
     idea = bench.Idea(CURVED.build, signatures=signatures)

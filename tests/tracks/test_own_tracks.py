@@ -159,6 +159,7 @@ def test_a_bad_function_is_refused(example, options, message):
         bench.Track.from_function(example, **options)
 
 
+@pytest.mark.slow
 def test_a_network_learns_classes_that_no_line_separates():
     x = np.random.default_rng(1).uniform(-1, 1, size=(600, 1))
     track = bench.Track.from_arrays(5000 + 300 * x, np.where(np.abs(x[:, 0]) < 0.5, "inner", "outer"))

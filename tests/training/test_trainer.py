@@ -180,6 +180,7 @@ def test_a_container_s_quota_limits_the_cores(monkeypatch, tmp_path, quota, core
     assert placement.usable_cores() == cores
 
 
+@pytest.mark.slow
 def test_complex_parameters_train_and_count_like_pairs_of_real_ones():
     def model(packed=False):
         def init(key, x):
