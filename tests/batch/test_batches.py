@@ -22,6 +22,7 @@ def places(*words):
     return {task.place.as_posix(): task for task in request_of(parse(list(words))).tasks}
 
 
+@pytest.mark.slow
 def test_a_screen_outlives_a_broken_file_and_goes_on_once_it_is_mended(folder, capfd):
     (folder / "ideas/broken.py").write_text("def (")
     (folder / "ideas/_helper.py").write_text("raise SystemExit")
@@ -161,6 +162,7 @@ def test_a_mistake_in_what_all_share_is_one_error_and_no_record(folder, capsys, 
     assert not (folder / "runs").exists()
 
 
+@pytest.mark.slow
 def test_the_cache_is_shown_and_cleared(folder, capsys, monkeypatch):
     monkeypatch.setenv("BENCH_CACHE_DIR", str(folder / "cache"))
     bench.run("ideas/good.py", "toy.py", baseline="toy.py", protocol="quick", match="none")

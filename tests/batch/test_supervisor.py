@@ -33,6 +33,7 @@ def job_of(folder, source, **options):
         ("bytearray(2**60)", "memory", ["MemoryError"]),
     ],
 )
+@pytest.mark.slow
 def test_an_ending_is_named(folder, source, reason, said):
     failure = supervisor.supervise(job_of(folder, source))
     assert (failure.idea, failure.track, failure.reason) == ("idea", "toy", reason)
@@ -40,6 +41,7 @@ def test_an_ending_is_named(folder, source, reason, said):
     assert read_failure(folder / "out/failure.json") == failure
 
 
+@pytest.mark.slow
 def test_a_loop_that_swallows_interrupts_is_ended_all_the_same(folder, monkeypatch):
     monkeypatch.setattr(supervisor, "GRACE_SECONDS", 0.5)
     source = "import time\nwhile True:\n    try: time.sleep(1)\n    except BaseException: pass"
@@ -47,6 +49,7 @@ def test_a_loop_that_swallows_interrupts_is_ended_all_the_same(folder, monkeypat
     assert not [child for child in psutil.Process().children() if "bench.batch" in str(child.cmdline())]
 
 
+@pytest.mark.slow
 def test_a_process_that_outgrows_the_memory_is_stopped(folder, monkeypatch):
     monkeypatch.setattr(supervisor, "limit_of_host", lambda: 0.6e9)
     monkeypatch.setattr(supervisor, "OWN_BYTES", 0)

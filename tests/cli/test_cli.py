@@ -241,9 +241,9 @@ def test_a_sweep_writes_a_folder_for_each_run_and_outlives_a_failure(folder, cap
 
 
 @pytest.mark.skipif(os.name != "posix", reason="signals")
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("sign", "status", "batch"),
-    [(signal.SIGINT, 130, []), pytest.param(signal.SIGTERM, 143, ["timeout=1000"], marks=pytest.mark.slow)],
+    ("sign", "status", "batch"), [(signal.SIGINT, 130, []), (signal.SIGTERM, 143, ["timeout=1000"])]
 )
 def test_an_interrupt_leaves_a_checkpoint_and_no_report(folder, monkeypatch, capsys, sign, status, batch):
     monkeypatch.setenv("BENCH_CACHE_DIR", str(folder / "cache"))

@@ -22,6 +22,7 @@ def scores(trainer):
     return trainer.score(lanes, "test")
 
 
+@pytest.mark.slow
 def test_lanes_run_in_smaller_groups_when_memory_is_short(monkeypatch):
     eight = Placement(tuple(jax.devices()[:1]), lanes=8, block=8)
     with trainer_for(WIDE, placement=eight, epochs=2) as trainer:
@@ -51,6 +52,7 @@ def test_a_call_that_runs_out_of_memory_all_the_same_is_made_smaller(monkeypatch
             scores(trainer)
 
 
+@pytest.mark.slow
 def test_a_call_that_the_compiler_refuses_is_made_smaller(monkeypatch):
     needed = Programs._needed_bytes
 

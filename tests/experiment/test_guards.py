@@ -105,6 +105,7 @@ def test_the_baseline_made_wider_does_not_survive_matching(tmp_path):
     assert "inconsistent" not in codes(bench.audit(report.save(tmp_path)).to_dict())
 
 
+@pytest.mark.slow
 def test_a_dearer_idea_that_beats_the_matched_baseline_has_worked():
     content = run(WIDE).to_dict()
     assert content["matched"]["params"]["best_cfg"]["width"] == 16
@@ -126,6 +127,7 @@ def test_cost_that_is_not_matched_is_a_doubt(options, reason):
     assert content["system_verdict"] == "partial"
 
 
+@pytest.mark.slow
 def test_a_dearer_baseline_that_wins_is_shrunk():
     content = run(NARROW, baseline=WIDE).to_dict()
     assert content["practical_verdict"] == "harms"
@@ -133,6 +135,7 @@ def test_a_dearer_baseline_that_wins_is_shrunk():
     assert "cost_mismatch" in codes(content)
 
 
+@pytest.mark.slow
 def test_matching_on_request_happens_whatever_the_result(monkeypatch):
     monkeypatch.setattr(
         Trainer, "step_seconds", lambda self, setting, seeds: self.programs(setting).parameters
@@ -225,6 +228,7 @@ def test_a_faulty_idea_is_refused_before_any_training(idea, message, no_training
         run(idea)
 
 
+@pytest.mark.slow
 def test_a_leak_is_found_in_a_model_with_a_narrow_domain_on_a_track_that_does_not_declare_itself(no_training):
     def positive(key, split, count):
         x, y, weights = every_position(key, split, count)

@@ -21,6 +21,7 @@ def with_readings(finish):
     return replace(TOY, readings=Readings(powers, finish, along="power"))
 
 
+@pytest.mark.slow
 def test_readings_are_each_seed_s_on_its_test_data_in_the_track_s_order():
     track = with_readings(lambda sums: {"moments": sums[0] / sums[1], "count": sums[1]})
     exploding = replace(LINEAR, fixed={"gain": 1e30})

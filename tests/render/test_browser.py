@@ -37,6 +37,7 @@ def page(browser):
     opened.close()
 
 
+@pytest.mark.slow
 def test_every_kind_of_report_fits_a_desktop_and_a_phone_and_fetches_nothing(page, tmp_path):
     requests, complaints = [], []
     page.on("request", lambda request: requests.append(request.url))

@@ -39,6 +39,7 @@ def confirmations_on_the_board():
     return {cell.idea: (cell.verdict.practical, cell.verdict.p_holm) for cell in cells if cell.entry.confirms}
 
 
+@pytest.mark.slow
 def test_the_leaders_run_with_frozen_settings_on_fresh_seeds(confirm, capsys):
     record = confirm("--seeds", "10")
     assert outcomes(record) == {"good": "confirmed", "fair": "confirmed"}
@@ -79,6 +80,7 @@ def test_asking_again_draws_no_new_seeds_but_another_shortlist_does(confirm, mon
     assert [warning["code"] for warning in third["warnings"]] == ["tried_before"] * 2
 
 
+@pytest.mark.slow
 def test_an_edited_idea_fails_and_an_interrupted_one_goes_on_with_its_seeds(confirm, monkeypatch, capsys):
     path = Path("ideas/good.py")
     original = path.read_text()

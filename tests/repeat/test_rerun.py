@@ -22,6 +22,7 @@ REPORT = f"{RUN}/bench_report.json"
 FILES = ["idea=ideas/good.py", *TOY_FILES]
 
 
+@pytest.mark.slow
 def test_a_rerun_computes_everything_and_matches(capsys):
     Path("ideas/good.py").rename("moved.py")
     assert main(["rerun", RUN, "idea=moved.py", *TOY_FILES, "--json", "--out", "again"]) == 0

@@ -87,6 +87,7 @@ def test_each_point_is_an_ordinary_run_and_a_failed_one_stops_no_other(capsys):
     assert 'href="width%3D12/report.html"' in Path("out/scaling.html").read_text()
 
 
+@pytest.mark.slow
 def test_an_arm_that_cannot_fit_is_refused_before_any_step_and_the_other_goes_on(monkeypatch, capsys):
     monkeypatch.setenv("BENCH_MEMORY_GB", "0.1")
     timed, measure = [], costs._timed
@@ -115,6 +116,7 @@ def test_a_refused_run_gives_one_estimate_which_is_for_all_its_seeds():
     assert obstacle["needed_bytes"] == (8 + 4) * (2 * 10**9 + 2 * 128) * (3 * 2 + 1 + 1) * 4
 
 
+@pytest.mark.slow
 def test_a_time_is_that_of_steps_taken_now(monkeypatch):
     plan = make_plan(LINEAR, TOY, baseline=LINEAR, protocol={"epochs": 1, "n_train": 64})
     for tick in (1e-3, 3e-3):  # of the clock, during a chunk, which soon holds all 4 steps
@@ -126,6 +128,7 @@ def test_a_time_is_that_of_steps_taken_now(monkeypatch):
         assert (cost.step_s, cost.step_cpu_s) == pytest.approx((tick / 4, tick / 2))
 
 
+@pytest.mark.slow
 def test_an_interruption_keeps_the_finished_points_and_only_the_same_study_may_replace_them(monkeypatch):
     def cost(plan, idea, setting):
         if plan.budget.n_train == stop:

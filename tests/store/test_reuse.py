@@ -44,6 +44,7 @@ def test_the_baseline_is_tuned_once_for_all_ideas():
     assert second["idea"]["per_seed"] != first["idea"]["per_seed"]
 
 
+@pytest.mark.slow
 def test_cache_false_neither_writes_nor_reads(shelf):
     steps = run(LINEAR, baseline=CURVED, match="none").to_dict()["timing"]["steps"]
     stored = {path: status.st_mtime_ns for path, status in shelf.files().items()}
@@ -127,6 +128,7 @@ NOISY = replace(CURVED, optimizer=lambda lr: optax.chain(optax.add_noise(0.01, 0
 
 
 @pytest.mark.parametrize(("idea", "ending"), [(CURVED, KeyboardInterrupt), (NOISY, SystemExit)])
+@pytest.mark.slow
 def test_a_trial_goes_on_from_its_checkpoint(monkeypatch, idea, ending):
     """Ctrl-C saves at once. SystemExit stands for a kill, which leaves the last periodic checkpoint."""
     monkeypatch.setattr(course, "CHUNK_SECONDS", 0)

@@ -40,6 +40,7 @@ def test_the_data_of_version_1_is_pinned():
     )
 
 
+@pytest.mark.slow
 def test_references_agree_with_numpy_and_leave_a_network_something_to_learn():
     train, validation, test = (examples(seed, 1000) for seed in range(3))
 

@@ -110,6 +110,7 @@ def test_eight_seeds_have_eight_initialisations_data_sets_and_orders():
 
 
 @pytest.mark.parametrize(("traced", "architectures"), [(["gain"], 1), ([], 3)])
+@pytest.mark.slow
 def test_the_step_is_traced_once_per_architecture(monkeypatch, traced, architectures):
     traces, step = [], lane.step
     monkeypatch.setattr(lane, "step", lambda job, *rest: (traces.append(job.idea.name), step(job, *rest))[1])
@@ -141,6 +142,7 @@ class Noisy(nn.Module):
         return nn.Dropout(0.5, deterministic=not training)(x)
 
 
+@pytest.mark.slow
 def test_state_is_carried_and_dropout_acts_in_training_alone():
     frozen = {"lr": 1e-12, "weight_decay": 0.0}
     with trainer_for(bench.Idea(Noisy), epochs=4, batch_size=128) as trainer:
@@ -155,6 +157,7 @@ def test_state_is_carried_and_dropout_acts_in_training_alone():
     np.testing.assert_array_equal(*outputs)
 
 
+@pytest.mark.slow
 def test_changes_to_training_take_effect():
     idea = bench.Idea(
         layer,
