@@ -37,12 +37,12 @@ SAMPLES = {
 }
 TRACKS = [name for name in catalog.files("track") if name in SAMPLES or not needs_options(name)]
 # A model meets a track only through (time, features), so no test takes all pairs: a new model or track
-# adds about one case to each. Here each model is run in full on one track, and each track is traced.
-RUN = list(zip(MODELS, itertools.cycle(TRACKS), strict=False))
+# adds a few cases. Each model is run in full on one track in turn and on one of each kind of input, and
+# each track is traced.
+RUN = sorted({*zip(MODELS, itertools.cycle(TRACKS)), *itertools.product(MODELS, ["dynamics", "parity"])})
 TRACED = [
     (MODELS[at % len(MODELS)], TRACKS[-1 - at % len(TRACKS)]) for at in range(max(map(len, (MODELS, TRACKS))))
 ]
-BOTH_KINDS = sorted(set(itertools.product(MODELS, ["dynamics", "parity"])) - set(RUN))
 
 
 @functools.cache
@@ -55,7 +55,7 @@ def failures(idea, track, setting=None):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("model", "track"), [*RUN, *BOTH_KINDS])
+@pytest.mark.parametrize(("model", "track"), RUN)
 def test_the_contract_holds(model, track):
     clauses = check_contract(catalog.load_idea("model", model), track_named(track))
     assert [clause for clause in clauses if not clause.passed] == []

@@ -14,7 +14,7 @@ from bench.batch.job import Job, record
 from bench.report.failure import read_failure
 from tests.support import a_win
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="signals")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="signals")]
 
 
 def job_of(folder, source, **options):
@@ -33,7 +33,6 @@ def job_of(folder, source, **options):
         ("bytearray(2**60)", "memory", ["MemoryError"]),
     ],
 )
-@pytest.mark.slow
 def test_an_ending_is_named(folder, source, reason, said):
     failure = supervisor.supervise(job_of(folder, source))
     assert (failure.idea, failure.track, failure.reason) == ("idea", "toy", reason)
@@ -41,7 +40,6 @@ def test_an_ending_is_named(folder, source, reason, said):
     assert read_failure(folder / "out/failure.json") == failure
 
 
-@pytest.mark.slow
 def test_a_loop_that_swallows_interrupts_is_ended_all_the_same(folder, monkeypatch):
     monkeypatch.setattr(supervisor, "GRACE_SECONDS", 0.5)
     source = "import time\nwhile True:\n    try: time.sleep(1)\n    except BaseException: pass"
@@ -49,7 +47,6 @@ def test_a_loop_that_swallows_interrupts_is_ended_all_the_same(folder, monkeypat
     assert not [child for child in psutil.Process().children() if "bench.batch" in str(child.cmdline())]
 
 
-@pytest.mark.slow
 def test_a_process_that_outgrows_the_memory_is_stopped(folder, monkeypatch):
     monkeypatch.setattr(supervisor, "limit_of_host", lambda: 0.6e9)
     monkeypatch.setattr(supervisor, "OWN_BYTES", 0)
@@ -58,7 +55,6 @@ def test_a_process_that_outgrows_the_memory_is_stopped(folder, monkeypatch):
     assert (failure.reason, "600 MB" in failure.message) == ("memory", True)
 
 
-@pytest.mark.slow
 def test_a_worker_does_not_outlive_a_killed_batch(folder):
     (folder / "idea.py").write_text(
         "import os, time\nopen(f'{os.getpid()}.pid', 'w').close()\ntime.sleep(600)"
@@ -76,7 +72,6 @@ def test_a_worker_does_not_outlive_a_killed_batch(folder):
     pytest.fail("The worker lives on.")
 
 
-@pytest.mark.slow
 def test_a_record_never_replaces_a_report_or_a_user_s_file(folder):
     job = job_of(folder, "")
     failure, path = job.failure("error", "x"), folder / "out/failure.json"

@@ -233,9 +233,7 @@ def test_a_sweep_writes_a_folder_for_each_run_and_outlives_a_failure(folder, cap
     runs = json.loads(capsys.readouterr().out)["runs"]
     assert ["ZeroDivisionError" in (each["error"] or "") for each in runs] == [True, True, False, False]
     assert [each["report"]["n_seeds"] for each in runs[2:]] == [6, 8]
-    six, eight = (each["report"]["comparison"]["p_value"] for each in runs[2:])
-    assert eight < six
-    assert [each["p_holm"] for each in runs] == [None, None, 3 * six, 4 * eight]  # failures count
+    assert [each["p_holm"] for each in runs] == [None, None, 3 * 4 / 2**6, 4 * 10 / 2**8]  # failures count
     saved = sorted(path.parent.relative_to(folder).as_posix() for path in folder.glob("all/**/verdict.json"))
     assert saved == ["all/mine/toy/seeds=6", "all/mine/toy/seeds=8"]
 
