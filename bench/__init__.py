@@ -14,20 +14,20 @@ from bench.version import VERSION
 
 if TYPE_CHECKING:
     from bench import signatures
-    from bench.checkup import check
+    from bench.core.errors import InputError
     from bench.core.idea import Idea
     from bench.core.model import Model
     from bench.core.protocol import Protocol
-    from bench.core.recurrent import recurrent
     from bench.core.signature import Signature
     from bench.core.track import Track
-    from bench.errors import InputError
-    from bench.experiment.entry import run
-    from bench.external.audit import audit
-    from bench.external.compare import compare
+    from bench.experiment.contract.checkup import check
+    from bench.experiment.running import run
+    from bench.parts.recurrent import recurrent
     from bench.report.record import Report, load
-    from bench.suites.entry import run_suite
-    from bench.suites.record import SuiteReport, load_suite
+    from bench.workflows.audit.audit import audit
+    from bench.workflows.compare.compare import compare
+    from bench.workflows.suite.entry import run_suite
+    from bench.workflows.suite.record import SuiteReport, load_suite
 
 __version__ = VERSION
 __all__ = [
@@ -52,21 +52,21 @@ __all__ = [
 
 _HOMES = {
     "Idea": "core.idea",
-    "InputError": "errors",
+    "InputError": "core.errors",
     "Model": "core.model",
     "Protocol": "core.protocol",
     "Report": "report.record",
     "Signature": "core.signature",
-    "SuiteReport": "suites.record",
+    "SuiteReport": "workflows.suite.record",
     "Track": "core.track",
-    "audit": "external.audit",
-    "check": "checkup",
-    "compare": "external.compare",
+    "audit": "workflows.audit.audit",
+    "check": "experiment.contract.checkup",
+    "compare": "workflows.compare.compare",
     "load": "report.record",
-    "load_suite": "suites.record",
-    "recurrent": "core.recurrent",
-    "run": "experiment.entry",
-    "run_suite": "suites.entry",
+    "load_suite": "workflows.suite.record",
+    "recurrent": "parts.recurrent",
+    "run": "experiment.running",
+    "run_suite": "workflows.suite.entry",
 }
 
 # In a checkout, models/, tracks/ and conf/ lie beside this package; a wheel has them inside it.

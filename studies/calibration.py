@@ -21,18 +21,18 @@ import jax.numpy as jnp
 from scipy.stats import binomtest
 
 import bench
-from bench import catalog
+from bench.core import catalog
 from bench.core.model import Network
 from bench.core.protocol import FIRST_TUNING_SEED, Budget
-from bench.devices.placement import choose_placement
+from bench.core.verdict import BETTER, WORSE
 from bench.experiment.content import report_content
-from bench.experiment.journal import Journal
-from bench.experiment.lab import Lab
-from bench.experiment.steps import conduct
+from bench.experiment.context import RunContext
+from bench.experiment.plan import make_plan
+from bench.experiment.progress import ProgressLog
+from bench.experiment.steps import run_protocol
 from bench.models.rnn_small import GRUCell
-from bench.planning.plan import make_plan
-from bench.report.verdict import BETTER, WORSE
 from bench.training.data import Data
+from bench.training.devices.placement import choose_placement
 from bench.training.runtime import Runtime, numerics
 from bench.training.trainer import Trainer
 
@@ -70,7 +70,7 @@ class Retuned(bench.Protocol):
 
 
 @dataclass(frozen=True)
-class WarmLab(Lab):
+class WarmLab(RunContext):
     """Shares compiled programs between experiments."""
 
     template: Trainer
@@ -95,8 +95,8 @@ def experiments(task: str, protocol: str, grid: dict[str, Any], numbers: range) 
                 protocol=replace(rules, number=number),
                 seeds=range(number * SEEDS, (number + 1) * SEEDS),
             )
-            lab = WarmLab(plan, template.data, runtime, Journal(), template)
-            report = report_content(lab, conduct(lab))
+            context = WarmLab(plan, template.data, runtime, ProgressLog(), template)
+            report = report_content(context, run_protocol(context))
             yield {
                 "verdict": report["comparison"]["verdict"],
                 "matched": [rival["comparison"]["verdict"] for rival in report["matched"].values()],

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import binomtest
 
-from bench.report.verdict import NO_DIFFERENCE, WORSE
+from bench.core.verdict import NO_DIFFERENCE, WORSE
 from bench.stats import signflip
 from bench.stats.contrast import rounding
 from bench.stats.paired import compare_paired

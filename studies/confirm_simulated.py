@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.board.collect import Run
-from bench.repeat.selection import CONFIRMED, decide, seed_count, shortlist
-from bench.report.strict import Json
+from bench.core.record import Json
 from bench.stats import signflip
 from bench.stats.contrast import ALPHA, verdict_of
 from bench.stats.signflip import Floats
+from bench.workflows.board.collect import Run
+from bench.workflows.confirm.selection import CONFIRMED, decide, seed_count, shortlist
 from studies.calibration_simulated import Draw, normal, rate, show, with_bad_runs
 
 IDEAS, SCREEN_SEEDS = 100, 8

@@ -11,7 +11,7 @@ from pathlib import Path
 from questions import edge_feedback, mealy, other_tracks, port_hamiltonian, spherical_rope, symplectic
 from questions.saved import Saved, parser_for
 
-from bench.devices.placement import ask_for_one_device_per_core
+from bench.training.devices.placement import ask_for_one_device_per_core
 
 QUESTIONS = {
     f"{topic.__name__.rpartition('.')[2]}.{question.__name__}": question

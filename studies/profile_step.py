@@ -16,9 +16,9 @@ from pathlib import Path
 import jax
 
 import bench
-from bench import catalog
-from bench.devices.placement import choose_placement
+from bench.core import catalog
 from bench.training.data import Data
+from bench.training.devices.placement import choose_placement
 from bench.training.runtime import Runtime, numerics
 from bench.training.trainer import Trainer
 

@@ -13,8 +13,8 @@ from questions.edge_feedback import ORIGINAL_WIDTH, SHORT_INTERVAL
 from questions.saved import ORIGINAL_TRACKS, Saved, chosen, parser_for
 from questions.tables import ratio, table, wins
 
-from bench import catalog
-from bench.render.text import number
+from bench.core import catalog
+from bench.core.text import number
 
 # As the earlier bench's reports state them: baseline's MSE, idea's MSE, wins, mechanism, verdict.
 REPORTED = {

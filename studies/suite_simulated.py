@@ -12,8 +12,8 @@ import numpy as np
 from bench.stats.contrast import ALPHA
 from bench.stats.gain import gains
 from bench.stats.signflip import Floats
-from bench.suites.members import SEEDS
-from bench.suites.summary import mean_gain
+from bench.workflows.suite.members import SEEDS
+from bench.workflows.suite.summary import mean_gain
 from studies.calibration_simulated import rate, rejects, show
 
 SEEDS_FOR_THE_TRUTH = 1_000_000

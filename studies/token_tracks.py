@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from bench.devices.placement import ask_for_one_device_per_core
-from bench.experiment.arm import enter, tune_and_test
-from bench.experiment.journal import Journal
-from bench.experiment.lab import lab_for
+from bench.experiment.arm import prepare_arm, tune_and_test
+from bench.experiment.context import context_for
+from bench.experiment.plan import make_plan
+from bench.experiment.progress import ProgressLog
 from bench.experiment.references import References
-from bench.planning.plan import make_plan
 from bench.stats.paired import compare_paired
+from bench.training.devices.placement import ask_for_one_device_per_core
 
 TRACKS = (
     "recall",
@@ -44,10 +44,10 @@ def tuned(track: dict[str, str], model: str | None) -> Row:
     """`model` None is the track's default baseline."""
     plan = make_plan("mlp", track, baseline=model, cache=False)  # the idea is never trained
     wall, cpu = time.perf_counter(), time.process_time()
-    with lab_for(plan, Journal(None)) as lab:
-        arm = tune_and_test(lab, enter(lab, "baseline", plan.baseline), plan.seeds)
+    with context_for(plan, ProgressLog(None)) as context:
+        arm = tune_and_test(context, prepare_arm(context, "baseline", plan.baseline), plan.seeds)
         times = {"wall_s": time.perf_counter() - wall, "cpu_s": time.process_time() - cpu}
-        references = References(lab.data, lab.runtime).scores(plan.seeds)
+        references = References(context.data, context.runtime).scores(plan.seeds)
     return {
         "model": plan.baseline.name,
         "scores": list(arm.scores),
@@ -88,7 +88,7 @@ def baselines(log: Path, tracks: list[dict[str, str]]) -> None:
 
 
 def known_results(log: Path, tracks: list[dict[str, str]]) -> None:
-    print("\n| Track | Rival | Its score (range) | Baseline ahead on | Exact p |\n|---|---|---|---|---|")
+    print("\n| Track | ControlArm | Its score (range) | Baseline ahead on | Exact p |\n|---|---|---|---|---|")
     for track in tracks:
         if track["name"] in EXPECTED_LOSERS:
             rival, baseline = recorded(log, track, EXPECTED_LOSERS[track["name"]]), recorded(log, track)

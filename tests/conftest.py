@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from bench.devices.placement import ask_for_one_device_per_core
+from bench.training.devices.placement import ask_for_one_device_per_core
 
 ask_for_one_device_per_core()
 

@@ -18,11 +18,11 @@ from jax import Array
 from bench.core.protocol import Budget
 from bench.core.track import Track
 from bench.core.types import Split
+from bench.data.tokens.drawing import UNSCORED, Example
+from bench.data.tokens.sizes import LONGEST, Size, chosen_size, require_between
+from bench.data.tokens.synthetic import synthetic_track
 from bench.errors import InputError
 from bench.parts.metrics import ACCURACY
-from bench.tokens.drawing import UNSCORED, Example
-from bench.tokens.sizes import LONGEST, Size, chosen_size, require_between
-from bench.tokens.synthetic import synthetic_track
 
 
 @dataclass(frozen=True, kw_only=True)

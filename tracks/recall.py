@@ -10,8 +10,8 @@ of keys seen before. From MAD: Poli et al. (2024), arXiv:2403.17844.
 
 from bench.core.protocol import Budget
 from bench.core.track import Track
-from bench.tokens.pairs import recall_track
-from bench.tokens.sizes import MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between
+from bench.data.tokens.pairs import recall_track
+from bench.data.tokens.sizes import MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between
 
 SIZES = {
     "small": Size(

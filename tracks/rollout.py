@@ -16,11 +16,11 @@ from jax import Array
 from bench.core.protocol import Budget
 from bench.core.track import Batch, Metric, Predict, Readings, Reference, Track
 from bench.core.types import Split
+from bench.data.tokens.sizes import chosen_size
 from bench.errors import require_count, require_number
 from bench.parts import references
 from bench.parts.heads import linear_head
 from bench.parts.metrics import squared_error
-from bench.tokens.sizes import chosen_size
 from bench.tracks.dynamics import GRAVITY, swing
 
 # Half of what it takes to go over the top, since a few runs that did would outweigh all the others.

@@ -10,8 +10,8 @@ import os
 from collections.abc import Sequence
 
 from bench.core.track import Track
-from bench.series.build import series_track
-from bench.series.options import Columns, Cutting, Reading, as_markers, as_name, as_names
+from bench.data.series.build import series_track
+from bench.data.series.options import Columns, Cutting, Reading, as_markers, as_name, as_names
 
 
 def track(

@@ -17,14 +17,14 @@ from jax import Array
 from bench.core.protocol import Budget
 from bench.core.track import Batch, Track
 from bench.core.types import Split
+from bench.data.arrays.fixed import CAVEAT, SPLITS, chooser, content_hash, require_holdout, sizes_in_words
+from bench.data.tokens import references
+from bench.data.tokens.corpus import Corpus, read_corpus, repeated_passages
+from bench.data.tokens.layers import embedding
+from bench.data.tokens.sizes import LONGEST, require_between
 from bench.errors import InputError, require_choice
-from bench.own.fixed import CAVEAT, SPLITS, chooser, content_hash, require_holdout, sizes_in_words
 from bench.parts.heads import linear_head
 from bench.parts.metrics import BITS_PER_CHARACTER, cross_entropy
-from bench.tokens import references
-from bench.tokens.corpus import Corpus, read_corpus, repeated_passages
-from bench.tokens.layers import embedding
-from bench.tokens.sizes import LONGEST, require_between
 
 # The window's length, and the budget for a file that is long enough. "paper" has the window, the batch
 # and the 5,000 steps of the character model in Karpathy's nanoGPT.

@@ -13,8 +13,8 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-from bench.errors import InputError, unknown
-from bench.storage import user_path
+from bench.core.errors import InputError, unknown
+from bench.core.files import user_path
 
 GROUPS = ("idea", "model", "track", "protocol", "sweep", "suite")
 BATCH_SETTINGS = ("out", "timeout", "distributed")  # of a command, and not of an experiment

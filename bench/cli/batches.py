@@ -8,27 +8,27 @@ from pathlib import Path
 
 import jax
 
-from bench import catalog
-from bench.batch.job import Job
-from bench.batch.saving import DEFAULT_OUT, default_folder
-from bench.batch.supervisor import supervise
 from bench.cli import launchers, summaries
 from bench.cli.arguments import Arguments
+from bench.cli.batch.job import Job
+from bench.cli.batch.saving import DEFAULT_OUT, default_folder
+from bench.cli.batch.supervisor import supervise
 from bench.cli.experiments import printing_aside
 from bench.cli.main import print_error
 from bench.cli.summaries import Outcome, SuiteOutcome
 from bench.cli.tasks import Request, Suite, Task
-from bench.devices.placement import ask_for_one_device_per_core
-from bench.errors import InputError
-from bench.planning.plan import plan_of
-from bench.planning.provenance import experiment_id
-from bench.render.text import counted, plain
+from bench.core import catalog
+from bench.core.errors import InputError
+from bench.core.record import Json
+from bench.core.text import counted, plain
+from bench.experiment.plan import plan_of
+from bench.experiment.provenance import experiment_id
 from bench.report import files
 from bench.report.failure import Failure
 from bench.report.reading import read_report
-from bench.report.strict import Json
-from bench.suites import files as suite_files
-from bench.suites.summary import summarise
+from bench.training.devices.placement import ask_for_one_device_per_core
+from bench.workflows.suite import files as suite_files
+from bench.workflows.suite.summary import summarise
 
 _STAND_IN = "rnn_small"  # for a user's idea, whose file only a worker may run
 

@@ -14,10 +14,10 @@ from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from bench import catalog
 from bench.cli.arguments import GROUPS, SETTINGS
+from bench.core import catalog
+from bench.core.errors import InputError, unknown
 from bench.core.protocol import SEEDS, SUITE_SEEDS
-from bench.errors import InputError, unknown
 
 _CODE_GROUPS = ("idea", "model", "track")  # whose options are Python files, with or without a YAML
 

@@ -10,7 +10,7 @@ import yaml
 from bench.cli import arguments
 from bench.cli.main import print_error
 from bench.cli.tasks import Request, request_of
-from bench.report.strict import dumps
+from bench.core.record import dumps
 
 
 def main(argv: list[str]) -> int:
@@ -41,9 +41,9 @@ def printing_aside(as_json: bool) -> Iterator[None]:
 
 
 def _show_configs(request: Request, as_json: bool) -> None:
-    from bench.devices.placement import ask_for_one_device_per_core
-    from bench.planning.plan import plan_of
-    from bench.planning.provenance import config_of
+    from bench.experiment.plan import plan_of
+    from bench.experiment.provenance import config_of
+    from bench.training.devices.placement import ask_for_one_device_per_core
 
     ask_for_one_device_per_core()
     with printing_aside(as_json):
@@ -53,14 +53,14 @@ def _show_configs(request: Request, as_json: bool) -> None:
 
 
 def _run_one(request: Request, as_json: bool) -> int:
-    from bench.batch.saving import DEFAULT_OUT, save_somewhere
+    from bench.cli.batch.saving import DEFAULT_OUT, save_somewhere
     from bench.cli.summaries import show_report
-    from bench.devices import hosts
-    from bench.devices.placement import ask_for_one_device_per_core
-    from bench.experiment.entry import execute
-    from bench.planning.plan import plan_of
-    from bench.planning.provenance import experiment_id
+    from bench.experiment.plan import plan_of
+    from bench.experiment.provenance import experiment_id
+    from bench.experiment.running import execute
     from bench.report import files
+    from bench.training.devices import hosts
+    from bench.training.devices.placement import ask_for_one_device_per_core
 
     ask_for_one_device_per_core()
     with printing_aside(as_json or request.distributed):

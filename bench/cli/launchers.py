@@ -18,11 +18,11 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from bench.batch.job import Job, record
-from bench.batch.supervisor import supervise
+from bench.cli.batch.job import Job, record
+from bench.cli.batch.supervisor import supervise
 from bench.cli.config import hydra_started
-from bench.errors import InputError
-from bench.planning.command import spelled
+from bench.core.errors import InputError
+from bench.experiment.command import spelled
 from bench.report.failure import Failure
 
 LOGS = ".launcher"  # within the output folder; hidden, so that the board passes over it

@@ -8,8 +8,8 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from bench.errors import InputError, unknown
-from bench.render.text import plain
+from bench.core.errors import InputError, unknown
+from bench.core.text import plain
 from bench.version import VERSION
 
 _NAMES = ("new", "check", "guide", "compare", "audit", "board", "confirm", "rerun", "scale", "cache")

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 
 from bench.cli.main import print_error
 from bench.cli.tasks import Task
-from bench.render import terminal
-from bench.render.text import counted, plain
+from bench.core.record import Json, dumps
+from bench.core.text import counted, plain
 from bench.report.failure import FAILURE, Failure
-from bench.report.strict import Json, dumps
+from bench.report.render import terminal
 from bench.report.view import View
 from bench.stats import holm
-from bench.suites.family import corrected
+from bench.workflows.suite.family import corrected
 
 if TYPE_CHECKING:
-    from bench.suites.record import SuiteReport
+    from bench.workflows.suite.record import SuiteReport
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def show_failure(failure: Failure, as_json: bool) -> None:
 
 
 def show_suite(suite: SuiteOutcome, as_json: bool) -> None:
-    from bench.suites.record import show
+    from bench.workflows.suite.record import show
 
     if as_json:
         print(dumps(suite.report.to_dict()), end="")
@@ -67,8 +67,8 @@ def show_suite(suite: SuiteOutcome, as_json: bool) -> None:
 def show_sweep(
     outcomes: Sequence[Outcome], suites: Sequence[SuiteOutcome], root: Path, as_json: bool
 ) -> None:
-    from bench.board.terminal import show_board
-    from bench.suites.words import SuiteView, headline
+    from bench.workflows.board.terminal import show_board
+    from bench.workflows.suite.words import SuiteView, headline
 
     if as_json:
         print(dumps(_sweep_content(outcomes, suites)), end="")

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench import catalog
 from bench.cli.arguments import BATCH_SETTINGS, Arguments
 from bench.cli.config import composed
-from bench.errors import InputError, require_number, require_switch
-from bench.planning.command import spelled
+from bench.core import catalog
+from bench.core.errors import InputError, require_number, require_switch
+from bench.core.files import user_path
+from bench.core.record import Json
+from bench.experiment.command import spelled
 from bench.report.files import folder_name
-from bench.report.strict import Json
-from bench.storage import user_path
-from bench.suites.members import members, name_of
+from bench.workflows.suite.members import members, name_of
 
 
 @dataclass(frozen=True)

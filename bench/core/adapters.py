@@ -14,9 +14,9 @@ from jax import Array
 
 from bench.core import objects
 from bench.core.blueprint import Blueprint
+from bench.core.errors import InputError
 from bench.core.model import Model, Network, Output, Weights
 from bench.core.types import PyTree
-from bench.errors import InputError
 
 Sown: TypeAlias = dict[str, tuple[Array, ...]]
 

@@ -8,11 +8,11 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from bench.core.blueprint import model_or_blueprint, signature_of, supplied_to
+from bench.core.errors import InputError, require_count, require_number, require_switch, unknown
 from bench.core.objects import framework_of
 from bench.core.signature import Signature
 from bench.core.sweep import RECIPE_KEYS, as_grid, ends_or_values
 from bench.core.types import Setting
-from bench.errors import InputError, require_count, require_number, require_switch, unknown
 
 REQUIRED = inspect.Parameter.empty
 _FLAX_FIELDS = ("parent", "name")

@@ -16,9 +16,9 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
 from bench.core.blueprint import Blueprint, signature_of
+from bench.core.errors import InputError
 from bench.core.model import Weights
 from bench.core.types import PyTree
-from bench.errors import InputError
 
 Path: TypeAlias = tuple[str, ...]
 Role: TypeAlias = Literal["params", "state", "noise", "constant"]

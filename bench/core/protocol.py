@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, fields, replace
 
+from bench.core.errors import InputError, require_choice, require_count, require_number, require_switch
 from bench.core.types import Split
-from bench.errors import InputError, require_choice, require_count, require_number, require_switch
 
 # Far from the seeds people choose, and the same in every run, so that tuning never depends on them.
 FIRST_TUNING_SEED = 1_000_000

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from bench.errors import InputError, require_number, unknown
-from bench.render.text import label
+from bench.core.errors import InputError, require_number, unknown
+from bench.core.text import label
 
 RECIPE_KEYS = ("lr", "weight_decay")  # hyperparameters of every arm, whatever its model
 

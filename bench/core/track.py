@@ -9,11 +9,11 @@ import jax
 from jax import Array
 from numpy.typing import ArrayLike
 
+from bench.core.errors import InputError
 from bench.core.model import Model
 from bench.core.protocol import Budget
 from bench.core.types import PyTree, Split
-from bench.errors import InputError
-from bench.report.notice import Notice
+from bench.core.warning import ResultWarning
 
 
 class Batch(NamedTuple):
@@ -104,7 +104,7 @@ class Track:
     version: int = 1
     caveat: str = ""
     data: Mapping[str, Any] | None = field(default=None, repr=False)
-    notices: Sequence[Notice] = ()
+    notices: Sequence[ResultWarning] = ()
     readings: Readings | None = None
 
     @functools.cached_property
@@ -147,7 +147,7 @@ class Track:
             holdout: The part that is kept for validation, and as much again for the test.
             test: `(x, y)` of a separate test set.
         """
-        from bench.own.arrays import track_from_arrays  # which builds on this module
+        from bench.data.arrays.arrays import track_from_arrays  # which builds on this module
 
         return track_from_arrays(x, y, task, every_position, groups, shuffle, holdout, test, name)
 
@@ -171,6 +171,6 @@ class Track:
             classes: How many there are, where `y` holds labels from 0. None means regression.
             every_position: Whether `y` has a time axis, where its shape does not tell.
         """
-        from bench.own.function import track_from_function  # which builds on this module
+        from bench.data.arrays.function import track_from_function  # which builds on this module
 
         return track_from_function(example, classes, every_position, name)

@@ -5,22 +5,22 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from bench.core.errors import InputError
 from bench.core.idea import Idea
 from bench.core.sweep import Range
+from bench.core.text import number, settings
 from bench.core.types import Setting, Split
-from bench.errors import InputError
-from bench.experiment.lab import Lab
-from bench.render.text import number, settings
+from bench.experiment.context import RunContext
+from bench.experiment.tuning.choice import Choice
+from bench.experiment.tuning.search import Trial, finalists, ranked, search
+from bench.experiment.tuning.space import Space, space_for
 from bench.training.trainer import Trained, Trainer
-from bench.tuning.choice import Choice
-from bench.tuning.search import Trial, finalists, ranked, search
-from bench.tuning.space import Space, space_for
 
 V1_BASELINE_SEEDS = 4
 
 
 @dataclass(frozen=True)
-class Entrant:
+class ArmSpec:
     """An arm before any training."""
 
     role: str  # baseline, idea, matched or ablation
@@ -35,7 +35,7 @@ class Entrant:
 
 @dataclass(frozen=True)
 class Arm:
-    entrant: Entrant
+    spec: ArmSpec
     trials: Sequence[Trial]
     run_off: Sequence[Trial]
     setting: Setting  # the chosen one
@@ -51,79 +51,81 @@ class Arm:
         return [seed for seed, score in zip(self.seeds, self.scores, strict=True) if not math.isfinite(score)]
 
 
-def enter(lab: Lab, role: str, idea: Idea) -> Entrant:
+def prepare_arm(context: RunContext, role: str, idea: Idea) -> ArmSpec:
     """Traces every architecture that tuning can reach, so that one that is faulty or too large fails now."""
-    frozen = next((each for each in lab.plan.frozen if (each.role, each.name) == (role, idea.name)), None)
-    entrant = Entrant(role, lab.trainer(idea), space_for(idea, lab.plan.sweep), frozen)
+    frozen = next((each for each in context.plan.frozen if (each.role, each.name) == (role, idea.name)), None)
+    spec = ArmSpec(role, context.trainer(idea), space_for(idea, context.plan.sweep), frozen)
     if frozen:
-        entrant.trainer.programs(frozen.setting).prepare()
-        entrant.trainer.programs(frozen.setting).fit()
-        return entrant
-    space, protocol = entrant.space, lab.plan.protocol
-    entrant.trainer.programs(space.start).prepare()
-    entrant.trainer.programs(space.start).fit()
+        spec.trainer.programs(frozen.setting).prepare()
+        spec.trainer.programs(frozen.setting).fit()
+        return spec
+    space, protocol = spec.space, context.plan.protocol
+    spec.trainer.programs(space.start).prepare()
+    spec.trainer.programs(space.start).fit()
     variations = (
         _v1_grid(space) if protocol.replays_v1 else itertools.islice(space.variations(), protocol.trials)
     )
     for point in variations:
-        entrant.trainer.programs({**space.start, **point}).fit()
-    return entrant
+        spec.trainer.programs({**space.start, **point}).fit()
+    return spec
 
 
-def planned_steps(lab: Lab, entrant: Entrant) -> int:
-    protocol, seeds = lab.plan.protocol, len(lab.plan.seeds)
-    if entrant.frozen:
+def planned_steps(context: RunContext, spec: ArmSpec) -> int:
+    protocol, seeds = context.plan.protocol, len(context.plan.seeds)
+    if spec.frozen:
         lanes = seeds
     elif protocol.replays_v1:
-        lanes = len(_v1_grid(entrant.space)) * len(_v1_seeds(lab, entrant))
-        lanes += seeds - len(_v1_seeds(lab, entrant))
+        lanes = len(_v1_grid(spec.space)) * len(_v1_seeds(context, spec))
+        lanes += seeds - len(_v1_seeds(context, spec))
     else:
         lanes = protocol.trials * protocol.tuning_seeds + min(protocol.finalists, protocol.trials) * seeds
-    return lanes * lab.plan.budget.steps
+    return lanes * context.plan.budget.steps
 
 
-def tune_and_test(lab: Lab, entrant: Entrant, seeds: Sequence[int]) -> Arm:
+def tune_and_test(context: RunContext, spec: ArmSpec, seeds: Sequence[int]) -> Arm:
     """Chooses a setting, and only then scores it on the test data of `seeds`."""
-    if frozen := entrant.frozen:
-        lab.journal.note(f"{entrant.name}: keeps {settings(frozen.setting)}")
-        return extend(lab, Arm(entrant, frozen.trials, frozen.run_off, frozen.setting, (), ()), seeds)
-    choose = _choose_as_v1 if lab.plan.protocol.replays_v1 else _choose_on_validation
-    trials, run_off, lanes = choose(lab, entrant)
-    lab.journal.note(f"{entrant.name}: chose {settings(lanes[0].setting)}")
-    return extend(lab, Arm(entrant, trials, run_off, lanes[0].setting, lanes, ()), seeds)
+    if frozen := spec.frozen:
+        context.log.note(f"{spec.name}: keeps {settings(frozen.setting)}")
+        return extend(context, Arm(spec, frozen.trials, frozen.run_off, frozen.setting, (), ()), seeds)
+    choose = _choose_as_v1 if context.plan.protocol.replays_v1 else _choose_on_validation
+    trials, run_off, lanes = choose(context, spec)
+    context.log.note(f"{spec.name}: chose {settings(lanes[0].setting)}")
+    return extend(context, Arm(spec, trials, run_off, lanes[0].setting, lanes, ()), seeds)
 
 
-def extend(lab: Lab, arm: Arm, seeds: Sequence[int]) -> Arm:
+def extend(context: RunContext, arm: Arm, seeds: Sequence[int]) -> Arm:
     """The arm on a longer list of seeds, with its setting frozen."""
-    trainer, lanes = arm.entrant.trainer, list(arm.lanes)
+    trainer, lanes = arm.spec.trainer, list(arm.lanes)
     if new_seeds := seeds[len(lanes) :]:
-        lab.journal.stage(f"{arm.entrant.name}: {len(new_seeds)} more seeds")
+        context.log.stage(f"{arm.spec.name}: {len(new_seeds)} more seeds")
         lanes += trainer.train([arm.setting], new_seeds, curve=True)[0]
     scores = [*arm.scores, *trainer.score(lanes[len(arm.scores) :], "test")]
-    lab.journal.note(f"{arm.entrant.name}: test scores {', '.join(map(number, scores))}")
+    context.log.note(f"{arm.spec.name}: test scores {', '.join(map(number, scores))}")
     return replace(arm, lanes=lanes, scores=scores)
 
 
-def _choose_on_validation(lab: Lab, entrant: Entrant) -> tuple[list[Trial], list[Trial], list[Trained]]:
-    protocol = lab.plan.protocol
+def _choose_on_validation(
+    context: RunContext, spec: ArmSpec
+) -> tuple[list[Trial], list[Trial], list[Trained]]:
+    protocol = context.plan.protocol
 
     def run(proposed: Sequence[Setting], stage: str) -> list[Trial]:
-        return _try(lab, entrant, proposed, stage, protocol.seeds_for_tuning, "validation")[0]
+        return _try(context, spec, proposed, stage, protocol.seeds_for_tuning, "validation")[0]
 
-    trials = search(entrant.space, protocol.trials, run, lab.higher_is_better)
-    best = finalists(trials, protocol.finalists, lab.higher_is_better)
-    run_off, lanes = _try(lab, entrant, best, "run-off", lab.plan.seeds, "validation")
-    return trials, run_off, lanes[run_off.index(ranked(run_off, lab.higher_is_better)[0])]
-
-
-def _choose_as_v1(lab: Lab, entrant: Entrant) -> tuple[list[Trial], list[Trial], list[Trained]]:
-    trials, lanes = _try(lab, entrant, _v1_grid(entrant.space), "grid", _v1_seeds(lab, entrant), "test")
-    return trials, [], lanes[trials.index(ranked(trials, lab.higher_is_better)[0])]
+    trials = search(spec.space, protocol.trials, run, context.higher_is_better)
+    best = finalists(trials, protocol.finalists, context.higher_is_better)
+    run_off, lanes = _try(context, spec, best, "run-off", context.plan.seeds, "validation")
+    return trials, run_off, lanes[run_off.index(ranked(run_off, context.higher_is_better)[0])]
 
 
-def _v1_seeds(lab: Lab, entrant: Entrant) -> tuple[int, ...]:
-    is_baseline = entrant.role in ("baseline", "matched")
-    return lab.plan.seeds[:V1_BASELINE_SEEDS] if is_baseline else lab.plan.seeds
+def _choose_as_v1(context: RunContext, spec: ArmSpec) -> tuple[list[Trial], list[Trial], list[Trained]]:
+    trials, lanes = _try(context, spec, _v1_grid(spec.space), "grid", _v1_seeds(context, spec), "test")
+    return trials, [], lanes[trials.index(ranked(trials, context.higher_is_better)[0])]
+
+
+def _v1_seeds(context: RunContext, spec: ArmSpec) -> tuple[int, ...]:
+    is_baseline = spec.role in ("baseline", "matched")
+    return context.plan.seeds[:V1_BASELINE_SEEDS] if is_baseline else context.plan.seeds
 
 
 def _v1_grid(space: Space) -> list[Setting]:
@@ -139,15 +141,20 @@ def _v1_grid(space: Space) -> list[Setting]:
 
 
 def _try(
-    lab: Lab, entrant: Entrant, proposed: Sequence[Setting], stage: str, seeds: Sequence[int], split: Split
+    context: RunContext,
+    spec: ArmSpec,
+    proposed: Sequence[Setting],
+    stage: str,
+    seeds: Sequence[int],
+    split: Split,
 ) -> tuple[list[Trial], list[list[Trained]]]:
-    lab.journal.stage(f"{entrant.name}: {stage}, {len(proposed)} × {len(seeds)} seeds")
-    lanes = entrant.trainer.train(proposed, seeds, curve=seeds[0] in lab.plan.seeds)
-    scores = iter(entrant.trainer.score(list(itertools.chain(*lanes)), split))
+    context.log.stage(f"{spec.name}: {stage}, {len(proposed)} × {len(seeds)} seeds")
+    lanes = spec.trainer.train(proposed, seeds, curve=seeds[0] in context.plan.seeds)
+    scores = iter(spec.trainer.score(list(itertools.chain(*lanes)), split))
     trials = [
         Trial(setting, stage, split, tuple(seeds), tuple(itertools.islice(scores, len(seeds))))
         for setting in proposed
     ]
     for trial in trials:
-        lab.journal.note(f"  {settings(trial.setting)}: {split} {number(trial.mean)}")
+        context.log.note(f"  {settings(trial.setting)}: {split} {number(trial.mean)}")
     return trials, lanes

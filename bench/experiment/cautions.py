@@ -4,15 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from bench.core.text import number
+from bench.core.verdict import BETTER
+from bench.core.warning import ResultWarning
 from bench.experiment import matching
 from bench.experiment.findings import Findings
-from bench.planning.plan import Plan
-from bench.render.text import number
-from bench.render.words import COSTS
-from bench.report.notice import Notice
-from bench.report.verdict import BETTER
+from bench.experiment.plan import Plan
+from bench.experiment.tuning.search import is_at_edge
+from bench.report.render.words import COSTS
 from bench.stats import paired
-from bench.tuning.search import is_at_edge
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Caution:
     undermines_a_win: bool = False
 
 
-def warnings_and_doubts(plan: Plan, findings: Findings) -> tuple[list[Notice], list[Notice]]:
+def warnings_and_doubts(plan: Plan, findings: Findings) -> tuple[list[ResultWarning], list[ResultWarning]]:
     cautions = [
         *_about_protocol(plan),
         *(Caution(notice.code, notice.message) for notice in plan.track.notices),
@@ -36,9 +36,9 @@ def warnings_and_doubts(plan: Plan, findings: Findings) -> tuple[list[Notice], l
     # The earlier bench knew no doubts, and its replay gives the verdict that it would have given.
     can_doubt = findings.pairing.comparison.verdict == BETTER and not plan.protocol.replays_v1
     return (
-        [Notice(caution.code, caution.message) for caution in cautions],
+        [ResultWarning(caution.code, caution.message) for caution in cautions],
         [
-            Notice(caution.code, caution.message)
+            ResultWarning(caution.code, caution.message)
             for caution in cautions
             if can_doubt and caution.undermines_a_win
         ],
@@ -69,7 +69,7 @@ def _about_divergence(findings: Findings) -> Iterator[Caution]:
         else:
             continue
         never_trained = len(arm.diverged) == len(arm.seeds)
-        yield Caution("diverged", f"{arm.entrant.name} {message}", undermines_a_win=never_trained)
+        yield Caution("diverged", f"{arm.spec.name} {message}", undermines_a_win=never_trained)
 
 
 def _about_tuning(findings: Findings) -> Iterator[Caution]:
@@ -77,9 +77,9 @@ def _about_tuning(findings: Findings) -> Iterator[Caution]:
         if is_at_edge(arm.setting, arm.trials):
             yield Caution(
                 "grid_edge",
-                f"The learning rate of {arm.entrant.name}, {arm.setting['lr']:g}, is at the edge of those "
+                f"The learning rate of {arm.spec.name}, {arm.setting['lr']:g}, is at the edge of those "
                 "tried, so it may be under-tuned.",
-                undermines_a_win=arm.entrant.role != "idea",
+                undermines_a_win=arm.spec.role != "idea",
             )
 
 
@@ -92,13 +92,13 @@ def _about_cost(findings: Findings) -> Iterator[Caution]:
             gap = f"The baseline could not be given the idea's {unit}: {findings.unmatched[measure]}."
         elif rival and rival.pairing.comparison.verdict != verdict:
             outcome = rival.pairing.comparison.verdict
-            gap = f"Against {rival.arm.entrant.name}, of the idea's {unit}, the result is: {outcome}."
+            gap = f"Against {rival.arm.spec.name}, of the idea's {unit}, the result is: {outcome}."
         elif not rival and measure in findings.advantages:
             gap = "No baseline of the idea's cost was run."
         else:
             continue
         factor = findings.advantages.get(measure)
-        lead = f"{winner.entrant.name} wins with {number(factor)} times the {unit}. " if factor else ""
+        lead = f"{winner.spec.name} wins with {number(factor)} times the {unit}. " if factor else ""
         dearer = matching.cost_of(findings.idea, measure) / matching.cost_of(findings.baseline, measure)
         yield Caution(
             "cost_mismatch", lead + gap, undermines_a_win=bool(rival) or dearer > matching.TOLERANCE
@@ -122,7 +122,7 @@ def _about_references(plan: Plan, findings: Findings) -> Iterator[Caution]:
     means = {name: _mean(scores) for name, scores in findings.references.items()}
     best = max(means, key=lambda name: sign * means[name] if math.isfinite(means[name]) else -math.inf)
     arms = ((findings.baseline, findings.pairing.control), (findings.idea, findings.pairing.idea))
-    if beaten := [arm.entrant.name for arm, scores in arms if sign * means[best] > sign * _mean(scores)]:
+    if beaten := [arm.spec.name for arm, scores in arms if sign * means[best] > sign * _mean(scores)]:
         yield Caution(
             "beaten_by_reference",
             f"The reference predictor {best!r}, at {number(means[best])}, beats {' and '.join(beaten)}.",

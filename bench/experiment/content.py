@@ -6,42 +6,42 @@ from dataclasses import asdict
 from typing import Any
 
 from bench.core.idea import Idea
+from bench.core.record import Json, json_safe
+from bench.core.text import number
+from bench.core.verdict import BETTER, INVALID, judge
+from bench.core.warning import ResultWarning
 from bench.experiment import matching
 from bench.experiment.arm import Arm
 from bench.experiment.cautions import warnings_and_doubts
-from bench.experiment.findings import Findings, Leak, Rival
-from bench.experiment.lab import Lab
+from bench.experiment.context import RunContext
+from bench.experiment.findings import ControlArm, Findings, Leak
 from bench.experiment.mechanism import Check
 from bench.experiment.pairing import Pairing
 from bench.experiment.readings import readings_by_role
-from bench.render.text import number
-from bench.report.notice import Notice
-from bench.report.strict import Json, strict
-from bench.report.verdict import BETTER, INVALID, judge
+from bench.experiment.tuning.search import Trial
 from bench.stats.holm import holm, levelled
 from bench.stats.paired import Comparison
-from bench.tuning.search import Trial
 
 BENCH_VERSION = 2
 
 
-def report_content(lab: Lab, outcome: Findings | Leak) -> Json:
-    plan, track = lab.plan, lab.plan.track
+def report_content(context: RunContext, outcome: Findings | Leak) -> Json:
+    plan, track = context.plan, context.plan.track
     seeds = outcome.idea.seeds if isinstance(outcome, Findings) else plan.seeds
-    result = _found(lab, outcome) if isinstance(outcome, Findings) else _invalid(lab, outcome)
+    result = _found(context, outcome) if isinstance(outcome, Findings) else _invalid(context, outcome)
     verdict = judge(
         result["comparison"]["verdict"],
         mechanism_confirmed=result["mechanism_signature"]["confirmed"],
         doubted=bool(result["doubts"]),
         equivalent=bool(result["comparison"]["equivalent"]),
     )
-    return strict(
+    return json_safe(
         {
             "bench_version": BENCH_VERSION,
             "track": track.name,
             "model": plan.baseline.name,
             "metric": track.metric.name,
-            "metric_direction": f"{'higher' if lab.higher_is_better else 'lower'} is better",
+            "metric_direction": f"{'higher' if context.higher_is_better else 'lower'} is better",
             "n_seeds": len(seeds),
             "system_verdict": verdict.system,
             "practical_verdict": verdict.practical,
@@ -56,20 +56,20 @@ def report_content(lab: Lab, outcome: Findings | Leak) -> Json:
                 "tuning_seeds": () if plan.protocol.replays_v1 else plan.protocol.seeds_for_tuning,
             },
             "timing": {
-                "compile_s": lab.runtime.clock.seconds["compile"],
-                "train_s": lab.runtime.clock.seconds["train"],
-                "total_s": lab.journal.elapsed,
-                "steps": lab.runtime.steps,
-                "reused_steps": lab.runtime.reused_steps,
+                "compile_s": context.runtime.clock.seconds["compile"],
+                "train_s": context.runtime.clock.seconds["train"],
+                "total_s": context.log.elapsed,
+                "steps": context.runtime.steps,
+                "reused_steps": context.runtime.reused_steps,
             },
             "data": track.data,
-            "provenance": lab.provenance,
+            "provenance": context.provenance,
         }
     )
 
 
-def _found(lab: Lab, findings: Findings) -> Json:
-    warnings, doubts = warnings_and_doubts(lab.plan, findings)
+def _found(context: RunContext, findings: Findings) -> Json:
+    warnings, doubts = warnings_and_doubts(context.plan, findings)
     rivals = findings.rivals.values()
     # One entry for each arm that the idea met, however many measures of cost that arm matches.
     pairings = {id(findings.baseline): findings.pairing} | {id(rival.arm): rival.pairing for rival in rivals}
@@ -84,7 +84,7 @@ def _found(lab: Lab, findings: Findings) -> Json:
     def comparison(arm: Arm, pairing: Pairing) -> Json:
         return {**pairing.comparison.to_dict(), "p_holm": adjusted[id(arm)], "imputed": pairing.imputed}
 
-    def rival(met: Rival) -> Json:
+    def rival(met: ControlArm) -> Json:
         return {**_arm(met.arm, met.pairing.control), "comparison": comparison(met.arm, met.pairing)}
 
     ablation = findings.ablation
@@ -95,38 +95,38 @@ def _found(lab: Lab, findings: Findings) -> Json:
         "matched": {measure: rival(met) for measure, met in findings.matched.items()},
         "ablation": ablation and {**rival(ablation), "earned": ablation.pairing.comparison.verdict == BETTER},
         "references": {name: sum(scores) / len(scores) for name, scores in findings.references.items()},
-        "readings": _readings(lab, findings),
-        "mechanism_signature": _mechanism(lab.plan.idea, findings.mechanism_confirmed, findings.checks),
+        "readings": _readings(context, findings),
+        "mechanism_signature": _mechanism(context.plan.idea, findings.mechanism_confirmed, findings.checks),
         "warnings": [notice.to_dict() for notice in warnings],
         "doubts": [notice.to_dict() for notice in doubts],
     }
 
 
-def _readings(lab: Lab, findings: Findings) -> Json | None:
-    if (readings := lab.plan.track.readings) is None:
+def _readings(context: RunContext, findings: Findings) -> Json | None:
+    if (readings := context.plan.track.readings) is None:
         return None
-    arms = readings_by_role(lab, findings)
+    arms = readings_by_role(context, findings)
     return {"along": readings.along, "arms": arms, "references": findings.reference_readings}
 
 
-def _invalid(lab: Lab, leak: Leak) -> Json:
+def _invalid(context: RunContext, leak: Leak) -> Json:
     message = (
         f"{leak.name} reads the future: changing later inputs moves earlier outputs by {number(leak.effect)} "
-        f"of their size, and {lab.plan.track.name} scores every position. Normalising or pooling over time "
+        f"of their size, and {context.plan.track.name} scores every position. Normalising or pooling over time "
         "is the usual cause."
     )
     unscored = {**dict.fromkeys(Comparison.__dataclass_fields__), "p_holm": None, "imputed": False}
     return {
-        "baseline": _untrained_arm(lab.plan.baseline),
-        "idea": _untrained_arm(lab.plan.idea),
+        "baseline": _untrained_arm(context.plan.baseline),
+        "idea": _untrained_arm(context.plan.idea),
         "comparison": unscored
         | {"verdict": INVALID, "system_worked": False, "per_seed_diffs": [], "idea_wins": 0, "n_pairs": 0},
         "matched": {},
         "ablation": None,
         "references": {},
         "readings": None,
-        "mechanism_signature": _mechanism(lab.plan.idea, False, ()),
-        "warnings": [Notice("causal_leak", message).to_dict()],
+        "mechanism_signature": _mechanism(context.plan.idea, False, ()),
+        "warnings": [ResultWarning("causal_leak", message).to_dict()],
         "doubts": [],
     }
 
@@ -147,10 +147,10 @@ def _untrained_arm(idea: Idea) -> Json:
 
 
 def _arm(arm: Arm, scores: Sequence[float]) -> Json:
-    programs, space = arm.entrant.trainer.programs(arm.setting), arm.entrant.space
+    programs, space = arm.spec.trainer.programs(arm.setting), arm.spec.space
     points = {repr({**trial.setting, "lr": None}) for trial in arm.trials}
     return {
-        "name": arm.entrant.name,
+        "name": arm.spec.name,
         "best_cfg": arm.setting,
         **_scores(scores),
         "params": programs.parameters,

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from bench.core.record import json_safe
+from bench.core.verdict import is_broken
 from bench.experiment.arm import Arm
 from bench.experiment.mechanism import Check
 from bench.experiment.pairing import Pairing
 from bench.experiment.references import Taken
-from bench.report.strict import strict
-from bench.report.verdict import is_broken
 
 
 @dataclass(frozen=True)
-class Rival:
+class ControlArm:
     """A further arm, and the idea compared with it."""
 
     arm: Arm
@@ -27,15 +27,15 @@ class Findings:
     pairing: Pairing
     identities: Mapping[str, Any] | None
     advantages: Mapping[str, float]  # by measure, how many times the loser's cost the winner has
-    matched: Mapping[str, Rival] = field(default_factory=dict)
+    matched: Mapping[str, ControlArm] = field(default_factory=dict)
     unmatched: Mapping[str, str] = field(default_factory=dict)  # by measure, why no baseline fits
-    ablation: Rival | None = None
+    ablation: ControlArm | None = None
     references: Mapping[str, Sequence[float]]
     reference_readings: Mapping[str, Taken] = field(default_factory=dict)
     checks: Sequence[Check]
 
     @property
-    def rivals(self) -> dict[str, Rival]:
+    def rivals(self) -> dict[str, ControlArm]:
         """By role, the arms that test another explanation of the result: cost, or no mechanism at all."""
         matched = {f"matched_{measure}": rival for measure, rival in self.matched.items()}
         return matched | ({"ablation": self.ablation} if self.ablation else {})
@@ -56,7 +56,7 @@ class Findings:
 
     @property
     def broken_identities(self) -> list[str]:
-        return [name for name, value in (self.identities or {}).items() if is_broken(strict(value))]
+        return [name for name, value in (self.identities or {}).items() if is_broken(json_safe(value))]
 
 
 @dataclass(frozen=True)

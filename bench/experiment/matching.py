@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from bench.core.errors import InputError
 from bench.core.idea import Idea
+from bench.core.text import number
 from bench.core.types import Setting
-from bench.errors import InputError
+from bench.core.verdict import BETTER, WORSE
 from bench.experiment.arm import Arm
-from bench.experiment.lab import Lab
-from bench.render.text import number
-from bench.report.verdict import BETTER, WORSE
+from bench.experiment.context import RunContext
 
 TOLERANCE = 1.1  # costs within this factor count as equal
 WIDEST = 4096
@@ -33,7 +33,7 @@ def cost_of(arm: Arm, measure: str) -> float:
 
 
 def _counted(arm: Arm, setting: Setting, measure: str) -> int:
-    programs = arm.entrant.trainer.programs(setting)
+    programs = arm.spec.trainer.programs(setting)
     return programs.parameters if measure == "params" else programs.step_flops
 
 
@@ -46,14 +46,14 @@ def advantages(baseline: Arm, idea: Arm, verdict: str) -> dict[str, float]:
     return {measure: factor for measure, factor in factors.items() if factor > TOLERANCE}
 
 
-def measures_to_match(lab: Lab, advantage: dict[str, float]) -> list[str]:
-    request = lab.plan.match
-    automatic = () if request == "none" or lab.plan.protocol.replays_v1 else advantage
+def measures_to_match(context: RunContext, advantage: dict[str, float]) -> list[str]:
+    request = context.plan.match
+    automatic = () if request == "none" or context.plan.protocol.replays_v1 else advantage
     return [measure for measure in MEASURES if measure in automatic or request in (measure, "all")]
 
 
-def resize(lab: Lab, baseline: Arm, idea: Arm, measure: str) -> Resized:
-    original = baseline.entrant.trainer.idea
+def resize(context: RunContext, baseline: Arm, idea: Arm, measure: str) -> Resized:
+    original = baseline.spec.trainer.idea
     width = baseline.setting.get("width", original.defaults.get("width"))
     if not isinstance(width, int):
         return Resized(None, f"{original.name} has no `width` to turn")
@@ -62,14 +62,12 @@ def resize(lab: Lab, baseline: Arm, idea: Arm, measure: str) -> Resized:
         setting = {**baseline.setting, "width": width}
         if measure != "time":
             return _counted(baseline, setting, measure)
-        lab.journal.stage(f"{original.name}: timing width {width}")
-        return baseline.entrant.trainer.step_seconds(setting, baseline.seeds)
+        context.log.stage(f"{original.name}: timing width {width}")
+        return baseline.spec.trainer.step_seconds(setting, baseline.seeds)
 
     # The time that came with a stored lane was taken under another load.
     own, target = (
-        arm.entrant.trainer.step_seconds(arm.setting, arm.seeds)
-        if measure == "time"
-        else cost_of(arm, measure)
+        arm.spec.trainer.step_seconds(arm.setting, arm.seeds) if measure == "time" else cost_of(arm, measure)
         for arm in (baseline, idea)
     )
     # A timing needs a compilation and a run, so it stops at the first width that will do.
@@ -78,7 +76,7 @@ def resize(lab: Lab, baseline: Arm, idea: Arm, measure: str) -> Resized:
     if not 1 / TOLERANCE <= reached / target <= TOLERANCE:
         return Resized(None, f"the nearest width, {width}, gives {number(reached / target)} times the idea's")
     # The rest of the architecture stays as it was chosen, or tuning could undo the match.
-    architecture = baseline.entrant.trainer.programs(baseline.setting).job.architecture
+    architecture = baseline.spec.trainer.programs(baseline.setting).job.architecture
     fixed = {**original.fixed, **architecture, "width": width}
     return Resized(replace(original, name=f"{original.name} (width {width})", fixed=fixed))
 

@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bench.core.errors import InputError, blamed_on
 from bench.core.idea import Idea
 from bench.core.signature import Signature, TooShort
 from bench.core.types import Setting
-from bench.errors import InputError, blamed_on
-from bench.experiment.arm import Arm, Entrant
-from bench.experiment.lab import Lab
+from bench.experiment.arm import Arm, ArmSpec
+from bench.experiment.context import RunContext
 from bench.signatures.instrument import Instrument, describe
 from bench.signatures.invariants import causality
 from bench.training.programs import Programs
@@ -56,37 +56,37 @@ def identities_of(idea: Idea) -> Mapping[str, Any] | None:
         return {name: np.asarray(value).tolist() for name, value in idea.identities().items()}
 
 
-class Examiner:
+class SignatureChecker:
     """Holds one instrument for each architecture, so that it compiles while the arms train."""
 
-    def __init__(self, lab: Lab, signatures: Sequence[Signature]):
-        self._lab, self._signatures = lab, signatures
+    def __init__(self, context: RunContext, signatures: Sequence[Signature]):
+        self._context, self._signatures = context, signatures
         self._instruments: dict[Programs, Instrument] = {}
 
-    def instrument(self, entrant: Entrant, setting: Setting) -> Instrument:
-        programs = entrant.trainer.programs(setting)
+    def instrument(self, spec: ArmSpec, setting: Setting) -> Instrument:
+        programs = spec.trainer.programs(setting)
         if programs not in self._instruments:
             self._instruments[programs] = Instrument(
-                self._signatures, programs, self._lab.data, self._lab.runtime
+                self._signatures, programs, self._context.data, self._context.runtime
             )
         return self._instruments[programs]
 
-    def require_measurable(self, entrant: Entrant) -> None:
-        for at, obstacle in self.instrument(entrant, entrant.space.start).obstacles.items():
+    def require_measurable(self, spec: ArmSpec) -> None:
+        for at, obstacle in self.instrument(spec, spec.space.start).obstacles.items():
             if isinstance(obstacle, TooShort):
                 continue
-            with blamed_on(f"The signature {self._signatures[at].name!r} of {entrant.name}"):
+            with blamed_on(f"The signature {self._signatures[at].name!r} of {spec.name}"):
                 raise obstacle
 
-    def measure(self, entrant: Entrant, lanes: Sequence[Trained]) -> list[list[float] | None]:
+    def measure(self, spec: ArmSpec, lanes: Sequence[Trained]) -> list[list[float] | None]:
         """For each signature, its value on each lane."""
-        instrument = self.instrument(entrant, lanes[0].setting)
+        instrument = self.instrument(spec, lanes[0].setting)
         rows = [
             instrument.measure(
-                entrant.trainer.lane(lane.setting, lane.seed),
+                spec.trainer.lane(lane.setting, lane.seed),
                 lane.weights,
                 lane.diagnostics,
-                self._lab.data.examples(lane.seed, "validation"),
+                self._context.data.examples(lane.seed, "validation"),
             )
             for lane in lanes
         ]
@@ -96,8 +96,8 @@ class Examiner:
         ]
 
     def checks(self, baseline: Arm, idea: Arm) -> list[Check]:
-        on_idea, on_baseline = (self.measure(arm.entrant, arm.lanes) for arm in (idea, baseline))
-        obstacles = self.instrument(idea.entrant, idea.setting).obstacles
+        on_idea, on_baseline = (self.measure(arm.spec, arm.lanes) for arm in (idea, baseline))
+        obstacles = self.instrument(idea.spec, idea.setting).obstacles
 
         def note(at: int) -> str | None:
             if at in obstacles:
@@ -113,14 +113,14 @@ class Examiner:
 class LeakTest:
     """Finds a model that reads the future, on a track where that would be cheating."""
 
-    def __init__(self, lab: Lab):
-        self._lab, self._examiner = lab, Examiner(lab, [_CAUSALITY])
+    def __init__(self, context: RunContext):
+        self._context, self._checker = context, SignatureChecker(context, [_CAUSALITY])
 
-    def before_training(self, entrant: Entrant) -> float | None:
-        if not self._lab.plan.track.needs_causality:
+    def before_training(self, spec: ArmSpec) -> float | None:
+        if not self._context.plan.track.needs_causality:
             return None
-        self._examiner.require_measurable(entrant)
-        lane = entrant.trainer.untrained(entrant.space.start, self._lab.plan.seeds[0])
+        self._checker.require_measurable(spec)
+        lane = spec.trainer.untrained(spec.space.start, self._context.plan.seeds[0])
         generator = np.random.default_rng(0)
 
         def shaken(leaf: np.ndarray) -> np.ndarray:
@@ -129,15 +129,15 @@ class LeakTest:
             return (leaf + 0.05 * generator.normal(size=leaf.shape)).astype(leaf.dtype) if is_float else leaf
 
         weights = lane.weights._replace(params=jax.tree.map(shaken, lane.weights.params))
-        return self._leak(entrant, [Trained(lane.setting, lane.seed, weights, lane.diagnostics, math.nan)])
+        return self._leak(spec, [Trained(lane.setting, lane.seed, weights, lane.diagnostics, math.nan)])
 
     def after_training(self, arm: Arm) -> float | None:
         """Tuning may have chosen another architecture than the one that was checked."""
-        return self._leak(arm.entrant, arm.lanes) if self._lab.plan.track.needs_causality else None
+        return self._leak(arm.spec, arm.lanes) if self._context.plan.track.needs_causality else None
 
-    def _leak(self, entrant: Entrant, lanes: Sequence[Trained]) -> float | None:
+    def _leak(self, spec: ArmSpec, lanes: Sequence[Trained]) -> float | None:
         """How strongly later inputs move earlier outputs, or None if they do not."""
-        (effects,) = self._examiner.measure(entrant, lanes)
+        (effects,) = self._checker.measure(spec, lanes)
         if effects is None:
-            raise InputError(f"{entrant.name} does not run in float64, so its causality cannot be checked.")
+            raise InputError(f"{spec.name} does not run in float64, so its causality cannot be checked.")
         return max((effect for effect in effects if _CAUSALITY.excess(effect) > 0), default=None)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bench.planning.plan import Plan
+from bench.experiment.plan import Plan
 from bench.stats.contrast import ALPHA
 from bench.stats.paired import Comparison, barring_untrained, compare_paired
 

@@ -10,27 +10,27 @@ import numpy as np
 from bench.core.model import Weights
 from bench.core.types import PyTree
 from bench.experiment.arm import Arm
+from bench.experiment.context import RunContext
 from bench.experiment.findings import Findings
-from bench.experiment.lab import Lab
 from bench.experiment.references import Taken, readings_of
 from bench.training.lane import Job, Lane
 from bench.training.runtime import shapes_of
 
 
-def readings_by_role(lab: Lab, findings: Findings) -> Mapping[str, Taken]:
-    if lab.plan.track.readings is None:
+def readings_by_role(context: RunContext, findings: Findings) -> Mapping[str, Taken]:
+    if context.plan.track.readings is None:
         return {}
-    return {role: _of_arm(lab, arm) for role, arm in findings.roles.items()}
+    return {role: _of_arm(context, arm) for role, arm in findings.roles.items()}
 
 
-def _of_arm(lab: Lab, arm: Arm) -> Taken:
-    trainer, source = arm.entrant.trainer, jax.device_get(lab.data.source)
+def _of_arm(context: RunContext, arm: Arm) -> Taken:
+    trainer, source = arm.spec.trainer, jax.device_get(context.data.source)
     calls = [
-        (source, trainer.lane(arm.setting, lane.seed), lab.data.examples(lane.seed, "test"), lane.weights)
+        (source, trainer.lane(arm.setting, lane.seed), context.data.examples(lane.seed, "test"), lane.weights)
         for lane in arm.lanes
     ]
     read = functools.partial(_of_lane, trainer.programs(arm.setting).job)
-    program = lab.runtime.compile(read, *shapes_of(calls[0])).ready()
+    program = context.runtime.compile(read, *shapes_of(calls[0])).ready()
     rows = [program(*call) for call in calls]
     return {
         name: np.stack(

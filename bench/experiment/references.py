@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bench.core.errors import InputError, blamed_on
 from bench.core.track import Batch, Metric, Predict, Track
 from bench.core.types import PyTree, Split
-from bench.errors import InputError, blamed_on
 from bench.training import scoring
 from bench.training.data import Data
 from bench.training.runtime import Runtime, shapes_of

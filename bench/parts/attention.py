@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bench.errors import require_count
+from bench.core.errors import require_count
 from bench.parts.layers import Linear
 
 ROPE_BASE = 10_000.0

@@ -2,7 +2,7 @@
 
 import jax
 
-from bench.errors import require_number
+from bench.core.errors import require_number
 
 
 def require_size(name: str, value: object, *, zero: bool = False) -> None:

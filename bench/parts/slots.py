@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import flax.linen as nn
 from jax import Array
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 
 Part: TypeAlias = Callable[..., Any]  # a Flax module's class, or a function of the stream
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from bench.render import words
+from bench.core.record import Json
 from bench.report.fields import number_at
-from bench.report.strict import Json
+from bench.report.render import words
 from bench.report.view import View
 
 

@@ -7,9 +7,9 @@ import traceback
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from bench.errors import InputError, Unloadable, is_exhaustion
-from bench.report.strict import Json, dumps
-from bench.storage import write_whole
+from bench.core.errors import InputError, Unloadable, is_exhaustion
+from bench.core.files import write_whole
+from bench.core.record import Json, dumps
 
 FAILURE = "failure.json"
 FAILURE_VERSION = 1

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from bench.core.record import Json
 from bench.report.reading import is_number
-from bench.report.strict import Json
 
 
 def object_at(owner: Json, key: str) -> Json:

@@ -7,12 +7,12 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from bench.errors import InputError
+from bench.core.errors import InputError
+from bench.core.files import write_whole
+from bench.core.record import Json
 from bench.report.failure import keep_record
 from bench.report.reading import read_report
-from bench.report.strict import Json
 from bench.report.view import View
-from bench.storage import write_whole
 
 REPORT, ENVELOPE, README, LOG = "bench_report.json", "verdict.json", "README.md", "bench_run.log"
 PAGE, ARRAYS = "report.html", "trained.npz"

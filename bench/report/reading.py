@@ -5,11 +5,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.errors import InputError
-from bench.render.text import plain
-from bench.report.strict import Json
-from bench.tables.embedded_json import json_values
-from bench.tables.files import decode, read_bytes
+from bench.core.errors import InputError
+from bench.core.record import Json
+from bench.core.text import plain
+from bench.data.embedded_json import json_values
+from bench.data.files import decode, read_bytes
 
 SUITE_FILE = "suite_report.json"
 

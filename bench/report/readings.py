@@ -5,8 +5,8 @@ import math
 import statistics
 from dataclasses import dataclass
 
+from bench.core.record import Json
 from bench.report.fields import list_at, object_at, scores_at
-from bench.report.strict import Json
 
 
 @dataclass(frozen=True)

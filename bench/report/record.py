@@ -10,24 +10,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bench.errors import InputError, require_choice, unknown
-from bench.render import markdown, paper, terminal
-from bench.render.page import report as page
+from bench.core.errors import InputError, require_choice, unknown
+from bench.core.files import user_path
+from bench.core.record import Json, dumps
 from bench.report import files
+from bench.report.archive import CURVES, WEIGHTS, Archive, nested, read_archive
 from bench.report.envelope import envelope_of
 from bench.report.frame import frame_of
 from bench.report.reading import read_saved
-from bench.report.strict import Json, dumps
+from bench.report.render import markdown, paper, terminal
+from bench.report.render.page import report as page
 from bench.report.view import View
-from bench.storage import user_path
-from bench.trained.archive import CURVES, WEIGHTS, Archive, nested, read_archive
 
 if TYPE_CHECKING:
     import pandas
 
     from bench.core.idea import Idea
     from bench.core.track import Track
-    from bench.planning.plan import Named
+    from bench.experiment.plan import Named
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,7 +106,7 @@ class Report:
         """
         role = self._role(arm)
         weights = self._weights(role, seed)
-        from bench.trained.restore import restore  # with it comes JAX
+        from bench.experiment.restore import restore  # with it comes JAX
 
         parts = {"idea": idea, "baseline": baseline, "track": track}
         passed = {part: given for part, given in parts.items() if given is not None}

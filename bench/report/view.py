@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from bench.core.record import Json
+from bench.core.verdict import Verdict, judge
 from bench.report.fields import list_at, number_at, object_at, objects_at
 from bench.report.readings import StoredReadings, stored_readings
-from bench.report.strict import Json
-from bench.report.verdict import Verdict, judge
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
+from bench.core.errors import InputError, require_count
 from bench.core.signature import NotMeasurable, Signature, TooShort
-from bench.errors import InputError, require_count
 from bench.signatures.probe import Probe
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bench.errors import InputError, require_number
-from bench.render.text import number
-from bench.report.notice import Notice
-from bench.report.verdict import BETTER, NO_DIFFERENCE, WORSE
+from bench.core.errors import InputError, require_number
+from bench.core.text import number
+from bench.core.verdict import BETTER, NO_DIFFERENCE, WORSE
+from bench.core.warning import ResultWarning
 from bench.stats.signflip import Floats
 
 ALPHA = 0.05
@@ -116,7 +116,7 @@ def percent_of(value: float | None, level: float) -> float | None:
     return percent if math.isfinite(percent) else None
 
 
-def power_and_sampling_notices(contrast: Contrast, seeds: int) -> list[Notice]:
+def power_and_sampling_notices(contrast: Contrast, seeds: int) -> list[ResultWarning]:
     found = []
     undecided = contrast.verdict == NO_DIFFERENCE and not contrast.equivalent
     if undecided and contrast.mde80 is not None and (contrast.seeds_needed or 0) > seeds:
@@ -125,11 +125,11 @@ def power_and_sampling_notices(contrast: Contrast, seeds: int) -> list[Notice]:
             f"Finding one of {100 * contrast.effect:g}% of the baseline's mean takes about "
             f"{contrast.seeds_needed:,} seeds."
         )
-        found.append(Notice("underpowered", message))
+        found.append(ResultWarning("underpowered", message))
     if not contrast.p_exact:
         message = (
             f"There are too many seeds to enumerate, so p = {number(contrast.p_value)} is sampled, "
             f"with a standard error of {number(contrast.p_error, 2)}."
         )
-        found.append(Notice("inexact_p", message))
+        found.append(ResultWarning("inexact_p", message))
     return found

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bench.errors import InputError
-from bench.report.notice import Notice
+from bench.core.errors import InputError
+from bench.core.warning import ResultWarning
 from bench.stats.contrast import ALPHA
 from bench.stats.signflip import fewest_pairs
 
@@ -43,7 +43,7 @@ def thresholds(p_values: Sequence[float], alpha: float = ALPHA) -> list[float]:
     return levels
 
 
-def notices(n_comparisons: int, n_pairs: int, alpha: float = ALPHA) -> list[Notice]:
+def notices(n_comparisons: int, n_pairs: int, alpha: float = ALPHA) -> list[ResultWarning]:
     """`underpowered` where even the smallest possible p would not survive the correction."""
     if n_comparisons < 2 or n_pairs >= (fewest := fewest_pairs(alpha / n_comparisons)):
         return []
@@ -51,4 +51,4 @@ def notices(n_comparisons: int, n_pairs: int, alpha: float = ALPHA) -> list[Noti
         f"After Holm's correction for {n_comparisons} comparisons, none can be significant on {n_pairs} "
         f"seeds. {fewest} seeds would do for an idea that wins on every one; useful power takes more."
     )
-    return [Notice("underpowered", message)]
+    return [ResultWarning("underpowered", message)]

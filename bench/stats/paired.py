@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bench.errors import InputError
-from bench.report.notice import Notice
-from bench.report.verdict import BETTER, NO_DIFFERENCE
+from bench.core.errors import InputError
+from bench.core.verdict import BETTER, NO_DIFFERENCE
+from bench.core.warning import ResultWarning
 from bench.stats import contrast, power, signflip
 from bench.stats.contrast import ALPHA, DEFAULT_EFFECT, Contrast, Interval
 from bench.stats.signflip import Floats
@@ -109,7 +109,7 @@ def barring_untrained(comparison: Comparison, *diverged: int) -> Comparison:
     return replace(comparison, verdict=verdict, system_worked=False, equivalent=None)
 
 
-def notices(comparison: Comparison) -> list[Notice]:
+def notices(comparison: Comparison) -> list[ResultWarning]:
     """`underpowered` and `inexact_p`, where they apply."""
     fewest = signflip.fewest_pairs(comparison.alpha)
     if comparison.n_pairs >= fewest:
@@ -118,7 +118,7 @@ def notices(comparison: Comparison) -> list[Notice]:
         f"p cannot reach {comparison.alpha:.3g} below {fewest} pairs, so with {comparison.n_pairs} "
         "no difference is significant, however large. Run more seeds."
     )
-    return [Notice("underpowered", message)]
+    return [ResultWarning("underpowered", message)]
 
 
 def _relative_change(baseline: Floats, idea: Floats, alpha: float) -> tuple[float | None, Interval | None]:

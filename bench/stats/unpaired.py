@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bench.report.notice import Notice
-from bench.report.verdict import BETTER
+from bench.core.verdict import BETTER
+from bench.core.warning import ResultWarning
 from bench.stats import contrast, power
 from bench.stats.contrast import ALPHA, DEFAULT_EFFECT, Contrast, Interval
 from bench.stats.signflip import SAMPLES, Floats
@@ -94,7 +94,7 @@ def compare_unpaired(
     )
 
 
-def notices(comparison: UnpairedComparison) -> list[Notice]:
+def notices(comparison: UnpairedComparison) -> list[ResultWarning]:
     """`underpowered` and `inexact_p`, where they apply."""
     if comparison.ci95 is not None:
         return contrast.power_and_sampling_notices(comparison, min(comparison.n_baseline, comparison.n_idea))
@@ -105,7 +105,7 @@ def notices(comparison: UnpairedComparison) -> list[Notice]:
         f"p cannot reach {comparison.alpha:.3g} with {comparison.n_baseline} runs against "
         f"{comparison.n_idea}, however large the difference. {fewest} of each are the least that can."
     )
-    return [Notice("underpowered", message)]
+    return [ResultWarning("underpowered", message)]
 
 
 def _splits(n_baseline: int, n_idea: int) -> int:

@@ -6,13 +6,13 @@ import jax
 import numpy as np
 from jax import Array
 
-from bench.compilation.identity import digest, digest_of_arrays
+from bench.core.errors import InputError, blamed_on
 from bench.core.protocol import Budget
 from bench.core.track import Track
 from bench.core.types import PyTree, Split
-from bench.devices.memory import Purpose, bytes_of, limit_of
-from bench.devices.placement import Placement
-from bench.errors import InputError, blamed_on
+from bench.training.compilation.identity import digest, digest_of_arrays
+from bench.training.devices.memory import Purpose, bytes_of, limit_of
+from bench.training.devices.placement import Placement
 from bench.training.runtime import Runtime, shapes_of
 from bench.training.streams import Stream
 

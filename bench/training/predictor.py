@@ -9,11 +9,11 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from bench.core.adapters import as_network
+from bench.core.errors import InputError
 from bench.core.idea import Idea
 from bench.core.model import BATCH_AXIS, Model, Network, Output, Weights
 from bench.core.track import Track
 from bench.core.types import PyTree, Setting
-from bench.errors import InputError
 
 DEFAULT_WIDTH = 64  # of an encoder, for a model that has no `width`
 _UNCHANGED = Model(init=lambda key, x: {}, apply=lambda params, x: x)

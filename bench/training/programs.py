@@ -10,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
-from bench.compilation import kernels
-from bench.compilation.flops import count_flops
+from bench.core.errors import TooLarge, is_exhaustion
 from bench.core.types import PyTree, Split
-from bench.devices import hosts
-from bench.devices.memory import Purpose, bytes_of, most_bytes
-from bench.errors import TooLarge, is_exhaustion
 from bench.training import lane, scoring
+from bench.training.compilation import kernels
+from bench.training.compilation.flops import count_flops
 from bench.training.data import Data
+from bench.training.devices import hosts
+from bench.training.devices.memory import Purpose, bytes_of, most_bytes
 from bench.training.lane import Job, Lane
 from bench.training.runtime import Program, Runtime, shapes_of
 

@@ -12,13 +12,13 @@ from typing import Any
 
 import jax
 
-from bench.compilation.compiler import compile_program, on_device, options_for
-from bench.compilation.identity import Identity, identity_of
 from bench.core.types import PyTree
-from bench.devices.memory import Purpose, limit_of
-from bench.devices.placement import Placement, usable_cores
-from bench.storage import COMPILED, private_shelf
-from bench.store.results import Store
+from bench.training.compilation.compiler import compile_program, on_device, options_for
+from bench.training.compilation.identity import Identity, identity_of
+from bench.training.devices.memory import Purpose, limit_of
+from bench.training.devices.placement import Placement, usable_cores
+from bench.training.store.cache import COMPILED, private_shelf
+from bench.training.store.results import Store
 
 COMPILED_CODE_BYTES = 2**30
 _MEASURING = Purpose("Measuring the models")

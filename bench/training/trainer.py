@@ -9,19 +9,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bench.compilation.identity import as_numbers
+from bench.core.errors import InputError, blamed_on
 from bench.core.idea import REQUIRED, Idea
 from bench.core.model import Weights
 from bench.core.protocol import Protocol
 from bench.core.sweep import RECIPE_KEYS
 from bench.core.types import PyTree, Setting, Split
-from bench.devices import hosts
-from bench.devices.placement import unstack
-from bench.errors import InputError, blamed_on
-from bench.training.course import Course
+from bench.training.compilation.identity import as_numbers
 from bench.training.data import Data
+from bench.training.devices import hosts
+from bench.training.devices.placement import unstack
 from bench.training.lane import Job, Lane
 from bench.training.programs import Programs
+from bench.training.resumable import ResumableTraining
 from bench.training.runtime import Program, Runtime
 
 Result = TypeVar("Result")
@@ -92,7 +92,7 @@ class Trainer:
         def measure() -> float:
             lanes = [self.lane(setting, seed) for seed in seeds[: programs.placement.lanes]]
             with self.runtime.clock.phase("train"):
-                return Course(programs, self.data, self.runtime, curve=False).step_seconds(lanes)
+                return ResumableTraining(programs, self.data, self.runtime, curve=False).step_seconds(lanes)
 
         return hosts.agreed_real(_within_memory(programs, measure))
 
@@ -118,7 +118,7 @@ class Trainer:
         return places
 
     def _train(self, programs: Programs, wanted: Sequence[tuple[Setting, int]], curve: bool) -> list[Trained]:
-        course = Course(programs, self.data, self.runtime, curve)
+        course = ResumableTraining(programs, self.data, self.runtime, curve)
         standings = [course.standing(self.lane(*lane)) for lane in wanted]
         entries = {standing: standing.entry for standing in standings}
         if calls := list(course.calls(standings)):

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from bench.render.text import number, p_text
+from bench.core.text import number, p_text
 from bench.report.view import View
-from bench.suites.family import corrected
+from bench.workflows.suite.family import corrected
 
 from .saved import ORIGINAL_TRACKS, Saved
 from .tables import table, wins

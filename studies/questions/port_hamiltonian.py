@@ -11,12 +11,12 @@ import numpy as np
 from jax import Array
 
 import bench
+from bench.core.text import number
 from bench.core.types import PyTree
 from bench.models.port_hamiltonian import PortHamiltonianCell, idea
 from bench.models.rnn_small import GRUCell
 from bench.parts.blocks import Embed, silu
 from bench.parts.layers import Linear
-from bench.render.text import number
 from bench.signatures.invariants import half_squared_norm
 from bench.stats.paired import compare_paired
 from bench.training.runtime import numerics

@@ -10,13 +10,13 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from bench import catalog
+from bench.core import catalog
 from bench.core.protocol import Budget, Protocol
 from bench.core.types import PyTree, Setting
-from bench.devices.placement import Placement
 from bench.models.mealy import coupling, idea
 from bench.parts.blocks import Embed
 from bench.training.data import Data
+from bench.training.devices.placement import Placement
 from bench.training.runtime import Runtime, numerics
 from bench.training.trainer import Trainer
 

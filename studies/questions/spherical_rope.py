@@ -6,10 +6,10 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 import bench
-from bench.experiment.journal import Journal
-from bench.experiment.lab import lab_for
-from bench.planning.plan import make_plan
-from bench.render.text import number
+from bench.core.text import number
+from bench.experiment.context import context_for
+from bench.experiment.plan import make_plan
+from bench.experiment.progress import ProgressLog
 
 from .saved import SHORT, Saved, chosen
 from .tables import AGAINST, against, table
@@ -31,8 +31,8 @@ def validation_scores() -> list:
         {"lr": rate, "weight_decay": 0.0, "beta": beta, "eta": eta}
         for beta, eta, rate in itertools.product(BETAS, ETAS, RATES)
     ]
-    with lab_for(plan, Journal(False)) as lab:
-        trainer = lab.trainer(plan.idea)
+    with context_for(plan, ProgressLog(False)) as context:
+        trainer = context.trainer(plan.idea)
         lanes = trainer.train(settings, plan.protocol.seeds_for_tuning[:2])
         scores = trainer.score([*itertools.chain(*lanes)], "validation")
     return np.reshape(scores, (len(BETAS), len(ETAS), len(RATES), -1)).mean(-1).tolist()

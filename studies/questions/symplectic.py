@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bench.render.text import number
+from bench.core.text import number
 
 from .saved import SHORT, Saved, chosen
 from .tables import AGAINST, against, at_equal_cost, table

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from bench.render.text import number
-from bench.report.verdict import NO_DIFFERENCE
+from bench.core.text import number
+from bench.core.verdict import NO_DIFFERENCE
 
 AGAINST = ("Ratio (95% interval)", "Wins", "p")  # the columns of `against`
 

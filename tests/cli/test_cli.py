@@ -9,8 +9,8 @@ import time
 import pytest
 
 from bench.cli.main import main
-from bench.experiment import entry
-from bench.planning.command import command_for
+from bench.experiment import running as entry
+from bench.experiment.command import command_for
 from bench.training.trainer import Trainer
 from tests.support import ROOT
 
@@ -165,7 +165,7 @@ def test_bad_input_exits_2_before_any_training(words, message, capsys, monkeypat
 def test_what_trains_nothing_starts_without_jax(words, status, shown):
     result = python("-X", "importtime", "-m", "bench", *words)
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
-    assert (result.returncode, "bench.errors" in imported, "jax" in imported) == (status, True, False)
+    assert (result.returncode, "bench.core.errors" in imported, "jax" in imported) == (status, True, False)
     assert shown in result.stdout
 
 

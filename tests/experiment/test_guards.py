@@ -10,13 +10,13 @@ import jax.numpy as jnp
 import pytest
 
 import bench
+from bench.core.record import json_safe
 from bench.core.track import Batch
+from bench.core.verdict import is_broken
 from bench.experiment.mechanism import Check
 from bench.experiment.pairing import pair
+from bench.experiment.plan import make_plan
 from bench.parts.heads import linear_head
-from bench.planning.plan import make_plan
-from bench.report.strict import strict
-from bench.report.verdict import is_broken
 from bench.training.trainer import Trainer
 from tests.support import CURVED, LINEAR, TOY, codes, layer, run
 
@@ -253,4 +253,4 @@ def test_a_diverged_baseline_seed_is_no_evidence_that_a_signature_is_specific(ba
     [(jnp.array([[True, False]]), True), (math.nan, True), ([0, 0.0], False), (True, False)],
 )
 def test_an_identity_is_broken_by_anything_false_or_not_finite(value, broken):
-    assert is_broken(strict(value)) is broken
+    assert is_broken(json_safe(value)) is broken

@@ -7,11 +7,11 @@ import optax
 import pytest
 
 import bench
-from bench.planning.objects import object_hashes
-from bench.planning.plan import make_plan
-from bench.planning.provenance import experiment_id
+from bench.experiment.objects import object_hashes
+from bench.experiment.plan import make_plan
+from bench.experiment.provenance import experiment_id
+from bench.experiment.tuning.space import space_for
 from bench.tracks import dynamics
-from bench.tuning.space import space_for
 from tests.support import BOUNDED, CURVED, LINEAR, TOY, layer
 
 LION = bench.Idea(optimizer=lambda lr: optax.lion(lr))

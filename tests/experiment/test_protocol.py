@@ -10,9 +10,9 @@ import pytest
 from scipy import stats
 
 import bench
+from bench.experiment.plan import make_plan
+from bench.experiment.tuning.space import space_for
 from bench.parts.metrics import mean_of, squared_error
-from bench.planning.plan import make_plan
-from bench.tuning.space import space_for
 from tests.support import CURVED, LINEAR, SETTING, SHORT, TOY, a_win, codes, curved, layer, run, trainer_for
 
 

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from bench.core.errors import InputError
 from bench.core.track import Readings
-from bench.errors import InputError
 from bench.training.streams import Stream
 from tests.support import CURVED, LINEAR, TOY, curved, run
 

@@ -8,8 +8,8 @@ import pytest
 import bench
 from bench.core.sweep import Sweep
 from bench.experiment.matching import closest_width
-from bench.tuning.search import Trial, finalists, is_at_edge, ranked, search
-from bench.tuning.space import space_for
+from bench.experiment.tuning.search import Trial, finalists, is_at_edge, ranked, search
+from bench.experiment.tuning.space import space_for
 from tests.support import layer
 
 

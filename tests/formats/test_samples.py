@@ -9,19 +9,19 @@ import numpy as np
 import pytest
 
 import bench
-from bench.board.collect import collect
-from bench.board.layout import board_of
-from bench.board.records import as_json
 from bench.cli.main import main
-from bench.repeat import request
-from bench.repeat.rebuild import plan_again
-from bench.repeat.record import read_confirmation
 from bench.report.failure import read_failure
 from bench.report.view import View
-from bench.scaling import files as scaling_files
-from bench.scaling.record import Cost, Measured, Point, Scaling, Score
-from bench.storage import Shelf
-from bench.store.entry import decode, encode
+from bench.training.store.cache import DiskCache
+from bench.training.store.entry import decode, encode
+from bench.workflows.board.collect import collect
+from bench.workflows.board.layout import board_of
+from bench.workflows.board.records import as_json
+from bench.workflows.confirm.record import read_confirmation
+from bench.workflows.rerun import request
+from bench.workflows.rerun.rebuild import plan_again
+from bench.workflows.scale import files as scaling_files
+from bench.workflows.scale.record import Cost, Measured, Point, Scaling, Score
 from tests.formats.support import faults
 from tests.support import codes
 
@@ -130,7 +130,7 @@ def test_a_scaling_study_fits_today_s_record_and_keeps_its_folder():
 
 def test_a_store_entry_opens(tmp_path):
     (path,) = shutil.copytree(SAMPLES / "store-1", tmp_path / "store").iterdir()
-    content = Shelf(path.parent).read(path.name)
+    content = DiskCache(path.parent).read(path.name)
     entry = decode(content)
     assert (entry.track, entry.done, entry.finished) == ("dynamics", 2, True)
     assert encode(entry) == content == path.read_bytes()[32:]

@@ -3,9 +3,9 @@
 import jax
 import numpy as np
 
-from bench import catalog
-from bench.contract.rehearsal import unoptimised
+from bench.core import catalog
 from bench.core.adapters import as_network
+from bench.experiment.contract.dry_run import unoptimised
 from bench.signatures import Probe
 from bench.training.predictor import assemble
 

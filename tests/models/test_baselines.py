@@ -8,9 +8,9 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 import bench
-from bench import catalog
-from bench.contract import check_shapes
+from bench.core import catalog
 from bench.core.adapters import as_network
+from bench.experiment.contract import check_shapes
 from bench.models import gated_conv, lru, lstm, mlp
 from bench.models.transformer_tiny import TransformerTiny
 from bench.parts.convolution import long_convolution

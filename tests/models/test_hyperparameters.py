@@ -1,8 +1,8 @@
 import pytest
 
 import bench
-from bench import catalog
-from bench.contract import check_shapes
+from bench.core import catalog
+from bench.experiment.contract import check_shapes
 
 BAD = [
     ("transformer_tiny", "layers", 0),

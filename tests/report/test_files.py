@@ -5,9 +5,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 import bench
-from bench.render import terminal
+from bench.core.verdict import BETTER, INVALID, NO_DIFFERENCE, WORSE, Verdict, judge
 from bench.report import files
-from bench.report.verdict import BETTER, INVALID, NO_DIFFERENCE, WORSE, Verdict, judge
+from bench.report.render import terminal
 from bench.report.view import View
 from tests.support import ROOT, SHARED, a_win
 

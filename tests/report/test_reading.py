@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.report.reading import read_report, read_saved
 
 SUMMARY = {"mean": 2.0, "std": 1.0, "per_seed": [1.0, 3.0], "n": 2}

@@ -15,10 +15,10 @@ import pytest
 
 import bench
 from bench.core.model import Weights
+from bench.experiment.leaves import flattened, unflattened
 from bench.tracks import dynamics
-from bench.trained.leaves import flattened, unflattened
 from bench.training.streams import Stream
-from tests.render.support import ECHO, NORMED, ONE_TRIAL, PLAIN_SGD, a_classifier
+from tests.report.support import ECHO, NORMED, ONE_TRIAL, PLAIN_SGD, a_classifier
 from tests.support import CURVED, LINEAR, ROOT, TOY, a_win, layer
 
 X = np.random.default_rng(0).uniform(-2, 2, (5, 3, 2))

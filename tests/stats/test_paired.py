@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from bench.errors import InputError
-from bench.report.verdict import BETTER, NO_DIFFERENCE
+from bench.core.errors import InputError
+from bench.core.verdict import BETTER, NO_DIFFERENCE
 from bench.stats import power, signflip
 from bench.stats.paired import compare_paired, notices
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bench.report.verdict import BETTER, NO_DIFFERENCE
+from bench.core.verdict import BETTER, NO_DIFFERENCE
 from bench.stats import unpaired
 from bench.stats.unpaired import compare_unpaired
 

@@ -4,7 +4,7 @@ import pytest
 from scipy.integrate import solve_ivp
 from scipy.optimize import least_squares
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.tracks import double_pendulum
 from bench.training.streams import Stream
 

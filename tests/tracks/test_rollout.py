@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from bench.errors import InputError
+from bench.core.errors import InputError
 from bench.tracks import rollout
 from bench.tracks.dynamics import swing
 from bench.training.streams import Stream

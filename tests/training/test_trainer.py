@@ -10,11 +10,12 @@ import optax
 import pytest
 
 import bench
-from bench import catalog
+from bench.core import catalog
 from bench.core.track import Batch
-from bench.devices import placement
-from bench.devices.placement import Placement
-from bench.training import course, lane, programs, scoring
+from bench.training import lane, programs, scoring
+from bench.training import resumable as course
+from bench.training.devices import placement
+from bench.training.devices.placement import Placement
 from bench.training.streams import Stream
 from tests.support import CURVED, SETTING, TOY, layer, run, trainer_for
 

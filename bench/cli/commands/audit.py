@@ -2,8 +2,8 @@
 
 import argparse
 
-from bench.external.audit import audit
-from bench.external.wording import printable
+from bench.workflows.audit.audit import audit
+from bench.workflows.compare.wording import printable
 
 
 def main(argv: list[str]) -> int:

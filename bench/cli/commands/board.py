@@ -5,11 +5,11 @@ import io
 import sys
 from pathlib import Path
 
-from bench.board import formats, terminal
-from bench.board.layout import board_of
-from bench.errors import InputError, require_count
-from bench.render.text import plain
-from bench.storage import user_path
+from bench.core.errors import InputError, require_count
+from bench.core.files import user_path
+from bench.core.text import plain
+from bench.workflows.board import formats, terminal
+from bench.workflows.board.layout import board_of
 
 _EXAMPLES = """examples:
   python -m bench board runs

@@ -3,10 +3,10 @@
 import argparse
 import json
 
-from bench.render import terminal
-from bench.render.text import counted, plain
-from bench.storage import COMPILED, RESULTS, cache_folder, readable_size
-from bench.store.inventory import clear, holdings, totals
+from bench.core.text import counted, plain, readable_size
+from bench.report.render import terminal
+from bench.training.store.cache import COMPILED, RESULTS, cache_folder
+from bench.training.store.inventory import clear, holdings, totals
 
 
 def main(argv: list[str]) -> int:

@@ -6,8 +6,8 @@ import sys
 
 from bench.cli import arguments
 from bench.cli.tasks import config_of_one
-from bench.errors import InputError
-from bench.report.strict import dumps
+from bench.core.errors import InputError
+from bench.core.record import dumps
 
 HELP = """\
 usage: python -m bench check IDEA [track=NAME] [key=value ...] [--config-dir DIR] [--json]
@@ -32,8 +32,8 @@ def main(argv: list[str]) -> int:
     config = config_of_one(given, "check")
 
     # JAX is imported only now that the names are known good.
-    from bench.checkup import check_plan
-    from bench.planning.plan import plan_of
+    from bench.experiment.contract.checkup import check_plan
+    from bench.experiment.plan import plan_of
 
     # An idea's own prints must not get into the JSON.
     with contextlib.redirect_stdout(sys.stderr) if given.as_json else contextlib.nullcontext():

@@ -3,11 +3,11 @@
 import argparse
 from dataclasses import replace
 
-from bench.external.compare import Question, compare_arms, compare_tasks
-from bench.external.score_table import Columns, arms_by_task
-from bench.external.wording import printable
-from bench.report.notice import Notice
-from bench.tables.reading import read_table
+from bench.core.warning import ResultWarning
+from bench.data.tables.reading import read_table
+from bench.workflows.compare.compare import Question, compare_arms, compare_tasks
+from bench.workflows.compare.score_table import Columns, arms_by_task
+from bench.workflows.compare.wording import printable
 
 _EXAMPLES = """examples:
   a column per arm:  python -m bench compare scores.csv --baseline gru --idea gated
@@ -22,7 +22,9 @@ def main(argv: list[str]) -> int:
     table = read_table(given.file, columns.names(), sheet=given.sheet, decimal=given.decimal)
     arms, left_out = arms_by_task(table, columns, question.paired)
     result = compare_arms(arms[""], question) if columns.task is None else compare_tasks(arms, question)
-    result = replace(result, warnings=(*(Notice("left_out", text) for text in left_out), *result.warnings))
+    result = replace(
+        result, warnings=(*(ResultWarning("left_out", text) for text in left_out), *result.warnings)
+    )
     print(printable(result, as_json=given.json))
     return 0
 

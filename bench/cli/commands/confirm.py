@@ -4,15 +4,15 @@ import argparse
 from pathlib import Path
 
 from bench.cli.experiments import printing_aside
-from bench.errors import require_count
-from bench.render import terminal
-from bench.render.text import counted, p_text, plain, signed
-from bench.repeat.confirm import confirm
-from bench.repeat.record import FAILED, Confirmation
-from bench.repeat.request import named_files
-from bench.repeat.selection import CONFIRMED, PLACES
-from bench.report.strict import dumps
-from bench.storage import user_path
+from bench.core.errors import require_count
+from bench.core.files import user_path
+from bench.core.record import dumps
+from bench.core.text import counted, p_text, plain, signed
+from bench.report.render import terminal
+from bench.workflows.confirm.confirm import confirm
+from bench.workflows.confirm.record import FAILED, Confirmation
+from bench.workflows.confirm.selection import CONFIRMED, PLACES
+from bench.workflows.rerun.request import named_files
 
 _ABOUT = """\
 Takes the best few ideas of a screen, freezes their settings and the baseline's, runs seeds never used

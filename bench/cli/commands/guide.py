@@ -2,7 +2,7 @@
 
 import argparse
 
-from bench import catalog
+from bench.core import catalog
 
 
 def main(argv: list[str]) -> int:

@@ -3,8 +3,8 @@
 import argparse
 import json
 
-from bench import catalog
-from bench.render.text import plain
+from bench.core import catalog
+from bench.core.text import plain
 
 _HEADINGS = {
     "idea": "Ideas and baselines (idea=NAME, model=NAME)",

@@ -6,10 +6,10 @@ import shlex
 import sys
 from pathlib import Path
 
-from bench import catalog
-from bench.errors import InputError
-from bench.render.text import plain
-from bench.storage import user_path
+from bench.core import catalog
+from bench.core.errors import InputError
+from bench.core.files import user_path
+from bench.core.text import plain
 
 # Python looks in the working folder first, so a file of such a name would be imported in its place.
 _IMPORTED = {"bench", "chex", "equinox", "flax", "hydra", "jax", "jaxlib", "numpy", "omegaconf", "optax"}

@@ -5,16 +5,16 @@ import sys
 from pathlib import Path
 
 from bench.cli.experiments import printing_aside
-from bench.errors import InputError, require_number
-from bench.render import terminal
-from bench.render.text import number, plain, settings
-from bench.repeat import request
-from bench.repeat.agreement import DIFFERENT, EXACT, ROUNDING, TOLERANCE, Agreement, agreement
+from bench.core.errors import InputError, require_number
+from bench.core.files import user_path
+from bench.core.record import dumps
+from bench.core.text import number, plain, settings
 from bench.report import files
 from bench.report.reading import read_report
-from bench.report.strict import dumps
+from bench.report.render import terminal
 from bench.report.view import View
-from bench.storage import user_path
+from bench.workflows.rerun import request
+from bench.workflows.rerun.agreement import DIFFERENT, EXACT, ROUNDING, TOLERANCE, Agreement, agreement
 
 _ABOUT = """\
 Computes an experiment again from its report, with no cache, and says whether the scores match.
@@ -38,8 +38,8 @@ def main(argv: list[str]) -> int:
     out = given.out and _free(user_path(given.out))
 
     # JAX is imported only now that the request is known good.
-    from bench.experiment.entry import execute
-    from bench.repeat.rebuild import plan_again
+    from bench.experiment.running import execute
+    from bench.workflows.rerun.rebuild import plan_again
 
     with printing_aside(given.json):
         report = execute(plan_again(saved, {**config, "cache": False}), progress=True)

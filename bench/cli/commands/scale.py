@@ -9,17 +9,17 @@ from typing import Any, NoReturn
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from bench.batch.saving import default_folder
 from bench.cli import arguments
+from bench.cli.batch.saving import default_folder
 from bench.cli.experiments import printing_aside
 from bench.cli.tasks import config_of_one
-from bench.errors import InputError
-from bench.render import terminal
-from bench.render.text import plain
-from bench.report.strict import dumps
-from bench.scaling import files, words
-from bench.scaling.record import DONE, SIZES, Scaling
-from bench.storage import user_path
+from bench.core.errors import InputError
+from bench.core.files import user_path
+from bench.core.record import dumps
+from bench.core.text import plain
+from bench.report.render import terminal
+from bench.workflows.scale import files, words
+from bench.workflows.scale.record import DONE, SIZES, Scaling
 
 HELP = """\
 usage: python -m bench scale +idea=NAME [key=value ...] --over SIZE --values N,N,... [--cost-only] [--json]
@@ -90,9 +90,9 @@ def _parsed(argv: list[str]) -> tuple[argparse.Namespace, arguments.Arguments]:
 
 def _run(flags: argparse.Namespace, config: dict[str, Any]) -> tuple[Path, Scaling]:
     # JAX is imported only now that the names are known good.
-    from bench.devices.placement import ask_for_one_device_per_core
-    from bench.scaling.request import request_for
-    from bench.scaling.study import progress_of
+    from bench.training.devices.placement import ask_for_one_device_per_core
+    from bench.workflows.scale.request import request_for
+    from bench.workflows.scale.study import progress_of
 
     ask_for_one_device_per_core()
     request = request_for(config, flags.over, flags.values, flags.cost_only)

@@ -1,0 +1,97 @@
+"""The process that runs one job, so that whatever an idea does to it, the batch goes on.
+
+Its job comes on standard input, whose end means stop: the supervisor has asked for that, or has died.
+Standard output is the line back, for the result and for the stack after a crash.
+"""
+
+import contextlib
+import faulthandler
+import json
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from dataclasses import asdict
+from typing import NoReturn, TextIO
+
+from bench.cli.batch.job import Job
+from bench.report.failure import Failure, failure_from
+
+RESULT = "\x1e"  # begins the line that holds it
+GRACE_SECONDS = 10.0  # to finish a chunk and save a checkpoint
+# A terminal or a scheduler sends these to all of a job's processes. The supervisor decides what they mean.
+_GROUP_SIGNALS = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2")
+
+
+def main() -> NoReturn:
+    told_to_stop = threading.Event()
+
+    def on_signal(*_: object) -> None:
+        if told_to_stop.is_set():
+            told_to_stop.clear()  # once, or a second signal would break into the checkpoint
+            raise KeyboardInterrupt
+
+    for name in _GROUP_SIGNALS:
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), on_signal)
+    orders, line_back = (
+        os.fdopen(os.dup(0), "rb"),
+        os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace"),
+    )
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # an idea that asks for input gets none
+    os.dup2(2, 1)
+    faulthandler.enable(line_back, all_threads=False)
+    try:
+        job = pickle.load(orders)
+        threading.Thread(
+            target=_await_end, args=(orders.fileno(), line_back, told_to_stop), daemon=True
+        ).start()
+        failure = _attempt(job)
+        print(f"\n{RESULT}{json.dumps(failure and asdict(failure))}", file=line_back, flush=True)
+        sys.stdout.flush()
+    finally:
+        os._exit(0)  # without waiting for threads that the idea left running
+
+
+def _await_end(orders: int, line_back: TextIO, told_to_stop: threading.Event) -> None:
+    os.read(orders, 1)
+    try:
+        stack = traceback.format_stack(sys._current_frames()[threading.main_thread().ident or 0])
+        with contextlib.suppress(OSError):  # nobody may be listening
+            print("It was here:\n", *stack[-20:], sep="", file=line_back, flush=True)
+        told_to_stop.set()
+        if hasattr(signal, "pthread_kill"):  # which also wakes it from a sleep
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        else:
+            signal.raise_signal(signal.SIGINT)
+        time.sleep(GRACE_SECONDS)
+    finally:
+        os._exit(1)
+
+
+def _attempt(job: Job) -> Failure | None:
+    try:
+        _run(job)
+    except (Exception, SystemExit) as error:
+        return job.failure(*failure_from(error))
+    return None
+
+
+def _run(job: Job) -> None:
+    from bench.cli.batch.saving import save_somewhere
+    from bench.core.errors import InputError
+    from bench.experiment.plan import plan_of
+    from bench.experiment.provenance import experiment_id
+    from bench.experiment.running import execute
+    from bench.report.files import require_room
+    from bench.training.devices.placement import ask_for_one_device_per_core
+
+    ask_for_one_device_per_core()
+    plan = plan_of(job.config)
+    require_room(job.folder, experiment_id(plan))
+    folder, obstacle = save_somewhere(execute(plan, job.progress), job.folder)
+    if obstacle:
+        raise InputError(f"{obstacle} This run's report is in {folder}.")

@@ -1,8 +1,0 @@
-"""What every model owes the kit, checked in seconds on a few examples of a track.
-
->>> broken = [clause for clause in check_contract(idea, track) if not clause.passed]
-"""
-
-from bench.contract.checks import check_contract, check_shapes, check_signatures
-
-__all__ = ["check_contract", "check_shapes", "check_signatures"]

@@ -1,0 +1,133 @@
+"""The error that bad input raises, and the checks that word it."""
+
+import contextlib
+import difflib
+import math
+import os
+import sysconfig
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from numbers import Integral, Real
+from pathlib import Path
+
+# For words in an exception's type or text, what a model's author most likely has to change.
+_REMEDIES = {
+    "TracerBoolConversionError": "Python's `if` cannot see an array's value. Use jnp.where, or take the "
+    "hyperparameter out of `traced`.",
+    "TracerArrayConversionError": "NumPy cannot take the model's arrays. Use jax.numpy.",
+    "ConcretizationTypeError": "An array cannot become a Python number here. Keep it an array, or take the "
+    "hyperparameter out of `traced`.",
+    "unbound axis name": 'The axis of the batch is named "batch".',
+    "AssignSubModuleError": "Put @nn.compact above `__call__`.",
+    "contracting dimensions": "A model sees one sequence, (time, features), and a cell one step of it, with "
+    "no batch axis. Equinox's layers take one step: map them over time with jax.vmap.",
+}
+_NNX_REMEDY = "This Flax's nnx does not load on this JAX. Run `pip install -U flax`, or use flax.linen."
+
+
+class InputError(ValueError):
+    """Something the user gave cannot be used. The message names the cause and the fix."""
+
+
+class TooLarge(InputError):
+    """A run that cannot fit in memory."""
+
+    def __init__(self, message: str, needed_bytes: int = 0):
+        super().__init__(message)
+        self.needed_bytes = needed_bytes
+
+
+class Unloadable(InputError):
+    """A file that gives no idea."""
+
+
+def is_exhaustion(error: BaseException | None) -> bool:
+    """Whether an error, or one that led to it, is a want of memory."""
+    if error is None:
+        return False
+    from_xla = isinstance(error, RuntimeError) and any(
+        words in str(error) for words in ("RESOURCE_EXHAUSTED", "Out of memory")
+    )
+    return from_xla or isinstance(error, MemoryError | TooLarge) or is_exhaustion(error.__cause__)
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    names = sorted(known)
+    by_lowercase = {option.lower(): option for option in names}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lowercase, n=1, cutoff=0.5)
+    hint = f" Did you mean {by_lowercase[nearest[0]]!r}?" if nearest else ""
+    choices = f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
+    return InputError(f"Unknown {kind} {name!r}.{hint} {choices}")
+
+
+def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise unknown(name, value, choices)
+
+
+def require_switch(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be true or false, not {value!r}.")
+
+
+def require_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def require_number(name: str, value: object, *, zero: bool = False) -> None:
+    """Refuses anything but a finite number above zero, or from zero on where `zero` allows it."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not math.isfinite(number) or number < 0 or (number == 0 and not zero):
+        raise InputError(f"{name} must be a number {'of at least' if zero else 'above'} 0, not {value!r}.")
+
+
+@contextlib.contextmanager
+def blamed_on(subject: str) -> Iterator[None]:
+    """Turns a failure of the user's code into bad input, with the line of theirs that it came from."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"{subject} failed with {type(error).__name__}: {cause}{_place_of(error)}{_remedy_for(error)}"
+        ) from error
+
+
+@contextlib.contextmanager
+def located() -> Iterator[None]:
+    """Adds the user's line to bad input that their code passed to the kit."""
+    try:
+        yield
+    except InputError as error:
+        if "\n  at " in str(error):
+            raise
+        raise InputError(f"{error}{_place_of(error)}") from error
+
+
+def _remedy_for(error: Exception) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    if any(frame.name == "<module>" and "/flax/nnx/" in Path(frame.filename).as_posix() for frame in frames):
+        return f"\n  {_NNX_REMEDY}"
+    text = f"{type(error).__name__} {error}"
+    return next((f"\n  {remedy}" for words, remedy in _REMEDIES.items() if words in text), "")
+
+
+def _place_of(error: Exception) -> str:
+    if isinstance(error, SyntaxError) and error.text:
+        return f"\n  at {error.filename}:{error.lineno}: {error.text.strip()}"
+    libraries = (
+        f"{Path(__file__).parents[1]}{os.sep}",  # with the separator, or a user's benchmarks/ would match
+        "<frozen",
+        *(sysconfig.get_path(n) for n in ("stdlib", "purelib")),
+    )
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        frame
+        for frame in frames
+        if frame.line and not frame.filename.startswith(libraries) and "-packages" not in frame.filename
+    ]
+    return f"\n  at {own[-1].filename}:{own[-1].lineno}: {own[-1].line}" if own else ""

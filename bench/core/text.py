@@ -1,0 +1,94 @@
+"""Numbers and users' names as text that is safe wherever it is shown."""
+
+import math
+import os
+import re
+import unicodedata
+from collections.abc import Mapping
+from pathlib import PurePath
+from urllib.parse import quote
+
+_MARKDOWN_SIGNS = re.compile(r"([\\`*\[\]<>|#&~$!]|(?<![^\W_])_|_(?![^\W_]))")
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    if value is None:
+        return "n/a"
+    if value != 0 and abs(value) < 1e-2:
+        mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
+        return f"{mantissa}e{int(exponent)}"
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
+
+
+def signed(value: float | None) -> str:
+    return ("+" if value and value > 0 else "") + number(value)
+
+
+def percent(fraction: float | None) -> str:
+    """With its sign, and a decimal below 10%."""
+    if fraction is None:
+        return "n/a"
+    return f"{100 * fraction:+.{1 if abs(fraction) < 0.0995 else 0}f}%" if fraction else "0%"
+
+
+def p_text(p_value: float | None) -> str:
+    return "" if p_value is None else f"{p_value:.2g}".replace("e-0", "e-")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def with_spread(mean: float | None, spread: float | None) -> str:
+    """The mean gets digits down to the spread's first, so that 0.9993 ± 0.0002 is not shown as 0.999."""
+    if mean is None or spread is None:
+        return number(mean)
+    gap = math.floor(math.log10(abs(mean))) - math.floor(math.log10(spread)) if mean and spread > 0 else 0
+    return f"{number(mean, min(max(3, gap + 1), 7))} ± {number(spread, 2)}"
+
+
+def plain(text: object) -> str:
+    """One line without control characters, so that a name cannot move the cursor or break a table."""
+    return "".join(
+        repr(sign)[1:-1] if unicodedata.category(sign) in ("Cc", "Cf", "Cs", "Zl", "Zp") else sign
+        for sign in str(text)
+    )
+
+
+def one_line(text: object, most: int = 300) -> str:
+    joined = " ".join(str(text).split())
+    return joined if len(joined) <= most else f"{joined[: most - 3]}..."
+
+
+def shortened(name: str, most: int) -> str:
+    """From the middle, since what tells two names apart is often at the end."""
+    half = (most - 3) // 2
+    return name if len(name) <= most else f"{name[:half]}...{name[-half:]}"
+
+
+def link_to(*parts: str) -> str:
+    """A relative path as a link. With its colons quoted, no folder's name can be taken for a scheme."""
+    return quote(os.fsencode(PurePath(*parts).as_posix()))
+
+
+def markdown(text: object) -> str:
+    """Text that Markdown shows as it is. An underscore inside a word means nothing there, so it stays."""
+    return _MARKDOWN_SIGNS.sub(r"\\\1", plain(text))
+
+
+def settings(setting: Mapping[str, object] | None) -> str:
+    """A setting as `lr=0.01, width=64`."""
+    return ", ".join(f"{name}={label(value)}" for name, value in (setting or {}).items())
+
+
+def label(value: object) -> str:
+    """A value in a few words: a function or class by its name, never by its address."""
+    return getattr(value, "__qualname__", None) or re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))
+
+
+def readable_size(size: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:,.0f} TB" if size >= 100 else f"{size:.3g} TB"

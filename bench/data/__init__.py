@@ -1,0 +1,1 @@
+"""Tracks on users' data and on tokens: tables, series, arrays and text."""

@@ -1,0 +1,121 @@
+"""Checks what was passed as arrays, and turns it into numbers, with NaN for what is missing."""
+
+from typing import Any, cast, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bench.core.errors import InputError, require_choice
+from bench.core.track import Task
+from bench.data.arrays.scaling import LARGEST
+
+MOST_VALUES = 250_000_000  # 1 GB in float32
+MOST_GUESSED_CLASSES = 20
+
+
+def _array(name: str, given: ArrayLike) -> NDArray[Any]:
+    try:
+        array = np.asarray(given)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"{name} is not one array. Its examples must all have one shape. ({error})"
+        ) from None
+    if array.ndim == 0 or array.size == 0:
+        raise InputError(f"{name} must be an array with one row per example, not {given!r:.60}.")
+    if array.size > MOST_VALUES:
+        raise InputError(f"{name} has {array.size:,} values, above the limit of {MOST_VALUES:,}.")
+    masked = np.ma.getmaskarray(given) if isinstance(given, np.ma.MaskedArray) else np.False_
+    if array.dtype.kind == "f" and not _holds_whole_values(given):
+        return np.where(masked, np.nan, array) if masked.any() else array
+    if array.dtype.kind == "f":  # pandas makes floats of integers and categories where one is missing
+        masked, array = np.isnan(array), np.asarray(cast(Any, given).astype(object))
+    # As objects, labels stay labels beside a missing one.
+    return np.where(masked, cast(Any, None), array.astype(object)) if masked.any() else array
+
+
+def _holds_whole_values(given: object) -> bool:
+    dtype = getattr(given, "dtype", None)
+    return str(dtype) == "category" or getattr(dtype, "kind", "f") in "biu"
+
+
+def joined(
+    x: ArrayLike, y: ArrayLike, test: tuple[ArrayLike, ArrayLike] | None
+) -> tuple[NDArray[Any], NDArray[Any], int]:
+    """x and y with any test set at their end, and the number of examples before it."""
+    if test is not None and (not isinstance(test, tuple | list) or len(test) != 2):
+        raise InputError("test must be a pair (x, y). To set the size of the test split, use `holdout`.")
+    pairs = [(_array("x", x), _array("y", y))]
+    if test is not None:
+        for name, own, theirs in zip("xy", (x, y), test, strict=True):
+            names = [list(getattr(frame, "columns", ())) for frame in (own, theirs)]
+            if all(names) and names[0] != names[1]:
+                raise InputError(
+                    f"{name} has the columns {names[0]}, but {names[1]} in `test`. Put them in one order."
+                )
+        pairs.append((_array("The test's x", test[0]), _array("The test's y", test[1])))
+    for inputs, targets in pairs:
+        if len(inputs) != len(targets):
+            raise InputError(f"x has {len(inputs):,} examples and y has {len(targets):,}. They must match.")
+    for name, first, last in zip("xy", pairs[0], pairs[-1], strict=True):
+        if first.shape[1:] != last.shape[1:]:
+            raise InputError(
+                f"An example of {name} has the shape {first.shape[1:]}, but {last.shape[1:]} in `test`."
+            )
+    try:
+        inputs, targets = (np.concatenate(parts) for parts in zip(*pairs, strict=True))
+    except TypeError:
+        raise InputError("`test` must hold the same kinds of value as x and y.") from None
+    return inputs, targets, len(pairs[0][0])
+
+
+def as_numbers(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.kind in "cmM":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
+    try:
+        values = array if array.dtype == np.float32 else array.astype(float)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{name} must hold numbers, with NaN where one is missing: {error}.") from None
+    if len(beyond := np.argwhere(np.abs(values) > LARGEST)):
+        raise InputError(
+            f"{name}{beyond[0].tolist()} is {values[tuple(beyond[0])]:g}, beyond the limit of {LARGEST:g}. "
+            "Rescale it, or write NaN for a missing value."
+        )
+    return values
+
+
+def holds_labels(y: NDArray[Any], task: Task | None) -> bool:
+    if task is not None:
+        require_choice("task", task, get_args(Task))
+        return task == "classification"
+    if y.dtype.kind == "O":
+        known = [value for value in y.flat if value is not None]
+        if not all(type(value) is int for value in known):
+            return any(isinstance(value, str | bool) for value in known)
+        y = np.array(known)
+    if y.dtype.kind in "iu" and (distinct := len(np.unique(y))) > MOST_GUESSED_CLASSES:
+        raise InputError(
+            f"y holds {distinct:,} different integers, which could be labels or amounts. "
+            'Pass task="classification" or task="regression".'
+        )
+    return y.dtype.kind in "biuUST"
+
+
+def as_labels(y: NDArray[Any]) -> tuple[list[str], NDArray[np.float64]]:
+    """The names of the classes in sorted order, and each label's number among them, or NaN."""
+    texts = y.astype(str)
+    known = ~np.isin(texts, ("nan", "<NA>", "")) & np.array([value is not None for value in y.flat]).reshape(
+        y.shape
+    )
+    classes, numbers = np.unique((texts if y.dtype.kind == "O" else y)[known], return_inverse=True)
+    if len(classes) < 2:
+        raise InputError("y holds fewer than two classes, so there is nothing to tell apart.")
+    labels = np.full(y.shape, np.nan)
+    labels[known] = numbers
+    return classes.astype(str).tolist(), labels
+
+
+def as_groups(groups: ArrayLike, count: int) -> NDArray[np.intp]:
+    labels = _array("groups", groups)
+    if labels.shape != (count,):
+        raise InputError(f"groups must hold one label for each of {count:,} examples, not {labels.shape}.")
+    return np.unique(labels.astype(str), return_inverse=True)[1]

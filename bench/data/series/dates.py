@@ -1,0 +1,195 @@
+"""Dates and times of day as people write them. A date that reads two ways is refused."""
+
+import contextlib
+import datetime
+import re
+import warnings
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.core.errors import InputError
+from bench.data.tables.numbers import Texts
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+DAY = 86_400.0  # seconds
+
+_EPOCH = datetime.date(1970, 1, 1)
+_CLOCK = (
+    r"(\d{1,2})(?:[:.h](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?|(?=\s*[ap]\.?m))\s*(?:([ap])\.?m\.?)?"
+    r"\s*(?:z|utc|gmt)?\s*(?:([+-])(\d\d):?(\d\d)?)?"
+)
+_TIME_OF_DAY = re.compile(_CLOCK, re.IGNORECASE)
+_TIME_AT_END = re.compile(rf"(?:[\s_]|(?<=\d)t)({_CLOCK})$", re.IGNORECASE)
+_THREE_NUMBERS = re.compile(r"(\d{1,4})([-/. ]) ?(\d\d?)\2 ?(\d{1,4})\.?")
+_YEAR_FIRST = re.compile(r"(\d{4})(?:[-/m](\d\d?)|(\d\d)(\d\d)|年(\d\d?)月(?:(\d\d?)日)?)", re.IGNORECASE)
+_MONTH_AND_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
+_NAMED_MONTH_AND_YEAR = re.compile(r"([a-z]{3,9})[-/ ']+(\d\d)", re.IGNORECASE)
+_QUARTER = re.compile(r"(\d{4})[- ]?q([1-4])|q([1-4])[-/ ](\d{4})", re.IGNORECASE)
+_MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+_FULL_YEAR = re.compile(r"\d{4}")
+_LATEST_SHORT_YEAR = 2049
+_HALF_A_CENTURY = 50 * 365.25  # days
+_WEEK = re.compile(r"\d{4}-?W\d\d(-?\d)?")
+
+
+def is_date(text: str) -> bool:
+    return any(_day(_parts(text)[0], order) is not None for order in DATE_ORDERS)
+
+
+def is_time_of_day(text: str) -> bool:
+    return (":" in text or text.count(".") == 2) and _seconds(text) is not None
+
+
+def parse_dates(
+    cells: Texts, place: Callable[[int], str], order: str | None
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Seconds since 1970, in UTC where a cell states its offset; and days since 1970, as written."""
+    if (seconds := _parse_iso(cells)) is not None:
+        return seconds, seconds // DAY
+    # Days and times of day repeat, so each spelling is parsed once.
+    dates, clocks = zip(*map(_parts, cells.tolist()), strict=True)
+    days = _days(dates, place, order)
+    return days * DAY + parse_times_of_day(clocks, place), days
+
+
+def parse_times_of_day(texts: Sequence[str], place: Callable[[int], str]) -> NDArray[np.float64]:
+    seconds = {text: _seconds(text) for text in dict.fromkeys(texts)}
+    for text, value in seconds.items():
+        if value is None:
+            raise InputError(f"{place(texts.index(text))}: {text!r:.60} is not a time of day, such as 18:30.")
+    return np.array([seconds[text] for text in texts], dtype=float)
+
+
+def _parse_iso(cells: Texts) -> NDArray[np.float64] | None:
+    """The quick way. NumPy warns of offsets, and would read a bare number as a year."""
+    if (np.strings.find(cells, "-") != 4).any():
+        return None
+    with warnings.catch_warnings(action="error"), contextlib.suppress(ValueError, Warning):
+        return np.array(cells.tolist(), dtype="datetime64[us]").astype(np.int64) / 1e6
+    return None
+
+
+def _parts(text: str) -> tuple[str, str]:
+    clock = _TIME_AT_END.search(text)
+    return (text[: clock.start()].rstrip(", "), clock[1]) if clock else (text, "0:00")
+
+
+def _seconds(text: str) -> float | None:
+    if not (found := _TIME_OF_DAY.fullmatch(text)):
+        return None
+    hour, minute, second = (float((part or "0").replace(",", ".")) for part in found.group(1, 2, 3))
+    if hour > (12 if found[4] else 24) or minute > 59 or second >= 61:
+        return None
+    if found[4]:
+        hour = hour % 12 + 12 * (found[4].lower() == "p")
+    offset = int(f"{found[5]}1") * (3600 * int(found[6]) + 60 * int(found[7] or 0)) if found[5] else 0
+    return 3600 * hour + 60 * minute + second - offset
+
+
+def _days(texts: Sequence[str], place: Callable[[int], str], order: str | None) -> NDArray[np.float64]:
+    spellings = list(dict.fromkeys(texts))
+    # Nobody puts the month first between dots.
+    usual = ("dmy", "ymd") if all("." in text for text in spellings) else DATE_ORDERS
+    readings = {each: [_day(text, each) for text in spellings] for each in ((order,) if order else usual)}
+    complete = [days for days in dict.fromkeys(map(tuple, readings.values())) if None not in days]
+    if not complete:
+        text = spellings[min(readings.values(), key=lambda days: days.count(None)).index(None)]
+        raise InputError(
+            f"{place(texts.index(text))}: {text!r:.60} is not a date, or not in the order "
+            f"{order or 'of the others'}. Write it as 2024-01-31, or remove its row."
+        )
+    short = np.array([not _FULL_YEAR.search(text) for text in spellings])
+    dated = list(dict.fromkeys(tuple(_with_centuries(np.array(days), short).tolist()) for days in complete))
+    in_order = [days for days in dated if _is_monotone(np.array(days))]
+    first, *others = in_order or dated
+    if others:
+        at = next(at for at, day in enumerate(first) if day != others[0][at])
+        one, other = (_EPOCH + datetime.timedelta(days[at]) for days in (first, others[0]))
+        raise InputError(
+            f"{place(texts.index(spellings[at]))}: {spellings[at]!r} could mean {one} or {other}. "
+            f"Set track.date_order to one of {', '.join(DATE_ORDERS)}."
+        )
+    day_of = dict(zip(spellings, first, strict=True))
+    by_row = np.array([day_of[text] for text in texts], dtype=float)
+    if short.any() and (jumps := np.abs(np.diff(by_row)) > _HALF_A_CENTURY).any():
+        at = int(jumps.argmax()) + 1
+        raise InputError(
+            f"{place(at)}: {texts[at]!r} is over 50 years from {texts[at - 1]!r} before it, so its century "
+            "is unclear. Write the years with four digits."
+        )
+    return by_row
+
+
+def _is_monotone(days: NDArray[np.int64]) -> bool:
+    return len(set(np.sign(np.diff(days)))) <= 1
+
+
+def _with_centuries(days: NDArray[np.int64], short: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """Two-digit years go in the century that keeps the dates in order, or else closest together."""
+    if not short.any():
+        return days
+    dates = days.astype("datetime64[D]")
+    months = dates.astype("datetime64[M]")
+    years = months.astype(np.int64) // 12 + 1970
+
+    def starting_with(first: int) -> NDArray[np.int64]:
+        moved = first + (years - first) % 100
+        moved += (_LATEST_SHORT_YEAR - moved[short].max()) // 100 * 100
+        shifts = np.where(short, 12 * (moved - years), 0).astype("timedelta64[M]")
+        return (months + shifts + (dates - months)).astype(np.int64)
+
+    for first in years[short][[0, -1]]:
+        found = starting_with(first)
+        if _is_monotone(found) and (np.abs(np.diff(found)) <= _HALF_A_CENTURY).all():
+            return found
+    seen = np.unique(years[short] % 100)
+    return starting_with(seen[np.diff(seen, prepend=seen[-1] - 100).argmax()])
+
+
+def _day(text: str, order: str) -> int | None:
+    """Days since 1970, or None for what is no date."""
+    try:
+        return (_date(text.removeprefix("'"), order) - _EPOCH).days
+    except (ValueError, OverflowError):
+        return None
+
+
+def _date(text: str, order: str) -> datetime.date:
+    if found := _THREE_NUMBERS.fullmatch(text):
+        part = dict(zip("ymd" if len(found[1]) == 4 else order, found.group(1, 3, 4), strict=True))
+        return datetime.date(_year(part["y"]), int(part["m"]), int(part["d"]))
+    if found := _YEAR_FIRST.fullmatch(text):
+        year, month, day, *_ = *map(int, filter(None, found.groups())), 1
+        return datetime.date(year, month, day)
+    if found := _MONTH_AND_YEAR.fullmatch(text):
+        return datetime.date(int(found[2]), int(found[1]), 1)
+    if found := _QUARTER.fullmatch(text):
+        return datetime.date(int(found[1] or found[4]), 3 * int(found[2] or found[3]) - 2, 1)
+    if _WEEK.fullmatch(text):
+        return datetime.date.fromisoformat(text)
+    if found := _NAMED_MONTH_AND_YEAR.fullmatch(text):  # a spreadsheet's Jan-24
+        text = f"{found[1]} {_year(found[2])}"
+    return _named_month(text, order)
+
+
+def _year(digits: str) -> int:
+    if len(digits) not in (2, 4):
+        raise ValueError(digits)
+    return int(digits) + (0 if len(digits) == 4 else 1900 if int(digits) >= 69 else 2000)
+
+
+def _named_month(text: str, order: str) -> datetime.date:
+    from dateutil import parser
+
+    if not _MONTH_NAME.search(text) or ":" in text or len(text) > 60:
+        raise ValueError(text)
+    # dateutil fills in what a text lacks, which two different defaults bring to light.
+    one, other = (
+        parser.parse(text, default=datetime.datetime(year, month, 1), ignoretz=True, yearfirst=order == "ymd")
+        for year, month in ((2000, 1), (2004, 3))
+    )
+    if one != other:
+        raise ValueError(text)
+    return one.date()

@@ -1,0 +1,117 @@
+"""The options of the `series` track, checked before the file is opened."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from numbers import Real
+
+from bench.core.errors import InputError, require_choice, require_count, require_number, require_switch
+from bench.data.arrays.fixed import require_holdout
+from bench.data.series.dates import DATE_ORDERS
+
+LONGEST = 8192  # rows of a window, and of a horizon
+
+
+@dataclass(frozen=True)
+class Columns:
+    target: str
+    inputs: tuple[str, ...]
+    time: tuple[str, ...] | None  # None: to be found
+    group: tuple[str, ...]
+
+    @property
+    def measured(self) -> tuple[str, ...]:
+        """The target first. Its past is always an input, so naming it as one changes nothing."""
+        return tuple(dict.fromkeys((self.target, *self.inputs)))
+
+    def for_test(self, target: object, inputs: tuple[str, ...]) -> "Columns":
+        if target is None and not inputs:
+            return self
+        if target is None or len(inputs) != len(self.inputs):
+            raise InputError(
+                "Test columns stand in for the training columns one by one: give track.test_target, and "
+                f"as many track.test_inputs as track.inputs ({len(self.inputs)})."
+            )
+        return replace(self, target=as_name("test_target", target), inputs=inputs)
+
+
+@dataclass(frozen=True)
+class Reading:
+    missing: tuple[str, ...] = ()
+    max_step: float = 1.5
+    sheet: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+
+    def __post_init__(self) -> None:
+        require_number("track.max_step", self.max_step)
+        if self.max_step < 1:
+            raise InputError(f"track.max_step counts usual steps, so it is at least 1, not {self.max_step}.")
+        if self.date_order is not None:
+            require_choice("track.date_order", self.date_order, DATE_ORDERS)
+
+
+@dataclass(frozen=True)
+class Cutting:
+    window: int | None
+    horizon: int | None
+    free_run: bool
+    difference: bool
+    holdout: float | None
+    folds: int
+    fold: int | None
+    separate_test: bool
+
+    def __post_init__(self) -> None:
+        for name in ("window", "horizon"):
+            if (rows := getattr(self, name)) is not None:
+                require_count(f"track.{name}", rows)
+                if rows > LONGEST:
+                    raise InputError(f"track.{name}={rows} is above the limit of {LONGEST:,} rows.")
+        require_switch("track.free_run", self.free_run)
+        require_switch("track.difference", self.difference)
+        if self.free_run and self.difference:
+            raise InputError("track.difference needs the last measured value, which a free run lacks.")
+        require_count("track.folds", self.folds)
+        if self.fold is not None:
+            require_count("track.fold", self.fold)
+        if (self.fold is None and self.folds > 1) or (self.fold or 1) > self.folds:
+            raise InputError(
+                f"Each fold is one experiment: with track.folds={self.folds}, set track.fold "
+                f"to a number from 1 to {self.folds}."
+            )
+        if self.folds > 1 and self.separate_test:
+            raise InputError("track.folds moves the test block, so it cannot go with a separate test record.")
+        if self.holdout is not None:
+            require_holdout("track.holdout", self.holdout, blocks=1 if self.separate_test else self.folds + 1)
+
+    @property
+    def ends(self) -> tuple[float, float, float]:
+        """Where training, validation and test end, as parts of the record."""
+        share = self.holdout or min(0.15, 0.6 / (self.folds + 1))
+        if self.separate_test:
+            return 1 - share, 1, 1
+        end = 1 - (self.folds - (self.fold or 1)) * share
+        return end - 2 * share, end - share, end
+
+
+def as_name(option: str, given: object) -> str:
+    """The command line turns a name such as 2024 into a number."""
+    if not isinstance(given, str | Real) or given == "":
+        raise InputError(f"track.{option} must name one column, not {given!r:.60}.")
+    return str(given)
+
+
+def as_names(option: str, given: object) -> tuple[str, ...]:
+    return tuple(as_name(option, name) for name in _listed(given))
+
+
+def as_markers(given: object) -> tuple[str, ...]:
+    if not all(isinstance(marker, str | Real) for marker in _listed(given)):
+        raise InputError(f"track.missing must be a number, a word or a list of them, not {given!r:.60}.")
+    return tuple(map(str, _listed(given)))
+
+
+def _listed(given: object) -> list[object]:
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

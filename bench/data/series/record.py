@@ -1,0 +1,203 @@
+"""A file's rows in time order, group by group, with the places where the series breaks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.core.errors import InputError
+from bench.core.warning import ResultWarning
+from bench.data.arrays.scaling import rounding_notices
+from bench.data.series.options import Columns, Reading
+from bench.data.series.timeline import Timeline, find_time, gaps, past_midnight, read_time
+from bench.data.series.values import marker_notices, read_values
+from bench.data.tables.assembly import note
+from bench.data.tables.table import Table, folded
+
+MOST_ROWS = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    source: str
+    rows: int  # that were read, repeated ones included
+    names: tuple[str, ...]  # of the measured columns, the target first
+    columns: tuple[str, ...]  # all that are used
+    values: NDArray[np.float64]  # (rows, measured columns)
+    timeline: Timeline  # without a time column, the part of its group that lies before a row
+    continues: NDArray[np.bool_]  # whether a row follows the one before it, in one group and with no gap
+    gaps: int
+    summary: tuple[str, ...]
+    notices: tuple[ResultWarning, ...]
+
+
+def read_record(table: Table, columns: Columns, reading: Reading) -> Record:
+    if len(table) > MOST_ROWS:
+        raise InputError(f"{table.source} has {len(table):,} rows, above the limit of {MOST_ROWS:,}.")
+    names, group = _as_spelt(table, columns.measured), _as_spelt(table, columns.group)
+    time = find_time(table, (names[0], *group)) if columns.time is None else _as_spelt(table, columns.time)
+    values = np.stack([read_values(table, name, reading.missing) for name in names], axis=1)
+    notices = [
+        notice
+        for name, column in zip(names, values.T, strict=True)
+        for notice in (
+            *marker_notices(table, name, column),
+            *rounding_notices(f"The column {name!r}", column),
+        )
+    ]
+    rows, groups = len(table), _groups(table, group)
+    # With a time column, the times tell whether anything is missing at an empty row.
+    empty = [] if time else [row for row in table.empty_rows if table.rows[0] < row < table.rows[-1]]
+    rows += len(empty)
+    summary = [
+        f"Read {rows:,} rows of {table.source}.",
+        *table.left_out,
+        *note("only empty cells, which count as missing values", empty),
+    ]
+    if unused := [name for name in table.names if name not in (*names, *time, *group)]:
+        summary.append(f"Columns not used: {quoted(unused)}.")
+    if group:
+        summary.append(f"There are {groups.max() + 1:,} groups by {quoted(group)}.")
+        notices += _stray_labels(table, group[-1], groups)
+
+    order = np.argsort(groups, kind="stable")
+    if time:
+        timeline = _timeline(table, time, reading, guessed=columns.time is None)
+        if timeline.clock:
+            times = past_midnight(timeline.times, groups, lambda at: table.place(at, time[0]))
+            if (times != timeline.times).any():
+                summary.append("The times of day pass midnight, where the next day is taken to begin.")
+            timeline = replace(timeline, times=times)
+        how = _direction(table, time, timeline, order, groups, guessed=columns.time is None)
+        order = np.lexsort((timeline.times, groups))
+        repeated = _repeats(table, time, order, timeline.times, groups, values)
+        summary += [
+            f"Time is {quoted(time)}{how}.",
+            *note("a row again", table.rows[order[repeated]].tolist()),
+        ]
+        order = order[~repeated]
+        timeline, values, groups = timeline.select(order), values[order], groups[order]
+    else:
+        summary.append("No time column is used: rows count as evenly spaced, the oldest first.")
+        values, groups = _with_empty_rows(values[order], groups[order], table.rows[order], empty)
+        sizes = np.bincount(groups)
+        before = np.arange(len(groups)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        timeline = Timeline(before / np.repeat(sizes, sizes), dated=False)
+    same_group = np.diff(groups) == 0
+    is_gap = gaps(timeline, groups, reading.max_step) if time else np.zeros_like(same_group)
+    if is_gap.any():
+        first = table.rows[order[1:][is_gap][0]]
+        summary.append(f"Gaps in time: {is_gap.sum():,}, the first before row {first}.")
+    return Record(
+        source=table.source,
+        rows=rows,
+        names=names,
+        columns=tuple(dict.fromkeys((*names, *time, *group))),
+        values=values,
+        timeline=timeline,
+        continues=np.append(False, same_group & ~is_gap),
+        gaps=int(is_gap.sum()),
+        summary=tuple(summary),
+        notices=tuple(notices),
+    )
+
+
+def quoted(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:20])) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
+
+
+def _as_spelt(table: Table, names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(table.names[table.position(name)] for name in names))
+
+
+def _groups(table: Table, names: tuple[str, ...]) -> NDArray[np.int64]:
+    """Each row's group, numbered by sorted label, so that the order of the rows does not matter."""
+    groups = np.zeros(len(table), np.int64)
+    for name in names:
+        texts = table.texts(name).tolist()
+        labels = {text: folded(text) for text in set(texts)}
+        if "" in labels:
+            raise InputError(f"{table.place(texts.index(''), name)} is empty. Give every row its group.")
+        numbers = {label: at for at, label in enumerate(sorted(set(labels.values())))}
+        combined = groups * len(numbers) + np.array([numbers[labels[text]] for text in texts])
+        groups = np.unique(combined, return_inverse=True)[1]
+    return groups
+
+
+def _with_empty_rows(
+    values: NDArray[np.float64], groups: NDArray[np.int64], rows: NDArray[np.int64], empty: Sequence[int]
+) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    """Values and groups, with NaN where empty rows lie between two rows of a group."""
+    counts = np.where(np.diff(groups) == 0, np.diff(np.searchsorted(empty, rows)), 0)
+    if groups.any():  # whose rows they were is unknown, and one is enough to break each group
+        counts = np.minimum(counts, 1)
+    before = np.repeat(np.arange(1, len(rows)), counts)
+    return np.insert(values, before, np.nan, axis=0), np.insert(groups, before, groups[before])
+
+
+def _stray_labels(table: Table, name: str, groups: NDArray[np.int64]) -> list[ResultWarning]:
+    """A group of one row among long ones is more likely a slip in its label."""
+    sizes = np.bincount(groups)[groups]
+    if sizes.min() > 1 or np.median(sizes) < 10:
+        return []
+    at = int(sizes.argmin())
+    label = table.texts(name)[at]
+    message = f"{table.place(at, name)}: no other row is in the group {label!r:.60}. Is it misspelt?"
+    return [ResultWarning("stray_group", message)]
+
+
+def _timeline(table: Table, time: tuple[str, ...], reading: Reading, guessed: bool) -> Timeline:
+    try:
+        return read_time(table, time, reading.date_order)
+    except InputError as error:
+        if guessed and "date_order" not in str(error):
+            raise InputError(
+                f"{error} If this is not the time, set track.time to a column or to null."
+            ) from None
+        raise
+
+
+def _direction(
+    table: Table,
+    time: tuple[str, ...],
+    timeline: Timeline,
+    order: NDArray[np.intp],
+    groups: NDArray[np.int64],
+    guessed: bool,
+) -> str:
+    """How the file's rows were ordered, in words. A column that only may be the time never shuffles them."""
+    steps = np.where(np.diff(groups[order]) == 0, np.diff(timeline.times[order]), 0)
+    if (steps >= 0).all():
+        return ""
+    if (steps <= 0).all():
+        return "; the file has the newest row first"
+    if guessed and not timeline.dated:
+        raise InputError(
+            f"{table.place(order[1 + (steps < 0).argmax()], time[0])}: the time goes back. "
+            "Set track.group if another series starts here, track.time to this column to sort by it, "
+            "or track.time=null for the file's order."
+        )
+    return "; the rows were sorted by it"
+
+
+def _repeats(
+    table: Table,
+    time: tuple[str, ...],
+    order: NDArray[np.intp],
+    times: NDArray[np.float64],
+    groups: NDArray[np.int64],
+    values: NDArray[np.float64],
+) -> NDArray[np.bool_]:
+    """Which sorted rows say the same as the one before. Other values at the same time are refused."""
+    repeated = np.append(False, (np.diff(times[order]) == 0) & (np.diff(groups[order]) == 0))
+    later, earlier = order[repeated], order[np.roll(repeated, -1)]
+    differs = ~np.isclose(values[later], values[earlier], rtol=0, atol=0, equal_nan=True).all(axis=1)
+    if differs.any():
+        at = differs.argmax()
+        raise InputError(
+            f"{table.place(later[at], time[0])}: row {table.rows[earlier[at]]} has the same time and other "
+            "values. Set track.group if the file holds several series, track.time to all the columns that "
+            "make up the time, such as [Date,Time], or track.time=null for the file's order."
+        )
+    return repeated

@@ -1,0 +1,117 @@
+"""Tables in Parquet and NumPy files. Nothing in them is ever unpickled."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.dtypes import StringDType
+from numpy.typing import NDArray
+
+from bench.core.errors import InputError
+from bench.core.text import plain
+from bench.data.files import MAX_BYTES
+from bench.data.tables.assembly import MAX_CELLS
+from bench.data.tables.numbers import Texts
+from bench.data.tables.table import Table
+
+
+def is_parquet(content: bytes) -> bool:
+    """The byte after the signature tells it from a text whose first column is named PAR1."""
+    return content.startswith(b"PAR1\x15")
+
+
+def is_numpy(content: bytes) -> bool:
+    """An NPZ is a zip archive, as a workbook is, but its first member is named *.npy."""
+    name = content[30 : 30 + int.from_bytes(content[26:28], "little")]
+    return content.startswith(b"\x93NUMPY") or (content.startswith(b"PK\x03\x04") and name.endswith(b".npy"))
+
+
+def read_parquet(content: bytes, source: str) -> Table:
+    import pyarrow
+    import pyarrow.parquet
+
+    columns, left_out = [], []
+    try:
+        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
+        _require_size(file.metadata.num_rows * file.metadata.num_columns, source)
+        table = file.read()
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if pyarrow.types.is_nested(column.type) or "binary" in str(column.type):
+                left_out.append(f"Left out the column {name!r}: its cells are not single values.")
+                continue
+            values = column.cast(pyarrow.int8()) if pyarrow.types.is_boolean(column.type) else column
+            texts = values.cast(pyarrow.large_string()).fill_null("")
+            columns.append((name, texts.to_numpy().astype(StringDType())))
+    except (pyarrow.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(f"{source} is not a Parquet file that can be read: {plain(error)}") from None
+    return _table(source, columns, left_out)
+
+
+def read_numpy(content: bytes, source: str) -> Table:
+    """A vector is a column; the columns of a matrix `a` are a_1, a_2 and so on."""
+    columns, left_out, cells = [], [], 0
+    try:
+        for name, array in _arrays(content, source):
+            for label, part in [(field, array[field]) for field in array.dtype.names or ()] or [
+                (name, array)
+            ]:
+                if part.ndim not in (1, 2) or part.size <= 1 or part.dtype.kind in "cV":
+                    left_out.append(
+                        f"Left out the array {label!r}: it is no vector or matrix of real values."
+                    )
+                    continue
+                _require_size(cells := cells + part.size, source)
+                matrix = _texts(part.reshape(-1, 1) if part.size in part.shape else part)
+                suffixes = [f"_{at + 1}" for at in range(matrix.shape[1])] if matrix.shape[1] > 1 else [""]
+                columns += [(label + suffix, matrix[:, at]) for at, suffix in enumerate(suffixes)]
+    except InputError:
+        raise
+    except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        if "allow_pickle" in str(error):
+            raise InputError(
+                f"{source} holds Python objects, and loading those could run code. "
+                "Save arrays of numbers or text."
+            ) from None
+        raise InputError(f"{source} is not a NumPy file that can be read: {plain(error)}") from None
+    return _table(source, columns, left_out)
+
+
+def _arrays(content: bytes, source: str) -> Iterator[tuple[str, NDArray[Any]]]:
+    loaded = np.load(io.BytesIO(content), allow_pickle=False)
+    if isinstance(loaded, np.ndarray):
+        yield "column", loaded
+        return
+    if sum(member.file_size for member in loaded.zip.infolist()) > MAX_BYTES:
+        raise InputError(f"{source} unpacks to more than the limit of {MAX_BYTES / 2**30:g} GiB.")
+    yield from ((name, array) for name, array in loaded.items() if isinstance(array, np.ndarray))
+
+
+def _texts(array: NDArray[Any]) -> Texts:
+    if array.dtype.kind == "M":
+        array = np.where(np.isnat(array), "", np.datetime_as_string(array))
+    elif array.dtype.kind == "m":
+        array = array / np.timedelta64(1, "s")
+    elif array.dtype.kind == "b":
+        array = array.astype(np.int8)
+    return array.astype(array.dtype.newbyteorder("="), copy=False).astype(StringDType())
+
+
+def _require_size(cells: int, source: str) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(f"{source} has more than the limit of {MAX_CELLS:,} cells.")
+
+
+def _table(source: str, columns: list[tuple[str, Texts]], left_out: list[str]) -> Table:
+    """A shorter column, such as a test record, ends in empty cells."""
+    rows = max((len(texts) for _, texts in columns), default=0)
+    if not rows:
+        raise InputError(f"{source} has no rows of data.")
+    _require_size(rows * len(columns), source)
+    cells = np.empty((rows, len(columns)), dtype=StringDType())
+    for at, (_, texts) in enumerate(columns):
+        cells[: len(texts), at] = np.strings.strip(texts)
+    names = tuple(name for name, _ in columns)
+    return Table(source, names, cells, np.arange(1, rows + 1), tuple(left_out), decimal=".")

@@ -1,0 +1,113 @@
+"""Tables in JSON: records, one record a line, columns, rows, and the layouts that pandas writes."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from bench.core.errors import InputError
+from bench.data.embedded_json import json_values
+from bench.data.tables.assembly import assemble
+from bench.data.tables.header import HEAD_ROWS, Header, Row, find_header
+from bench.data.tables.table import Table, folded
+
+KEY_COLUMN = "json_key"  # holds the keys of an object whose entries are the rows
+_DEEPEST = 8
+
+Record = dict[str, Any]
+
+
+def looks_like_json(text: str) -> bool:
+    return bool(re.search(r'^\s{0,100}(\[\s*)?(\{\s*"[^"\n]*"\s*:|\[\s*\[)', text[:10_000], re.MULTILINE))
+
+
+def read_json(text: str, source: str, expected: Sequence[str]) -> Table:
+    """Rows are numbered by their place among the records, from 1."""
+    values = list(json_values(text, source)) or [_whole(text, source)]
+    wanted = set(map(folded, expected))
+    value = _unwrapped(values[0] if len(values) == 1 else values, wanted)
+    if _all_of(value, list):
+        rows = [Row(number, list(map(_text, row))) for number, row in enumerate(value, start=1)]
+        if any(any(row.cells) for row in rows):
+            header = find_header(rows[:HEAD_ROWS], expected)
+            return assemble(
+                source, header, rows[header.body_starts - 1 :], len(header.names or value[0]) or 1
+            )
+    records = [_flat(record) for record in _records(value, wanted)]
+    names = _short_names(list(dict.fromkeys(name for record in records for name in record)), wanted)
+    if not names:
+        raise InputError(
+            f'{source} holds no table. Expected records, [{{"seed": 0, "a": 0.5}}, ...], '
+            'or columns, {"a": [0.5, ...]}.'
+        )
+    rows = [Row(at, [_text(record.get(name)) for name in names]) for at, record in enumerate(records, 1)]
+    return assemble(source, Header(list(names.values()), 1), rows, len(names))
+
+
+def _whole(text: str, source: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source} is not valid JSON: {error}.") from None
+
+
+def _all_of(values: Any, kind: type) -> bool:
+    return isinstance(values, list) and bool(values) and all(isinstance(value, kind) for value in values)
+
+
+def _unwrapped(value: Any, wanted: set[str]) -> Any:
+    """The table inside {"results": ..., "date": ...} and the like."""
+    while isinstance(value, dict) and not (wanted and wanted <= set(map(folded, value))):
+        if _all_of(value.get("columns"), str) and _all_of(value.get("data"), list):
+            return [value["columns"], *value["data"]]
+        inner = [each for each in value.values() if _all_of(each, dict)] or [
+            each
+            for each in value.values()
+            if isinstance(each, dict) and any(isinstance(part, list | dict) for part in each.values())
+        ]
+        if len(inner) != 1:
+            break
+        value = inner[0]
+    return value
+
+
+def _records(value: Any, wanted: set[str]) -> list[Record]:
+    if _all_of(value, dict):
+        return value
+    if not isinstance(value, dict):
+        return []
+    if columns := {name: cells for name, cells in value.items() if isinstance(cells, list)}:
+        length = max(map(len, columns.values()))
+        return [
+            {name: cells[at] for name, cells in columns.items() if at < len(cells)} for at in range(length)
+        ]
+    mappings = {name: cells for name, cells in value.items() if isinstance(cells, dict)}
+    inner_keys = list(dict.fromkeys(key for cells in mappings.values() for key in cells))
+    if wanted and wanted <= set(map(folded, inner_keys)):  # {seed: {arm: score}}
+        return [{KEY_COLUMN: name} | cells for name, cells in mappings.items()]
+    return [{KEY_COLUMN: key} | {name: mappings[name].get(key) for name in mappings} for key in inner_keys]
+
+
+def _flat(record: Record, prefix: str = "", depth: int = 0) -> Record:
+    flat = {}
+    for name, value in record.items():
+        if isinstance(value, dict) and depth < _DEEPEST:
+            flat.update(_flat(value, f"{prefix}{name}.", depth + 1))
+        else:
+            flat[prefix + name] = value
+    return flat
+
+
+def _short_names(paths: list[str], wanted: set[str]) -> dict[str, str]:
+    """A nested field is `config.seed`, and plain `seed` too where that is asked for and is the only one."""
+    ends = [folded(path.rpartition(".")[2]) for path in paths]
+    return {
+        path: path.rpartition(".")[2] if end in wanted and ends.count(end) == 1 else path
+        for path, end in zip(paths, ends, strict=True)
+    }
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return "[...]"
+    return "" if value is None else str(value).encode(errors="replace").decode().strip()

@@ -1,0 +1,131 @@
+"""Numbers as people write them: decimal commas, thousands marks, percentages and words for "missing"."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.core.errors import InputError
+
+Texts = NDArray[Any]  # of NumPy's StringDType
+
+_COMMON_MISSING = ("", "NA", "N/A", "null", "None", "-", "?")
+_MISSING = {word.lower() for word in _COMMON_MISSING} | {"#n/a", "<na>", "n.a.", "--", "–", "—", "."}
+_TYPOGRAPHY = str.maketrans("−–－．，％\u00a0\u202f\u2009’", "---.,%   '", "\u200b\u200e\u200f\ufeff")
+_OTHER_MARK = {".": ",", ",": "."}
+_SPELLINGS = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other} ']\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
+        r"|[+-]?(?:nan|inf|infinity)",
+        re.IGNORECASE,
+    )
+    for mark, other in _OTHER_MARK.items()
+}
+_THOUSANDS = re.compile(r"'?[-+−–]?[1-9]\d{0,2}\.\d{3}")
+_HUNDREDS = re.compile(r"'?[-+−–]?[1-9]\d\d")
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def is_number(cell: str) -> bool:
+    return bool(_readings(cell))
+
+
+def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
+    """The decimal marks that these cells prove: 0,5 and 1.234,5 prove a comma, and 1,234 proves nothing."""
+    return frozenset(mark for readings in map(_readings, cells) if len(readings) == 1 for mark in readings)
+
+
+def parse_numbers(
+    cells: Texts,
+    place: Callable[[int], str],
+    *,
+    decimal: str | None,
+    marks_nearby: frozenset[str],
+    separator: str | None,
+) -> NDArray[np.float64]:
+    """A column's values, with NaN where one is missing.
+
+    Args:
+        place: names the row and column of a cell, for messages.
+        decimal: the decimal mark, where the user stated it.
+        marks_nearby: the marks that the rest of the table proves.
+        separator: between the fields, where the table was text.
+    """
+    usual = frozenset(decimal or marks_nearby or (".," if _may_be_thousands(cells, separator) else "."))
+    if len(usual) == 1 and (values := _parse_plain(cells, *usual)) is not None:
+        return values
+
+    texts: list[str] = cells.tolist()
+    readings = {text: _readings(text) for text in dict.fromkeys(texts) if not is_missing(text)}
+    proofs = {text: mark for text, found in readings.items() if len(found) == 1 for mark in found}
+    marks = frozenset(decimal or proofs.values()) or usual
+    # Beside 0,5 a cell 1.234 may be a slip of the hand. Only beside 1.234,5 is it surely a thousand.
+    grouped = bool(decimal) or any(_OTHER_MARK[mark] in text for text, mark in proofs.items())
+    in_percent = any(text.endswith("%") for text in readings)
+
+    def value_of(text: str) -> float:
+        found = {mark: value for mark, value in readings[text].items() if decimal in (None, mark)}
+        if not found:
+            problem = "is not a number" + (f" with the decimal mark {decimal!r}" if decimal else "")
+            problem += ". Correct it, or leave the cell empty if there is no value."
+        elif in_percent and not text.endswith("%") and math.isfinite(min(found.values())):
+            problem = "has no percent sign, while others in its column do. Write them all alike."
+        elif len(set(map(repr, found.values()))) == 1:
+            return min(found.values())
+        elif len(marks) == 1 and (grouped or min(marks) in text):
+            return found[min(marks)]
+        else:
+            problem = (
+                f"could mean {min(found.values(), key=abs):g} or {max(found.values(), key=abs):g}. "
+                "Set `decimal` to the decimal mark, '.' or ','."
+            )
+        raise InputError(f"{place(texts.index(text))}: {text!r:.60} {problem}")
+
+    value_by_text = {text: value_of(text) for text in readings}
+    return np.array([value_by_text.get(text, math.nan) for text in texts], dtype=float)
+
+
+def _may_be_thousands(cells: Texts, separator: str | None) -> bool:
+    """Whether 1.252 may be 1252: semicolons go with decimal commas, and 735 beside it has no decimals."""
+    if separator is None:
+        return False
+    dotted = np.strings.find(cells, ".") >= 0
+    return (
+        bool(dotted.any())
+        and all(_THOUSANDS.fullmatch(text) or is_missing(text) for text in cells[dotted])
+        and (separator == ";" or any(map(_HUNDREDS.fullmatch, cells[~dotted])))
+    )
+
+
+def _parse_plain(cells: Texts, mark: str) -> NDArray[np.float64] | None:
+    """The quick way, for a column that holds nothing but digits, one kind of mark and gaps."""
+    # Python's own parser would read 1_000.
+    if any((np.strings.find(cells, sign) >= 0).any() for sign in (_OTHER_MARK[mark], "_")):
+        return None
+    present = ~np.logical_or.reduce([cells == word for word in _COMMON_MISSING])
+    pointed = cells if mark == "." else np.strings.replace(cells, mark, ".")
+    values = np.full(len(cells), math.nan)
+    try:
+        values[present] = pointed[present].astype(float)
+    except ValueError:
+        return None
+    return values
+
+
+def _readings(cell: str) -> dict[str, float]:
+    """The cell's value under each decimal mark with which it is a number."""
+    text = (cell if cell.isascii() else cell.translate(_TYPOGRAPHY).replace("∞", "inf")).removeprefix("'")
+    scale = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%").strip()
+    digits = text.replace(" ", "").replace("'", "")
+    return {
+        mark: float(digits.replace(_OTHER_MARK[mark], "").replace(mark, ".")) / scale
+        for mark, spelling in _SPELLINGS.items()
+        if spelling.fullmatch(text)
+    }

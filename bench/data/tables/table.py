@@ -1,0 +1,74 @@
+"""A table that has been read: named columns of text, each row knowing where in the file it came from."""
+
+import unicodedata
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.core.errors import InputError, unknown
+from bench.core.text import plain
+from bench.data.tables.numbers import Texts, decimal_marks, parse_numbers
+
+_ROWS_FOR_DECIMAL_MARK = 200
+
+
+def folded(name: str) -> str:
+    """A name without the differences that nobody means: letter case, spacing and Unicode's forms."""
+    visible = "".join(sign for sign in name if unicodedata.category(sign) != "Cf")
+    return " ".join(unicodedata.normalize("NFKC", visible).casefold().split())
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Cells stay text until a column is asked for, so a fault in an unused column does no harm."""
+
+    source: str
+    names: tuple[str, ...]  # a column that has none is called column1, column2, ... by its position
+    cells: Texts  # (rows, columns), without surrounding spaces
+    rows: NDArray[np.int64]  # as an editor or a spreadsheet numbers them
+    left_out: tuple[str, ...] = ()  # a sentence for each kind of line below the header that was not read
+    decimal: str | None = None
+    separator: str | None = None  # between the fields, where the file is text
+    empty_rows: tuple[int, ...] = ()  # whose cells are all empty; they are not in `cells`
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def has(self, name: str) -> bool:
+        return folded(name) in map(folded, self.names)
+
+    def position(self, name: str) -> int:
+        """The exact name wins; failing that, letter case and spacing do not count."""
+        matches = [index for index, own in enumerate(self.names) if own == name] or [
+            index for index, own in enumerate(self.names) if folded(own) == folded(name)
+        ]
+        if not matches:
+            raise InputError(f"{self.source}: {unknown('column', name, map(plain, self.names))}")
+        if len(matches) > 1:
+            raise InputError(f"{self.source} has {len(matches)} columns named {name!r}. Rename all but one.")
+        return matches[0]
+
+    def texts(self, name: str) -> Texts:
+        return self.cells[:, self.position(name)]
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        """The column as floats, NaN where a value is missing. Any other text is refused by row."""
+        return parse_numbers(
+            self.texts(name),
+            lambda index: self.place(index, name),
+            decimal=self.decimal,
+            marks_nearby=self._decimal_marks,
+            separator=self.separator,
+        )
+
+    def place(self, index: int, name: str) -> str:
+        return f"{self.source}, row {self.rows[index]}, column {self.names[self.position(name)]!r}"
+
+    def select(self, keep: NDArray[np.bool_]) -> "Table":
+        return replace(self, cells=self.cells[keep], rows=self.rows[keep])
+
+    @cached_property
+    def _decimal_marks(self) -> frozenset[str]:
+        return decimal_marks(self.cells[:_ROWS_FOR_DECIMAL_MARK].ravel().tolist())

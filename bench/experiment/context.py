@@ -1,0 +1,53 @@
+"""What every step of one experiment works with."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from bench.core.idea import Idea
+from bench.core.record import Json
+from bench.experiment.plan import Plan
+from bench.experiment.progress import ProgressLog
+from bench.experiment.provenance import provenance_of
+from bench.training.data import Data
+from bench.training.devices.placement import choose_placement
+from bench.training.runtime import Runtime, numerics
+from bench.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class RunContext:
+    plan: Plan
+    data: Data
+    runtime: Runtime
+    log: ProgressLog
+    provenance: Json = field(init=False)
+
+    def __post_init__(self) -> None:
+        # Taken now, so that a file edited during the run is not credited with its result.
+        object.__setattr__(self, "provenance", provenance_of(self.plan, self.runtime.placement))
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.plan.track.metric.higher_is_better
+
+    def trainer(self, idea: Idea) -> Trainer:
+        return Trainer(idea, self.plan.protocol, self.data, self.runtime)
+
+
+@contextlib.contextmanager
+def context_for(plan: Plan, log: ProgressLog) -> Iterator[RunContext]:
+    """With the plan's numerical settings in force, and the store if the plan uses the cache."""
+    with (
+        numerics(matmul=plan.matmul),
+        Runtime(
+            choose_placement(),
+            log.advance,
+            plan.cache,
+            keep_results=plan.cache,
+            deterministic=plan.deterministic,
+        ) as runtime,
+    ):
+        data = Data(plan.track, plan.budget, runtime)
+        data.require_room(len(plan.seeds) + plan.protocol.tuning_seeds)
+        yield RunContext(plan, data, runtime, log)

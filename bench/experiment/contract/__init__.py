@@ -1,0 +1,8 @@
+"""What every model owes the kit, checked in seconds on a few examples of a track.
+
+>>> broken = [clause for clause in check_contract(idea, track) if not clause.passed]
+"""
+
+from bench.experiment.contract.checks import check_contract, check_shapes, check_signatures
+
+__all__ = ["check_contract", "check_shapes", "check_signatures"]

@@ -1,0 +1,137 @@
+"""A few steps of training on a few examples, and what they show of a model."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bench.core.errors import InputError, blamed_on
+from bench.core.idea import REQUIRED, Idea
+from bench.core.model import Weights
+from bench.core.protocol import FIRST_TUNING_SEED, Protocol
+from bench.core.sweep import RECIPE_KEYS, Sweep
+from bench.core.track import Batch, Track
+from bench.core.types import PyTree, Setting
+from bench.experiment.tuning.space import space_for
+from bench.signatures.invariants import causality
+from bench.signatures.probe import Probe
+from bench.training import lane
+from bench.training.lane import Job, Lane, Learner
+from bench.training.streams import Stream
+
+EXAMPLES = 4
+STEPS = 40
+
+
+class Evidence(NamedTuple):
+    repeat_gap: Array
+    mapping_gap: Array
+    leak: Array
+    diagnostics: Array
+    model_moved: Array
+
+
+def job_for(idea: Idea, track: Track, setting: Setting | None) -> tuple[Job, Lane]:
+    if idea.build is None:
+        raise InputError(f"{idea.name} has no model of its own. Give it the baseline's `build` first.")
+    space = space_for(idea, Sweep())
+    # The middle rate: at the lowest, a sound model's loss may hardly move in so few steps.
+    rate = space.rates[(len(space.rates) - 1) // 2]
+    chosen = {**space.start, "lr": rate, "weight_decay": 0.0, **(setting or {})}
+    values = {**idea.defaults, **chosen}
+    if missing := [name for name, value in values.items() if value is REQUIRED]:
+        raise InputError(f"{idea.name} has no value for {missing[0]}. Give it a default, or a `grid`.")
+    idea.call("build", chosen)  # from plain values, which a model can refuse and a tracer's it cannot
+    traced = {name: np.float32(values[name]) for name in (*RECIPE_KEYS, *idea.traced)}
+    architecture = {name: value for name, value in chosen.items() if name not in traced}
+    budget = replace(track.budget, epochs=STEPS, batch_size=EXAMPLES, n_train=EXAMPLES)
+    return Job(idea, architecture, track, Protocol(), budget), Lane(np.uint32(FIRST_TUNING_SEED), traced)
+
+
+@functools.cache
+def unoptimised() -> dict[str, Any]:
+    """Compiler options for a program that runs for milliseconds, or none where XLA does not know them."""
+    options: dict[str, Any] = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(lambda x: x).lower(np.float32(0)).compile(options)
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
+
+
+def quickly(function: Callable[..., PyTree], *fixed: Any) -> Callable[..., PyTree]:
+    return jax.jit(functools.partial(function, *fixed), compiler_options=unoptimised())
+
+
+def generate(track: Track) -> PyTree:
+    return track.generate(Stream.TRAIN.key(FIRST_TUNING_SEED), "train", EXAMPLES)
+
+
+@functools.lru_cache(maxsize=8)
+def examples_of(track: Track) -> PyTree:
+    with blamed_on(f"The track {track.name}"):
+        return quickly(generate, track)()
+
+
+def train(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> tuple[Learner, Learner, Array]:
+    """The learner before and after the trainer's own step has run `STEPS` times on one batch."""
+    first, batch = lane.start(job, source, one_lane, examples).learner, job.track.batch(source, examples)
+    last, diagnostics = jax.lax.scan(
+        lambda learner, number: lane.step(job, learner, one_lane, batch, number), first, jnp.arange(STEPS)
+    )
+    return first, last, diagnostics
+
+
+def gather(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> Evidence:
+    """Every measurement, in one program."""
+    first, last, diagnostics = train(job, source, one_lane, examples)
+    x, predictor = job.track.batch(source, examples).x, job.predictor(one_lane)
+    # Trained weights, since a gate that starts at zero hides what lies behind it; unless training failed.
+    weights = jax.tree.map(
+        lambda new, old: jnp.where(jnp.isfinite(new), new, old), last.weights, first.weights
+    )
+    lanes = jax.tree.map(lambda *both: jnp.stack(both), first.weights, weights)
+
+    def one_by_one(weights: Weights) -> Array:
+        return jax.lax.map(lambda example: predictor.predict(weights, example[None])[0], x)
+
+    def together(lanes: Weights) -> Array:
+        return jax.vmap(job.predictor(one_lane).predict, (0, None))(lanes, x)
+
+    # Each call runs the model's Python again. Where that changes nothing, XLA merges the copies.
+    again = lane.start(job, source, one_lane, examples).learner.weights
+    mapped = together(lanes)
+    repeat_gap = _gap((first.weights, mapped), (again, together(lanes)))
+    probe = Probe(predictor, weights, x, job.setting(one_lane), {})
+    return Evidence(
+        repeat_gap=repeat_gap,
+        mapping_gap=_gap(mapped, jax.lax.map(one_by_one, lanes)),
+        leak=jnp.asarray(causality().measure(probe)),
+        diagnostics=diagnostics,
+        model_moved=_gap(first.weights.params["model"], last.weights.params["model"], empty=1.0) != 0,
+    )
+
+
+def _gap(one: PyTree, other: PyTree, empty: float = 0.0) -> Array:
+    """The largest difference between two trees, relative to the size of the array that it is in."""
+    pairs = zip(jax.tree.leaves(one), jax.tree.leaves(other), strict=True)
+    gaps = [jnp.abs(1.0 * a - b).max() / (jnp.abs(a).max() + 1e-6) for a, b in pairs if a.size]
+    return jnp.array(gaps or [empty]).max()
+
+
+def finite_gradients(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> PyTree:
+    """For each parameter, whether its first gradient is finite."""
+    weights = lane.start(job, source, one_lane, examples).learner.weights
+    batch: Batch = job.track.batch(source, examples)
+
+    def loss(params: PyTree) -> Array:
+        changed = weights._replace(params=params)
+        y = job.predictor(one_lane).apply_batch(changed, batch.x, jax.random.key(0), training=True).y
+        return jnp.where(batch.weights > 0, job.track.loss(y, batch.y), 0).sum()
+
+    return jax.tree.map(lambda gradient: jnp.isfinite(gradient).all(), jax.grad(loss)(weights.params))

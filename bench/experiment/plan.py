@@ -1,0 +1,225 @@
+"""Checks what was asked for, and turns names into objects, before anything is computed."""
+
+import difflib
+import inspect
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any, TypeAlias, TypeVar
+
+from bench.core import catalog
+from bench.core.errors import (
+    InputError,
+    blamed_on,
+    require_choice,
+    require_count,
+    require_number,
+    require_switch,
+    unknown,
+)
+from bench.core.idea import Idea
+from bench.core.protocol import SEEDS, Budget, Protocol
+from bench.core.sweep import RECIPE_KEYS, Sweep
+from bench.core.text import settings
+from bench.core.track import Track
+from bench.experiment.tuning.choice import Choice
+from bench.experiment.variants import configured, replayed, v1_sweep, with_model
+from bench.stats.sequential import LOOKS
+
+Named: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a name, or {"name": ..., options}
+Preset = TypeVar("Preset", Protocol, Sweep)
+
+MATCHES = ("auto", "none", "params", "flops", "time", "all")
+MATMULS = ("highest", "high", "default")  # on GPUs and TPUs, the last two round to fewer bits than float32
+MOST_SEEDS = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    idea: Idea
+    baseline: Idea
+    track: Track
+    protocol: Protocol
+    sweep: Sweep
+    budget: Budget
+    seeds: tuple[int, ...]  # with `sequential`, those of the first look
+    sequential: bool
+    match: str
+    ablate: bool
+    margin: float | None
+    effect: float | None
+    matmul: str
+    deterministic: bool
+    cache: bool
+    named: Mapping[str, Mapping[str, Any]]  # of the idea, the model and the track, those given by name
+    frozen: tuple[Choice, ...] = ()  # arms that keep an earlier experiment's setting, and are not tuned
+
+
+def make_plan(
+    idea: Idea | Named,
+    track: Track | Named,
+    *,
+    baseline: Idea | Named | None = None,
+    protocol: Protocol | Named = "fair",
+    sweep: Sweep | Named = "default",
+    seeds: int | Iterable[int] | str = SEEDS,
+    match: str = "auto",
+    ablate: bool = False,
+    margin: float | None = None,
+    effect: float | None = None,
+    matmul: str = "highest",
+    deterministic: bool = True,
+    cache: bool = True,
+) -> Plan:
+    rules, spaces = _preset("protocol", protocol, Protocol), _preset("sweep", sweep, Sweep)
+    require_choice("match", match, MATCHES)
+    require_switch("ablate", ablate)
+    require_choice("matmul", matmul, MATMULS)
+    require_switch("deterministic", deterministic)
+    require_switch("cache", cache)
+    for name, share in (("margin", margin), ("effect", effect)):
+        if share is not None:
+            require_number(name, share)
+            if share >= 1:
+                raise InputError(f"{name} is a part of the baseline's score, so below 1. For 5%, write 0.05.")
+    paired_seeds = _seeds(seeds, rules)
+    named = {"track": _entry("track", track)} if not isinstance(track, Track) else {}
+    task = track if isinstance(track, Track) else _track(named["track"])
+    # `model.width=32` alone resizes the track's own baseline.
+    if baseline is None or isinstance(baseline, Mapping):
+        baseline = {"name": task.baseline, **(baseline or {})}
+    given = {"idea": idea, "model": baseline}
+    named |= {kind: _entry(kind, arm) for kind, arm in given.items() if not isinstance(arm, Idea)}
+    control, candidate = (
+        arm if isinstance(arm, Idea) else catalog.load_idea(kind, named[kind]["name"])
+        for kind, arm in (("model", baseline), ("idea", idea))
+    )
+    if control.build is None:
+        raise InputError(f"The baseline {control.name} has no model, so there is nothing to train.")
+    # What the user asked of the recipe beats an arm's own grid, so that both arms search it.
+    recipe = {
+        key: getattr(spaces, key) for key in RECIPE_KEYS if getattr(spaces, key) != getattr(Sweep(), key)
+    }
+    if rules.replays_v1:
+        spaces = v1_sweep(spaces, candidate)
+        control, candidate = replayed(control), replayed(candidate)
+    control = configured(control, recipe, spaces.model, _options(named.get("model", {})))
+    candidate = configured(
+        with_model(candidate, control), recipe, spaces.idea, _options(named.get("idea", {}))
+    )
+    if ablate and not candidate.ablation:
+        raise InputError(
+            f"ablate=true needs a variant without the mechanism, and {candidate.name} declares none. "
+            "Give its Idea `ablation={hyperparameter: value}`."
+        )
+    if ablate and all(
+        candidate.fixed.get(key, ...) == off for key, off in (candidate.ablation or {}).items()
+    ):
+        raise InputError(
+            f"ablate=true would compare {candidate.name} with itself: it already runs with "
+            f"{settings(candidate.ablation)}."
+        )
+    return Plan(
+        idea=candidate,
+        baseline=control,
+        track=task,
+        protocol=rules,
+        sweep=spaces,
+        budget=rules.applied_to((rules.replays_v1 and task.v1_budget) or task.budget),
+        seeds=paired_seeds,
+        sequential=isinstance(seeds, str),
+        match=match,
+        ablate=ablate,
+        margin=margin,
+        effect=effect,
+        matmul=matmul,
+        deterministic=deterministic,
+        cache=cache,
+        named=named,
+    )
+
+
+def plan_of(config: Mapping[str, Any]) -> Plan:
+    """From a config under the command line's keys. Those that say how a batch runs are left aside."""
+    arguments = inspect.signature(make_plan).parameters
+    return make_plan(**{key: config[key] for key in config if key in arguments}, baseline=config.get("model"))
+
+
+def _entry(kind: str, given: object) -> dict[str, Any]:
+    if isinstance(given, str | os.PathLike):
+        return {"name": os.fspath(given)}
+    if isinstance(given, Mapping) and isinstance(given.get("name"), str | os.PathLike):
+        return {**given, "name": os.fspath(given["name"])}
+    record = "Idea" if kind == "model" else kind.capitalize()
+    raise InputError(
+        f"The {kind} must be a name, a mapping with a `name`, or a bench.{record}(...), not {given!r:.80}."
+    )
+
+
+def _options(entry: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in entry.items() if key != "name"}
+
+
+def _preset(kind: str, given: Preset | Named, record: type[Preset]) -> Preset:
+    if isinstance(given, record):
+        return given
+    entry = _entry(kind, {"name": record().name, **given} if isinstance(given, Mapping) else given)
+    known = [field.name for field in fields(record)]
+    for key in entry:
+        if key not in known:
+            raise unknown("key", f"{kind}.{key}", (f"{kind}.{name}" for name in known))
+    # A name that is not built in labels the user's own values; with none, it is a typing error.
+    is_label = _options(entry) and entry["name"] not in catalog.files(kind)
+    if is_label and difflib.get_close_matches(entry["name"].lower(), catalog.files(kind), cutoff=0.85):
+        raise unknown(kind, entry["name"], catalog.files(kind))
+    return record(**{**({} if is_label else catalog.preset(kind, entry["name"])), **entry})
+
+
+def _track(entry: Mapping[str, Any]) -> Track:
+    factory = catalog.load_track(entry["name"])
+    parameters = inspect.signature(factory).parameters
+    for key in _options(entry):
+        if key not in parameters:
+            error = unknown("key", f"track.{key}", (f"track.{name}" for name in parameters))
+            raise InputError(f"{error} The track is {entry['name']}.")  # a suite has several
+    for name, parameter in parameters.items():
+        if parameter.default is parameter.empty and name not in entry:
+            raise InputError(f"The track {entry['name']} needs a value for track.{name}.")
+    with blamed_on(f"The track {entry['name']}"):
+        track = factory(**_options(entry))
+    if not isinstance(track, Track):
+        raise InputError(f"`track` in {entry['name']} must give a bench.Track, not a {type(track).__name__}.")
+    return track
+
+
+def _seeds(given: object, protocol: Protocol) -> tuple[int, ...]:
+    if isinstance(given, str) and given == "auto":
+        return tuple(range(LOOKS[0][0]))
+    if isinstance(given, Integral):
+        require_count("seeds", given)
+        if int(given) > MOST_SEEDS:
+            raise InputError(
+                f"seeds={given} is a count, and above {MOST_SEEDS}. For one seed, write [{given}]."
+            )
+        return tuple(range(int(given)))
+    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+        raise InputError(f"seeds must be a count, a list such as [0,1,2], or auto, not {given!r}.")
+    listed = [seed.item() if hasattr(seed, "item") else seed for seed in given]
+    if not listed:
+        raise InputError("The list of seeds is empty. Give a count, such as seeds=8.")
+    for seed in listed:
+        require_count("A seed", seed, least=0)
+        if seed >= 2**32:
+            raise InputError(f"A seed must be below 2**32, not {seed}.")
+        if seed in protocol.seeds_for_tuning:
+            raise InputError(
+                f"Seed {seed} is kept for tuning, so it cannot judge the result. Choose another."
+            )
+    if repeated := [seed for seed, count in Counter(listed).items() if count > 1]:
+        raise InputError(
+            f"Duplicate seeds: {', '.join(map(str, repeated))}. A repeated seed repeats the same run, "
+            "which the test would count as new evidence. List each once."
+        )
+    return tuple(listed)

@@ -1,0 +1,84 @@
+"""The run's log, and the progress that is shown while it is written."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from bench.core.text import plain
+
+
+class ProgressLog:
+    """`show` None draws a bar only where someone is watching; True also prints stages into a file or pipe."""
+
+    def __init__(self, show: bool | None = False):
+        self.lines: list[str] = []
+        self._began = time.perf_counter()
+        self._show = show
+        self._draw: Callable[[str, float], None] | None = None
+        self._stage, self._done, self._planned = "", 0, 1
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self._began
+
+    def note(self, message: str) -> None:
+        self.lines.append(f"[{self.elapsed:7.1f} s] {plain(message)}")
+
+    def stage(self, message: str) -> None:
+        self.note(message)
+        self._stage = plain(message)
+        if self._draw is None and self._show:
+            with contextlib.suppress(OSError):  # a full disk or a closed pipe must not end the run
+                print(self.lines[-1], file=sys.stderr, flush=True)
+        self.advance(0)
+
+    def expect(self, steps: int) -> None:
+        """Starts the bar anew, for so many optimiser steps."""
+        self._done, self._planned = 0, max(steps, 1)
+
+    def advance(self, steps: int) -> None:
+        self._done += steps
+        if self._draw is not None:
+            self._draw(self._stage, min(self._done / self._planned, 1))
+
+    @contextlib.contextmanager
+    def shown(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if self._show is not False and "ipykernel" in sys.modules:
+                self._draw = stack.enter_context(_notebook_bar())
+            elif self._show is not False and sys.stderr.isatty():
+                self._draw = stack.enter_context(_terminal_bar())
+            yield
+
+
+@contextlib.contextmanager
+def _terminal_bar() -> Iterator[Callable[[str, float], None]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = (
+        BarColumn(24),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("", total=1)
+        # Just short of the total, at which rich would stop the clock.
+        yield lambda stage, done: bar.update(task, description=stage, completed=min(done, 0.999))
+
+
+@contextlib.contextmanager
+def _notebook_bar() -> Iterator[Callable[[str, float], None]]:
+    display = sys.modules["IPython.display"].display
+    handle = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def write(text: str) -> None:
+        if handle is not None:
+            handle.update({"text/plain": text}, raw=True)
+
+    try:
+        yield lambda stage, done: write(f"{'█' * round(24 * done):░<24} {done:4.0%} {stage}")
+    finally:
+        write("")

@@ -1,0 +1,93 @@
+"""`bench.run`: one experiment, from its arguments to its report."""
+
+from collections.abc import Iterable
+
+from bench.core.idea import Idea
+from bench.core.protocol import SEEDS, Protocol
+from bench.core.sweep import Sweep
+from bench.core.track import Track
+from bench.experiment.collect import collect
+from bench.experiment.content import report_content
+from bench.experiment.context import context_for
+from bench.experiment.plan import Named, Plan, make_plan
+from bench.experiment.progress import ProgressLog
+from bench.experiment.steps import run_protocol
+from bench.report.record import Report
+from bench.training.devices.placement import ask_for_one_device_per_core
+
+
+def run(
+    idea: Idea | Named,
+    track: Track | Named = "dynamics",
+    *,
+    baseline: Idea | Named | None = None,
+    protocol: Protocol | Named = "fair",
+    sweep: Sweep | Named = "default",
+    seeds: int | Iterable[int] | str = SEEDS,
+    match: str = "auto",
+    ablate: bool = False,
+    margin: float | None = None,
+    effect: float | None = None,
+    matmul: str = "highest",
+    deterministic: bool = True,
+    cache: bool = True,
+    progress: bool | None = None,
+) -> Report:
+    """Tunes an idea and a baseline, trains both on paired seeds, and judges the idea. Writes no report file.
+
+    The first five take an object, a name, or a name with options: `{"name": "symplectic", "step": 0.2}`.
+
+    Args:
+        baseline: By default, the track's own.
+        sweep: The search space, such as `{"lr": [1e-4, 1e-3], "idea": {"width": [32, 64]}}`.
+        seeds: A count, a list, or "auto" to add seeds in rounds until the result is clear.
+        match: "auto" resizes the baseline where the winner costs over 10% more. "params", "flops",
+            "time" and "all" do so whatever the result, and "none" never.
+        ablate: Also run the idea's variant without its mechanism.
+        margin: The part of the baseline's score within which the arms count as equal (`neutral`).
+        effect: The part of the baseline's score that `seeds_needed` is for; 0.1 unless given.
+        matmul: The precision of products on a GPU or TPU: "highest" (float32), "high" or "default".
+        deterministic: Whether a GPU must repeat its results exactly, which can cost time.
+        cache: Whether to keep compiled code and trained lanes on disk, and use what is there.
+        progress: Whether to show progress. By default it shows in a terminal or a notebook.
+
+    Raises:
+        InputError: An argument, a model or a signature is unusable.
+
+    Example:
+        >>> report = bench.run("symplectic", "dynamics", protocol="quick")
+        >>> report.practical_verdict
+    """
+    ask_for_one_device_per_core()  # before an idea's file can start JAX
+    plan = make_plan(
+        idea,
+        track,
+        baseline=baseline,
+        protocol=protocol,
+        sweep=sweep,
+        seeds=seeds,
+        match=match,
+        ablate=ablate,
+        margin=margin,
+        effect=effect,
+        matmul=matmul,
+        deterministic=deterministic,
+        cache=cache,
+    )
+    return execute(plan, progress)
+
+
+def execute(plan: Plan, progress: bool | None = None) -> Report:
+    log = ProgressLog(progress)
+    log.note(
+        f"{plan.idea.name} against {plan.baseline.name} on {plan.track.name}, protocol {plan.protocol.name}"
+    )
+    with log.shown(), context_for(plan, log) as context:
+        outcome = run_protocol(context)
+        archive = collect(context, outcome)
+        content = report_content(context, outcome)
+    log.note(
+        f"{content['comparison']['verdict']}: {content['practical_verdict']}, {content['system_verdict']}"
+    )
+    code = {"idea": plan.idea, "baseline": plan.baseline, "track": plan.track}
+    return Report(content, "\n".join(log.lines) + "\n", _archive=archive, _code=code)

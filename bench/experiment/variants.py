@@ -1,0 +1,66 @@
+"""An idea as one experiment runs it: completed by its baseline, configured, or replayed."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from bench.core.errors import InputError
+from bench.core.idea import Idea, Replay
+from bench.core.sweep import RECIPE_KEYS, Axis, Sweep
+from bench.core.types import Setting
+from bench.training.optimizer import uses_weight_decay
+
+
+def with_model(idea: Idea, baseline: Idea) -> Idea:
+    """An idea without a model is the baseline in everything that it does not change itself."""
+    if idea.build is not None:
+        return idea
+    functions: dict[str, Any] = {**baseline.functions, **idea.functions}
+    merged = replace(idea, **functions)
+    replaced = set(baseline.defaults) - set(merged.defaults)
+
+    def inherited(values: Mapping[str, object]) -> dict[str, object]:
+        # Not the rate: another optimiser needs its own, and must be free to find it.
+        return {name: v for name, v in values.items() if name not in {*replaced, *RECIPE_KEYS, *idea.grid}}
+
+    return replace(
+        merged,
+        grid={**inherited(baseline.grid), **idea.grid},
+        fixed={**inherited(baseline.fixed), **idea.fixed},
+        traced=(*(name for name in baseline.traced if name not in replaced), *idea.traced),
+    )
+
+
+def configured(idea: Idea, recipe: Mapping[str, Axis], grid: Mapping[str, Axis], fixed: Setting) -> Idea:
+    """What is `fixed` by name beats the arm's `grid` in the sweep, then the shared `recipe`, then its own."""
+    if not uses_weight_decay(idea):
+        if "weight_decay" in {*idea.grid, *idea.fixed, *grid, *fixed}:
+            raise InputError(
+                f"The optimiser of {idea.name} takes no weight_decay, so a value for it would do nothing. "
+                "Write it as `lambda lr, weight_decay=0.0: ...`."
+            )
+        recipe = {name: axis for name, axis in recipe.items() if name != "weight_decay"}
+    kept = {name: value for name, value in idea.fixed.items() if name not in grid}
+    return replace(idea, grid={**idea.grid, **recipe, **grid}, fixed={**kept, **fixed})
+
+
+def v1_sweep(sweep: Sweep, idea: Idea) -> Sweep:
+    """The earlier bench's rates and no weight decay, except where the sweep names other values."""
+    rates = tuple((idea.v1 or Replay()).learning_rates)
+    return replace(
+        sweep,
+        lr=rates if sweep.lr == Sweep().lr else sweep.lr,
+        weight_decay=(0.0,) if sweep.weight_decay == Sweep().weight_decay else sweep.weight_decay,
+    )
+
+
+def replayed(idea: Idea) -> Idea:
+    if idea.v1 is None:
+        return idea
+    return replace(
+        idea,
+        grid=idea.v1.grid,
+        fixed={**idea.v1.fixed, **idea.fixed},
+        claim=idea.v1.claim or idea.claim,
+        signatures=idea.signatures if idea.v1.signatures is None else idea.v1.signatures,
+    )

@@ -1,0 +1,111 @@
+"""Makes a sequence model of a recurrent cell."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bench.core.adapters import as_network
+from bench.core.blueprint import Blueprint, model_or_blueprint, signature_of, supplied_to
+from bench.core.errors import InputError
+from bench.core.model import Network, Output, Recurrence, Weights
+from bench.core.objects import framework_of, outline
+from bench.core.types import PyTree
+from bench.parts.projections import scan_over_time
+
+
+def recurrent(cell: Callable[..., Any]) -> Callable[..., Network]:
+    """Adds the scan, the initial state and the transition that signatures differentiate.
+
+    Args:
+        cell: Builds, from hyperparameters, a module that maps `(state, x_t)` to the next state or to
+            `(next state, y_t)`. The first state is the module's `initialize_carry`, as in Flax's
+            cells, and otherwise `width` zeros.
+
+    Example:
+        >>> idea = bench.Idea(bench.recurrent(MyCell), grid={"width": [32, 64]})
+    """
+    if not callable(cell) or framework_of(cell) or isinstance(cell, nn.Module):
+        raise InputError(
+            f"bench.recurrent takes a cell's class, or what builds one, not a {type(cell).__name__}."
+        )
+    whole, supplied = signature_of(cell), supplied_to(cell)
+    signature = whole.replace(parameters=[p for name, p in whole.parameters.items() if name not in supplied])
+
+    @functools.wraps(cell, updated=())
+    def build(**hyperparameters: Any) -> Network:
+        arguments = signature.bind_partial(**hyperparameters)
+        arguments.apply_defaults()
+        model, width = model_or_blueprint(cell, hyperparameters), arguments.arguments.get("width")
+        return _scanned(as_network(model), lambda x_t: _first_state(_module_of(model, x_t), width, x_t))
+
+    vars(build)["__signature__"] = signature
+    build.__name__ = getattr(getattr(cell, "func", cell), "__name__", "cell")
+    return build
+
+
+def _module_of(model: Any, x_t: Array) -> Any:
+    """The cell, to be asked for its first state. It has no weights, so that state cannot be learned."""
+    if not isinstance(model, Blueprint):
+        return model
+    return outline(model, len(x_t)).hollow() if model.draws_weights else model.construct(None, len(x_t))
+
+
+def _first_state(module: Any, width: int | None, x_t: Array) -> PyTree:
+    if hasattr(module, "initialize_carry"):
+        key = jax.random.key(0)
+        if framework_of(module) == "flax.nnx":
+            carry = module.initialize_carry(x_t.shape, sys.modules["flax.nnx"].Rngs(key))
+        else:
+            carry = module.initialize_carry(key, x_t.shape)
+        # Cast, because signatures run in float64 and a scan's state must keep its type.
+        return jax.tree.map(lambda part: part.astype(jnp.promote_types(part.dtype, x_t.dtype)), carry)
+    width = getattr(module, "width", width)
+    if width is None:
+        raise InputError(
+            f"The cell {type(module).__name__} needs a `width` or an `initialize_carry` method, "
+            "to tell the size of its state."
+        )
+    return jnp.zeros(width, x_t.dtype)
+
+
+def _state_and_output(result: PyTree, hidden: PyTree) -> tuple[PyTree, Array]:
+    def shapes(tree: PyTree) -> PyTree:
+        return jax.tree.map(lambda part: list(jnp.shape(part)), tree)
+
+    if shapes(result) == shapes(hidden):
+        return result, jnp.concatenate([part.ravel() for part in jax.tree.leaves(result)])
+    if isinstance(result, tuple | list) and len(result) == 2 and shapes(result[0]) == shapes(hidden):
+        return result[0], result[1]
+    raise InputError(
+        f"A cell maps (state, x_t) to the next state, or to (next state, y_t). Its state has the shape "
+        f"{shapes(hidden)}, but it returned {shapes(result)}. For another shape, give it `initialize_carry`."
+    )
+
+
+def _scanned(cell: Network, start: Callable[[Array], PyTree]) -> Network:
+    def init(key: Array, x: Array) -> Weights:
+        return cell.init(key, start(x[0]), x[0])
+
+    def apply(weights: Weights, x: Array, *, key: Array, training: bool) -> Output:
+        def advance(carry: PyTree, timed: tuple[Array, Array]) -> tuple[PyTree, PyTree]:
+            (hidden, state), (time, x_t) = carry, timed
+            step_key = jax.random.fold_in(key, time)
+            output = cell.apply(Weights(weights.params, state), hidden, x_t, key=step_key, training=training)
+            hidden, y_t = _state_and_output(output.y, hidden)
+            return (hidden, output.state), (y_t, output.intermediates)
+
+        carry = (start(x[0]), weights.state)
+        (_, state), (y, intermediates) = scan_over_time(advance, carry, x)
+        return Output(y, state, intermediates)
+
+    def step(weights: Weights, hidden: PyTree, x_t: Array) -> PyTree:
+        result = cell.apply(weights, hidden, x_t, key=jax.random.key(0), training=False).y
+        return _state_and_output(result, hidden)[0]
+
+    return Network(init, apply, Recurrence(start, step))

@@ -1,0 +1,79 @@
+"""The arrays of a run, by name, as `trained.npz` holds them. Nothing here needs JAX or pickle."""
+
+import hashlib
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from bench.core.errors import InputError
+from bench.core.text import plain
+from bench.report.view import View
+
+STAMP = "report"
+CURVES, WEIGHTS, PREDICTIONS = "curves", "weights", "predictions"
+TARGETS, SCORED = "samples/targets", "samples/scored"
+
+
+@dataclass(frozen=True, eq=False)
+class Archive:
+    """An arm's curves and weights have one row for each seed, in the order of `protocol.seeds`."""
+
+    arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
+    absence: str = "it was made without them"  # why there are no arrays, where there are none
+
+    def under(self, role: str, part: str) -> dict[str, np.ndarray]:
+        prefix = f"{role}/{part}/"
+        return {
+            name.removeprefix(prefix): array for name, array in self.arrays.items() if name.startswith(prefix)
+        }
+
+    def require(self, role: str, part: str) -> dict[str, np.ndarray]:
+        if found := self.under(role, part):
+            return found
+        raise InputError(f"This report has no {part}: {self.absence}.")
+
+    def to_bytes(self, view: View) -> bytes:
+        buffer = io.BytesIO()
+        arrays: dict[str, Any] = {STAMP: np.array(_stamp(view)), **self.arrays}
+        np.savez(buffer, **arrays)
+        return buffer.getvalue()
+
+
+def read_archive(path: Path, view: View) -> Archive:
+    """Never raises, since the scores are worth reading without the arrays."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+            if str(stored[STAMP]) != _stamp(view):
+                return Archive(absence=f"{plain(path)} belongs to another run")
+            arrays = {name: stored[name] for name in stored.files if name != STAMP}
+        if not all(array.dtype.kind in "biufc" for array in arrays.values()):
+            raise ValueError("it holds something other than numbers")
+    except FileNotFoundError:
+        return Archive(absence=f"{plain(path)} is not there")
+    except Exception as error:  # zipfile, zlib and NumPy each have errors of their own for damage
+        return Archive(absence=f"{plain(path)} cannot be read ({plain(error):.200})")
+    return Archive(arrays)
+
+
+def nested(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """From `{"a/b": x}` to `{"a": {"b": x}}`."""
+    tree: dict[str, Any] = {}
+    for name, array in arrays.items():
+        *parents, last = map(unquote, name.split("/"))
+        branch = tree
+        for parent in parents:
+            branch = branch.setdefault(parent, {})
+        branch[last] = array
+    return tree
+
+
+def _stamp(view: View) -> str:
+    """Ties the arrays to one result, so that a file copied from another run is not taken for this one's."""
+    result = [view.experiment, view.seeds, [arm.get("per_seed") for arm in view.arms]]
+    return hashlib.sha256(json.dumps(result).encode()).hexdigest()[:16]

@@ -1,1 +1,0 @@
-"""What training leaves besides its scores: curves, weights and sample predictions."""

@@ -1,0 +1,75 @@
+"""Compiles lowered programs, with options that suit small models and a cache between processes."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import serialize_executable
+from jax.stages import Compiled, Lowered
+
+from bench.training.store.cache import DiskCache
+
+# Given to each compilation and not through XLA_FLAGS, so they also apply once JAX has started, and
+# leave the user's other programs alone.
+CPU_OPTIONS: dict[str, Any] = {
+    # The older code generator and a lighter LLVM pass: kernels as fast, compiled much sooner.
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_backend_optimization_level": 1,
+    # YNNPACK for single products only: on small sums its set-up costs more than it saves.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+}
+
+
+def options_for(platform: str, deterministic: bool) -> dict[str, Any]:
+    """CPUs and TPUs repeat their results unasked. A GPU's fastest sums come in any order."""
+    if platform == "cpu":
+        return _accepted_cpu_options()
+    return {"xla_gpu_deterministic_ops": deterministic} if platform == "gpu" else {}
+
+
+def compile_program(
+    lowered: Lowered,
+    devices: Sequence[Any],
+    options: dict[str, Any],
+    shelf: DiskCache | None,
+    key: str | None,
+) -> Compiled:
+    if shelf is None or key is None:
+        return lowered.compile(options)
+    if (stored := shelf.read(key)) is not None:
+        try:
+            return serialize_executable.deserialize_and_load(
+                stored, lowered.in_tree, lowered.out_tree, devices[0].client, devices
+            )
+        except Exception:  # whatever is wrong with the entry, compiling again replaces it
+            pass
+    compiled = lowered.compile(options)
+    # Not every backend can store every program.
+    with contextlib.suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
+        shelf.write(key, serialize_executable.serialize(compiled)[0])
+    return compiled
+
+
+def on_device(device: Any) -> jax.sharding.Sharding:
+    name = "make_single_device_sharding"  # newer releases deprecate the class
+    return getattr(jax.sharding, name if hasattr(jax.sharding, name) else "SingleDeviceSharding")(device)
+
+
+@functools.cache
+def _accepted_cpu_options() -> dict[str, Any]:
+    """XLA's options come and go between releases, and an unknown one is an error."""
+    cpu = on_device(jax.local_devices(backend="cpu")[0])
+    trivial = jax.jit(lambda x: x, in_shardings=cpu).lower(np.float32(0))
+
+    def is_accepted(name: str, value: Any) -> bool:
+        try:
+            trivial.compile({name: value})
+        except jax.errors.JaxRuntimeError:
+            return False
+        return name not in os.environ.get("XLA_FLAGS", "")
+
+    return {name: value for name, value in CPU_OPTIONS.items() if is_accepted(name, value)}

@@ -1,0 +1,213 @@
+"""Takes the lanes of one architecture to their last step, from wherever the store has them."""
+
+import contextlib
+import itertools
+import math
+import time
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from bench.core.model import Weights
+from bench.core.types import PyTree, Split
+from bench.training.compilation.identity import as_numbers, digest, digest_of_arrays, is_key
+from bench.training.data import Data
+from bench.training.devices import hosts
+from bench.training.devices.placement import unstack
+from bench.training.lane import Lane, Progress
+from bench.training.programs import Programs
+from bench.training.runtime import Runtime
+from bench.training.store.entry import Entry
+
+CHUNK_SECONDS = 0.7  # Ctrl-C and the progress bar wait for a chunk
+CHECKPOINT_SECONDS = 20.0
+CURVE_POINTS = 8
+TIMED_CHUNKS = 4
+_SEEN: tuple[Split, ...] = ("train", "validation")
+
+
+@dataclass(frozen=True, eq=False)
+class LaneState:
+    """A lane, and how far it has come."""
+
+    lane: Lane
+    key: str
+    entry: Entry
+
+
+class _State(NamedTuple):
+    """A call's lanes between two chunks. It is replaced whole, so an interrupt never finds it half made."""
+
+    done: int
+    progress: Progress
+    scores: Mapping[int, jax.Array]
+    fastest: float = math.inf  # seconds for one step of the call
+
+
+class ResumableTraining:
+    """Its methods may run on several threads, once it is built and `standing` has seen each lane."""
+
+    def __init__(self, programs: Programs, data: Data, runtime: Runtime, curve: bool):
+        self._programs, self._data, self._runtime, self._curve = programs, data, runtime, curve
+        self._placement, self._steps = programs.placement, data.budget.steps
+        self._source = data.source_on(self._placement)
+        points = CURVE_POINTS if curve else 1
+        self._stops = sorted({math.ceil(self._steps * point / points) for point in range(1, points + 1)})
+        self._advance, self._start, self._scorer = programs.prepare()
+        used = [self._start, self._advance, *([self._scorer] if curve else [])]
+        self._identities = [program.identity.results for program in used]
+        hosts.require_same(digest(self._identities, runtime.store is None))
+        self._store = runtime.store if all(self._identities) else None
+        if runtime.store and not self._store:
+            warnings.warn(
+                f"{programs.job.idea.name} is not stored, so it cannot resume or be reused: its program "
+                "calls code that the store cannot see, such as a callback, jax.debug.print or a "
+                "custom kernel.",
+                stacklevel=1,
+            )
+
+    def standing(self, lane: Lane) -> LaneState:
+        job, seed = self._programs.job, int(lane.seed)
+        untrained = Entry(idea=job.idea.name, track=job.track.name, seed=seed)
+        # This also makes the data, so that the calls in flight only read it.
+        data = [self._data.digest(seed, split) for split in (_SEEN if self._curve else _SEEN[:1])]
+        key = digest(self._identities, digest_of_arrays(lane), data, self._stops)
+        hosts.require_same(key)
+        return self._caught_up(LaneState(lane, key, untrained))
+
+    def calls(self, standings: Sequence[LaneState]) -> Iterator[list[LaneState]]:
+        """The unfinished lanes in calls. Those of one call are at one step."""
+        waiting = sorted((each for each in standings if not each.entry.finished), key=_done)
+        for _, level in itertools.groupby(waiting, key=_done):
+            while call := list(itertools.islice(level, self._placement.lanes)):
+                yield call
+
+    def wait_for_compiler(self) -> None:
+        for program in (self._start, self._advance, self._scorer):
+            program.ready()
+
+    def finish(self, call: Sequence[LaneState]) -> list[Entry]:
+        store, abandoned = self._store, self._runtime.abandoned
+        with store.claim(call[0].key, abandoned) if store else contextlib.nullcontext():
+            standings = list(map(self._caught_up, call))  # another process may have got there first
+            entries = {standing: standing.entry for standing in standings}
+            for rest in self.calls(standings):
+                entries.update(zip(rest, self._train(rest), strict=True))
+        return list(entries.values())
+
+    def result_of(self, entry: Entry) -> tuple[Weights, np.ndarray]:
+        """A finished lane's weights and diagnostics."""
+        return jax.tree.unflatten(jax.tree.structure(_kept(self._programs.progress)), entry.arrays)
+
+    def step_seconds(self, lanes: Sequence[Lane]) -> float:
+        """One lane's share of a step, measured now."""
+        *_, state = itertools.islice(self._chunks(lanes, self._begin(lanes)), TIMED_CHUNKS)
+        return self._share(state)
+
+    def _caught_up(self, standing: LaneState) -> LaneState:
+        stored = self._store.read(standing.key) if self._store else None
+        if stored is None or stored.done <= standing.entry.done or not self._fits(stored):
+            return standing
+        self._runtime.count_reused(stored.done - standing.entry.done)
+        return replace(standing, entry=stored)
+
+    def _fits(self, entry: Entry) -> bool:
+        whole = self._programs.progress
+        expected = jax.tree.leaves(_kept(whole) if entry.finished else whole)
+        return len(expected) == len(entry.arrays) and all(
+            is_key(leaf) or (leaf.shape, leaf.dtype) == (array.shape, array.dtype)
+            for leaf, array in zip(expected, entry.arrays, strict=True)
+        )
+
+    def _train(self, call: Sequence[LaneState]) -> list[Entry]:
+        lanes = [standing.lane for standing in call]
+        first = state = self._resume(call) if call[0].entry.done else self._begin(lanes)
+        saved_at = time.monotonic()
+        try:
+            for state in self._chunks(lanes, first):
+                if self._runtime.abandoned.is_set():
+                    raise KeyboardInterrupt  # as on the thread that was interrupted
+                is_due = time.monotonic() - saved_at > CHECKPOINT_SECONDS and state.done < self._steps
+                if self._store and hosts.agreed(is_due):
+                    self._save(call, state)
+                    saved_at = time.monotonic()
+        except KeyboardInterrupt:
+            # Saving takes every host, and the others may not have been interrupted.
+            if self._store and state is not first and not hosts.are_several():
+                self._save(call, state)
+            raise
+        return self._save(call, state)
+
+    def _begin(self, lanes: Sequence[Lane]) -> _State:
+        own = self._placement.stack(list(lanes)), self._examples(lanes, "train")
+        return _State(0, jax.block_until_ready(self._start.ready()((self._source,), own)), {})
+
+    def _resume(self, call: Sequence[LaneState]) -> _State:
+        shapes, structure = jax.tree.flatten(self._programs.progress)
+        stacked = self._placement.stack([list(standing.entry.arrays) for standing in call])
+        leaves = [
+            _as_keys(leaf, shape.dtype) if is_key(shape) else leaf
+            for leaf, shape in zip(stacked, shapes, strict=True)
+        ]
+        return _State(call[0].entry.done, jax.tree.unflatten(structure, leaves), {})
+
+    def _chunks(self, lanes: Sequence[Lane], state: _State) -> Iterator[_State]:
+        programs, placement = self._programs, self._placement
+        stacked, train = placement.stack(list(lanes)), self._examples(lanes, "train")
+        validation = self._examples(lanes, "validation") if self._curve else None
+        done, progress, scores, fastest = state
+        for stop in self._stops:
+            while done < stop:
+                count = min(hosts.agreed(programs.chunk_steps), stop - done)
+                shared = self._source, placement.put(np.array([done, done + count], np.int32))
+                began = time.perf_counter()
+                progress = jax.block_until_ready(self._advance.ready()(shared, (stacked, train, progress)))
+                fastest = min(fastest, (time.perf_counter() - began) / count)
+                programs.chunk_steps = max(1, int(CHUNK_SECONDS / fastest))
+                done += count
+                if self._curve and done == stop:
+                    own = stacked, validation, progress.learner.weights
+                    scores = {**scores, stop: self._scorer.ready()((self._source,), own)}
+                self._runtime.count_steps(count * len(lanes))
+                yield _State(done, progress, scores, fastest)
+
+    def _save(self, call: Sequence[LaneState], state: _State) -> list[Entry]:
+        finished = state.done == self._steps
+        kept = as_numbers(_kept(state.progress) if finished else state.progress)
+        entries = [
+            replace(
+                standing.entry,
+                done=state.done,
+                finished=finished,
+                step_seconds=min(standing.entry.step_seconds, self._share(state)),
+                validation={**standing.entry.validation, **{step: float(v) for step, v in scores.items()}},
+                arrays=jax.tree.leaves(arrays),
+            )
+            for standing, (arrays, scores) in zip(call, unstack((kept, state.scores), len(call)), strict=True)
+        ]
+        if self._store:
+            for standing, entry in zip(call, entries, strict=True):
+                self._store.write(standing.key, entry)
+        return entries
+
+    def _examples(self, lanes: Sequence[Lane], split: Split) -> PyTree:
+        return self._placement.stack([self._data.examples(int(lane.seed), split) for lane in lanes])
+
+    def _share(self, state: _State) -> float:
+        return state.fastest / (self._placement.lanes * self._placement.threads)
+
+
+def _done(standing: LaneState) -> int:
+    return standing.entry.done
+
+
+def _kept(progress: Progress) -> tuple[Weights, PyTree]:
+    return progress.learner.weights, progress.diagnostics
+
+
+def _as_keys(bits: jax.Array, dtype: PyTree) -> jax.Array:
+    return jax.random.wrap_key_data(bits, impl=dtype._impl)

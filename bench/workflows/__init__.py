@@ -1,0 +1,1 @@
+"""What is built from experiments or from their reports."""

@@ -1,0 +1,1 @@
+"""Checks a saved report against its own per-seed values."""

@@ -1,0 +1,114 @@
+"""A folder of saved runs as a confirmation sees it: what may be a candidate, and which seeds are spent."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.core.errors import InputError
+from bench.core.warning import ResultWarning
+from bench.report import files
+from bench.report.fields import list_at
+from bench.report.view import View
+from bench.workflows.board.collect import Run, collect
+from bench.workflows.confirm.record import CONFIRMATION, Confirmation, read_confirmation
+from bench.workflows.rerun.request import stored_config
+
+_FOLDER = re.compile(r"confirmation-(\d{1,5})")
+
+
+@dataclass(frozen=True)
+class Screen:
+    folder: Path
+    runs: Sequence[Run]  # those that may be confirmed
+    left_out: Counter[str]  # the others, by reason
+    used_seeds: frozenset[int]
+    earlier: dict[Path, Confirmation]
+    unreadable: list[str]  # why an earlier confirmation's record cannot be read, for each such
+    next_number: int
+
+    def place_of(self, run: Run) -> str:
+        """From where the file was found, never from what it says."""
+        is_whole_run = run.path.name in (files.REPORT, files.ENVELOPE)
+        return (run.path.parent if is_whole_run else run.path).relative_to(self.folder).as_posix()
+
+    def folder_of(self, number: int) -> Path:
+        return self.folder / f"confirmation-{number}"
+
+
+def read_screen(folder: Path) -> Screen:
+    found = collect(folder)
+    screened = [run for run in found.runs if not (run.study or View(run.content).provenance.get("frozen"))]
+    obstacles = [_obstacle(View(run.content)) for run in screened]
+    left_out = Counter(filter(None, obstacles))
+    left_out += Counter(
+        failed=sum(not each.study for each in found.failures), unreadable=len(found.unreadable)
+    )
+    runs = [run for run, obstacle in zip(screened, obstacles, strict=True) if not obstacle]
+    if not runs:
+        others = f" Left out: {_counted(left_out)}." if left_out else ""
+        raise InputError(f"{folder} holds no run to confirm.{others} Give the `out` folder of a screen.")
+
+    numbered = {path: int(name[1]) for path in folder.iterdir() if (name := _FOLDER.fullmatch(path.name))}
+    # A part of this screen may have been confirmed by itself, further down.
+    below = {
+        above for run in found.runs if run.study for above in run.path.parents if folder in above.parents
+    }
+    earlier, unreadable = {}, []
+    for path in sorted({*numbered, *below}):
+        try:
+            if (path / CONFIRMATION).is_file():
+                earlier[path] = read_confirmation(path / CONFIRMATION)
+        except InputError as error:
+            unreadable.append(str(error))
+    used = [seed for record in earlier.values() for seed in record.seeds]
+    for run in found.runs:
+        view = View(run.content)
+        used += [seed for seed in (*view.seeds, *list_at(view.protocol, "tuning_seeds")) if type(seed) is int]
+    next_number = 1 + max(numbered.values(), default=0)
+    return Screen(folder, runs, left_out, frozenset(used), earlier, unreadable, next_number)
+
+
+def cautions(screen: Screen, chosen: Sequence[Run]) -> Iterator[ResultWarning]:
+    """What the correction over one shortlist does not cover."""
+    views = [View(run.content) for run in chosen]
+    tried = {each.screen_experiment for record in screen.earlier.values() for each in record.candidates}
+    if again := [str(view.idea["name"]) for view in views if str(view.experiment) in tried]:
+        yield ResultWarning(
+            "tried_before",
+            f"An earlier confirmation here had {', '.join(dict.fromkeys(again))} too. Each try is a further "
+            "chance of a false result, so report them all.",
+        )
+    for reason in screen.unreadable:
+        yield ResultWarning("tried_before", f"An earlier confirmation may have had the same ideas. {reason}")
+    if fixed := [str(view.content.get("track")) for view in views if view.content.get("data")]:
+        yield ResultWarning(
+            "same_test_data",
+            f"On {', '.join(dict.fromkeys(fixed))} the data is your own. Where it is fixed, new seeds meet "
+            "the test examples that the shortlist was chosen on, so luck with those is not corrected.",
+        )
+    if objects := [str(view.idea["name"]) for view in views if view.provenance.get("python_objects")]:
+        yield ResultWarning(
+            "unchecked_source",
+            f"{', '.join(dict.fromkeys(objects))} ran with Python objects, so nothing shows that the files "
+            "named in their place hold the same code.",
+        )
+    if screen.left_out:
+        yield ResultWarning("left_out", f"Runs that could not be candidates: {_counted(screen.left_out)}.")
+
+
+def _obstacle(view: View) -> str | None:
+    if view.content["bench_version"] == 1 or view.protocol.get("select_on") == "test":
+        return "tuned on test data"
+    if view.practical_verdict == "invalid":
+        return "invalid"
+    try:
+        stored_config(view)
+    except InputError:
+        return "unreadable"
+    return None
+
+
+def _counted(reasons: Counter[str]) -> str:
+    return ", ".join(f"{count} {reason}" for reason, count in reasons.items())

@@ -1,0 +1,1 @@
+"""A saved experiment again, from its report."""

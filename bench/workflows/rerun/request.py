@@ -1,0 +1,171 @@
+"""The config that a report asks for, with every file in it replaced by one that the user has named.
+
+A report is untrusted: it chooses among the built-ins and sets their options. No path in it is opened.
+"""
+
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Any, TypeAlias
+
+from bench.core import catalog
+from bench.core.errors import InputError
+from bench.core.files import user_path
+from bench.core.record import Json
+from bench.core.text import plain
+from bench.report.fields import list_at, object_at
+from bench.report.view import View
+
+Named: TypeAlias = Mapping[str, Sequence[Path]]  # by key, the files and folders on the command line
+
+CODE = ("idea", "model", "track")
+_GROUPS = (*CODE, "protocol", "sweep")
+_SETTINGS = ("seeds", "match", "ablate", "margin", "effect", "matmul", "deterministic")
+_NOT_FINITE = ("nan", "inf", "-inf")  # as a report spells them
+
+
+@dataclass(frozen=True)
+class Need:
+    """Something of the user's that an experiment ran with."""
+
+    key: str  # as on the command line: idea, model, track, or an option such as track.path
+    was: str  # the report's word for it
+    is_object: bool = False
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        # Windows' rules split at either slash, so a report from any system is understood.
+        return (f"{self.was}.py",) if self.is_object else PureWindowsPath(self.was).parts
+
+
+def names_a_file(key: str) -> bool:
+    return key in CODE or key == "track.path" or (key.startswith("track.") and key.endswith("_path"))
+
+
+def named_files(words: Sequence[str]) -> Named:
+    """From words such as `idea=mine.py`."""
+    named: dict[str, list[Path]] = {}
+    for word in words:
+        key, _, text = word.lstrip("+").partition("=")
+        if not text or not names_a_file(key):
+            raise InputError(
+                f"Cannot use {word!r}. The settings come from the report, and only its files are named "
+                "again: idea=FILE, model=FILE, track=FILE or track.path=FILE. --help lists the flags."
+            )
+        try:
+            user_path(text).stat()
+        except OSError as error:
+            raise InputError(f"Cannot read {key}={text}: {error.strerror}.") from None
+        if key in CODE and not (_is_folder_of_ideas(key, user_path(text)) or text.endswith(".py")):
+            raise InputError(
+                f"{key}={text} must be a Python file{', or a folder of them' * (key == 'idea')}."
+            )
+        named.setdefault(key, []).append(user_path(text))
+    return named
+
+
+def stored_config(view: View) -> Json:
+    if view.content["bench_version"] == 1:
+        raise InputError(
+            "A version 1 report does not record how to run it. `python -m bench audit` checks its figures, "
+            "and protocol=v1 replays that bench."
+        )
+    config = object_at(view.provenance, "config")
+    for group in _GROUPS:
+        if not isinstance(object_at(config, group).get("name"), str):
+            raise InputError(f"The report is damaged: it has no `provenance.config.{group}.name`.")
+    if later := [key for key in config if key not in (*_GROUPS, *_SETTINGS)]:
+        raise InputError(
+            f"The report has the setting {later[0]!r:.60}, which is unknown here. Upgrade pairedbench."
+        )
+    return config
+
+
+def needs(view: View) -> Iterator[Need]:
+    config = stored_config(view)
+    for kind in CODE:
+        name, is_object = config[kind]["name"], kind in list_at(view.provenance, "python_objects")
+        if is_object or name not in catalog.files(kind):
+            yield Need(kind, name, is_object)
+    for option, value in config["track"].items():
+        if names_a_file(f"track.{option}") and value is not None:
+            yield Need(f"track.{option}", str(value))
+
+
+def config_with(view: View, files: Mapping[Need, Path]) -> Json:
+    """`files` has one for each of the report's needs."""
+    config = {key: _revived(value) if key in CODE else value for key, value in stored_config(view).items()}
+    for need in needs(view):
+        group, _, option = need.key.partition(".")
+        config[group][option or "name"] = str(files[need])
+    return config
+
+
+def files_for(wanted: Iterable[Need], named: Named) -> dict[Need, Path]:
+    """A named file for each need of several reports.
+
+    Raises:
+        InputError: Some need has none.
+    """
+    distinct = list(dict.fromkeys(wanted))
+    found = {}
+    for need in distinct:
+        paths = named.get(need.key, ())
+        is_alone = [other.key for other in distinct].count(need.key) == len(paths) == 1
+        if is_alone and not _is_folder_of_ideas(need.key, paths[0]):
+            found[need] = paths[0]  # whatever it is called now
+        elif path := _best_fit(need, paths):
+            found[need] = path
+    if missing := [need for need in distinct if need not in found]:
+        raise _not_named(missing)
+    return found
+
+
+def _is_folder_of_ideas(key: str, path: Path) -> bool:
+    return key == "idea" and path.is_dir()
+
+
+def _best_fit(need: Need, named: Sequence[Path]) -> Path | None:
+    """The named file, or idea in a named folder, whose path ends most like the report's."""
+    listed = [
+        Path(each)
+        for path in named
+        for each in (catalog.ideas_in(str(path)) if _is_folder_of_ideas(need.key, path) else [str(path)])
+    ]
+    fits = {path: _shared_ending(path.absolute().parts, need.parts) for path in listed}
+    best = {path.resolve(): path for path, fit in fits.items() if 0 < fit == max(fits.values())}
+    if len(best) > 1:
+        raise InputError(f"{' and '.join(map(str, best.values()))} could both be {need.was!r}. Name one.")
+    return next(iter(best.values()), None)
+
+
+def _not_named(missing: Sequence[Need]) -> InputError:
+    lines = ["A report never runs or reads your files by itself. If you trust them, add to the command:"]
+    for need in missing:
+        word = shlex.quote(f"{need.key}={plain(need.parts[0] if need.is_object else need.was)}")
+        origin = f"  # it was a Python object: write a file that defines `{_defined(need)}`"
+        lines.append(f"  {word}{origin if need.is_object else ''}")
+    if [need.key for need in missing].count("idea") > 1:
+        lines.append("The folder that holds the ideas will do too, as in idea=ideas/.")
+    return InputError("\n".join(lines))
+
+
+def _defined(need: Need) -> str:
+    return "track" if need.key == "track" else "idea"
+
+
+def _shared_ending(one: Sequence[str], other: Sequence[str]) -> int:
+    pairs = list(zip(reversed(one), reversed(other), strict=False))
+    return next((at for at, (ours, theirs) in enumerate(pairs) if ours != theirs), len(pairs))
+
+
+def _revived(entry: Json) -> Json:
+    def value_of(stored: Any) -> Any:
+        if isinstance(stored, dict):
+            return {key: value_of(item) for key, item in stored.items()}
+        if isinstance(stored, list):
+            return list(map(value_of, stored))
+        return float(stored) if stored in _NOT_FINITE else stored
+
+    return {key: value if key == "name" else value_of(value) for key, value in entry.items()}

@@ -1,0 +1,87 @@
+"""Turns one config and a list of sizes into a plan for each, before anything is computed."""
+
+import copy
+import inspect
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bench.core import catalog
+from bench.core.errors import InputError, require_choice, require_count
+from bench.experiment.command import command_for
+from bench.experiment.plan import Plan, plan_of
+from bench.experiment.provenance import config_of, experiment_id
+from bench.training.compilation.identity import digest
+from bench.workflows.scale.record import SIZES
+
+LARGEST = 2**31 - 1  # examples and positions are counted in 32 bits
+
+
+@dataclass(frozen=True)
+class Request:
+    over: str
+    plans: Mapping[int, Plan]  # by value, the smallest first
+    cost_only: bool
+    keys: Sequence[tuple[str, str]]  # the groups and options that take the value
+
+    @property
+    def first(self) -> Plan:
+        return next(iter(self.plans.values()))
+
+    @property
+    def study(self) -> str:
+        return digest(self.over, self.cost_only, list(map(experiment_id, self.plans.values())))[:16]
+
+    @property
+    def command(self) -> str:
+        config = config_of(self.first)
+        for group, option in self.keys:
+            del config[group][option]
+        flags = ["--over", self.over, "--values", ",".join(map(str, self.plans))]
+        words = shlex.split(command_for(config))
+        return shlex.join([*words[:3], "scale", *words[3:], *flags, *["--cost-only"] * self.cost_only])
+
+
+def request_for(config: Mapping[str, Any], over: str, values: Sequence[int], cost_only: bool) -> Request:
+    """`config` has the command line's keys."""
+    require_choice("--over", over, tuple(SIZES))
+    for value in values:
+        require_count("Each of --values", value)
+        if value > LARGEST:
+            raise InputError(f"--values go up to {LARGEST:,}, not {value:,}.")
+        if values.count(value) > 1:
+            raise InputError(f"--values has {value} twice. List each once.")
+    keys = _keys(config, over)
+    for group, option in keys:
+        for prefix, given in (("", config), ("sweep.", config.get("sweep") or {})):
+            if isinstance(given.get(group), Mapping) and given[group].get(option) is not None:
+                raise InputError(
+                    f"--over {over} sets {group}.{option}, so leave out {prefix}{group}.{option}."
+                )
+
+    def plan_at(value: int) -> Plan:
+        sized = copy.deepcopy(dict(config))
+        for group, option in keys:
+            sized[group] = {**(sized.get(group) or {}), option: value}
+        try:
+            return plan_of(sized)
+        except InputError as error:
+            raise InputError(f"At {over} {value}: {error}") from error
+
+    return Request(over, {value: plan_at(value) for value in sorted(values)}, cost_only, keys)
+
+
+def _keys(config: Mapping[str, Any], over: str) -> list[tuple[str, str]]:
+    if over == "width":
+        return [("idea", "width"), ("model", "width")]
+    if over == "n_train":
+        return [("protocol", "n_train")]
+    name = config["track"]["name"]
+    options = inspect.signature(catalog.load_track(name)).parameters
+    for option in ("length", "window"):
+        if option in options:
+            return [("track", option)]
+    raise InputError(
+        f"--over length needs a track with the option `length` or `window`, and {name} has neither."
+    )

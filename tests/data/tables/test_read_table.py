@@ -1,0 +1,170 @@
+import json
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+
+from bench.core.errors import InputError
+from bench.data import files
+from bench.data.tables.reading import read_table
+
+DATA = Path(__file__).parents[4] / "shared" / "data"
+CLEAN = "seed,é,b\n0,0.5,1.25\n1,-2,1500\n2,0.125,3\n"
+COLUMNS = {"seed": [0, 1, 2], "é": [0.5, -2, 0.125], "b": [1.25, 1500, 3]}
+RECORDS = [dict(zip(COLUMNS, row, strict=True)) for row in zip(*COLUMNS.values(), strict=True)]
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+BY_SEED = {str(record["seed"]): {"é": record["é"], "b": record["b"]} for record in RECORDS}
+
+SPELLINGS = {
+    "clean": CLEAN,
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "latin-1")},
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "spaces": CLEAN.replace(",", " \u00a0 "),
+    "spaced commas": "my three scores\n" + CLEAN.replace(",", " , "),
+    "decimal commas": SEMICOLONS,
+    "decimal commas between spaces": SEMICOLONS.replace(";", " "),
+    "quoted decimal commas": re.sub(r"[^;\n]+", r'"\g<0>"', SEMICOLONS).replace(";", ","),
+    "stated separator": "sep=;\n" + SEMICOLONS,
+    "thousands": SEMICOLONS.replace("1500", "1.500,0"),
+    "typeset": CLEAN.replace("-2", "−2").replace("1500", "1\u202f500"),
+    "titles": "Scores, final,,\nRuns,3,\n,,\n" + CLEAN,
+    "comments": '# a "quote, left open\n' + CLEAN.replace("\n1,", "\n# again\n\n1,") + "Made on day 3\n",
+    "names in a comment": "# " + CLEAN.replace(",", " "),
+    "row numbers without a name": CLEAN.replace("seed,", "").replace(",", " "),
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()) + ",,,,,\n",
+    "letter case": CLEAN.upper(),
+    "units": CLEAN.replace("b\n", "b\n,(V),[ms]\n"),
+    "joined": CLEAN.replace("\n2,", "\nseed,é,b\n2,"),
+    "colours": CLEAN.replace("seed,é,b", "\x1b[1mseed,é,b\x1b[0m"),
+    "markdown": "```\n|seed|é|b|\n|---|--:|---|\n|0|0.5|1.25|\n|1|-2|1500|\n|2|0.125|3|\n```\n",
+    "json records": json.dumps(RECORDS),
+    "json lines": "\n".join(map(json.dumps, RECORDS)),
+    "json columns": json.dumps(COLUMNS),
+    "json wrapped": json.dumps({"name": "x", "runs": RECORDS}, indent=1),
+    "json split": json.dumps({"columns": list(COLUMNS), "data": [list(row.values()) for row in RECORDS]}),
+}
+NEED_THE_NAMES = {
+    "json by seed": json.dumps(BY_SEED),
+    "json by arm": json.dumps({name: dict(enumerate(values)) for name, values in COLUMNS.items()}),
+    "json nested": json.dumps([{"metrics": record} for record in RECORDS]),
+    "two header rows": "run,loss,loss\n" + CLEAN,
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, *expected, **options):
+        path = tmp_path / "table.txt"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, expected, **options)
+
+    return read
+
+
+def assert_is_the_sample(table):
+    assert table.numbers("é").tolist() == COLUMNS["é"]
+    assert table.numbers("b").tolist() == COLUMNS["b"]
+
+
+@pytest.mark.parametrize("name", SPELLINGS | NEED_THE_NAMES)
+def test_every_spelling_gives_the_same_table(read, name):
+    assert_is_the_sample(read((SPELLINGS | NEED_THE_NAMES)[name], "é", "b"))
+    if name in SPELLINGS:
+        assert_is_the_sample(read(SPELLINGS[name]))
+
+
+def test_rows_keep_their_line_numbers_and_omissions_are_named(read):
+    table = read('title\n\na,b\n1,"two\n# lines"\n# 2,x\n3,y\nThe end\n')
+    assert table.rows.tolist() == [4, 7]
+    assert table.texts("b").tolist() == ["two\n# lines", "y"]
+    assert table.left_out == ("Left out row 6: a comment.", "Left out row 8: text below the table.")
+
+
+def test_files_without_names_with_numeric_names_or_with_one_column(read):
+    assert read("1 2\n3 4\n").numbers("column2").tolist() == [2, 4]
+    assert read("0.1,0.01\n1,2\n3,4\n", "0.1", "0.01").numbers("0.01").tolist() == [2, 4]
+    assert read("value\n1,5\n2,25\n").numbers("value").tolist() == [1.5, 2.25]
+
+
+def test_missing_values_are_nan_and_percentages_fractions(read):
+    table = read("a,b,c\n#N/A,50%,x\n1,,x\nna,25 %,x\n")
+    np.testing.assert_equal(table.numbers("a"), [math.nan, 1, math.nan])
+    np.testing.assert_equal(table.numbers("b"), [0.5, math.nan, 0.25])
+
+
+def test_a_stated_decimal_mark_settles_the_doubt(read):
+    assert read("a;b\n1;1,234\n", decimal=",").numbers("b").tolist() == [1.234]
+    assert read("a;b\n1;1,234\n", decimal=".").numbers("b").tolist() == [1234]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a;b\n1;1,234\n2;2,345\n", "row 2, column 'b': '1,234' could mean 1.234 or 1234"),
+        ("a;b\n1;0,5\n2;1.234\n", "row 3, column 'b': '1.234' could mean"),
+        ("a,b\n1,2\n2,about 3\n3,4\n", "row 3, column 'b': 'about 3' is not a number"),
+        ("a,b\n1,1_0\n2,3\n3,4\n", "'1_0' is not a number"),
+        ("a,b\n1,50%\n2,51\n", "row 3, column 'b': '51' has no percent sign"),
+        ("a,b\n0,0,5\n1,0,4\n", "row 2: expected 2 fields, but found 3"),
+        ("a,b,c\n1,2,3\n4,6\n7,8,9\n", "row 3: expected 3 fields, but found 2"),
+        ("a,b\n1,2\nsecond day\n3,4\n", "row 3: expected 2 fields"),
+        ('a,b,c\n1,2,"open\n3,4,x\n', "row 2: .* quotation mark"),
+        ("a,b,b\n1,2,3\n", "2 columns named 'b'"),
+        ("a,bb\n1,2\n", "Did you mean 'bb'"),
+        ("a,b\n", "no rows of data"),
+        (" \n", "is empty"),
+        (b"\x89PNG\x00\x00\x01\x02abcdefgh", "binary data"),
+        (b"PK\x03\x04junk", "not a workbook"),
+        ('[{"b": 1}, {"b": ', "not valid JSON at line 1"),
+        ('{"b": 1}\n"b": 2}\n{"b": 3}', "not valid JSON at line 2"),
+        ('{"b": 1}\n{"b": 2}\n{"', "not valid JSON at line 3"),
+        ('{"b": {"0": 1, "0": 2}}', "gives '0' twice"),
+        ('{"b": 1}', "holds no table"),
+    ],
+)
+def test_what_is_unclear_is_refused(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content).numbers("b")
+
+
+def test_files_that_cannot_be_read(tmp_path, read, monkeypatch):
+    with pytest.raises(InputError, match="Cannot read"):
+        read_table(tmp_path / "absent.csv")
+    monkeypatch.setattr(files, "MAX_BYTES", 10)
+    with pytest.raises(InputError, match="larger than the limit"):
+        read(CLEAN)
+
+
+def test_rows_beyond_the_first_block_are_read_and_checked(read):
+    text = "a;b\n" + "".join(f"{row};{row},5\n" for row in range(6_000))
+    np.testing.assert_equal(read(text).numbers("b"), np.arange(6_000) + 0.5)
+    with pytest.raises(InputError, match="row 6002"):
+        read(text + "1;2;3\n")
+
+
+def test_workbooks(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["notes"])
+    scores = book.create_sheet("Scores")
+    for row in ([], [None, "Title"], [None, *COLUMNS], *([None, *row.values()] for row in RECORDS)):
+        scores.append(row)
+    book.save(path := tmp_path / "book.xlsx")
+    for table in (read_table(path, ["é", "b"]), read_table(path, sheet="scores")):
+        assert_is_the_sample(table)
+        assert (table.texts("seed").tolist(), table.rows.tolist()) == (["0", "1", "2"], [4, 5, 6])
+    with pytest.raises(InputError, match="Set `sheet`"):
+        read_table(path)
+
+
+@pytest.mark.skipif(not DATA.is_dir(), reason="the public data files are not beside this checkout")
+def test_public_files_unedited():
+    air = read_table(DATA / "AirQualityUCI.csv")
+    assert (len(air), len(air.names), np.sum(air.numbers("T") == -200)) == (9357, 15, 366)
+    assert len(read_table(DATA / "co2_mm_mlo.csv")) == 792
+    tanks = read_table(DATA / "cascaded_tanks_dataBenchmark.csv")
+    assert (len(tanks), np.isfinite(tanks.numbers("Ts")).sum()) == (1024, 1)
