@@ -1,21 +1,16 @@
 """A user's file as bytes and as text, whatever saved it."""
 
 import codecs
+import math
+from contextlib import suppress
 from pathlib import Path
+
+import charset_normalizer
 
 from bench.core.errors import InputError
 from bench.core.text import plain
 
 MAX_BYTES = 2**30
-
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -32,21 +27,13 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
-def decode(content: bytes, source: str) -> str:
-    """Text with plain line ends. Without a mark it is UTF-8, else Windows' superset of Latin-1."""
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), None) or _wide(content)
-    try:
-        text = content.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding:
-            raise InputError(
-                f"{source} starts as {encoding.upper()} text but is damaged at byte {error.start}. "
-                "Save it again as UTF-8."
-            ) from None
-        try:
-            text = content.decode("cp1252")
-        except UnicodeDecodeError:
-            text = content.decode("latin-1")
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """The file's text with plain line ends. The encoding is detected unless it is given."""
+    return decode(read_bytes(path), plain(path), encoding)
+
+
+def decode(content: bytes, source: str, encoding: str | None = None) -> str:
+    text = _detected(content, source) if encoding is None else _decoded_as(encoding, content, source)
     text = text.lstrip("\ufeff").rstrip("\x00\x1a")  # old tools pad the end, or mark it with Ctrl-Z
     if "\x00" in text:
         raise InputError(f"{source} holds binary data, not text. Save it as UTF-8 text.")
@@ -55,10 +42,34 @@ def decode(content: bytes, source: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def _wide(content: bytes) -> str | None:
-    """UTF-16 without a mark shows as a zero in every other byte."""
-    start = content[:4096]
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 4 and min(even, odd) < len(start) / 20:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
+def _decoded_as(encoding: str, content: bytes, source: str) -> str:
+    try:
+        return content.decode(str(encoding))  # the command line turns a name such as 1252 into a number
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{source} is not {plain(encoding)} text: byte {error.start:,} does not fit. "
+            "Give another encoding, or save the file as UTF-8."
+        ) from None
+    except (LookupError, ValueError):
+        raise InputError(
+            f"Unknown text encoding {encoding!r:.60}. Give a name that Python knows, such as utf-8, "
+            "utf-16, cp1252 or shift_jis."
+        ) from None
+
+
+def _detected(content: bytes, source: str) -> str:
+    """The library is offered only what can fit. Given every encoding, it takes some short UTF-8 files
+    for cp1252, and binary data for UTF-16."""
+    head = content[:4096]
+    if head.rstrip(b"\0").count(0) > len(head) / 4:  # as Latin letters and digits give in UTF-16
+        unmarked = ["utf_16_le", "utf_16_be"]
+    else:
+        with suppress(UnicodeDecodeError):
+            return content.decode("utf-8")
+        unmarked = [] if head.startswith(codecs.BOM_UTF8) else ["cp1252", "latin_1"]
+    match = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_16", "utf_32", *unmarked], threshold=math.inf, chunk_size=32, steps=20
+    ).best()
+    if match is None:
+        raise InputError(f"{source} holds binary data or damaged text. Save it as UTF-8 text.")
+    return str(match)

@@ -20,6 +20,7 @@ def read_table(
     *,
     sheet: str | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Table:
     """Reads CSV, TSV, whitespace-separated text, a workbook, JSON, Parquet or NPZ.
 
@@ -28,6 +29,7 @@ def read_table(
             which sheet is meant, and whether an object's keys are rows or columns.
         sheet: the sheet of a workbook that has several tables.
         decimal: "." or ",", for a file in which 1,234 or 1.234 could be read both ways.
+        encoding: of a text file, by any name that Python knows. By default it is detected.
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
@@ -43,7 +45,7 @@ def read_table(
     elif columnar.is_parquet(content):
         table = columnar.read_parquet(content, source)
     else:
-        text = decode(content, source)
+        text = decode(content, source, encoding)
         is_json = looks_like_json(text) or path.suffix.lower() in (".json", ".jsonl")
         table = (read_json if is_json else read_delimited)(text, source, expected)
     return replace(table, decimal=decimal or table.decimal)
