@@ -1,2 +1,2 @@
-# Equal tuning on validation data, a run-off on the paired seeds, and matched cost.
+# Equal tuning on validation data, a choice among finalists on the paired seeds, and matched cost.
 name: fair
