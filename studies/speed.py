@@ -34,10 +34,10 @@ from bench.core import catalog
 from bench.core.track import Batch
 from bench.core.types import Setting
 from bench.training import lane
+from bench.training.cache import RESULTS
 from bench.training.data import Data
 from bench.training.devices.placement import choose_placement, usable_cores
 from bench.training.runtime import Runtime, numerics
-from bench.training.store.cache import RESULTS
 from bench.training.trainer import Trainer
 
 SEEDS = range(8)

@@ -15,7 +15,7 @@ from bench.experiment.context import RunContext
 from bench.experiment.findings import Findings, Leak
 from bench.experiment.leaves import flattened
 from bench.report.archive import CURVES, PREDICTIONS, SCORED, TARGETS, WEIGHTS, Archive
-from bench.training import scoring
+from bench.training.data import batch_at, count_of
 from bench.training.lane import DIAGNOSTICS, Job, Lane
 from bench.training.runtime import shapes_of
 from bench.training.trainer import Trained
@@ -66,12 +66,12 @@ def _samples(context: RunContext, arms: Mapping[str, Arm]) -> dict[str, np.ndarr
 
 def _sample(job: Job, source: PyTree, lane: Lane, examples: PyTree, weights: Weights) -> tuple[Array, ...]:
     """Predictions, targets and which are scored; nothing where predictions are not of the targets' kind."""
-    order = jnp.arange(scoring.count_of(examples))
+    order = jnp.arange(count_of(examples))
     # Spread over the split, since neighbouring windows of a series are nearly alike.
     order = order[:: max(1, len(order) // MOST_SAMPLES)][:MOST_SAMPLES]
 
     def predict(place: Array) -> tuple[PyTree, PyTree, Array]:
-        batch = scoring.batch_at(job.track, source, examples, order, place, 1)
+        batch = batch_at(job.track, source, examples, order, place, 1)
         one = job.predictor(lane).predict(weights, batch.x), batch.y, batch.weights > 0
         return jax.tree.map(lambda leaf: leaf[0], one)
 

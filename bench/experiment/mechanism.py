@@ -15,7 +15,7 @@ from bench.core.signature import Signature, TooShort
 from bench.core.types import Setting
 from bench.experiment.arm import Arm, ArmSpec
 from bench.experiment.context import RunContext
-from bench.signatures.instrument import Instrument, describe
+from bench.signatures.compiled import CompiledSignatures, describe
 from bench.signatures.invariants import causality
 from bench.training.programs import Programs
 from bench.training.trainer import Trained
@@ -61,12 +61,12 @@ class SignatureChecker:
 
     def __init__(self, context: RunContext, signatures: Sequence[Signature]):
         self._context, self._signatures = context, signatures
-        self._instruments: dict[Programs, Instrument] = {}
+        self._instruments: dict[Programs, CompiledSignatures] = {}
 
-    def instrument(self, spec: ArmSpec, setting: Setting) -> Instrument:
+    def instrument(self, spec: ArmSpec, setting: Setting) -> CompiledSignatures:
         programs = spec.trainer.programs(setting)
         if programs not in self._instruments:
-            self._instruments[programs] = Instrument(
+            self._instruments[programs] = CompiledSignatures(
                 self._signatures, programs, self._context.data, self._context.runtime
             )
         return self._instruments[programs]

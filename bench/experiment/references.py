@@ -14,8 +14,7 @@ from jax import Array
 from bench.core.errors import InputError, blamed_on
 from bench.core.track import Batch, Metric, Predict, Track
 from bench.core.types import PyTree, Split
-from bench.training import scoring
-from bench.training.data import Data
+from bench.training.data import Data, count_of, score_split
 from bench.training.runtime import Runtime, shapes_of
 
 Taken: TypeAlias = Mapping[str, np.ndarray]  # a track's readings by name, with a row for each seed
@@ -57,7 +56,7 @@ def readings_of(track: Track, predict: Predict, source: PyTree, examples: PyTree
         return OrderedDict()
     metric = Metric("readings", track.readings.tally, track.readings.finish)  # type: ignore[arg-type]
     with blamed_on(f"The readings of {track.name}"):
-        taken: PyTree = scoring.score(replace(track, metric=metric), predict, source, examples, batch_size)
+        taken: PyTree = score_split(replace(track, metric=metric), predict, source, examples, batch_size)
         if not isinstance(taken, Mapping) or any(jnp.ndim(value) > 1 for value in taken.values()):
             raise InputError(f"The readings of {track.name} must be a dict of numbers and of 1-D curves.")
         return OrderedDict((str(name), jnp.asarray(value, jnp.float32)) for name, value in taken.items())
@@ -67,12 +66,12 @@ def _scores(
     track: Track, batch_size: int, source: PyTree, train: PyTree, validation: PyTree, test: PyTree
 ) -> dict[str, tuple[Array, PyTree]]:
     def whole(examples: PyTree) -> Batch:
-        count = scoring.count_of(examples)
+        count = count_of(examples)
         rows = jnp.arange(0, count, -(-count // MOST_FITTED))
         return track.batch(source, jax.tree.map(lambda column: column[rows], examples))
 
     def tested(predict: Predict) -> tuple[Array, PyTree]:
         arguments = track, predict, source, test, batch_size
-        return scoring.score(*arguments), readings_of(*arguments)
+        return score_split(*arguments), readings_of(*arguments)
 
     return {name: tested(fit(whole(train), whole(validation))) for name, fit in track.references.items()}

@@ -1,36 +1,55 @@
-"""Each seed's data, made once and given to every arm."""
+"""A seed's data: its random streams, its examples, and the batches that are cut from them."""
 
+import enum
 import functools
+import math
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from bench.core.errors import InputError, blamed_on
 from bench.core.protocol import Budget
-from bench.core.track import Track
+from bench.core.track import Batch, Predict, Track
 from bench.core.types import PyTree, Split
 from bench.training.compilation.identity import digest, digest_of_arrays
-from bench.training.devices.memory import Purpose, bytes_of, limit_of
+from bench.training.devices.memory import Workload, bytes_of, limit_of
 from bench.training.devices.placement import Placement
 from bench.training.runtime import Runtime, shapes_of
-from bench.training.streams import Stream
 
 SEED = jax.ShapeDtypeStruct((), np.uint32)
 
 
+class Stream(enum.IntEnum):
+    """A seed's separate streams of randomness. Their numbers are part of every track's version."""
+
+    TRAIN = 0
+    VALIDATION = 1
+    TEST = 2
+    ORDER = 3
+    WEIGHTS = 4
+    NOISE = 5
+
+    def key(self, seed: Array | int) -> Array:
+        return jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), self.value)
+
+
 class Data:
-    """A split is generated when it is first asked for, so the tuning seeds never have test data."""
+    """Each seed's examples, made once and given to every arm.
+
+    A split is generated when it is first asked for, so the tuning seeds never have test data.
+    """
 
     def __init__(self, track: Track, budget: Budget, runtime: Runtime):
         self.track, self.budget = track, budget
         self.source = runtime.placement.put(track.source)
         self._sources = {runtime.placement.devices: self.source}
-        self._purpose = Purpose(f"The data of {track.name}", "protocol.n_train, track.length or seeds")
+        self._workload = Workload(f"The data of {track.name}", "protocol.n_train, track.length or seeds")
         with blamed_on(f"The track {track.name}"):
             self._generators = {
                 split: runtime.compile(
-                    functools.partial(_generate, track, split, count), SEED, purpose=self._purpose
+                    functools.partial(_generate, track, split, count), SEED, workload=self._workload
                 )
                 for split, count in budget.counts.items()
             }
@@ -39,7 +58,7 @@ class Data:
 
     def require_room(self, seeds: int) -> None:
         """Every seed's data stays in the host's memory until the run ends."""
-        self._purpose.require(
+        self._workload.require(
             seeds * bytes_of(list(map(self.shapes, self._generators))),
             limit_of(jax.local_devices(backend="cpu")[0]),
         )
@@ -58,7 +77,7 @@ class Data:
         return self._made[seed, split]
 
     def digest(self, seed: int, split: Split) -> str:
-        """Of the very numbers that a lane reads."""
+        """A digest of the very numbers that a lane reads."""
         if (seed, split) not in self._digests:
             self._digests[seed, split] = digest(
                 self._source_digest, digest_of_arrays(self.examples(seed, split))
@@ -79,3 +98,28 @@ def _generate(track: Track, split: Split, count: int, seed: Array) -> PyTree:
             f"the shapes {shapes}. Each must have one row per example."
         )
     return examples
+
+
+def count_of(examples: PyTree) -> int:
+    return len(jax.tree.leaves(examples)[0])
+
+
+def batch_at(track: Track, source: PyTree, examples: PyTree, order: Array, number: Array, size: int) -> Batch:
+    """Batch `number` of `order`. A short last batch is filled with examples that have no weight."""
+    size = min(size, len(order))
+    positions = number * size + jnp.arange(size)
+    rows = order[positions % len(order)]
+    batch = track.batch(source, jax.tree.map(lambda column: column[rows], examples))
+    real = jnp.expand_dims(positions < len(order), range(1, batch.weights.ndim))
+    return batch._replace(weights=jnp.where(real, batch.weights, 0))
+
+
+def score_split(track: Track, predict: Predict, source: PyTree, examples: PyTree, batch_size: int) -> Array:
+    """The track's metric for any predictor, tallied batch by batch."""
+    order = jnp.arange(count_of(examples))
+
+    def tally(number: Array) -> PyTree:
+        return track.metric.tally(predict, batch_at(track, source, examples, order, number, batch_size))
+
+    tallies = jax.lax.map(tally, jnp.arange(math.ceil(len(order) / batch_size)))
+    return track.metric.finish(jax.tree.map(lambda sums: sums.sum(0), tallies))

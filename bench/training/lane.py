@@ -18,10 +18,9 @@ from bench.core.protocol import Budget, Protocol
 from bench.core.track import Batch, Track
 from bench.core.types import PyTree, Setting
 from bench.parts.metrics import weighted_sums
-from bench.training import scoring
+from bench.training.data import Stream, batch_at, score_split
 from bench.training.optimizer import optimizer_for
 from bench.training.predictor import Predictor, assemble
-from bench.training.streams import Stream
 
 DIAGNOSTICS = ("loss", "gradient_norm", "update_norm")
 
@@ -115,9 +114,7 @@ def advance(
         order = epoch_order(lane.seed, epoch, job.budget.n_train)
 
         def run_step(number: Array, progress: Progress) -> Progress:
-            batch = scoring.batch_at(
-                job.track, source, examples, order, number % per_epoch, job.budget.batch_size
-            )
+            batch = batch_at(job.track, source, examples, order, number % per_epoch, job.budget.batch_size)
             learner, diagnostics = take_step(progress.learner, lane, batch, number)
             return Progress(learner, progress.diagnostics.at[number].set(diagnostics))
 
@@ -130,7 +127,7 @@ def advance(
 def evaluate(job: Job, source: PyTree, lane: Lane, examples: PyTree, weights: Weights) -> Array:
     """The track's score, or NaN after divergence, which an accuracy alone would hide."""
     predictor = job.predictor(lane)
-    score = scoring.score(
+    score = score_split(
         job.track, lambda x: predictor.predict(weights, x), source, examples, job.budget.batch_size
     )
     finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(weights.params)]).all()

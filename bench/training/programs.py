@@ -12,12 +12,12 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from bench.core.errors import TooLarge, is_exhaustion
 from bench.core.types import PyTree, Split
-from bench.training import lane, scoring
+from bench.training import lane
 from bench.training.compilation import kernels
 from bench.training.compilation.flops import count_flops
-from bench.training.data import Data
+from bench.training.data import Data, batch_at
 from bench.training.devices import hosts
-from bench.training.devices.memory import Purpose, bytes_of, most_bytes
+from bench.training.devices.memory import Workload, bytes_of, most_bytes
 from bench.training.lane import Job, Lane
 from bench.training.runtime import Program, Runtime, shapes_of
 
@@ -51,7 +51,7 @@ class Programs:
         self.lane = shapes_of(any_lane)
         self.placement = runtime.placement  # smaller where memory is short
         self.chunk_steps = FIRST_CHUNK_STEPS  # of the next chunk, as timed on the last
-        self._purpose = Purpose(
+        self._workload = Workload(
             f"Training {job.idea.name} on {job.track.name}, even one seed at a time,",
             "protocol.batch_size, track.length or the model's width",
         )
@@ -107,7 +107,7 @@ class Programs:
                 continue
             limit = hosts.agreed_real(self._runtime.memory_limit)
             if needed <= limit or not self._shrink():
-                self._purpose.require(int(needed), limit)
+                self._workload.require(int(needed), limit)
                 return
 
     def shrink_after(self, error: Exception) -> None:
@@ -115,7 +115,9 @@ class Programs:
         if isinstance(error, TooLarge) or not is_exhaustion(error) or self.placement.spans_hosts:
             raise error
         if not self._shrink():
-            raise TooLarge(f"{self._purpose.task} ran out of memory. Lower {self._purpose.sizes}.") from error
+            raise TooLarge(
+                f"{self._workload.task} ran out of memory. Lower {self._workload.sizes}."
+            ) from error
 
     def _shrink(self) -> bool:
         if (smaller := self.placement.smaller()) is None:
@@ -154,10 +156,10 @@ class Programs:
     def _first_batch(self, source: PyTree, examples: PyTree) -> PyTree:
         budget = self.job.budget
         order = jnp.arange(budget.n_train)
-        return scoring.batch_at(self.job.track, source, examples, order, jnp.int32(0), budget.batch_size)
+        return batch_at(self.job.track, source, examples, order, jnp.int32(0), budget.batch_size)
 
     def _compile(self, one_lane: Callable[..., PyTree], shared: tuple, own: tuple) -> Program:
         source = shapes_of(self._data.source)
         return self._runtime.compile_over_lanes(
-            one_lane, (source, *shared), (self.lane, *own), self.step_flops, self.placement, self._purpose
+            one_lane, (source, *shared), (self.lane, *own), self.step_flops, self.placement, self._workload
         )

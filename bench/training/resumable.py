@@ -21,7 +21,7 @@ from bench.training.devices.placement import unstack
 from bench.training.lane import Lane, Progress
 from bench.training.programs import Programs
 from bench.training.runtime import Runtime
-from bench.training.store.entry import Entry
+from bench.training.store import StoredLane, decode
 
 CHUNK_SECONDS = 0.7  # Ctrl-C and the progress bar wait for a chunk
 CHECKPOINT_SECONDS = 20.0
@@ -36,10 +36,10 @@ class LaneState:
 
     lane: Lane
     key: str
-    entry: Entry
+    stored: StoredLane
 
 
-class _State(NamedTuple):
+class _CallState(NamedTuple):
     """A call's lanes between two chunks. It is replaced whole, so an interrupt never finds it half made."""
 
     done: int
@@ -49,7 +49,10 @@ class _State(NamedTuple):
 
 
 class ResumableTraining:
-    """Its methods may run on several threads, once it is built and `standing` has seen each lane."""
+    """Trains lanes in chunks, with checkpoints.
+
+    Its methods may run on several threads, once it is built and `look_up` has seen each lane.
+    """
 
     def __init__(self, programs: Programs, data: Data, runtime: Runtime, curve: bool):
         self._programs, self._data, self._runtime, self._curve = programs, data, runtime, curve
@@ -70,18 +73,18 @@ class ResumableTraining:
                 stacklevel=1,
             )
 
-    def standing(self, lane: Lane) -> LaneState:
+    def look_up(self, lane: Lane) -> LaneState:
         job, seed = self._programs.job, int(lane.seed)
-        untrained = Entry(idea=job.idea.name, track=job.track.name, seed=seed)
+        untrained = StoredLane(idea=job.idea.name, track=job.track.name, seed=seed)
         # This also makes the data, so that the calls in flight only read it.
         data = [self._data.digest(seed, split) for split in (_SEEN if self._curve else _SEEN[:1])]
         key = digest(self._identities, digest_of_arrays(lane), data, self._stops)
         hosts.require_same(key)
         return self._caught_up(LaneState(lane, key, untrained))
 
-    def calls(self, standings: Sequence[LaneState]) -> Iterator[list[LaneState]]:
+    def calls(self, states: Sequence[LaneState]) -> Iterator[list[LaneState]]:
         """The unfinished lanes in calls. Those of one call are at one step."""
-        waiting = sorted((each for each in standings if not each.entry.finished), key=_done)
+        waiting = sorted((each for each in states if not each.stored.finished), key=_done)
         for _, level in itertools.groupby(waiting, key=_done):
             while call := list(itertools.islice(level, self._placement.lanes)):
                 yield call
@@ -90,76 +93,77 @@ class ResumableTraining:
         for program in (self._start, self._advance, self._scorer):
             program.ready()
 
-    def finish(self, call: Sequence[LaneState]) -> list[Entry]:
+    def finish(self, call: Sequence[LaneState]) -> list[StoredLane]:
         store, abandoned = self._store, self._runtime.abandoned
-        with store.claim(call[0].key, abandoned) if store else contextlib.nullcontext():
-            standings = list(map(self._caught_up, call))  # another process may have got there first
-            entries = {standing: standing.entry for standing in standings}
-            for rest in self.calls(standings):
-                entries.update(zip(rest, self._train(rest), strict=True))
-        return list(entries.values())
+        is_alone = not hosts.are_several()  # other hosts would time out while the leader waits
+        with store.claim(call[0].key, abandoned) if store and is_alone else contextlib.nullcontext():
+            states = list(map(self._caught_up, call))  # another process may have got there first
+            results = {state: state.stored for state in states}
+            for rest in self.calls(states):
+                results.update(zip(rest, self._train(rest), strict=True))
+        return list(results.values())
 
-    def result_of(self, entry: Entry) -> tuple[Weights, np.ndarray]:
+    def result_of(self, stored: StoredLane) -> tuple[Weights, np.ndarray]:
         """A finished lane's weights and diagnostics."""
-        return jax.tree.unflatten(jax.tree.structure(_kept(self._programs.progress)), entry.arrays)
+        return jax.tree.unflatten(jax.tree.structure(_kept(self._programs.progress)), stored.arrays)
 
     def step_seconds(self, lanes: Sequence[Lane]) -> float:
         """One lane's share of a step, measured now."""
-        *_, state = itertools.islice(self._chunks(lanes, self._begin(lanes)), TIMED_CHUNKS)
-        return self._share(state)
+        *_, current = itertools.islice(self._chunks(lanes, self._begin(lanes)), TIMED_CHUNKS)
+        return self._share(current)
 
-    def _caught_up(self, standing: LaneState) -> LaneState:
-        stored = self._store.read(standing.key) if self._store else None
-        if stored is None or stored.done <= standing.entry.done or not self._fits(stored):
-            return standing
-        self._runtime.count_reused(stored.done - standing.entry.done)
-        return replace(standing, entry=stored)
+    def _caught_up(self, state: LaneState) -> LaneState:
+        stored = decode(hosts.agreed_bytes(self._store.read(state.key))) if self._store else None
+        if stored is None or stored.done <= state.stored.done or not self._fits(stored):
+            return state
+        self._runtime.count_reused(stored.done - state.stored.done)
+        return replace(state, stored=stored)
 
-    def _fits(self, entry: Entry) -> bool:
+    def _fits(self, stored: StoredLane) -> bool:
         whole = self._programs.progress
-        expected = jax.tree.leaves(_kept(whole) if entry.finished else whole)
-        return len(expected) == len(entry.arrays) and all(
+        expected = jax.tree.leaves(_kept(whole) if stored.finished else whole)
+        return len(expected) == len(stored.arrays) and all(
             is_key(leaf) or (leaf.shape, leaf.dtype) == (array.shape, array.dtype)
-            for leaf, array in zip(expected, entry.arrays, strict=True)
+            for leaf, array in zip(expected, stored.arrays, strict=True)
         )
 
-    def _train(self, call: Sequence[LaneState]) -> list[Entry]:
-        lanes = [standing.lane for standing in call]
-        first = state = self._resume(call) if call[0].entry.done else self._begin(lanes)
+    def _train(self, call: Sequence[LaneState]) -> list[StoredLane]:
+        lanes = [state.lane for state in call]
+        first = current = self._resume(call) if call[0].stored.done else self._begin(lanes)
         saved_at = time.monotonic()
         try:
-            for state in self._chunks(lanes, first):
+            for current in self._chunks(lanes, first):
                 if self._runtime.abandoned.is_set():
                     raise KeyboardInterrupt  # as on the thread that was interrupted
-                is_due = time.monotonic() - saved_at > CHECKPOINT_SECONDS and state.done < self._steps
+                is_due = time.monotonic() - saved_at > CHECKPOINT_SECONDS and current.done < self._steps
                 if self._store and hosts.agreed(is_due):
-                    self._save(call, state)
+                    self._save(call, current)
                     saved_at = time.monotonic()
         except KeyboardInterrupt:
             # Saving takes every host, and the others may not have been interrupted.
-            if self._store and state is not first and not hosts.are_several():
-                self._save(call, state)
+            if self._store and current is not first and not hosts.are_several():
+                self._save(call, current)
             raise
-        return self._save(call, state)
+        return self._save(call, current)
 
-    def _begin(self, lanes: Sequence[Lane]) -> _State:
+    def _begin(self, lanes: Sequence[Lane]) -> _CallState:
         own = self._placement.stack(list(lanes)), self._examples(lanes, "train")
-        return _State(0, jax.block_until_ready(self._start.ready()((self._source,), own)), {})
+        return _CallState(0, jax.block_until_ready(self._start.ready()((self._source,), own)), {})
 
-    def _resume(self, call: Sequence[LaneState]) -> _State:
+    def _resume(self, call: Sequence[LaneState]) -> _CallState:
         shapes, structure = jax.tree.flatten(self._programs.progress)
-        stacked = self._placement.stack([list(standing.entry.arrays) for standing in call])
+        stacked = self._placement.stack([list(state.stored.arrays) for state in call])
         leaves = [
             _as_keys(leaf, shape.dtype) if is_key(shape) else leaf
             for leaf, shape in zip(stacked, shapes, strict=True)
         ]
-        return _State(call[0].entry.done, jax.tree.unflatten(structure, leaves), {})
+        return _CallState(call[0].stored.done, jax.tree.unflatten(structure, leaves), {})
 
-    def _chunks(self, lanes: Sequence[Lane], state: _State) -> Iterator[_State]:
+    def _chunks(self, lanes: Sequence[Lane], current: _CallState) -> Iterator[_CallState]:
         programs, placement = self._programs, self._placement
         stacked, train = placement.stack(list(lanes)), self._examples(lanes, "train")
         validation = self._examples(lanes, "validation") if self._curve else None
-        done, progress, scores, fastest = state
+        done, progress, scores, fastest = current
         for stop in self._stops:
             while done < stop:
                 count = min(hosts.agreed(programs.chunk_steps), stop - done)
@@ -173,36 +177,38 @@ class ResumableTraining:
                     own = stacked, validation, progress.learner.weights
                     scores = {**scores, stop: self._scorer.ready()((self._source,), own)}
                 self._runtime.count_steps(count * len(lanes))
-                yield _State(done, progress, scores, fastest)
+                yield _CallState(done, progress, scores, fastest)
 
-    def _save(self, call: Sequence[LaneState], state: _State) -> list[Entry]:
-        finished = state.done == self._steps
-        kept = as_numbers(_kept(state.progress) if finished else state.progress)
-        entries = [
-            replace(
-                standing.entry,
-                done=state.done,
+    def _save(self, call: Sequence[LaneState], current: _CallState) -> list[StoredLane]:
+        finished = current.done == self._steps
+        kept = as_numbers(_kept(current.progress) if finished else current.progress)
+        results = [
+            StoredLane(
+                idea=state.stored.idea,
+                track=state.stored.track,
+                seed=state.stored.seed,
+                done=current.done,
                 finished=finished,
-                step_seconds=min(standing.entry.step_seconds, self._share(state)),
-                validation={**standing.entry.validation, **{step: float(v) for step, v in scores.items()}},
+                step_seconds=min(state.stored.step_seconds, self._share(current)),
+                validation={**state.stored.validation, **{step: float(v) for step, v in scores.items()}},
                 arrays=jax.tree.leaves(arrays),
             )
-            for standing, (arrays, scores) in zip(call, unstack((kept, state.scores), len(call)), strict=True)
+            for state, (arrays, scores) in zip(call, unstack((kept, current.scores), len(call)), strict=True)
         ]
         if self._store:
-            for standing, entry in zip(call, entries, strict=True):
-                self._store.write(standing.key, entry)
-        return entries
+            for state, stored in zip(call, results, strict=True):
+                self._store.write(state.key, stored)
+        return results
 
     def _examples(self, lanes: Sequence[Lane], split: Split) -> PyTree:
         return self._placement.stack([self._data.examples(int(lane.seed), split) for lane in lanes])
 
-    def _share(self, state: _State) -> float:
-        return state.fastest / (self._placement.lanes * self._placement.threads)
+    def _share(self, current: _CallState) -> float:
+        return current.fastest / (self._placement.lanes * self._placement.threads)
 
 
-def _done(standing: LaneState) -> int:
-    return standing.entry.done
+def _done(state: LaneState) -> int:
+    return state.stored.done
 
 
 def _kept(progress: Progress) -> tuple[Weights, PyTree]:

@@ -13,15 +13,16 @@ from typing import Any
 import jax
 
 from bench.core.types import PyTree
+from bench.training.cache import COMPILED, private_cache
 from bench.training.compilation.compiler import compile_program, on_device, options_for
 from bench.training.compilation.identity import Identity, identity_of
-from bench.training.devices.memory import Purpose, limit_of
+from bench.training.devices import hosts
+from bench.training.devices.memory import Workload, limit_of
 from bench.training.devices.placement import Placement, usable_cores
-from bench.training.store.cache import COMPILED, private_shelf
-from bench.training.store.results import Store
+from bench.training.store import Store
 
 COMPILED_CODE_BYTES = 2**30
-_MEASURING = Purpose("Measuring the models")
+_MEASURING = Workload("Measuring the models")
 
 
 @contextlib.contextmanager
@@ -67,12 +68,12 @@ class Program:
     identity: Identity
     compiling: Future[jax.stages.Compiled]
     clock: Stopwatch
-    purpose: Purpose
+    workload: Workload
     memory_limit: float
 
     def ready(self) -> jax.stages.Compiled:
         """Refuses a program that would run out of memory."""
-        self.purpose.require(self.memory_bytes() or 0, self.memory_limit)
+        self.workload.require(self.memory_bytes() or 0, self.memory_limit)
         return self.compiling.result()
 
     def memory_bytes(self) -> int | None:
@@ -100,8 +101,8 @@ class Runtime(contextlib.AbstractContextManager):
     ):
         """`cache` is for compiled code. With `keep_results`, lanes also go to and come from the store."""
         self.placement, self._deterministic = placement, deterministic
-        self._shelf = private_shelf(COMPILED) if cache else None
-        self.store = Store.open() if keep_results else None
+        self._code_cache = private_cache(COMPILED) if cache else None
+        self.store = Store.open(hosts.is_leader()) if keep_results else None
         self.memory_limit = limit_of(placement.local_devices[0])
         self.clock = Stopwatch()
         self.steps = 0  # optimiser steps computed, summed over lanes
@@ -125,13 +126,13 @@ class Runtime(contextlib.AbstractContextManager):
         function: Callable[..., PyTree],
         *arguments: PyTree,
         device: Any = None,
-        purpose: Purpose = _MEASURING,
+        workload: Workload = _MEASURING,
     ) -> Program:
         """A program for one device, by default this host's first."""
         device = device or self.placement.local_devices[0]
         sharding = on_device(device)
         jitted = jax.jit(function, in_shardings=sharding, out_shardings=sharding, keep_unused=True)
-        return self._submit(jitted, arguments, [device], purpose, limit_of(device))
+        return self._submit(jitted, arguments, [device], workload, limit_of(device))
 
     def compile_over_lanes(
         self,
@@ -140,7 +141,7 @@ class Runtime(contextlib.AbstractContextManager):
         own: tuple,
         step_flops: int,
         placement: Placement,
-        purpose: Purpose,
+        workload: Workload,
     ) -> Program:
         """`one_lane(*shared, *own)` as a program of `(shared, own)`, where `own` has a row for each lane."""
         stacked = jax.tree.map(
@@ -152,10 +153,10 @@ class Runtime(contextlib.AbstractContextManager):
             out_shardings=placement.by_lane,
             keep_unused=True,
         )
-        return self._submit(jitted, (shared, stacked), placement.devices, purpose, self.memory_limit)
+        return self._submit(jitted, (shared, stacked), placement.devices, workload, self.memory_limit)
 
     def _submit(
-        self, jitted: Any, arguments: tuple, devices: Sequence[Any], purpose: Purpose, limit: float
+        self, jitted: Any, arguments: tuple, devices: Sequence[Any], workload: Workload, limit: float
     ) -> Program:
         """Traces here, so that an error in a model is raised at once, and compiles on another thread."""
         with self.clock.phase("compile"):
@@ -163,14 +164,14 @@ class Runtime(contextlib.AbstractContextManager):
             options = options_for(devices[0].platform, self._deterministic)
             identity = identity_of(lowered, devices, options)
         compiling = self._compilers.submit(
-            compile_program, lowered, devices, options, self._shelf, identity.code
+            compile_program, lowered, devices, options, self._code_cache, identity.code
         )
-        return Program(lowered, identity, compiling, self.clock, purpose, limit)
+        return Program(lowered, identity, compiling, self.clock, workload, limit)
 
     def __exit__(self, *exception: object) -> None:
         self._compilers.shutdown(wait=False, cancel_futures=True)
-        if self._shelf:
-            self._shelf.trim(COMPILED_CODE_BYTES)
+        if self._code_cache:
+            self._code_cache.trim(COMPILED_CODE_BYTES)
         if self.store and self.steps:
             self.store.trim()
 

@@ -12,8 +12,9 @@ import numpy as np
 from bench.core.errors import InputError, blamed_on
 from bench.core.idea import REQUIRED, Idea
 from bench.core.model import Weights
-from bench.core.protocol import Protocol
+from bench.core.protocol import Budget, Protocol
 from bench.core.sweep import RECIPE_KEYS
+from bench.core.track import Track
 from bench.core.types import PyTree, Setting, Split
 from bench.training.compilation.identity import as_numbers
 from bench.training.data import Data
@@ -39,36 +40,49 @@ class Trained:
     validation: dict[int, float] = field(default_factory=dict)  # scores by step, where a curve was asked for
 
 
+def job_for(
+    idea: Idea, setting: Setting, track: Track, protocol: Protocol, budget: Budget, seed: int = 0
+) -> tuple[Job, Lane]:
+    """A setting, split into what is fixed at compilation and what a lane carries. Nothing is traced.
+
+    Raises:
+        InputError: A hyperparameter has no value, or the model refuses one.
+    """
+    lane = _lane_for(idea, setting, seed)
+    with blamed_on(idea.name):
+        idea.call("build", setting)  # a model can refuse a plain value, but not a tracer
+    architecture = {name: value for name, value in setting.items() if name not in lane.traced}
+    return Job(idea, architecture, track, protocol, budget), lane
+
+
+def _lane_for(idea: Idea, setting: Setting, seed: int) -> Lane:
+    values = {**idea.defaults, **setting}
+    if missing := [name for name, value in values.items() if value is REQUIRED]:
+        raise InputError(
+            f"{idea.name} has no value for {missing[0]}. Give it a default, or put it in `grid` or `fixed`."
+        )
+    return Lane(np.uint32(seed), {name: np.float32(values[name]) for name in (*RECIPE_KEYS, *idea.traced)})
+
+
 class Trainer:
+    """Trains and scores one idea, with a set of programs for each architecture."""
+
     def __init__(self, idea: Idea, protocol: Protocol, data: Data, runtime: Runtime):
         self.idea, self.protocol, self.data, self.runtime = idea, protocol, data, runtime
         self._architectures: list[Programs] = []
 
     def programs(self, setting: Setting) -> Programs:
         """The programs for a setting, shared by all that differ from it only in traced values."""
-        lane = self.lane(setting, seed=0)
-        with blamed_on(self.idea.name):
-            self.idea.call("build", setting)  # a model can refuse a plain value, but not a tracer
-        architecture = {name: value for name, value in setting.items() if name not in lane.traced}
+        job, lane = job_for(self.idea, setting, self.data.track, self.protocol, self.data.budget)
         for programs in self._architectures:
-            if programs.job.architecture == architecture:
+            if programs.job.architecture == job.architecture:
                 return programs
-        job = Job(self.idea, architecture, self.data.track, self.protocol, self.data.budget)
         with blamed_on(self.idea.name):
             self._architectures.append(Programs(job, lane, self.data, self.runtime))
         return self._architectures[-1]
 
     def lane(self, setting: Setting, seed: int) -> Lane:
-        values = {**self.idea.defaults, **setting}
-        missing = [name for name, value in values.items() if value is REQUIRED]
-        if missing:
-            raise InputError(
-                f"{self.idea.name} has no value for {missing[0]}. "
-                "Give it a default, or put it in `grid` or `fixed`."
-            )
-        return Lane(
-            np.uint32(seed), {name: np.float32(values[name]) for name in (*RECIPE_KEYS, *self.idea.traced)}
-        )
+        return _lane_for(self.idea, setting, seed)
 
     def train(
         self, settings: Sequence[Setting], seeds: Sequence[int], curve: bool = False
@@ -118,17 +132,17 @@ class Trainer:
         return places
 
     def _train(self, programs: Programs, wanted: Sequence[tuple[Setting, int]], curve: bool) -> list[Trained]:
-        course = ResumableTraining(programs, self.data, self.runtime, curve)
-        standings = [course.standing(self.lane(*lane)) for lane in wanted]
-        entries = {standing: standing.entry for standing in standings}
-        if calls := list(course.calls(standings)):
-            course.wait_for_compiler()
+        training = ResumableTraining(programs, self.data, self.runtime, curve)
+        states = [training.look_up(self.lane(*lane)) for lane in wanted]
+        results = {state: state.stored for state in states}
+        if calls := list(training.calls(states)):
+            training.wait_for_compiler()
             with self.runtime.clock.phase("train"):
-                finished = self._in_flight(course.finish, calls, programs.placement.threads)
-            entries.update(zip(itertools.chain(*calls), itertools.chain(*finished), strict=True))
+                finished = self._in_flight(training.finish, calls, programs.placement.threads)
+            results.update(zip(itertools.chain(*calls), itertools.chain(*finished), strict=True))
         return [
-            Trained(*lane, *course.result_of(entry), entry.step_seconds, dict(entry.validation))
-            for lane, entry in zip(wanted, entries.values(), strict=True)
+            Trained(*lane, *training.result_of(stored), stored.step_seconds, dict(stored.validation))
+            for lane, stored in zip(wanted, results.values(), strict=True)
         ]
 
     def _score(self, programs: Programs, lanes: Sequence[Trained], split: Split) -> list[float]:

@@ -11,7 +11,7 @@ import pytest
 
 import bench
 from bench.core.adapters import as_network
-from bench.signatures.instrument import Instrument
+from bench.signatures.compiled import CompiledSignatures
 from bench.training.predictor import assemble
 from tests.support import SETTING, TOY, trainer_for
 
@@ -143,7 +143,7 @@ def test_objects_train_and_are_measured_in_float64(build):
     ]
     setting = {**SETTING, "gain": 0.5}
     with trainer_for(bench.Idea(build, traced=["gain"])) as trainer:
-        instrument = Instrument(signatures, trainer.programs(setting), trainer.data, trainer.runtime)
+        instrument = CompiledSignatures(signatures, trainer.programs(setting), trainer.data, trainer.runtime)
         ((one, other),) = trainer.train([setting], [0, 1])
         examples = trainer.data.examples(0, "validation")
         measured = instrument.measure(trainer.lane(setting, 0), one.weights, one.diagnostics, examples)

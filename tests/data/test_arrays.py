@@ -8,7 +8,7 @@ import pytest
 import bench
 from bench.core.errors import InputError
 from bench.experiment.contract import check_shapes
-from bench.training import scoring
+from bench.training.data import score_split
 from tests.support import CURVED, run
 
 SPLITS = ("train", "validation", "test")
@@ -27,7 +27,7 @@ def reference_scores(track):
         *known, test = map(track.generate, jax.random.split(jax.random.key(1), 3), SPLITS, sizes)
         batches = [track.batch(source, examples) for examples in known]
         return {
-            name: scoring.score(track, fit(*batches), source, test, 16)
+            name: score_split(track, fit(*batches), source, test, 16)
             for name, fit in track.references.items()
         }
 

@@ -21,7 +21,7 @@ from bench.experiment.mechanism import identities_of
 from bench.experiment.plan import make_plan
 from bench.models.transformer_tiny import TransformerTiny
 from bench.signatures import Probe
-from bench.signatures.instrument import Instrument
+from bench.signatures.compiled import CompiledSignatures
 from bench.training.predictor import assemble
 from tests.support import CURVED, ROOT, SETTING, TOY, trainer_for
 
@@ -57,7 +57,9 @@ def trained(idea, **setting):
     """One trained seed, and its signatures' values."""
     setting = {**SETTING, **setting}
     with trainer_for(idea) as trainer:
-        instrument = Instrument(idea.signatures, trainer.programs(setting), trainer.data, trainer.runtime)
+        instrument = CompiledSignatures(
+            idea.signatures, trainer.programs(setting), trainer.data, trainer.runtime
+        )
         ((lane,),) = trainer.train([setting], [0])
         examples = trainer.data.examples(0, "validation")
         return lane, instrument.measure(trainer.lane(setting, 0), lane.weights, lane.diagnostics, examples)

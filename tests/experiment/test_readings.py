@@ -6,7 +6,7 @@ import pytest
 
 from bench.core.errors import InputError
 from bench.core.track import Readings
-from bench.training.streams import Stream
+from bench.training.data import Stream
 from tests.support import CURVED, LINEAR, TOY, curved, run
 
 ONE_TRIAL = {"name": "short", "trials": 1, "tuning_seeds": 1, "finalists": 1}

@@ -12,8 +12,8 @@ import bench
 from bench.cli.main import main
 from bench.report.failure import read_failure
 from bench.report.view import View
-from bench.training.store.cache import DiskCache
-from bench.training.store.entry import decode, encode
+from bench.training.cache import DiskCache
+from bench.training.store import decode, encode
 from bench.workflows.board.collect import collect
 from bench.workflows.board.layout import board_of
 from bench.workflows.board.records import as_json

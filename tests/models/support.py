@@ -5,13 +5,13 @@ import numpy as np
 
 from bench.core import catalog
 from bench.core.adapters import as_network
-from bench.experiment.contract.dry_run import unoptimised
+from bench.experiment.contract.dry_run import quickly
 from bench.signatures import Probe
 from bench.training.predictor import assemble
 
 
 def quick_jit(function):
-    return jax.jit(function, compiler_options=unoptimised())
+    return quickly(function)
 
 
 def normal(*shape, seed=7):

@@ -17,7 +17,7 @@ import bench
 from bench.core.model import Weights
 from bench.experiment.leaves import flattened, unflattened
 from bench.tracks import dynamics
-from bench.training.streams import Stream
+from bench.training.data import Stream
 from tests.report.support import ECHO, NORMED, ONE_TRIAL, PLAIN_SGD, a_classifier
 from tests.support import CURVED, LINEAR, ROOT, TOY, a_win, layer
 

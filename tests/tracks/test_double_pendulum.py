@@ -6,7 +6,7 @@ from scipy.optimize import least_squares
 
 from bench.core.errors import InputError
 from bench.tracks import double_pendulum
-from bench.training.streams import Stream
+from bench.training.data import Stream
 
 
 def slope(_, state):

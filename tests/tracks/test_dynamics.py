@@ -5,7 +5,7 @@ from scipy.integrate import solve_ivp
 
 from bench.parts import references
 from bench.tracks import dynamics
-from bench.training.streams import Stream
+from bench.training.data import Stream
 
 
 def examples(seed, count, **options):

@@ -9,7 +9,7 @@ from scipy.integrate import solve_ivp
 from bench.core.errors import InputError
 from bench.tracks import rollout
 from bench.tracks.dynamics import swing
-from bench.training.streams import Stream
+from bench.training.data import Stream
 
 UNITS = np.array([1, 9.81**0.5])
 CONSERVATIVE = {"damping": 0.0, "torque": 0.0}

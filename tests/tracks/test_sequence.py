@@ -5,8 +5,8 @@ from scipy.signal import lfilter
 
 import bench
 from bench.tracks.sequence import autoregression, track
+from bench.training.data import Stream
 from bench.training.runtime import numerics
-from bench.training.streams import Stream
 
 
 def examples(count, stream=Stream.TRAIN, **options):

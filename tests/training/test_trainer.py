@@ -12,11 +12,10 @@ import pytest
 import bench
 from bench.core import catalog
 from bench.core.track import Batch
-from bench.training import lane, programs, scoring
-from bench.training import resumable as course
+from bench.training import lane, programs, resumable
+from bench.training.data import Stream, batch_at, score_split
 from bench.training.devices import placement
 from bench.training.devices.placement import Placement
-from bench.training.streams import Stream
 from tests.support import CURVED, SETTING, TOY, layer, run, trainer_for
 
 SEEDS = range(8)
@@ -78,7 +77,7 @@ def test_a_seed_does_not_depend_on_its_company_or_its_placement(layout):
 def test_chunks_change_nothing(monkeypatch):
     with trainer_for(CURVED) as trainer:
         (usual,) = trainer.train([SETTING], SEEDS)
-    monkeypatch.setattr(course, "CHUNK_SECONDS", 0)
+    monkeypatch.setattr(resumable, "CHUNK_SECONDS", 0)
     with trainer_for(CURVED) as trainer:
         (stepwise,) = trainer.train([SETTING], SEEDS)
     assert_same_weights([each.weights for each in stepwise], [each.weights for each in usual], 0)
@@ -125,14 +124,14 @@ def test_the_step_is_traced_once_per_architecture(monkeypatch, traced, architect
 def test_a_score_does_not_depend_on_the_batch_size(batch_size):
     y = np.arange(10.0, dtype=np.float32)[:, None]
     examples = Batch(jnp.zeros((10, 3, 2)), jnp.array(y), jnp.ones(10))
-    score = scoring.score(TOY, lambda x: jnp.zeros((len(x), 1)), (), examples, batch_size)
+    score = score_split(TOY, lambda x: jnp.zeros((len(x), 1)), (), examples, batch_size)
     assert score == pytest.approx(28.5)
 
 
 def test_an_epoch_weighs_each_example_once():
     examples = Batch(jnp.zeros((10, 3, 2)), jnp.arange(10), jnp.ones(10))
     order = lane.epoch_order(0, 0, 10)
-    batches = [scoring.batch_at(TOY, (), examples, order, number, 4) for number in range(3)]
+    batches = [batch_at(TOY, (), examples, order, number, 4) for number in range(3)]
     assert sorted(int(y) for batch in batches for y in batch.y[batch.weights > 0]) == list(range(10))
 
 

@@ -5,8 +5,8 @@ import json
 
 from bench.core.text import counted, plain, readable_size
 from bench.report.render import terminal
-from bench.training.store.cache import COMPILED, RESULTS, cache_folder
-from bench.training.store.inventory import clear, holdings, totals
+from bench.training.cache import COMPILED, RESULTS, cache_folder, clear, totals
+from bench.training.store import stored_models
 
 
 def main(argv: list[str]) -> int:
@@ -23,7 +23,7 @@ def main(argv: list[str]) -> int:
         words = f"Removed {readable_size(freed)} from {plain(folder)}."
         print(json.dumps({"folder": str(folder), "removed_bytes": freed}) if given.json else words)
         return 0
-    held, damaged = holdings()
+    held, damaged = stored_models()
     (programs, code_bytes), (lanes, lane_bytes) = totals(COMPILED), totals(RESULTS)
     if given.json:
         content = {

@@ -3,6 +3,6 @@
 >>> broken = [clause for clause in check_contract(idea, track) if not clause.passed]
 """
 
-from bench.experiment.contract.checks import check_contract, check_shapes, check_signatures
+from bench.experiment.contract.clauses import check_contract, check_shapes, check_signatures
 
 __all__ = ["check_contract", "check_shapes", "check_signatures"]

@@ -7,28 +7,29 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from bench.core.errors import InputError, blamed_on
-from bench.core.idea import REQUIRED, Idea
+from bench.core.idea import Idea
 from bench.core.model import Weights
 from bench.core.protocol import FIRST_TUNING_SEED, Protocol
-from bench.core.sweep import RECIPE_KEYS, Sweep
+from bench.core.sweep import Sweep
 from bench.core.track import Batch, Track
 from bench.core.types import PyTree, Setting
 from bench.experiment.tuning.space import space_for
 from bench.signatures.invariants import causality
 from bench.signatures.probe import Probe
 from bench.training import lane
+from bench.training.compilation.compiler import accepted_options
+from bench.training.data import Stream
 from bench.training.lane import Job, Lane, Learner
-from bench.training.streams import Stream
+from bench.training.trainer import job_for
 
 EXAMPLES = 4
 STEPS = 40
 
 
-class Evidence(NamedTuple):
+class Measurements(NamedTuple):
     repeat_gap: Array
     mapping_gap: Array
     leak: Array
@@ -36,36 +37,22 @@ class Evidence(NamedTuple):
     model_moved: Array
 
 
-def job_for(idea: Idea, track: Track, setting: Setting | None) -> tuple[Job, Lane]:
+def small_job(idea: Idea, track: Track, setting: Setting | None) -> tuple[Job, Lane]:
+    """The idea on one small batch, at the setting that tuning starts from."""
     if idea.build is None:
         raise InputError(f"{idea.name} has no model of its own. Give it the baseline's `build` first.")
     space = space_for(idea, Sweep())
     # The middle rate: at the lowest, a sound model's loss may hardly move in so few steps.
     rate = space.rates[(len(space.rates) - 1) // 2]
     chosen = {**space.start, "lr": rate, "weight_decay": 0.0, **(setting or {})}
-    values = {**idea.defaults, **chosen}
-    if missing := [name for name, value in values.items() if value is REQUIRED]:
-        raise InputError(f"{idea.name} has no value for {missing[0]}. Give it a default, or a `grid`.")
-    idea.call("build", chosen)  # from plain values, which a model can refuse and a tracer's it cannot
-    traced = {name: np.float32(values[name]) for name in (*RECIPE_KEYS, *idea.traced)}
-    architecture = {name: value for name, value in chosen.items() if name not in traced}
     budget = replace(track.budget, epochs=STEPS, batch_size=EXAMPLES, n_train=EXAMPLES)
-    return Job(idea, architecture, track, Protocol(), budget), Lane(np.uint32(FIRST_TUNING_SEED), traced)
-
-
-@functools.cache
-def unoptimised() -> dict[str, Any]:
-    """Compiler options for a program that runs for milliseconds, or none where XLA does not know them."""
-    options: dict[str, Any] = {"xla_backend_optimization_level": 0, "xla_cpu_use_fusion_emitters": False}
-    try:
-        jax.jit(lambda x: x).lower(np.float32(0)).compile(options)
-    except jax.errors.JaxRuntimeError:
-        return {}
-    return options
+    return job_for(idea, chosen, track, Protocol(), budget, FIRST_TUNING_SEED)
 
 
 def quickly(function: Callable[..., PyTree], *fixed: Any) -> Callable[..., PyTree]:
-    return jax.jit(functools.partial(function, *fixed), compiler_options=unoptimised())
+    """The function, jitted without optimisation, since it will run for milliseconds."""
+    options = accepted_options(xla_backend_optimization_level=0, xla_cpu_use_fusion_emitters=False)
+    return jax.jit(functools.partial(function, *fixed), compiler_options=options)
 
 
 def generate(track: Track) -> PyTree:
@@ -87,7 +74,7 @@ def train(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> tuple[L
     return first, last, diagnostics
 
 
-def gather(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> Evidence:
+def measure(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> Measurements:
     """Every measurement, in one program."""
     first, last, diagnostics = train(job, source, one_lane, examples)
     x, predictor = job.track.batch(source, examples).x, job.predictor(one_lane)
@@ -108,7 +95,7 @@ def gather(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> Eviden
     mapped = together(lanes)
     repeat_gap = _gap((first.weights, mapped), (again, together(lanes)))
     probe = Probe(predictor, weights, x, job.setting(one_lane), {})
-    return Evidence(
+    return Measurements(
         repeat_gap=repeat_gap,
         mapping_gap=_gap(mapped, jax.lax.map(one_by_one, lanes)),
         leak=jnp.asarray(causality().measure(probe)),

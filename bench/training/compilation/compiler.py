@@ -11,7 +11,7 @@ import numpy as np
 from jax.experimental import serialize_executable
 from jax.stages import Compiled, Lowered
 
-from bench.training.store.cache import DiskCache
+from bench.training.cache import DiskCache
 
 # Given to each compilation and not through XLA_FLAGS, so they also apply once JAX has started, and
 # leave the user's other programs alone.
@@ -27,7 +27,7 @@ CPU_OPTIONS: dict[str, Any] = {
 def options_for(platform: str, deterministic: bool) -> dict[str, Any]:
     """CPUs and TPUs repeat their results unasked. A GPU's fastest sums come in any order."""
     if platform == "cpu":
-        return _accepted_cpu_options()
+        return accepted_options(**CPU_OPTIONS)
     return {"xla_gpu_deterministic_ops": deterministic} if platform == "gpu" else {}
 
 
@@ -35,12 +35,12 @@ def compile_program(
     lowered: Lowered,
     devices: Sequence[Any],
     options: dict[str, Any],
-    shelf: DiskCache | None,
+    cache: DiskCache | None,
     key: str | None,
 ) -> Compiled:
-    if shelf is None or key is None:
+    if cache is None or key is None:
         return lowered.compile(options)
-    if (stored := shelf.read(key)) is not None:
+    if (stored := cache.read(key)) is not None:
         try:
             return serialize_executable.deserialize_and_load(
                 stored, lowered.in_tree, lowered.out_tree, devices[0].client, devices
@@ -50,7 +50,7 @@ def compile_program(
     compiled = lowered.compile(options)
     # Not every backend can store every program.
     with contextlib.suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
-        shelf.write(key, serialize_executable.serialize(compiled)[0])
+        cache.write(key, serialize_executable.serialize(compiled)[0])
     return compiled
 
 
@@ -60,8 +60,8 @@ def on_device(device: Any) -> jax.sharding.Sharding:
 
 
 @functools.cache
-def _accepted_cpu_options() -> dict[str, Any]:
-    """XLA's options come and go between releases, and an unknown one is an error."""
+def accepted_options(**options: Any) -> dict[str, Any]:
+    """Those that XLA knows and XLA_FLAGS does not set. They come and go, and an unknown one is an error."""
     cpu = on_device(jax.local_devices(backend="cpu")[0])
     trivial = jax.jit(lambda x: x, in_shardings=cpu).lower(np.float32(0))
 
@@ -72,4 +72,4 @@ def _accepted_cpu_options() -> dict[str, Any]:
             return False
         return name not in os.environ.get("XLA_FLAGS", "")
 
-    return {name: value for name, value in CPU_OPTIONS.items() if is_accepted(name, value)}
+    return {name: value for name, value in options.items() if is_accepted(name, value)}

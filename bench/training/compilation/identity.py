@@ -5,10 +5,10 @@ import hashlib
 import os
 import platform
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jaxlib
@@ -26,6 +26,8 @@ _SETTINGS = (
     "jax_memory_fitting_level",
 )
 _CALLED = re.compile(r'custom_call @"?([\w.$-]+)|call_target_name = "([^"]+)"')
+_SYMBOL = re.compile(r'(?<!custom_call )@("[^"]*"|[\w.$-]+)')
+_RESULT_NAME = re.compile(r'jax\.result_info = "[^"]*"')
 # What these do is fixed by jaxlib's version. Any other target is code that the text does not show.
 _OWN_TARGET = re.compile(
     r"(lapack|blas|cu|cusolver|cublas|cusparse|cudnn|hip|hipsolver)_\w+|(mhlo|xla\.sdy|stablehlo)\.[\w.]+"
@@ -35,35 +37,75 @@ _OWN_TARGET = re.compile(
 
 @dataclass(frozen=True)
 class Identity:
-    """Each is None where it cannot be known for sure, and the work is then done again."""
+    """A program's keys. Each is None where it cannot be known for sure, and the work is then done again."""
 
     code: str | None = None  # the same for programs that compile to the same executable
     results: str | None = None  # the same for programs that give the same numbers for the same arguments
 
 
+class _Content(NamedTuple):
+    """What a lowered program computes, wherever it runs."""
+
+    text: str
+    constants: str  # their digest
+    is_pure: bool  # False where it calls code that the text does not show, or draws from a hidden state
+
+
 def identity_of(lowered: Lowered, devices: Sequence[Any], options: Mapping[str, Any]) -> Identity:
-    """For a function jitted with `keep_unused`. Otherwise the text does not say which arguments it reads."""
-    text = lowered.as_text()
-    # Newer releases keep large constants out of the text, yet store them with the compiled program.
-    constants = getattr(getattr(lowered, "_lowering", None), "const_args", None)
-    targets = {one or other for one, other in _CALLED.findall(text)}
-    # A host callback is an address in this process, which means nothing to another.
-    if constants is None or any("callback" in target for target in targets) or "is_host_transfer" in text:
+    """The keys of a program's compiled code and of its results.
+
+    It must be jitted with `keep_unused`, or the text does not say which arguments it reads.
+    """
+    if (content := _content_of(lowered)) is None:
         return Identity()
-    content = digest(
-        text,
-        digest_of_arrays(list(constants)),
+    key = digest(
+        content.text,
+        content.constants,
         jax.tree.map(lambda argument: f"{argument.dtype}{argument.shape}", lowered.args_info),
         sorted(options.items()),
         [device.device_kind for device in devices],
         _environment(devices[0]),
     )
     is_local = all(device.process_index == jax.process_index() for device in devices)
-    is_pure = all(map(_OWN_TARGET.fullmatch, targets)) and "stablehlo.rng " not in text
     return Identity(
-        code=digest(content, [device.id for device in devices]) if is_local else None,
-        results=content if is_pure else None,
+        code=digest(key, [device.id for device in devices]) if is_local else None,
+        results=key if content.is_pure else None,
     )
+
+
+def program_hash(function: Callable[..., PyTree], *argument_shapes: PyTree) -> str | None:
+    """16 hex digits for what a function computes, or None where its lowered text cannot show that.
+
+    Devices, flags and the names of functions and results do not count. JAX's version may, and so do the
+    settings that `numerics` fixes.
+    """
+    traced = jax.jit(function, keep_unused=True).trace(*argument_shapes)
+    try:
+        content = _content_of(traced.lower(lowering_platforms=("cpu",)))
+    except (NotImplementedError, ValueError):  # a kernel that only an accelerator runs
+        return None
+    if content is None or not content.is_pure:
+        return None
+    return digest(_without_names(content.text), content.constants)[:16]
+
+
+def _content_of(lowered: Lowered) -> _Content | None:
+    text = lowered.as_text()
+    # Newer releases keep large constants out of the text, yet store them with the compiled program.
+    constants = getattr(getattr(lowered, "_lowering", None), "const_args", None)
+    targets = {one or other for one, other in _CALLED.findall(text)}
+    # A host callback is an address in this process, which means nothing to another.
+    if constants is None or any("callback" in target for target in targets) or "is_host_transfer" in text:
+        return None
+    is_pure = all(map(_OWN_TARGET.fullmatch, targets)) and "stablehlo.rng " not in text
+    return _Content(text, digest_of_arrays(list(constants)), is_pure)
+
+
+def _without_names(text: str) -> str:
+    """With functions numbered in the order of their first mention."""
+    numbers: dict[str, int] = {}
+    text = _RESULT_NAME.sub("", text)
+    return _SYMBOL.sub(lambda name: f"@{numbers.setdefault(name[0], len(numbers))}", text)
 
 
 def digest(*parts: object) -> str:

@@ -13,7 +13,7 @@ from jax.extend.core import Jaxpr, jaxprs_in_params
 from bench.core.errors import TooLarge
 from bench.core.text import readable_size
 from bench.core.types import PyTree
-from bench.training.store.cache import gigabytes_in
+from bench.training.cache import gigabytes_in
 
 LIMIT_VARIABLE = "BENCH_MEMORY_GB"
 USABLE = 0.8  # the rest is for the compiler, Python and the results
@@ -22,7 +22,7 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 @dataclass(frozen=True)
-class Purpose:
+class Workload:
     """What memory is wanted for, in the words of a refusal."""
 
     task: str

@@ -7,7 +7,7 @@ import pytest
 import bench
 from bench.core.errors import InputError
 from bench.tracks.series import track
-from bench.training import scoring
+from bench.training.data import score_split
 from tests.data.series.support import SPLITS, codes, counting, whole, windows, write
 from tests.support import LINEAR, SHARED, run
 
@@ -16,7 +16,7 @@ def reference_score(task, name):
     def score(source):
         examples = {split: task.generate(None, split, task.data["examples"][split]) for split in SPLITS}
         predict = task.references[name](*(task.batch(source, examples[split]) for split in SPLITS[:2]))
-        return scoring.score(task, predict, source, examples["test"], 3)
+        return score_split(task, predict, source, examples["test"], 3)
 
     return float(jax.jit(score)(task.source))
 

@@ -14,9 +14,9 @@ from bench.core import catalog
 from bench.core.track import Batch
 from bench.data.arrays.fixed import SPLITS
 from bench.data.tokens.drawing import distinct
+from bench.training.data import Stream
 from bench.training.lane import Job, Lane, start, step
 from bench.training.runtime import numerics
-from bench.training.streams import Stream
 from tests.data.tokens.solvers import solver_for
 from tests.models.support import quick_jit
 from tests.support import SETTING

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax.extend.core import jaxpr_as_fun
 
-from bench.training.compilation import kernels, loops
+from bench.training.compilation import kernels
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = {
@@ -67,5 +67,5 @@ def test_weight_gradients_leave_the_loop_unless_their_factors_are_large(monkeypa
     program = gradient_program(MODELS["recurrence"])
     assert products_outside_loops(program) == 0
     assert products_outside_loops(kernels.for_cpu(program)) == 2
-    monkeypatch.setattr(loops, "MOST_KEPT_NUMBERS", 100)
+    monkeypatch.setattr(kernels, "MOST_KEPT_NUMBERS", 100)
     assert products_outside_loops(kernels.for_cpu(program)) == 0

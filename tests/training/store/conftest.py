@@ -1,13 +1,12 @@
 import pytest
 
-from bench.training.store import cache as storage
-from bench.training.store import results
+from bench.training import cache, store
 
 
 @pytest.fixture(autouse=True)
-def shelf(tmp_path, monkeypatch):
+def disk_cache(tmp_path, monkeypatch):
     """An empty store for each test, while compiled code stays shared."""
-    own = storage.DiskCache(tmp_path / "results")
+    own = cache.DiskCache(tmp_path / "store")
     own.folder.mkdir()
-    monkeypatch.setattr(results, "private_shelf", lambda name: own)
+    monkeypatch.setattr(store, "private_cache", lambda name: own)
     return own

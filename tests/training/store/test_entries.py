@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from bench.core.errors import InputError
-from bench.training.store import results
-from bench.training.store.entry import Entry, decode, encode
-from bench.training.store.results import Store
+from bench.training import store as store_module
+from bench.training.store import Store, StoredLane, decode, encode
 
 ARRAYS = [
     np.arange(6, dtype=np.float32).reshape(2, 3).T,
@@ -17,7 +16,9 @@ ARRAYS = [
     np.array([1 + 2j], np.complex64),
     np.array([1.5], jnp.bfloat16),
 ]
-ENTRY = Entry(idea="a\nb", track="t", seed=3, done=7, validation={4: 0.1, 7: np.inf}, arrays=ARRAYS)
+ENTRY = StoredLane(
+    idea="a\nb\udcff", track="t", seed=3, done=7, validation={4: 0.1, 7: np.inf}, arrays=ARRAYS
+)
 
 
 def test_an_entry_comes_back_whole():
@@ -34,6 +35,8 @@ def test_an_entry_comes_back_whole():
         lambda content: content + b"0",
         lambda content: content.replace(b'"float32"', b'"object"').replace(b"[3, 2]", b"[3]"),
         lambda content: content.replace(b'"seed": 3', b'"seed": null'),
+        lambda content: content.replace(b'"store_version": 1', b'"store_version": 2'),
+        lambda content: content.replace(b'"store_version": 1, ', b""),
         lambda content: b"[]\n",
     ],
 )
@@ -52,19 +55,19 @@ def test_a_claim_waits_for_its_holder_but_not_for_ever(monkeypatch):
         waiting = threading.Thread(target=claim)
         waiting.start()
         assert not entered.wait(0.2)
-        monkeypatch.setattr(results, "PATIENCE_SECONDS", 0)
+        monkeypatch.setattr(store_module, "PATIENCE_SECONDS", 0)
         assert entered.wait(60)
     waiting.join()
 
 
-def test_the_store_keeps_to_its_size_and_sweeps_up_after_killed_writers(shelf, monkeypatch):
+def test_the_store_keeps_to_its_size_and_sweeps_up_after_killed_writers(disk_cache, monkeypatch):
     monkeypatch.setenv("BENCH_STORE_GB", "1.5e-6")
     for age, name in enumerate(["old", "new", ".dead.partial"]):
-        (shelf.folder / name).write_bytes(bytes(1000))
-        os.utime(shelf.folder / name, (age, age))
-    (shelf.folder / ".live.partial").write_bytes(bytes(1000))
+        (disk_cache.folder / name).write_bytes(bytes(1000))
+        os.utime(disk_cache.folder / name, (age, age))
+    (disk_cache.folder / ".live.partial").write_bytes(bytes(1000))
     Store.open().trim()
-    assert {path.name for path in shelf.files()} == {"new", ".live.partial"}
+    assert {path.name for path in disk_cache.files()} == {"new", ".live.partial"}
     monkeypatch.setenv("BENCH_STORE_GB", "lots")
     with pytest.raises(InputError, match="BENCH_STORE_GB must be a number"):
         Store.open()

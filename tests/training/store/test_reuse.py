@@ -11,8 +11,7 @@ import optax
 import pytest
 
 import bench
-from bench.training import resumable as course
-from bench.training.store import cache as storage
+from bench.training import cache, resumable
 from tests.support import CURVED, LINEAR, SETTING, TOY, curved, layer, run, trainer_for
 
 STEPS = TOY.budget.steps
@@ -45,11 +44,11 @@ def test_the_baseline_is_tuned_once_for_all_ideas():
 
 
 @pytest.mark.slow
-def test_cache_false_neither_writes_nor_reads(shelf):
+def test_cache_false_neither_writes_nor_reads(disk_cache):
     steps = run(LINEAR, baseline=CURVED, match="none").to_dict()["timing"]["steps"]
-    stored = {path: status.st_mtime_ns for path, status in shelf.files().items()}
+    stored = {path: status.st_mtime_ns for path, status in disk_cache.files().items()}
     assert run(LINEAR, baseline=CURVED, match="none", cache=False).to_dict()["timing"]["steps"] == steps
-    assert {path: status.st_mtime_ns for path, status in shelf.files().items()} == stored
+    assert {path: status.st_mtime_ns for path, status in disk_cache.files().items()} == stored
 
 
 def test_a_new_name_or_other_source_text_is_the_same_model():
@@ -104,22 +103,22 @@ def test_reading_another_of_the_same_arguments_is_another_model():
     assert first != second
 
 
-def test_a_model_that_calls_back_into_python_is_never_stored(shelf):
+def test_a_model_that_calls_back_into_python_is_never_stored(disk_cache):
     def scale(params, step):
         return params * jax.pure_callback(lambda: np.float32(1), jnp.float32(0), vmap_method="sequential")
 
     with pytest.warns(match="curved is not stored"):
         train(replace(CURVED, after_step=scale), seeds=[0], epochs=1)
-    assert not shelf.files()
+    assert not disk_cache.files()
 
 
-def test_damaged_entries_are_trained_again_and_repaired(shelf):
+def test_damaged_entries_are_trained_again_and_repaired(disk_cache):
     numbers, _ = train()
-    cut, flipped, emptied, foreign, *_ = shelf.files()
+    cut, flipped, emptied, foreign, *_ = disk_cache.files()
     cut.write_bytes(cut.read_bytes()[:-5])
     flipped.write_bytes(flipped.read_bytes()[:-1] + b"?")
     emptied.write_bytes(b"")
-    shelf.write(foreign.name, b'{"store_version": 99}\n')
+    disk_cache.write(foreign.name, b'{"store_version": 99}\n')
     assert train() == (numbers, 4 * STEPS)
     assert train() == (numbers, 0)
 
@@ -131,8 +130,8 @@ NOISY = replace(CURVED, optimizer=lambda lr: optax.chain(optax.add_noise(0.01, 0
 @pytest.mark.slow
 def test_a_trial_goes_on_from_its_checkpoint(monkeypatch, idea, ending):
     """Ctrl-C saves at once. SystemExit stands for a kill, which leaves the last periodic checkpoint."""
-    monkeypatch.setattr(course, "CHUNK_SECONDS", 0)
-    monkeypatch.setattr(course, "CHECKPOINT_SECONDS", 0 if ending is SystemExit else 1e9)
+    monkeypatch.setattr(resumable, "CHUNK_SECONDS", 0)
+    monkeypatch.setattr(resumable, "CHECKPOINT_SECONDS", 0 if ending is SystemExit else 1e9)
     with trainer_for(idea, keep_results=True) as trainer:
         counted = []
 
@@ -149,14 +148,14 @@ def test_a_trial_goes_on_from_its_checkpoint(monkeypatch, idea, ending):
     assert numbers == train(idea, range(10), keep_results=False)[0]
 
 
-def test_a_full_disk_is_said_and_loses_only_what_it_could_not_hold(shelf, monkeypatch):
+def test_a_full_disk_is_said_and_loses_only_what_it_could_not_hold(disk_cache, monkeypatch):
     train(seeds=range(3))
 
     def full(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch, pytest.warns(match="No space left"):
-        patch.setattr(storage.os, "fsync", full)
+        patch.setattr(cache.os, "fsync", full)
         numbers, _ = train()
-    assert len(shelf.files()) == 3
+    assert len(disk_cache.files()) == 3
     assert train() == (numbers, 5 * STEPS)

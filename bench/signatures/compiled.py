@@ -14,7 +14,7 @@ from bench.core.signature import NotMeasurable, Signature
 from bench.core.types import PyTree
 from bench.signatures.probe import Probe
 from bench.training.data import Data
-from bench.training.lane import DIAGNOSTICS, Lane
+from bench.training.lane import DIAGNOSTICS, Job, Lane
 from bench.training.programs import Programs
 from bench.training.runtime import Runtime, numerics
 
@@ -28,8 +28,11 @@ NEEDS_VALUES = (
 )
 
 
-class Instrument:
-    """`obstacles` says, by a signature's position, why this model cannot be measured with it."""
+class CompiledSignatures:
+    """Signatures as one program for one architecture.
+
+    `obstacles` says, by a signature's position, why this model cannot be measured with it.
+    """
 
     def __init__(self, signatures: Sequence[Signature], programs: Programs, data: Data, runtime: Runtime):
         self.signatures = signatures
@@ -52,7 +55,7 @@ class Instrument:
         with _in_float64():
             values = self._program.ready()(*arguments)
             if self._uncompiled:
-                probe = self._probe(*jax.tree.map(jnp.asarray, arguments))
+                probe = probe_of(self._job, *jax.tree.map(jnp.asarray, arguments))
                 for at in self._uncompiled:
                     try:
                         values[at] = np.asarray(self.signatures[at].measure(probe), np.float64)
@@ -65,13 +68,8 @@ class Instrument:
             source, jax.tree.map(lambda column: column[:PROBE_EXAMPLES], examples)
         ).x
 
-    def _probe(self, lane: Lane, weights: Weights, diagnostics: Array, x: Array) -> Probe:
-        setting = {**self._job.idea.defaults, **self._job.setting(lane)}
-        columns = dict(zip(DIAGNOSTICS, diagnostics.T, strict=True))
-        return Probe(self._job.predictor(lane), weights, x, setting, columns)
-
     def _measure_all(self, *arguments: PyTree) -> dict[int, Array]:
-        probe, values = self._probe(*arguments), {}
+        probe, values = probe_of(self._job, *arguments), {}
         for at, signature in enumerate(self.signatures):
             try:
                 values[at] = jnp.asarray(signature.measure(probe), jnp.float64)
@@ -80,6 +78,12 @@ class Instrument:
             except Exception as error:  # a claim written for the idea need not fit the baseline
                 self.obstacles[at] = error
         return values
+
+
+def probe_of(job: Job, lane: Lane, weights: Weights, diagnostics: Array, x: Array) -> Probe:
+    setting = {**job.idea.defaults, **job.setting(lane)}
+    columns = dict(zip(DIAGNOSTICS, diagnostics.T, strict=True))
+    return Probe(job.predictor(lane), weights, x, setting, columns)
 
 
 def describe(obstacle: Exception) -> str:

@@ -1,4 +1,4 @@
-"""The cache on disk, for compiled code and trained lanes."""
+"""The cache on disk, for compiled code and trained lanes. It starts no JAX."""
 
 import contextlib
 import hashlib
@@ -13,7 +13,7 @@ from pathlib import Path
 from bench.core.errors import InputError
 from bench.core.files import user_path, write_whole
 
-COMPILED, RESULTS = "compiled", "results"  # the cache's shelves
+COMPILED, RESULTS = "compiled", "results"  # the cache's sections
 _DIGEST_BYTES = 32
 _LITTER_SECONDS = 86_400  # a half-written file of this age has no writer
 
@@ -65,6 +65,10 @@ class DiskCache:
                         found[path] = status
         return found
 
+    def sizes(self) -> dict[str, int]:
+        """The bytes of each entry, by key."""
+        return {path.name: status.st_size for path, status in self.files().items() if path.name[0] != "."}
+
     def trim(self, most_bytes: float) -> None:
         """Removes the entries that were used longest ago, and what killed writers left."""
         for path, status in sorted(self.files().items(), key=lambda item: -item[1].st_mtime):
@@ -81,16 +85,16 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pairedbench"
 
 
-def shelf_folder(name: str) -> Path:
-    """By user, so that a lab can point everyone at one cache folder."""
+def section_folder(name: str) -> Path:
+    """A section's folder. Each user has their own, so that a lab can point everyone at one cache folder."""
     return cache_folder() / (name if _user() is None else f"{name}-{_user()}")
 
 
-def private_shelf(name: str) -> DiskCache | None:
-    """A shelf that only this user can write to, since its code is run and its results believed. Else None."""
+def private_cache(name: str) -> DiskCache | None:
+    """A section of the cache, or None unless only this user can write to it: its code will be run."""
     owner = _user()
     try:
-        folder = shelf_folder(name)
+        folder = section_folder(name)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.lstat()
     except (OSError, RuntimeError) as error:
@@ -102,6 +106,25 @@ def private_shelf(name: str) -> DiskCache | None:
         )
         return None
     return DiskCache(folder)
+
+
+def totals(name: str) -> tuple[int, int]:
+    """The number of entries in a section, and their bytes."""
+    sizes = DiskCache(section_folder(name)).sizes()
+    return len(sizes), sum(sizes.values())
+
+
+def clear() -> int:
+    """Removes only the kit's own files, and gives their bytes. A run in progress just computes again."""
+    freed = 0
+    for name in (RESULTS, COMPILED):
+        for path, status in DiskCache(section_folder(name)).files().items():
+            try:
+                path.unlink(missing_ok=True)
+            except OSError as error:
+                raise InputError(f"Cannot remove {path}: {error.strerror}.") from None
+            freed += status.st_size
+    return freed
 
 
 def gigabytes_in(variable: str) -> float | None:

@@ -1,1 +1,0 @@
-"""Results kept on disk under the content that made them."""
