@@ -13,15 +13,17 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bench.core.model import Model
 from bench.core.protocol import Budget
 from bench.core.track import Track
-from bench.core.types import Split
-from bench.data.tokens.drawing import UNSCORED, Example
-from bench.data.tokens.layers import decoder
+from bench.core.types import PyTree, Split
 from bench.data.tokens.references import commonest
 from bench.data.tokens.sizes import LONGEST, MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between
-from bench.data.tokens.synthetic import synthetic_track
+from bench.data.tokens.synthetic import UNSCORED, Example, of_unit_variance, synthetic_track
+from bench.parts.blocks import silu, unit
+from bench.parts.heads import linear_head
 
+DECODER_WIDTH = 64
 SIZES = {
     "small": Size(
         vocabulary=16, length=8, budget=Budget(epochs=1, batch_size=32, n_train=12800, n_val=256, n_test=1024)
@@ -49,3 +51,28 @@ def track(size: str = "small", length: int | None = None, vocabulary: int | None
         caveat="A wider output holds more, and the decoder learns too: the score is not the model's alone.",
     )
     return replace(with_linear_head, head=decoder(chosen.vocabulary), every_position=False)
+
+
+def decoder(vocabulary: int) -> Model:
+    """Names a token for each position from the last position's vector and a learned code of that position."""
+    first, second, readout = (
+        linear_head(outputs, every_position=True) for outputs in (DECODER_WIDTH, DECODER_WIDTH, vocabulary)
+    )
+
+    def init(key: Array, features: Array) -> PyTree:
+        keys = jax.random.split(key, 4)
+        codes = of_unit_variance(keys[0], (len(features), DECODER_WIDTH))
+        return {
+            "positions": codes,
+            "first": first.init(keys[1], features),
+            "second": second.init(keys[2], codes),
+            "readout": readout.init(keys[3], codes),
+        }
+
+    def apply(params: PyTree, features: Array) -> Array:
+        # Normalised, so that the decoder starts alike whatever the size of a model's outputs.
+        summary = unit(features[-1]) * jnp.sqrt(features.shape[-1])
+        hidden = silu(first.apply(params["first"], summary) + params["positions"])
+        return readout.apply(params["readout"], silu(second.apply(params["second"], hidden)))
+
+    return Model(init, apply)

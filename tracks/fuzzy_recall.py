@@ -16,10 +16,9 @@ from jax import Array
 from bench.core.protocol import Budget
 from bench.core.track import Track
 from bench.core.types import Split
-from bench.data.tokens.drawing import Example, distinct, first_places, next_token_example
 from bench.data.tokens.references import commonest
 from bench.data.tokens.sizes import LONGEST, MAD_BUDGET, Size, chosen_size, require_between
-from bench.data.tokens.synthetic import synthetic_track
+from bench.data.tokens.synthetic import Example, distinct, first_places, next_token_example, synthetic_track
 
 RUN = 3  # the most tokens of a key or a value
 MOST_TOKENS = 2048  # so that a key's tokens fit into one int32

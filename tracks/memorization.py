@@ -17,9 +17,8 @@ from jax import Array
 from bench.core.protocol import Budget
 from bench.core.track import Track
 from bench.core.types import Split
-from bench.data.tokens.drawing import UNSCORED, Example, interleaved
 from bench.data.tokens.sizes import LONGEST, MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between
-from bench.data.tokens.synthetic import synthetic_track
+from bench.data.tokens.synthetic import UNSCORED, Example, interleaved, synthetic_track
 
 SIZES = {
     "small": Size(

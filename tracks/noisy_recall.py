@@ -3,15 +3,15 @@
     input   a 3 # % b 1 a 3 & # b 1
     scored              3       1
 
-As `recall`, but the upper half of the vocabulary is noise, which fills a share of the slots for pairs.
+As `recall`, but the upper half of the vocabulary is noise, which fills a fraction of the slots for pairs.
 From MAD: Poli et al. (2024), arXiv:2403.17844.
 """
 
 from bench.core.protocol import Budget
 from bench.core.track import Track
-from bench.data.tokens.pairs import recall_track
 from bench.data.tokens.sizes import MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between
 from bench.errors import InputError, require_number
+from bench.tracks.recall import recall_track
 
 SIZES = {
     "small": Size(
@@ -30,5 +30,7 @@ def track(
     require_between("vocabulary", chosen.vocabulary, 8, MOST_TOKENS)
     require_number("track.noise", noise, zero=True)
     if noise >= 1:
-        raise InputError(f"track.noise is a share of the slots, so below 1, not {noise}. For 20%, write 0.2.")
+        raise InputError(
+            f"track.noise is a fraction of the slots, so below 1, not {noise}. For 20%, write 0.2."
+        )
     return recall_track("noisy_recall", chosen, chosen.vocabulary // 2, float(noise))

@@ -18,9 +18,8 @@ from jax import Array
 from bench.core.protocol import Budget
 from bench.core.track import Track
 from bench.core.types import Split
-from bench.data.tokens.drawing import UNSCORED, Example
 from bench.data.tokens.sizes import LONGEST, Size, chosen_size, require_between
-from bench.data.tokens.synthetic import synthetic_track
+from bench.data.tokens.synthetic import UNSCORED, Example, synthetic_track
 from bench.errors import InputError
 from bench.parts.metrics import ACCURACY
 

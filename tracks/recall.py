@@ -8,10 +8,23 @@ that it first gets in a sequence. Training predicts every next token; the score 
 of keys seen before. From MAD: Poli et al. (2024), arXiv:2403.17844.
 """
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
 from bench.core.protocol import Budget
 from bench.core.track import Track
-from bench.data.tokens.pairs import recall_track
-from bench.data.tokens.sizes import MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between
+from bench.core.types import Split
+from bench.data.tokens.references import commonest
+from bench.data.tokens.sizes import LONGEST, MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between
+from bench.data.tokens.synthetic import (
+    Example,
+    first_places,
+    interleaved,
+    next_token_example,
+    synthetic_track,
+)
 
 SIZES = {
     "small": Size(
@@ -21,9 +34,33 @@ SIZES = {
     ),
     "paper": Size(vocabulary=16, length=128, budget=MAD_BUDGET),
 }
+CAVEAT = "Keys are few and come back often, so a small state is enough. `mqar` asks for more memory."
 
 
 def track(size: str = "small", length: int | None = None, vocabulary: int | None = None) -> Track:
     chosen = chosen_size(SIZES, size, length=length, vocabulary=vocabulary)
     require_between("vocabulary", chosen.vocabulary, 4, MOST_TOKENS)
     return recall_track("recall", chosen)
+
+
+def recall_track(name: str, size: Size, noise_tokens: int = 0, noise: float = 0.0) -> Track:
+    """The vocabulary is the keys, the values and then the noise. `noise` is its fraction of the slots."""
+    require_between("length", size.length, 16, LONGEST, even=True)
+    slots, first_noise = size.length // 2, size.vocabulary - noise_tokens
+    values = range(first_noise // 2, first_noise)
+
+    def draw(key: Array, split: Split) -> Example:
+        for_tokens, for_noise, for_probe = jax.random.split(key, 3)
+        lows = np.array([0, values.start, first_noise, first_noise])[:, None]
+        highs = np.array([values.start, values.stop, size.vocabulary, size.vocabulary])[:, None]
+        keys, offered, *filler = jax.random.randint(for_tokens, (4, slots), lows, highs)
+        # The last pair repeats an earlier one, so that every sequence has something to recall.
+        probe, places = jax.random.randint(for_probe, (), 0, slots - 1), np.arange(slots)
+        keys = keys.at[-1].set(keys[probe])
+        is_noise = jax.random.bernoulli(for_noise, noise, (slots,)) & (places != probe) & (places < slots - 1)
+        first = first_places(jnp.where(is_noise, -1 - places, keys))
+        tokens = interleaved(*jnp.where(is_noise, jnp.stack(filler), jnp.stack([keys, offered[first]])))
+        return next_token_example(tokens, interleaved(False, first < places), split)
+
+    references = {"commonest": commonest(size.vocabulary, values)}
+    return synthetic_track(name, draw, size, answers=values, references=references, caveat=CAVEAT)

@@ -31,14 +31,14 @@ BLOWN_UP = 100.0  # an error from which a run does not count as coming back
 
 
 @dataclass(frozen=True)
-class Size:
+class RolloutSize:
     horizon: int
     budget: Budget
 
 
 SIZES = {
-    "small": Size(40, Budget(epochs=20, batch_size=50, n_train=1500, n_val=100, n_test=400)),
-    "paper": Size(200, Budget(epochs=50, batch_size=100, n_train=20_000, n_val=500, n_test=2000)),
+    "small": RolloutSize(40, Budget(epochs=20, batch_size=50, n_train=1500, n_val=100, n_test=400)),
+    "paper": RolloutSize(200, Budget(epochs=50, batch_size=100, n_train=20_000, n_val=500, n_test=2000)),
 }
 
 
@@ -136,7 +136,7 @@ def tally(predict: Predict, runs: Batch) -> dict[str, Array]:
 
 
 def readings(sums: dict[str, Array]) -> dict[str, Array]:
-    """Energies are over the runs that have not blown up, as shares of the mean energy at the start."""
+    """Energies are over the runs that have not blown up, as fractions of the mean initial energy."""
     unit = sums["intact"] * sums["first_energy"] / sums["runs"]
     return {
         "error": sums["error"] / sums["runs"],

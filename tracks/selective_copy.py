@@ -16,10 +16,9 @@ from jax import Array
 from bench.core.protocol import Budget
 from bench.core.track import Track
 from bench.core.types import Split
-from bench.data.tokens.drawing import UNSCORED, Example, distinct
 from bench.data.tokens.references import commonest
 from bench.data.tokens.sizes import LONGEST, MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between
-from bench.data.tokens.synthetic import synthetic_track
+from bench.data.tokens.synthetic import UNSCORED, Example, distinct, synthetic_track
 from bench.errors import InputError
 
 

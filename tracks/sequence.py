@@ -73,9 +73,9 @@ def track(size: str = "small", length: int = 32, horizon: int = 4, noise: float 
     )
 
 
-def between(ranges: tuple, shares: Array) -> Array:
+def between(ranges: tuple, fractions: Array) -> Array:
     low, high = jnp.array(ranges).T
-    return low + (high - low) * shares
+    return low + (high - low) * fractions
 
 
 def autoregression(persistence: Array, normals: Array) -> Array:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from bench.core.track import Track
 from bench.data.series.build import series_track
-from bench.data.series.options import Columns, Cutting, Reading, as_markers, as_name, as_names
+from bench.data.series.options import ReadOptions, SeriesColumns, WindowOptions, as_markers, as_name, as_names
 
 
 def track(
@@ -35,8 +35,10 @@ def track(
     sheet: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
+    encoding: str | None = None,
 ) -> Track:
-    """
+    """Forecasting or simulation of the column `target` of the file at `path`.
+
     Args:
         inputs: Columns that the model sees beside the target's own past.
         time: The column, or columns such as [Date,Time], that order the rows. None keeps the file's order.
@@ -47,18 +49,27 @@ def track(
         difference: Predict the target's change from its last value, for a series with a trend.
         missing: Numbers or words that mark a missing value.
         max_step: The longest step in time, in usual steps, that is not a gap.
-        holdout: The part of the rows for validation, and as much again for the test.
+        holdout: The fraction of the rows for validation, and as much again for the test.
         folds, fold: Rolling origin: the test block is number `fold`, from 1, of the last `folds` blocks.
         test_path, test_target, test_inputs: A separate test record, in another file or other columns.
-        sheet, decimal, date_order: Settle what a file leaves open.
+        sheet, decimal, date_order, encoding: Settle what a file leaves open.
     """
     times = None if time == "auto" else as_names("time", time)
-    columns = Columns(as_name("target", target), as_names("inputs", inputs), times, as_names("group", group))
+    columns = SeriesColumns(
+        as_name("target", target), as_names("inputs", inputs), times, as_names("group", group)
+    )
     test_columns = columns.for_test(test_target, as_names("test_inputs", test_inputs))
     separate = test_path is not None or test_columns != columns
     return series_track(
         (path, columns),
         (path if test_path is None else test_path, test_columns) if separate else None,
-        Reading(as_markers(missing), max_step, None if sheet is None else str(sheet), decimal, date_order),
-        Cutting(window, horizon, free_run, difference, holdout, folds, fold, separate),
+        ReadOptions(
+            as_markers(missing),
+            max_step,
+            None if sheet is None else str(sheet),
+            decimal,
+            date_order,
+            encoding,
+        ),
+        WindowOptions(window, horizon, free_run, difference, holdout, folds, fold, separate),
     )

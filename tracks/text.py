@@ -17,11 +17,18 @@ from jax import Array
 from bench.core.protocol import Budget
 from bench.core.track import Batch, Track
 from bench.core.types import Split
-from bench.data.arrays.fixed import CAVEAT, SPLITS, chooser, content_hash, require_holdout, sizes_in_words
+from bench.data.arrays.splits import (
+    CAVEAT,
+    SPLITS,
+    content_hash,
+    describe_sizes,
+    fixed_examples,
+    require_holdout,
+)
 from bench.data.tokens import references
 from bench.data.tokens.corpus import Corpus, read_corpus, repeated_passages
-from bench.data.tokens.layers import embedding
 from bench.data.tokens.sizes import LONGEST, require_between
+from bench.data.tokens.synthetic import embedding
 from bench.errors import InputError, require_choice
 from bench.parts.heads import linear_head
 from bench.parts.metrics import BITS_PER_CHARACTER, cross_entropy
@@ -36,18 +43,24 @@ LEAST_WINDOWS = 4  # in each split
 
 
 def track(
-    path: str | os.PathLike[str], size: str = "small", length: int | None = None, holdout: float = 0.1
+    path: str | os.PathLike[str],
+    size: str = "small",
+    length: int | None = None,
+    holdout: float = 0.1,
+    encoding: str | None = None,
 ) -> Track:
-    """
+    """Next-character prediction on the file at `path`.
+
     Args:
         length: Characters in a window.
-        holdout: The part of the text for validation, and as much again for the test.
+        holdout: The fraction of the text for validation, and as much again for the test.
+        encoding: The file's, by any name that Python knows. By default it is detected.
     """
     require_choice("track.size", size, tuple(SIZES))
     window = SIZES[size][0] if length is None else length
     require_between("length", window, 2, LONGEST)
     require_holdout("track.holdout", holdout, blocks=2)
-    corpus = read_corpus(path)
+    corpus = read_corpus(path, encoding)
     parts = split_in_order(corpus, window, holdout)
     # A window's last target is the next one's first input.
     starts = {
@@ -64,11 +77,11 @@ def track(
     summary = [
         f"Read {len(corpus.text):,} characters, {vocabulary:,} of them distinct, from {corpus.source}.",
         f"In order, {train:,} train, {validation:,} validate and {test:,} test.",
-        *sizes_in_words(counts, budget, f"windows of {window}"),
+        *describe_sizes(counts, budget, f"windows of {window}"),
     ]
     return Track(
         name="text",
-        generate=chooser(starts),
+        generate=fixed_examples(starts),
         source=corpus.tokens,
         batch=batch,
         encoder=embedding(vocabulary),
@@ -94,7 +107,7 @@ def track(
             "summary": summary,
         },
         notices=(
-            *corpus.notices,
+            *corpus.warnings,
             *repeated_passages(corpus.text[parts["train"]], corpus.text[parts["test"]]),
         ),
     )

@@ -147,7 +147,7 @@ class Track:
             holdout: The part that is kept for validation, and as much again for the test.
             test: `(x, y)` of a separate test set.
         """
-        from bench.data.arrays.arrays import track_from_arrays  # which builds on this module
+        from bench.data.arrays.build import track_from_arrays  # which builds on this module
 
         return track_from_arrays(x, y, task, every_position, groups, shuffle, holdout, test, name)
 
@@ -171,6 +171,6 @@ class Track:
             classes: How many there are, where `y` holds labels from 0. None means regression.
             every_position: Whether `y` has a time axis, where its shape does not tell.
         """
-        from bench.data.arrays.function import track_from_function  # which builds on this module
+        from bench.data.arrays.build import track_from_function  # which builds on this module
 
         return track_from_function(example, classes, every_position, name)

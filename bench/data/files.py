@@ -12,6 +12,8 @@ from bench.core.text import plain
 
 MAX_BYTES = 2**30
 
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+
 
 def read_bytes(path: Path) -> bytes:
     too_large = InputError(f"{plain(path)} is larger than the limit of {MAX_BYTES / 2**30:g} GiB.")
@@ -58,17 +60,19 @@ def _decoded_as(encoding: str, content: bytes, source: str) -> str:
 
 
 def _detected(content: bytes, source: str) -> str:
-    """The library is offered only what can fit. Given every encoding, it takes some short UTF-8 files
-    for cp1252, and binary data for UTF-16."""
-    head = content[:4096]
-    if head.rstrip(b"\0").count(0) > len(head) / 4:  # as Latin letters and digits give in UTF-16
-        unmarked = ["utf_16_le", "utf_16_be"]
+    """Offered every encoding, the library takes short UTF-8 files for cp1252, and binary data for UTF-16."""
+    head = content[:4096].rstrip(b"\0")
+    if head.startswith(_BYTE_ORDER_MARKS):
+        candidates = ["utf_8", "utf_16", "utf_32"]
+    elif head.count(0) > len(head) / 5:  # Latin letters and digits in UTF-16
+        candidates = ["utf_16_le", "utf_16_be"]
     else:
         with suppress(UnicodeDecodeError):
             return content.decode("utf-8")
-        unmarked = [] if head.startswith(codecs.BOM_UTF8) else ["cp1252", "latin_1"]
+        candidates = ["cp1252", "latin_1"]
+    # Tables and DNA look messy beside prose, so no candidate is dropped for that, and samples are short.
     match = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_16", "utf_32", *unmarked], threshold=math.inf, chunk_size=32, steps=20
+        content, cp_isolation=candidates, threshold=math.inf, chunk_size=32, preemptive_behaviour=False
     ).best()
     if match is None:
         raise InputError(f"{source} holds binary data or damaged text. Save it as UTF-8 text.")

@@ -17,7 +17,7 @@ QUERY_BLOCK = 512  # a longer sequence is attended in blocks, so that memory gro
 
 
 def rope(vectors: Array) -> Array:
-    """Turns pairs of features of `(..., time, size)` by angles that grow with time. An odd one out stays."""
+    """Rotates feature pairs of `(..., time, size)` by angles that grow with time. An odd one out stays."""
     length, size = vectors.shape[-2:]
     half = size // 2
     # In float64, because float32 loses the phase at late positions.

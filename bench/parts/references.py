@@ -32,14 +32,14 @@ def ridge(train: Batch, validation: Batch) -> Predict:
     def flat(x: Array) -> Array:
         return x.reshape(len(x), -1)[:, -RIDGE_FEATURES:]
 
-    share = train.weights / train.weights.sum()
-    centre, offset = share @ flat(train.x), share @ train.y
-    spread = jnp.sqrt(share @ (flat(train.x) - centre) ** 2)
+    weights = train.weights / train.weights.sum()
+    centre, offset = weights @ flat(train.x), weights @ train.y
+    spread = jnp.sqrt(weights @ (flat(train.x) - centre) ** 2)
 
     def standard(x: Array) -> Array:
         return (flat(x) - centre) / jnp.where(spread > 0, spread, 1)
 
-    weighted = standard(train.x).T * share
+    weighted = standard(train.x).T * weights
     # One decomposition serves every penalty.
     variances, directions = jnp.linalg.eigh(weighted @ standard(train.x))
     projected = directions.T @ (weighted @ (train.y - offset))

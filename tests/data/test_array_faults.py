@@ -7,7 +7,7 @@ import pytest
 
 import bench
 from bench.cli.arguments import parse
-from bench.data.arrays.markers import likely_markers
+from bench.data.arrays.validation import marker_warnings
 from bench.experiment.command import command_for
 from bench.experiment.plan import make_plan
 from bench.experiment.provenance import config_of
@@ -32,13 +32,13 @@ WIDE = np.arange(10.0, 3000, 10)
     ],
 )
 def test_likely_markers(values, marker):
-    messages = [notice.message for notice in likely_markers(np.array(values, float), str, "<{}>")]
+    messages = [warning.message for warning in marker_warnings(np.array(values, float), str, "<{}>")]
     assert [message[message.index("<") + 1 : -1] for message in messages] == ([marker] if marker else [])
 
 
 def test_arrays_are_checked_for_markers_too():
     y = np.where(np.arange(60) % 9, X[:, 0], -999)
-    assert [notice.code for notice in bench.Track.from_arrays(X, y).notices] == ["likely_marker"]
+    assert [warning.code for warning in bench.Track.from_arrays(X, y).notices] == ["likely_marker"]
 
 
 @pytest.mark.parametrize(

@@ -1,22 +1,58 @@
-"""From the shapes of a user's examples to the encoder, head, loss, metric and references."""
+"""From a user's examples to the encoder, head, loss, metric and references.
+
+Scaling happens inside the encoder and the head, so that a predictor takes and gives the user's own units.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike, NDArray
 
 from bench.core.errors import InputError, require_switch
+from bench.core.model import Model
 from bench.core.track import Reference
-from bench.data.arrays.scaling import Scale, fixed_encoder
 from bench.parts import references
 from bench.parts.heads import linear_head
-from bench.parts.metrics import ACCURACY, MSE, cross_entropy
+from bench.parts.metrics import ACCURACY, MSE, cross_entropy, squared_error
 
 Shape = tuple[int, ...]  # of one example
 
 MOST_CLASSES = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """The mean and standard deviation of each column of the training data."""
+
+    mean: NDArray[np.float32]
+    std: NDArray[np.float32]
+
+    @staticmethod
+    def of(values: NDArray[Any]) -> "Scale":
+        """Columns lie along the last axis, and NaN is passed over."""
+        rows = values.reshape(-1, values.shape[-1]).astype(np.float64)
+        varies = np.nanmax(rows, axis=0) > np.nanmin(rows, axis=0)  # a constant's deviation is not quite 0
+        std = np.where(varies, np.nanstd(rows, axis=0), 1)
+        return Scale(np.nanmean(rows, axis=0).astype(np.float32), std.astype(np.float32))
+
+    def standardise(self, values: Array) -> Array:
+        return (values - self.mean) / self.std
+
+    def loss(self, predictions: Array, y: Array) -> Array:
+        return squared_error(predictions / self.std, y / self.std)
+
+    def head(self, *, every_position: bool = False) -> Model:
+        linear = linear_head(len(self.mean), every_position=every_position)
+        return Model(linear.init, lambda params, hidden: linear.apply(params, hidden) * self.std + self.mean)
+
+
+def fixed_encoder(encode: Callable[[Array], Array]) -> Callable[[int], Model]:
+    """An encoder without parameters, the same at every width."""
+    return lambda width: Model(lambda key, x: {}, lambda params, x: encode(x))
 
 
 def layout(x: Shape, y: Shape, labels: bool, every_position: bool | None) -> tuple[Shape, Shape, bool]:
@@ -51,7 +87,9 @@ def layout(x: Shape, y: Shape, labels: bool, every_position: bool | None) -> tup
     return (time, x[-1]), (*positions, *(() if labels else target or (1,))), every_position
 
 
-def parts_for(x: NDArray[Any], y: NDArray[Any], classes: int | None, every_position: bool) -> dict[str, Any]:
+def task_fields(
+    x: NDArray[Any], y: NDArray[Any], classes: int | None, every_position: bool
+) -> dict[str, Any]:
     """The fields of a `Track` that follow from its task, scaled by these training examples."""
     inputs = Scale.of(x)
 
@@ -60,7 +98,7 @@ def parts_for(x: NDArray[Any], y: NDArray[Any], classes: int | None, every_posit
             raise InputError(
                 f"Expected {x.shape[-1]} features, but an example has the shape {example.shape}."
             )
-        return inputs.standard(jnp.atleast_2d(example))  # flat features are a sequence of one
+        return inputs.standardise(jnp.atleast_2d(example))  # flat features are a sequence of one
 
     loss: Callable[[Array, Array], Array]
     simple: dict[str, Reference]
@@ -68,7 +106,7 @@ def parts_for(x: NDArray[Any], y: NDArray[Any], classes: int | None, every_posit
     if classes is None:
         targets = Scale.of(y)
         head, loss, metric = targets.head(every_position=every_position), targets.loss, MSE
-        output_scale = targets.spread
+        output_scale = targets.std
         simple = {"mean": references.mean, "ridge": references.ridge}
     elif classes > MOST_CLASSES:
         raise InputError(

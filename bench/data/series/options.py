@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from numbers import Real
 
 from bench.core.errors import InputError, require_choice, require_count, require_number, require_switch
-from bench.data.arrays.fixed import require_holdout
+from bench.data.arrays.splits import require_holdout
 from bench.data.series.dates import DATE_ORDERS
 
 LONGEST = 8192  # rows of a window, and of a horizon
 
 
 @dataclass(frozen=True)
-class Columns:
+class SeriesColumns:
+    """The columns of the file that the track uses."""
+
     target: str
     inputs: tuple[str, ...]
     time: tuple[str, ...] | None  # None: to be found
@@ -23,7 +25,7 @@ class Columns:
         """The target first. Its past is always an input, so naming it as one changes nothing."""
         return tuple(dict.fromkeys((self.target, *self.inputs)))
 
-    def for_test(self, target: object, inputs: tuple[str, ...]) -> "Columns":
+    def for_test(self, target: object, inputs: tuple[str, ...]) -> "SeriesColumns":
         if target is None and not inputs:
             return self
         if target is None or len(inputs) != len(self.inputs):
@@ -35,12 +37,15 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
+    """How cells become values and times."""
+
     missing: tuple[str, ...] = ()
     max_step: float = 1.5
     sheet: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         require_number("track.max_step", self.max_step)
@@ -51,7 +56,9 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Cutting:
+class WindowOptions:
+    """How the rows are divided into splits and windows."""
+
     window: int | None
     horizon: int | None
     free_run: bool
@@ -86,12 +93,12 @@ class Cutting:
 
     @property
     def ends(self) -> tuple[float, float, float]:
-        """Where training, validation and test end, as parts of the record."""
-        share = self.holdout or min(0.15, 0.6 / (self.folds + 1))
+        """Where training, validation and test end, as fractions of the record."""
+        fraction = self.holdout or min(0.15, 0.6 / (self.folds + 1))
         if self.separate_test:
-            return 1 - share, 1, 1
-        end = 1 - (self.folds - (self.fold or 1)) * share
-        return end - 2 * share, end - share, end
+            return 1 - fraction, 1, 1
+        end = 1 - (self.folds - (self.fold or 1)) * fraction
+        return end - 2 * fraction, end - fraction, end
 
 
 def as_name(option: str, given: object) -> str:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from bench.core.errors import InputError
 from bench.data.series.dates import DAY, is_date, is_time_of_day, parse_dates, parse_times_of_day
 from bench.data.tables.numbers import is_missing, is_number
-from bench.data.tables.table import Table, folded
+from bench.data.tables.table import DataTable, folded
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -42,7 +42,7 @@ class Timeline:
         return replace(self, times=self.times[rows], days=None if self.days is None else self.days[rows])
 
 
-def find_time(table: Table, taken: tuple[str, ...]) -> tuple[str, ...]:
+def find_time(table: DataTable, taken: tuple[str, ...]) -> tuple[str, ...]:
     """The first column of dates with any time of day; else year, month and so on; else one named as time."""
     free = [name for name in table.names if folded(name) not in map(folded, taken)]
     free = [name for name in free if table.names.count(name) == 1 or _TIME_NAME.fullmatch(folded(name))]
@@ -65,7 +65,7 @@ def find_time(table: Table, taken: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(([name for name in named if not re.match(r"T\b", name)] or clocks or list(calendar))[:1])
 
 
-def read_time(table: Table, names: tuple[str, ...], date_order: str | None) -> Timeline:
+def read_time(table: DataTable, names: tuple[str, ...], date_order: str | None) -> Timeline:
     first, *rest = names
     sample, place = _sample(table, first), functools.partial(table.place, name=first)
     if not rest and _mostly(sample, is_time_of_day) and not _mostly(sample, is_date):
@@ -143,7 +143,7 @@ def _weekends_within(days: Integers, groups: Integers) -> Integers:
     return within
 
 
-def _sample(table: Table, name: str) -> list[str]:
+def _sample(table: DataTable, name: str) -> list[str]:
     return [text for text in table.texts(name)[:_SAMPLE].tolist() if not is_missing(text)]
 
 
@@ -151,7 +151,7 @@ def _mostly(sample: list[str], holds: Callable[[str], bool]) -> bool:
     return 2 * sum(map(holds, sample)) > len(sample)
 
 
-def _finite(table: Table, name: str, low: float = -np.inf, high: float = np.inf) -> Floats:
+def _finite(table: DataTable, name: str, low: float = -np.inf, high: float = np.inf) -> Floats:
     values = table.numbers(name)
     if not (fits := np.isfinite(values) & (values >= low) & (values <= high)).all():
         at = int(fits.argmin())
@@ -162,7 +162,7 @@ def _finite(table: Table, name: str, low: float = -np.inf, high: float = np.inf)
     return values
 
 
-def _from_numbers(table: Table, name: str, sample: list[str]) -> Timeline:
+def _from_numbers(table: DataTable, name: str, sample: list[str]) -> Timeline:
     """Numbers that stand for dates are read as such, or 20240131 to 20240201 would be a gap."""
     values = _finite(table, name)
     digits = len(sample[0])
@@ -183,7 +183,7 @@ def _from_numbers(table: Table, name: str, sample: list[str]) -> Timeline:
     return Timeline(values, dated=False)
 
 
-def _from_calendar(table: Table, names: tuple[str, ...]) -> Floats:
+def _from_calendar(table: DataTable, names: tuple[str, ...]) -> Floats:
     if len(names) > len(_CALENDAR) or not folded(names[1]).startswith("m"):
         raise _cannot_combine(table, names)
     if not _mostly(_sample(table, names[1]), is_number):  # months by name
@@ -197,7 +197,7 @@ def _from_calendar(table: Table, names: tuple[str, ...]) -> Floats:
     return days + _since_midnight(table, names, names[3:])
 
 
-def _since_midnight(table: Table, names: tuple[str, ...], parts: tuple[str, ...]) -> Floats | float:
+def _since_midnight(table: DataTable, names: tuple[str, ...], parts: tuple[str, ...]) -> Floats | float:
     """From one column of times of day, or from columns of hours, minutes and seconds."""
     if len(parts) > 3:
         raise _cannot_combine(table, names)
@@ -225,7 +225,7 @@ def _seconds(year: NDArray[np.int64], month: NDArray[np.int64], *later: NDArray[
     return first * DAY + rest - (DAY if later else 0)
 
 
-def _cannot_combine(table: Table, names: tuple[str, ...]) -> InputError:
+def _cannot_combine(table: DataTable, names: tuple[str, ...]) -> InputError:
     return InputError(
         f"{table.source}: the columns {list(names)} do not make one time. Give track.time one column, "
         "a date and a time of day, or year, month, day and so on in that order."

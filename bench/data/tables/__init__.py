@@ -1,1 +1,1 @@
-"""Tables as people save them. `bench.tables.reading.read_table` is the one way in."""
+"""Tables as people save them. `bench.data.tables.reading.read_table` is the one way in."""

@@ -1,24 +1,95 @@
-"""From rows of cells, whichever format they came in, to a `Table`."""
+"""From rows of cells, in whichever format they came, to a `DataTable`: finds the header, then the body."""
 
 import array
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.dtypes import StringDType
 
 from bench.core.errors import InputError
-from bench.data.tables.header import Header, Row, extent
-from bench.data.tables.numbers import is_number
-from bench.data.tables.table import Table
+from bench.data.tables.numbers import is_missing, is_number
+from bench.data.tables.table import DataTable, folded
 
+HEAD_ROWS = 300  # how many rows are looked at to tell the layout
 MAX_CELLS = 100_000_000
 _CELLS_PER_BLOCK = 2_000  # rows that live long as Python lists cost memory and garbage collection
 _UNIT = re.compile(r"\(.*\)|\[.*\]|[%-]?")
 
 
-def assemble(source: str, header: Header, body: Iterable[Row], width: int) -> Table:
+class RawRow(NamedTuple):
+    number: int
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]  # empty where the file has no header
+    body_starts: int  # the first row number below it
+
+
+def extent(cells: Sequence[str]) -> int:
+    """The number of cells up to the last that is filled."""
+    return max((index + 1 for index, cell in enumerate(cells) if cell), default=0)
+
+
+def usual_length(head: Sequence[RawRow]) -> int:
+    """The number of cells in a row of data. Rows with numbers in them decide, the later ones first."""
+    lengths = [len(row.cells) for row in head if any(map(is_number, row.cells))]
+    return Counter(reversed(lengths or [len(row.cells) for row in head])).most_common(1)[0][0]
+
+
+def find_header(head: Sequence[RawRow], expected: Sequence[str]) -> Header:
+    """Above the data, the last row with all `expected` names; failing that, the first of the fullest."""
+    first_data = _first_data(head)
+    wanted = set(map(folded, expected))
+    # Names may be numbers, such as learning rates, so the first row that looks like data is asked too.
+    named = [row for row in head[: first_data + 1] if wanted and wanted <= set(map(folded, row.cells))]
+    if named:
+        return Header(named[-1].cells, named[-1].number + 1)
+    if first_data == 0:
+        return Header([], head[0].number)
+    fullest = max(head[:first_data], key=lambda row: sum(map(bool, row.cells)))
+    return Header(fullest.cells, fullest.number + 1)
+
+
+def _first_data(head: Sequence[RawRow]) -> int:
+    """The first row with numbers, and no words, in the columns that mostly hold numbers."""
+    length = usual_length(head)
+    body = [row.cells for row in head if len(row.cells) == length and any(map(is_number, row.cells))]
+    numeric = [
+        index
+        for index, column in enumerate(zip(*body, strict=True))
+        if 2 * sum(map(is_number, column)) > sum(not is_missing(cell) for cell in column)
+    ]
+    for index, row in enumerate(head):
+        cells = [
+            cell for column in numeric for cell in row.cells[column : column + 1] if not is_missing(cell)
+        ]
+        # "Runs, 8" above a table has a number and no word in those columns, but fills few of them.
+        if cells and all(map(is_number, cells)) and not _names_follow(head[index : index + 10], numeric):
+            return index
+    return min(1, len(head))
+
+
+def _names_follow(rows: Sequence[RawRow], numeric: Sequence[int]) -> bool:
+    """Whether the first of these rows is a detail above a fuller row of nothing but names."""
+    first, *later = rows
+    if is_number(first.cells[0]):
+        return False
+    return any(
+        sum(map(bool, row.cells)) > sum(map(bool, first.cells))
+        and extent(row.cells) > numeric[-1]
+        and not any(is_number(cell) or (cell and is_missing(cell)) for cell in row.cells)
+        for row in later
+    )
+
+
+def assemble(source: str, header: Header, body: Iterable[RawRow], width: int) -> DataTable:
     """Rows must have `width` cells. One more or fewer may have shifted the rest, so it is refused."""
     blocks, misfits, numbers = [], [], array.array("q")
     empty_rows = []
@@ -30,13 +101,12 @@ def assemble(source: str, header: Header, body: Iterable[Row], width: int) -> Ta
                 fitting.append(cells[:width])
                 numbers.append(number)
             elif "".join(cells).strip():
-                misfits.append(Row(number, cells))
+                misfits.append(RawRow(number, cells))
             elif cells:  # a blank line has none
                 empty_rows.append(number)
         if misfits and (not _is_remark(misfits[-1]) or (numbers and numbers[-1] > misfits[0].number)):
             raise _misfit(source, misfits[0], width)
-        if len(numbers) * width > MAX_CELLS:
-            raise InputError(f"{source} has more than the limit of {MAX_CELLS:,} cells.")
+        require_cells(len(numbers) * width, source)
         blocks.append(np.strings.strip(np.array(fitting, dtype=StringDType()).reshape(-1, width)))
     if not all(map(_is_remark, misfits)):
         raise _misfit(source, misfits[0], width)
@@ -62,7 +132,7 @@ def assemble(source: str, header: Header, body: Iterable[Row], width: int) -> Ta
     used = [index for index, name in enumerate(names) if name or filled[:, index].any()]
     if len(used) < width:
         grid = grid[:, used]
-    return Table(
+    return DataTable(
         source=source,
         names=tuple(names[index] or f"column{position}" for position, index in enumerate(used, start=1)),
         cells=grid if keep.all() else grid[keep],
@@ -72,21 +142,31 @@ def assemble(source: str, header: Header, body: Iterable[Row], width: int) -> Ta
     )
 
 
+def require_cells(count: int, source: str) -> None:
+    if count > MAX_CELLS:
+        raise InputError(f"{source} has more than the limit of {MAX_CELLS:,} cells.")
+
+
 def note(what: str, rows: Sequence[int]) -> tuple[str, ...]:
-    """One entry of `Table.left_out`, or none without rows."""
+    """One entry of `DataTable.left_out`, or none without rows."""
     if not rows:
         return ()
-    shown = ", ".join(map(str, rows[:8])) + (f" and {len(rows) - 8:,} more" if len(rows) > 8 else "")
-    return (f"Left out {'rows' if len(rows) > 1 else 'row'} {shown}: {what}.",)
+    return (f"Left out {'rows' if len(rows) > 1 else 'row'} {listed(rows, 8)}: {what}.",)
 
 
-def _is_remark(row: Row) -> bool:
+def listed(items: Sequence[object], most: int = 20) -> str:
+    """Names in quotes, or numbers, between commas. Those after the first `most` are only counted."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(repr(item) if isinstance(item, str) else str(item) for item in items[:most]) + rest
+
+
+def _is_remark(row: RawRow) -> bool:
     return not any(is_number(cell.strip()) for cell in row.cells) or (
         extent(row.cells) == 1 and " " in row.cells[0].strip()
     )
 
 
-def _misfit(source: str, row: Row, width: int) -> InputError:
+def _misfit(source: str, row: RawRow, width: int) -> InputError:
     advice = (
         "Quote any value that holds the separator, such as a decimal comma, and name every column."
         if len(row.cells) > width

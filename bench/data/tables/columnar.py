@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from bench.core.errors import InputError
 from bench.core.text import plain
 from bench.data.files import MAX_BYTES
-from bench.data.tables.assembly import MAX_CELLS
+from bench.data.tables.assembly import require_cells
 from bench.data.tables.numbers import Texts
-from bench.data.tables.table import Table
+from bench.data.tables.table import DataTable
 
 
 def is_parquet(content: bytes) -> bool:
@@ -29,14 +29,14 @@ def is_numpy(content: bytes) -> bool:
     return content.startswith(b"\x93NUMPY") or (content.startswith(b"PK\x03\x04") and name.endswith(b".npy"))
 
 
-def read_parquet(content: bytes, source: str) -> Table:
+def read_parquet(content: bytes, source: str) -> DataTable:
     import pyarrow
     import pyarrow.parquet
 
     columns, left_out = [], []
     try:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
-        _require_size(file.metadata.num_rows * file.metadata.num_columns, source)
+        require_cells(file.metadata.num_rows * file.metadata.num_columns, source)
         table = file.read()
         for name, column in zip(table.column_names, table.columns, strict=True):
             if pyarrow.types.is_nested(column.type) or "binary" in str(column.type):
@@ -50,7 +50,7 @@ def read_parquet(content: bytes, source: str) -> Table:
     return _table(source, columns, left_out)
 
 
-def read_numpy(content: bytes, source: str) -> Table:
+def read_numpy(content: bytes, source: str) -> DataTable:
     """A vector is a column; the columns of a matrix `a` are a_1, a_2 and so on."""
     columns, left_out, cells = [], [], 0
     try:
@@ -63,7 +63,7 @@ def read_numpy(content: bytes, source: str) -> Table:
                         f"Left out the array {label!r}: it is no vector or matrix of real values."
                     )
                     continue
-                _require_size(cells := cells + part.size, source)
+                require_cells(cells := cells + part.size, source)
                 matrix = _texts(part.reshape(-1, 1) if part.size in part.shape else part)
                 suffixes = [f"_{at + 1}" for at in range(matrix.shape[1])] if matrix.shape[1] > 1 else [""]
                 columns += [(label + suffix, matrix[:, at]) for at, suffix in enumerate(suffixes)]
@@ -99,19 +99,14 @@ def _texts(array: NDArray[Any]) -> Texts:
     return array.astype(array.dtype.newbyteorder("="), copy=False).astype(StringDType())
 
 
-def _require_size(cells: int, source: str) -> None:
-    if cells > MAX_CELLS:
-        raise InputError(f"{source} has more than the limit of {MAX_CELLS:,} cells.")
-
-
-def _table(source: str, columns: list[tuple[str, Texts]], left_out: list[str]) -> Table:
+def _table(source: str, columns: list[tuple[str, Texts]], left_out: list[str]) -> DataTable:
     """A shorter column, such as a test record, ends in empty cells."""
     rows = max((len(texts) for _, texts in columns), default=0)
     if not rows:
         raise InputError(f"{source} has no rows of data.")
-    _require_size(rows * len(columns), source)
+    require_cells(rows * len(columns), source)
     cells = np.empty((rows, len(columns)), dtype=StringDType())
     for at, (_, texts) in enumerate(columns):
         cells[: len(texts), at] = np.strings.strip(texts)
     names = tuple(name for name, _ in columns)
-    return Table(source, names, cells, np.arange(1, rows + 1), tuple(left_out), decimal=".")
+    return DataTable(source, names, cells, np.arange(1, rows + 1), tuple(left_out), decimal=".")

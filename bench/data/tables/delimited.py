@@ -7,10 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from bench.core.errors import InputError
-from bench.data.tables.assembly import assemble, note
-from bench.data.tables.header import HEAD_ROWS, Header, Row, extent, find_header, usual_length
+from bench.data.tables.assembly import (
+    HEAD_ROWS,
+    Header,
+    RawRow,
+    assemble,
+    extent,
+    find_header,
+    note,
+    usual_length,
+)
 from bench.data.tables.numbers import is_number
-from bench.data.tables.table import Table
+from bench.data.tables.table import DataTable
 
 _SPACES = " "
 _SEPARATORS = ("\t", ";", "|", ",", _SPACES)  # where two read equally well, the earlier is meant
@@ -31,7 +39,7 @@ class _Layout:
     numbers: int  # how many cells of the head are numbers when split this way
 
 
-def read_delimited(text: str, source: str, expected: Sequence[str]) -> Table:
+def read_delimited(text: str, source: str, expected: Sequence[str]) -> DataTable:
     lines = (_COLOUR.sub("", text) if "\x1b" in text else text).split("\n")
     separators: Sequence[str] = _SEPARATORS
     if stated := _STATED_SEPARATOR.match(lines[0]):
@@ -55,7 +63,7 @@ def read_delimited(text: str, source: str, expected: Sequence[str]) -> Table:
 def _layout(lines: list[str], separator: str, source: str, expected: Sequence[str]) -> _Layout:
     comments: list[int] = []
     rows = (
-        Row(at, [cell.strip() for cell in cells])
+        RawRow(at, [cell.strip() for cell in cells])
         for at, cells in _rows(lines, separator, source, 1, comments)
     )
     head = list(itertools.islice((row for row in rows if any(row.cells)), HEAD_ROWS))
@@ -82,7 +90,7 @@ def _is_count(body: list[list[str]]) -> bool:
     return any(labels == [str(start + index) for index in range(len(body))] for start in (0, 1))
 
 
-def _rows(lines: list[str], separator: str, source: str, start: int, comments: list[int]) -> Iterator[Row]:
+def _rows(lines: list[str], separator: str, source: str, start: int, comments: list[int]) -> Iterator[RawRow]:
     """The rows from line `start` on. The numbers of the comment lines passed are added to `comments`."""
     next_row = start
 
@@ -99,7 +107,7 @@ def _rows(lines: list[str], separator: str, source: str, start: int, comments: l
     reader = csv.reader(without_comments(), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
-            yield Row(next_row, cells)
+            yield RawRow(next_row, cells)
             next_row = start + reader.line_num
     except csv.Error as error:
         raise InputError(

@@ -7,27 +7,26 @@ from typing import Any
 
 from bench.core.errors import InputError
 from bench.data.embedded_json import json_values
-from bench.data.tables.assembly import assemble
-from bench.data.tables.header import HEAD_ROWS, Header, Row, find_header
-from bench.data.tables.table import Table, folded
+from bench.data.tables.assembly import HEAD_ROWS, Header, RawRow, assemble, find_header
+from bench.data.tables.table import DataTable, folded
 
 KEY_COLUMN = "json_key"  # holds the keys of an object whose entries are the rows
 _DEEPEST = 8
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
 def looks_like_json(text: str) -> bool:
     return bool(re.search(r'^\s{0,100}(\[\s*)?(\{\s*"[^"\n]*"\s*:|\[\s*\[)', text[:10_000], re.MULTILINE))
 
 
-def read_json(text: str, source: str, expected: Sequence[str]) -> Table:
+def read_json(text: str, source: str, expected: Sequence[str]) -> DataTable:
     """Rows are numbered by their place among the records, from 1."""
     values = list(json_values(text, source)) or [_whole(text, source)]
     wanted = set(map(folded, expected))
     value = _unwrapped(values[0] if len(values) == 1 else values, wanted)
     if _all_of(value, list):
-        rows = [Row(number, list(map(_text, row))) for number, row in enumerate(value, start=1)]
+        rows = [RawRow(number, list(map(_text, row))) for number, row in enumerate(value, start=1)]
         if any(any(row.cells) for row in rows):
             header = find_header(rows[:HEAD_ROWS], expected)
             return assemble(
@@ -40,7 +39,7 @@ def read_json(text: str, source: str, expected: Sequence[str]) -> Table:
             f'{source} holds no table. Expected records, [{{"seed": 0, "a": 0.5}}, ...], '
             'or columns, {"a": [0.5, ...]}.'
         )
-    rows = [Row(at, [_text(record.get(name)) for name in names]) for at, record in enumerate(records, 1)]
+    rows = [RawRow(at, [_text(record.get(name)) for name in names]) for at, record in enumerate(records, 1)]
     return assemble(source, Header(list(names.values()), 1), rows, len(names))
 
 
@@ -71,7 +70,7 @@ def _unwrapped(value: Any, wanted: set[str]) -> Any:
     return value
 
 
-def _records(value: Any, wanted: set[str]) -> list[Record]:
+def _records(value: Any, wanted: set[str]) -> list[JsonObject]:
     if _all_of(value, dict):
         return value
     if not isinstance(value, dict):
@@ -88,7 +87,7 @@ def _records(value: Any, wanted: set[str]) -> list[Record]:
     return [{KEY_COLUMN: key} | {name: mappings[name].get(key) for name in mappings} for key in inner_keys]
 
 
-def _flat(record: Record, prefix: str = "", depth: int = 0) -> Record:
+def _flat(record: JsonObject, prefix: str = "", depth: int = 0) -> JsonObject:
     flat = {}
     for name, value in record.items():
         if isinstance(value, dict) and depth < _DEEPEST:

@@ -21,7 +21,7 @@ def folded(name: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class DataTable:
     """Cells stay text until a column is asked for, so a fault in an unused column does no harm."""
 
     source: str
@@ -66,7 +66,7 @@ class Table:
     def place(self, index: int, name: str) -> str:
         return f"{self.source}, row {self.rows[index]}, column {self.names[self.position(name)]!r}"
 
-    def select(self, keep: NDArray[np.bool_]) -> "Table":
+    def select(self, keep: NDArray[np.bool_]) -> "DataTable":
         return replace(self, cells=self.cells[keep], rows=self.rows[keep])
 
     @cached_property

@@ -15,7 +15,7 @@ from bench.core.warning import ResultWarning
 from bench.data.files import decode, read_bytes
 
 MOST_CHARACTERS = 10_000  # distinct ones; the bigram's table grows with their square
-MOST_CONTROL = 0.02  # the share of control codes beyond which a file is not text; random bytes have 0.11
+MOST_CONTROL = 0.02  # the fraction of control codes beyond which a file is not text; random bytes have 0.11
 PASSAGE, PASSAGES = 64, 50  # the length and the number of those that are looked up in the training text
 _PIECE = 2**24  # characters converted at a time, to bound memory
 _SPACING = "\t\n\v\f"
@@ -27,24 +27,24 @@ class Corpus:
     text: str
     alphabet: str  # in the order of their code points; a token is a place in it
     tokens: np.ndarray
-    notices: tuple[ResultWarning, ...]
+    warnings: tuple[ResultWarning, ...]
 
 
-def read_corpus(path: object) -> Corpus:
+def read_corpus(path: object, encoding: str | None = None) -> Corpus:
     """Line ends and accents are brought to one form, so that it does not matter what saved the file."""
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise InputError(f"track.path must be the path of a text file, not {path!r:.80}.")
     file = user_path(path)
     source, content = plain(file), read_bytes(file)
-    text = unicodedata.normalize("NFC", decode(content, source))
+    text = unicodedata.normalize("NFC", decode(content, source, encoding))
     counts = np.zeros(sys.maxunicode + 1, np.int64)
     for piece in _code_points(text):
         counts += np.bincount(piece, minlength=len(counts))
     alphabet = "".join(map(chr, np.flatnonzero(counts)))
     control = [ord(sign) for sign in alphabet if unicodedata.category(sign) == "Cc" and sign not in _SPACING]
-    if (share := counts[control].sum() / len(text)) > MOST_CONTROL:
+    if (fraction := counts[control].sum() / len(text)) > MOST_CONTROL:
         raise InputError(
-            f"{source} holds binary data, not text: it is {share:.0%} control codes. Save it as UTF-8 text."
+            f"{source} holds binary data, not text: it is {fraction:.0%} control codes. Save it as UTF-8."
         )
     if not 2 <= len(alphabet) <= MOST_CHARACTERS:
         raise InputError(
@@ -53,7 +53,8 @@ def read_corpus(path: object) -> Corpus:
         )
     token_of = (np.cumsum(counts > 0) - 1).astype(np.uint8 if len(alphabet) <= 256 else np.uint16)
     tokens = np.concatenate([token_of[piece] for piece in _code_points(text)])
-    return Corpus(source, text, alphabet, tokens, tuple(_guessed_encoding(content, source)))
+    warnings = tuple(_guessed_encoding(content, source)) if encoding is None else ()
+    return Corpus(source, text, alphabet, tokens, warnings)
 
 
 def repeated_passages(train: str, test: str) -> Iterator[ResultWarning]:
@@ -82,5 +83,5 @@ def _guessed_encoding(content: bytes, source: str) -> Iterator[ResultWarning]:
         yield ResultWarning(
             "encoding_guessed",
             f"{source} is not UTF-8 (first at byte {error.start:,}), so it was read as Western European, "
-            "one character to a byte. If it is in another encoding, save it as UTF-8.",
+            "one character to a byte. If it is in another encoding, set track.encoding.",
         )

@@ -30,7 +30,7 @@ def commonest(vocabulary: int, answers: range, *, looks_ahead: bool = False) -> 
 
 
 def unigram(vocabulary: int) -> Reference:
-    return lambda train, validation: _everywhere(jnp.log(_shares(train, vocabulary)))
+    return lambda train, validation: _everywhere(jnp.log(_frequencies(train, vocabulary)))
 
 
 def bigram(vocabulary: int) -> Reference:
@@ -38,19 +38,19 @@ def bigram(vocabulary: int) -> Reference:
 
     def fit(train: Batch, validation: Batch) -> Predict:
         counts = jnp.zeros((vocabulary, vocabulary)).at[train.x, train.y].add(train.weights)
-        totals, shares = counts.sum(1), _shares(train, vocabulary)
+        totals, frequencies = counts.sum(1), _frequencies(train, vocabulary)
 
         def likelihood(prior: Array) -> Array:
             x, y, weights = validation
-            return (weights * jnp.log((counts[x, y] + prior * shares[y]) / (totals[x] + prior))).sum()
+            return (weights * jnp.log((counts[x, y] + prior * frequencies[y]) / (totals[x] + prior))).sum()
 
         prior = jnp.asarray(PRIOR_COUNTS)[jnp.argmax(jax.lax.map(likelihood, PRIOR_COUNTS))]
-        return lambda x: jnp.log(counts[x] + prior * shares)
+        return lambda x: jnp.log(counts[x] + prior * frequencies)
 
     return fit
 
 
-def _shares(train: Batch, vocabulary: int) -> Array:
+def _frequencies(train: Batch, vocabulary: int) -> Array:
     """With one more of each token, so that none is impossible."""
     counts = jnp.ones(vocabulary).at[train.y].add(train.weights)
     return counts / counts.sum()

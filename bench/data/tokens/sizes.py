@@ -11,7 +11,7 @@ LONGEST = 8192
 MOST_TOKENS = 2**15  # examples are kept as int16
 MAD_BUDGET = Budget(epochs=200, batch_size=128, n_train=12_800, n_val=1280, n_test=1280)
 
-Record = TypeVar("Record", bound=Any)  # a dataclass
+AnySize = TypeVar("AnySize", bound=Any)  # a dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,7 @@ class Size:
     budget: Budget
 
 
-def chosen_size(sizes: Mapping[str, Record], name: str, **options: Any) -> Record:
+def chosen_size(sizes: Mapping[str, AnySize], name: str, **options: Any) -> AnySize:
     """The named size, with each option that is not None in place of its own value."""
     require_choice("track.size", name, tuple(sizes))
     return replace(sizes[name], **{key: value for key, value in options.items() if value is not None})

@@ -1,18 +1,35 @@
-"""From a way to draw one sequence of tokens to a whole track."""
+"""From a way to draw one sequence of tokens to a whole track, in which no two splits share a sequence."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, TypeAlias
 
+import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import Array
 
+from bench.core.model import Model
 from bench.core.track import Batch, Metric, Reference, Track
-from bench.core.types import PyTree
-from bench.data.tokens.drawing import UNSCORED, Draw, Example, draw_apart
-from bench.data.tokens.layers import embedding
+from bench.core.types import PyTree, Split
 from bench.data.tokens.references import chance
 from bench.data.tokens.sizes import Size
 from bench.parts.heads import linear_head
+from bench.parts.layers import uniform
 from bench.parts.metrics import CLASS_ACCURACY, cross_entropy
+
+UNSCORED = -1
+CANDIDATES = 256  # drawn at a time; fixed, so that a larger split begins with the smaller one
+_QUARTERS: dict[Split, tuple[int, int]] = {"train": (0, 1), "validation": (2, 2), "test": (3, 3)}
+of_unit_variance = uniform(3**0.5)
+
+
+class Example(NamedTuple):
+    x: Array  # (time,) tokens
+    y: Array  # (time,) tokens, or UNSCORED
+
+
+Draw: TypeAlias = Callable[[Array, Split], Example]  # (key, split) -> one example
 
 
 def synthetic_track(
@@ -27,14 +44,15 @@ def synthetic_track(
     baseline: str = "transformer_tiny",
     version: int = 1,
 ) -> Track:
-    """
+    """A track that scores a token at every position that `draw` does not leave UNSCORED.
+
     Args:
         answers: The tokens that a scored position can ask for.
         references: Those besides chance.
     """
     return Track(
         name=name,
-        generate=functools.partial(draw_apart, draw, size.length),
+        generate=functools.partial(draw_disjoint, draw, size.length),
         batch=_as_batch,
         encoder=embedding(size.vocabulary),
         head=linear_head(size.vocabulary, every_position=True),
@@ -52,3 +70,80 @@ def synthetic_track(
 def _as_batch(source: PyTree, examples: Example) -> Batch:
     x, y = (jnp.asarray(tokens, jnp.int32) for tokens in examples)
     return Batch(x, jnp.maximum(y, 0), (y != UNSCORED).astype(jnp.float32))
+
+
+def embedding(vocabulary: int) -> Callable[[int], Model]:
+    """A learned vector of the model's width for each token. A token outside the vocabulary gets NaN."""
+
+    def look_up(params: dict[str, Array], tokens: Array) -> Array:
+        return params["table"].at[tokens].get(mode="fill", wrap_negative_indices=False)
+
+    return lambda width: Model(lambda key, x: {"table": of_unit_variance(key, (vocabulary, width))}, look_up)
+
+
+def draw_disjoint(draw: Draw, prefix: int, key: Array, split: Split, count: int) -> Example:
+    """A hash of an input's first `prefix` tokens names its one split. Draws for the others are dropped.
+
+    A track must refuse options that leave so few possible inputs that a split could get none.
+    """
+    first, last = _QUARTERS[split]
+
+    def candidates(attempt: Array) -> Example:
+        keys = jax.random.split(jax.random.fold_in(key, attempt), CANDIDATES)
+        drawn = jax.vmap(lambda one: draw(one, split))(keys)
+        return jax.tree.map(lambda tokens: tokens.astype(jnp.int16), drawn)
+
+    def fill(state: tuple[Array, Array, Example]) -> tuple[Array, Array, Example]:
+        filled, attempt, kept = state
+        drawn = candidates(attempt)
+        quarter = _hashed(drawn.x[:, :prefix]) >> 30
+        belongs = (first <= quarter) & (quarter <= last)
+        rows = jnp.where(belongs, filled + jnp.cumsum(belongs) - 1, count)
+        kept = jax.tree.map(lambda old, new: old.at[rows].set(new, mode="drop"), kept, drawn)
+        return filled + belongs.sum(dtype=filled.dtype), attempt + 1, kept
+
+    zero = jnp.int32(0)
+    empty = jax.tree.map(
+        lambda leaf: jnp.zeros((count, *leaf.shape[1:]), leaf.dtype), jax.eval_shape(candidates, zero)
+    )
+    return jax.lax.while_loop(lambda state: state[0] < count, fill, (zero, zero, empty))[2]
+
+
+def distinct(key: Array, count: int, among: int) -> Array:
+    """`count` different numbers below `among`, in random order, at a cost that is free of `among`."""
+    places = np.arange(count)
+
+    def step_over(back: Array, ranks: Array) -> Array:
+        at = count - 2 - back
+        return ranks + ((places > at) & (ranks >= ranks[at]))
+
+    # Each is drawn as its rank among the numbers that the earlier ones left.
+    return jax.lax.fori_loop(0, count - 1, step_over, jax.random.randint(key, (count,), 0, among - places))
+
+
+def first_places(values: Array) -> Array:
+    """For each value, where it first occurs."""
+    order = jnp.argsort(values, stable=True)
+    return order[jnp.searchsorted(values[order], values)]
+
+
+def interleaved(even: Array | int, odd: Array | int) -> Array:
+    return jnp.stack(jnp.broadcast_arrays(even, odd), axis=-1).ravel()
+
+
+def next_token_example(tokens: Array, recalled: Array, split: Split) -> Example:
+    """Training predicts every next token. A score counts only those that can be `recalled`."""
+    targets = tokens if split == "train" else jnp.where(recalled, tokens, UNSCORED)
+    return Example(tokens, jnp.append(targets[1:], UNSCORED))
+
+
+def _hashed(tokens: Array) -> Array:
+    places = np.arange(1, tokens.shape[-1] + 1, dtype=np.uint32) << 16
+    return _mixed(_mixed(tokens.astype(jnp.uint32) + places).sum(-1, dtype=jnp.uint32))
+
+
+def _mixed(words: Array) -> Array:
+    """MurmurHash3's finaliser: each bit of a word moves every bit of the result."""
+    words = (words ^ (words >> 16)) * np.uint32(0x85EBCA6B)
+    words = (words ^ (words >> 13)) * np.uint32(0xC2B2AE35)
+    return words ^ (words >> 16)

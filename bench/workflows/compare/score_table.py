@@ -10,7 +10,7 @@ from bench.core.text import plain
 from bench.data.tables.assembly import note
 from bench.data.tables.json_table import KEY_COLUMN
 from bench.data.tables.numbers import is_missing
-from bench.data.tables.table import Table, folded
+from bench.data.tables.table import DataTable, folded
 from bench.workflows.compare.scores import Arm, seed_label
 
 _SEED_NAMES = ("seed", "seeds", "random_seed", "random seed", "config.seed", KEY_COLUMN)
@@ -38,7 +38,7 @@ class Columns:
         return [name for name in (*scores, self.seed, self.task) if name is not None]
 
 
-def arms_by_task(table: Table, columns: Columns, paired: bool) -> tuple[dict[str, list[Arm]], list[str]]:
+def arms_by_task(table: DataTable, columns: Columns, paired: bool) -> tuple[dict[str, list[Arm]], list[str]]:
     """The baseline and the idea of each task (of "" where there are no tasks), and what was left out."""
     _check_columns(table, columns)
     if columns.seed is None:
@@ -74,7 +74,7 @@ def arms_by_task(table: Table, columns: Columns, paired: bool) -> tuple[dict[str
     }, left_out
 
 
-def _check_columns(table: Table, columns: Columns) -> None:
+def _check_columns(table: DataTable, columns: Columns) -> None:
     if columns.arm is None and not table.has(columns.baseline):
         for name, cells in zip(table.names, table.cells[:1000].T.tolist(), strict=True):
             if folded(columns.baseline) in map(folded, cells):
@@ -88,7 +88,7 @@ def _check_columns(table: Table, columns: Columns) -> None:
             raise InputError(f"Column {table.names[position]!r} is given for two roles. Each needs its own.")
 
 
-def _summary_rows(table: Table, columns: Columns) -> np.ndarray:
+def _summary_rows(table: DataTable, columns: Columns) -> np.ndarray:
     """Rows such as "Mean" or "Total", which would pass for one more seed.
 
     Outside the seed column, the word must occur only once: "mean" may also be a way of pooling.
@@ -110,7 +110,7 @@ def _summary_rows(table: Table, columns: Columns) -> np.ndarray:
     return found
 
 
-def _rows_of_arms(table: Table, column: str, names: tuple[str, str]) -> list[Table]:
+def _rows_of_arms(table: DataTable, column: str, names: tuple[str, str]) -> list[DataTable]:
     cells: list[str] = table.texts(column).tolist()
     if "" in cells:
         raise InputError(f"{table.place(cells.index(''), column)} is empty. Name the arm in every row.")
@@ -128,7 +128,7 @@ def _rows_of_arms(table: Table, column: str, names: tuple[str, str]) -> list[Tab
 
 
 def _scores_by_task(
-    table: Table, arm: str, columns: Columns, paired: bool, tasks: dict[str, str]
+    table: DataTable, arm: str, columns: Columns, paired: bool, tasks: dict[str, str]
 ) -> tuple[dict[str, dict[str, float]], list[int]]:
     """One arm's scores by task and seed, and its rows without one. `tasks` gathers each first spelling."""
     column = columns.score or arm

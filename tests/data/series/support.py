@@ -35,4 +35,4 @@ def windows(task, split):
 
 
 def codes(task):
-    return [notice.code for notice in task.notices]
+    return [warning.code for warning in task.notices]

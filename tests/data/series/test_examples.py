@@ -111,8 +111,8 @@ def test_a_test_file_is_the_whole_test_split_and_may_not_repeat_the_training_row
 def test_a_test_file_that_begins_before_training_ends_draws_a_warning(tmp_path):
     rows = [(np.datetime64("2024-01-01") + at, at % 9) for at in range(130)]
     own, test = write(tmp_path, "date,y", rows[:100]), write(tmp_path, "date,y", rows[95:], "test.csv")
-    (notice,) = track(own, "y", test_path=test).notices
-    assert notice.message.startswith("5 test rows")
+    (warning,) = track(own, "y", test_path=test).notices
+    assert warning.message.startswith("5 test rows")
 
 
 def test_a_long_file_is_indexed_and_sampled_alike_for_every_seed(tmp_path):
@@ -147,8 +147,8 @@ def test_doubtful_values_draw_a_warning(tmp_path, changes, expected):
 
 def test_a_misspelt_group_draws_a_warning(tmp_path):
     rows = [("north." if at == 7 else "north", at % 9) for at in range(60)]
-    (notice,) = track(write(tmp_path, "site,y", rows), "y", group="site").notices
-    assert "row 9, column 'site'" in notice.message
+    (warning,) = track(write(tmp_path, "site,y", rows), "y", group="site").notices
+    assert "row 9, column 'site'" in warning.message
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 from bench.core.errors import InputError
-from bench.data.series.copies import copied_runs
+from bench.data.series.splits import copied_runs
 from bench.data.series.timeline import read_time
 from bench.data.tables.reading import read_table
 from bench.tracks.series import track
@@ -84,8 +84,8 @@ def test_a_test_file_that_copies_training_rows_is_refused_or_draws_a_warning(tmp
     for rows in (slice(300, 500), slice(500, 900)):
         with pytest.raises(InputError, match="repeats the training record"):
             load(rows)
-    (notice,) = load(slice(780, None)).notices
-    assert (notice.code, notice.message[:27]) == ("test_overlaps", "13 of the 213 runs of 8 row")
+    (warning,) = load(slice(780, None)).notices
+    assert (warning.code, warning.message[:27]) == ("test_overlaps", "13 of the 213 runs of 8 row")
     assert codes(load(slice(800, None))) == []
 
 

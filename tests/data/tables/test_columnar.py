@@ -6,7 +6,7 @@ import pyarrow.parquet
 import pytest
 
 from bench.core.errors import InputError
-from bench.data.tables import columnar
+from bench.data.tables import assembly
 from bench.data.tables.reading import read_table
 
 VALUES = [1.234, 1 / 3, -2.5e-300, float("nan")]
@@ -64,6 +64,6 @@ def test_a_file_that_was_cut_short_is_refused(saved):
 
 
 def test_too_many_cells_are_refused(saved, monkeypatch):
-    monkeypatch.setattr(columnar, "MAX_CELLS", 99)
+    monkeypatch.setattr(assembly, "MAX_CELLS", 99)
     with pytest.raises(InputError, match="limit of 99 cells"):
         read_table(saved)

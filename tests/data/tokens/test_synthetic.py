@@ -12,8 +12,8 @@ from scipy.stats import chisquare
 import bench
 from bench.core import catalog
 from bench.core.track import Batch
-from bench.data.arrays.fixed import SPLITS
-from bench.data.tokens.drawing import distinct
+from bench.data.arrays.splits import SPLITS
+from bench.data.tokens.synthetic import distinct
 from bench.training.data import Stream
 from bench.training.lane import Job, Lane, start, step
 from bench.training.runtime import numerics

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import bench
-from bench.data.arrays.fixed import SPLITS
+from bench.data.arrays.splits import SPLITS
 from bench.data.tokens.corpus import read_corpus
 from bench.tracks.text import track
 from tests.models.support import quick_jit
@@ -89,7 +89,7 @@ def test_a_character_that_training_never_saw_costs_a_finite_amount(tmp_path):
 )
 def test_it_does_not_matter_what_saved_the_file(tmp_path, content):
     corpus = read_corpus(saved(tmp_path, content))
-    assert (corpus.text, corpus.alphabet, corpus.notices) == ("café\nthé\n", "\nacfhté", ())
+    assert (corpus.text, corpus.alphabet, corpus.warnings) == ("café\nthé\n", "\nacfhté", ())
     assert corpus.tokens.tolist() == [2, 1, 3, 6, 0, 5, 4, 6, 0]
 
 
@@ -103,7 +103,7 @@ def test_it_does_not_matter_what_saved_the_file(tmp_path, content):
     ids=["sound", "doubled", "not UTF-8"],
 )
 def test_doubts_about_the_file_become_warnings(tmp_path, content, warnings):
-    assert [notice.code for notice in track(saved(tmp_path, content)).notices] == warnings
+    assert [warning.code for warning in track(saved(tmp_path, content)).notices] == warnings
 
 
 @pytest.mark.parametrize(

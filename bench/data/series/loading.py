@@ -2,50 +2,49 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bench.core.errors import InputError
 from bench.core.warning import ResultWarning
-from bench.data.arrays.scaling import rounding_notices
-from bench.data.series.options import Columns, Reading
+from bench.data.arrays.validation import LARGEST, marker_warnings, precision_warnings
+from bench.data.series.options import ReadOptions, SeriesColumns
 from bench.data.series.timeline import Timeline, find_time, gaps, past_midnight, read_time
-from bench.data.series.values import marker_notices, read_values
-from bench.data.tables.assembly import note
-from bench.data.tables.table import Table, folded
+from bench.data.tables.assembly import listed, note
+from bench.data.tables.table import DataTable, folded
 
 MOST_ROWS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class TimeSeries:
+    """The measured columns of one file, sorted by group and time."""
+
     source: str
     rows: int  # that were read, repeated ones included
     names: tuple[str, ...]  # of the measured columns, the target first
     columns: tuple[str, ...]  # all that are used
     values: NDArray[np.float64]  # (rows, measured columns)
-    timeline: Timeline  # without a time column, the part of its group that lies before a row
+    timeline: Timeline  # without a time column, the fraction of its group that lies before a row
     continues: NDArray[np.bool_]  # whether a row follows the one before it, in one group and with no gap
     gaps: int
     summary: tuple[str, ...]
-    notices: tuple[ResultWarning, ...]
+    warnings: tuple[ResultWarning, ...]
 
 
-def read_record(table: Table, columns: Columns, reading: Reading) -> Record:
+def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) -> TimeSeries:
     if len(table) > MOST_ROWS:
         raise InputError(f"{table.source} has {len(table):,} rows, above the limit of {MOST_ROWS:,}.")
     names, group = _as_spelt(table, columns.measured), _as_spelt(table, columns.group)
     time = find_time(table, (names[0], *group)) if columns.time is None else _as_spelt(table, columns.time)
-    values = np.stack([read_values(table, name, reading.missing) for name in names], axis=1)
-    notices = [
-        notice
-        for name, column in zip(names, values.T, strict=True)
-        for notice in (
-            *marker_notices(table, name, column),
-            *rounding_notices(f"The column {name!r}", column),
-        )
-    ]
+    values = np.stack([_read_values(table, name, reading.missing) for name in names], axis=1)
+    warnings = []
+    for name, column in zip(names, values.T, strict=True):
+        advice = "If it marks a missing value, set track.missing={}."
+        warnings += marker_warnings(column, partial(table.place, name=name), advice)
+        warnings += precision_warnings(f"The column {name!r}", column)
     rows, groups = len(table), _groups(table, group)
     # With a time column, the times tell whether anything is missing at an empty row.
     empty = [] if time else [row for row in table.empty_rows if table.rows[0] < row < table.rows[-1]]
@@ -56,10 +55,10 @@ def read_record(table: Table, columns: Columns, reading: Reading) -> Record:
         *note("only empty cells, which count as missing values", empty),
     ]
     if unused := [name for name in table.names if name not in (*names, *time, *group)]:
-        summary.append(f"Columns not used: {quoted(unused)}.")
+        summary.append(f"Columns not used: {listed(unused)}.")
     if group:
-        summary.append(f"There are {groups.max() + 1:,} groups by {quoted(group)}.")
-        notices += _stray_labels(table, group[-1], groups)
+        summary.append(f"There are {groups.max() + 1:,} groups by {listed(group)}.")
+        warnings += _stray_labels(table, group[-1], groups)
 
     order = np.argsort(groups, kind="stable")
     if time:
@@ -73,7 +72,7 @@ def read_record(table: Table, columns: Columns, reading: Reading) -> Record:
         order = np.lexsort((timeline.times, groups))
         repeated = _repeats(table, time, order, timeline.times, groups, values)
         summary += [
-            f"Time is {quoted(time)}{how}.",
+            f"Time is {listed(time)}{how}.",
             *note("a row again", table.rows[order[repeated]].tolist()),
         ]
         order = order[~repeated]
@@ -89,7 +88,7 @@ def read_record(table: Table, columns: Columns, reading: Reading) -> Record:
     if is_gap.any():
         first = table.rows[order[1:][is_gap][0]]
         summary.append(f"Gaps in time: {is_gap.sum():,}, the first before row {first}.")
-    return Record(
+    return TimeSeries(
         source=table.source,
         rows=rows,
         names=names,
@@ -99,19 +98,15 @@ def read_record(table: Table, columns: Columns, reading: Reading) -> Record:
         continues=np.append(False, same_group & ~is_gap),
         gaps=int(is_gap.sum()),
         summary=tuple(summary),
-        notices=tuple(notices),
+        warnings=tuple(warnings),
     )
 
 
-def quoted(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:20])) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
-
-
-def _as_spelt(table: Table, names: tuple[str, ...]) -> tuple[str, ...]:
+def _as_spelt(table: DataTable, names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(table.names[table.position(name)] for name in names))
 
 
-def _groups(table: Table, names: tuple[str, ...]) -> NDArray[np.int64]:
+def _groups(table: DataTable, names: tuple[str, ...]) -> NDArray[np.int64]:
     """Each row's group, numbered by sorted label, so that the order of the rows does not matter."""
     groups = np.zeros(len(table), np.int64)
     for name in names:
@@ -136,7 +131,7 @@ def _with_empty_rows(
     return np.insert(values, before, np.nan, axis=0), np.insert(groups, before, groups[before])
 
 
-def _stray_labels(table: Table, name: str, groups: NDArray[np.int64]) -> list[ResultWarning]:
+def _stray_labels(table: DataTable, name: str, groups: NDArray[np.int64]) -> list[ResultWarning]:
     """A group of one row among long ones is more likely a slip in its label."""
     sizes = np.bincount(groups)[groups]
     if sizes.min() > 1 or np.median(sizes) < 10:
@@ -147,7 +142,7 @@ def _stray_labels(table: Table, name: str, groups: NDArray[np.int64]) -> list[Re
     return [ResultWarning("stray_group", message)]
 
 
-def _timeline(table: Table, time: tuple[str, ...], reading: Reading, guessed: bool) -> Timeline:
+def _timeline(table: DataTable, time: tuple[str, ...], reading: ReadOptions, guessed: bool) -> Timeline:
     try:
         return read_time(table, time, reading.date_order)
     except InputError as error:
@@ -159,7 +154,7 @@ def _timeline(table: Table, time: tuple[str, ...], reading: Reading, guessed: bo
 
 
 def _direction(
-    table: Table,
+    table: DataTable,
     time: tuple[str, ...],
     timeline: Timeline,
     order: NDArray[np.intp],
@@ -182,7 +177,7 @@ def _direction(
 
 
 def _repeats(
-    table: Table,
+    table: DataTable,
     time: tuple[str, ...],
     order: NDArray[np.intp],
     times: NDArray[np.float64],
@@ -201,3 +196,28 @@ def _repeats(
             "make up the time, such as [Date,Time], or track.time=null for the file's order."
         )
     return repeated
+
+
+def _read_values(table: DataTable, name: str, markers: tuple[str, ...]) -> NDArray[np.float64]:
+    numbers, words = [], []
+    for marker in markers:
+        try:
+            numbers.append(float(marker))
+        except ValueError:
+            words.append(marker.lower())
+    if words:
+        cells, column = table.cells.copy(), table.position(name)
+        lowered = np.strings.lower(cells[:, column])
+        cells[np.logical_or.reduce([lowered == word for word in words]), column] = ""
+        table = replace(table, cells=cells)
+    values = table.numbers(name)
+    values[np.isin(values, numbers) | np.isnan(values)] = np.nan  # one NaN, whatever its sign was
+    if (beyond := np.abs(values) > LARGEST).any():
+        at = int(beyond.argmax())
+        raise InputError(
+            f"{table.place(at, name)}: {values[at]:g} is beyond the limit of {LARGEST:g}. Rescale the "
+            f"column or, if this marks a missing value, set track.missing={values[at]}."
+        )
+    if np.isnan(values).all():
+        raise InputError(f"{table.source}: the column {name!r} has no values.")
+    return values + 0.0  # -0.0 is 0.0

@@ -1,5 +1,7 @@
-"""Checks what was passed as arrays, and turns it into numbers, with NaN for what is missing."""
+"""Checks a user's values, turns them into numbers with NaN for what is missing, and warns of odd ones."""
 
+import re
+from collections.abc import Callable
 from typing import Any, cast, get_args
 
 import numpy as np
@@ -7,10 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from bench.core.errors import InputError, require_choice
 from bench.core.track import Task
-from bench.data.arrays.scaling import LARGEST
+from bench.core.warning import ResultWarning
 
 MOST_VALUES = 250_000_000  # 1 GB in float32
 MOST_GUESSED_CLASSES = 20
+LARGEST = 1e15  # sums of squares of larger values overflow in float32
+_COARSEST_ROUNDING = 1e-3  # of a column's spread
+_NINES = re.compile(r"-?9{3,}(\.9*)?|-9\.9+|-99(\.9+)?|-0\.99+|-?3276[78]|65535")
 
 
 def _array(name: str, given: ArrayLike) -> NDArray[Any]:
@@ -119,3 +124,48 @@ def as_groups(groups: ArrayLike, count: int) -> NDArray[np.intp]:
     if labels.shape != (count,):
         raise InputError(f"groups must hold one label for each of {count:,} examples, not {labels.shape}.")
     return np.unique(labels.astype(str), return_inverse=True)[1]
+
+
+def marker_warnings(values: NDArray[Any], place: Callable[[int], str], advice: str) -> list[ResultWarning]:
+    """Looks at a column's least and greatest value. `advice` has a `{}` for it."""
+    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if len(levels) < 3:
+        return []
+    warnings = []
+    for end, others in ((0, levels[1:]), (-1, levels[:-1])):
+        value, count = float(levels[end]), int(counts[end])
+        text = f"{value:.7g}" if values.dtype == np.float32 else f"{value:.12g}"
+        if _stands_out(value, count, bool(_NINES.fullmatch(text)), others):
+            message = (
+                f"{place(int((values == value).argmax()))}: {text} occurs {count:,} "
+                f"time{'s' * (count > 1)} in this column, whose other values lie from {others[0]:g} to "
+                f"{others[-1]:g}. It was read as a number. {advice.format(text)}"
+            )
+            warnings.append(ResultWarning("likely_marker", message))
+    return warnings
+
+
+def _stands_out(value: float, count: int, is_nines: bool, others: NDArray[Any]) -> bool:
+    distance, span = np.abs(others - value).min(), np.ptp(others)
+    if is_nines and (count > 1 or value < 0) and distance > 10 * np.median(np.diff(others)):
+        return True
+    if len(others) < 4:
+        return False
+    alone_below_zero = value < 0 <= others.min() and value.is_integer() and count > 1
+    # Ten spans away, even a single value is more likely a total or a typing error than a measurement.
+    return alone_below_zero or distance > span * (0.5 if count > 2 or is_nines else 10)
+
+
+def precision_warnings(name: str, values: NDArray[Any]) -> list[ResultWarning]:
+    """Warns of a column whose variation is lost when it is stored in float32."""
+    known = values[~np.isnan(values)].astype(np.float64)
+    if not known.size or known.min() == known.max():
+        return []
+    rounding = np.abs(known.astype(np.float32) - known).max()
+    if rounding <= _COARSEST_ROUNDING * known.std() and known.std() > 1 / LARGEST:
+        return []
+    message = (
+        f"{name} varies by about {known.std():.2g} around {known.mean():.9g}, which float32 cannot "
+        "resolve well. Subtract a constant from it, or change its unit."
+    )
+    return [ResultWarning("lost_precision", message)]

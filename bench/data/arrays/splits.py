@@ -1,4 +1,4 @@
-"""What tracks on fixed data share: a budget that does not grow with the data, and its account."""
+"""Splits of fixed data: no input or group is in two of them, and the budget does not grow with them."""
 
 import hashlib
 from collections.abc import Callable, Mapping
@@ -27,12 +27,13 @@ _POSITIONS_PER_BATCH = 800
 _LEAST_STEPS, _MOST_STEPS = 100, 600
 _LEAST_EPOCHS, _MOST_EPOCHS = 5, 100  # `quick` trains a fifth of them
 _LEAST_SCORED, _MOST_SCORED = 32, 20_000
+Ids = NDArray[np.intp]
 
 
-def require_holdout(name: str, share: float, blocks: int) -> None:
-    require_number(name, share)
-    if blocks * share >= 1:
-        raise InputError(f"{name}={share} leaves nothing to train on. It must be below {1 / blocks:.3g}.")
+def require_holdout(name: str, fraction: float, blocks: int) -> None:
+    require_number(name, fraction)
+    if blocks * fraction >= 1:
+        raise InputError(f"{name}={fraction} leaves nothing to train on. It must be below {1 / blocks:.3g}.")
 
 
 def budget_for(counts: Mapping[Split, int], lengths: Mapping[Split, int]) -> Budget:
@@ -48,7 +49,7 @@ def budget_for(counts: Mapping[Split, int], lengths: Mapping[Split, int]) -> Bud
     return Budget(epochs, batch_size, n_train, n_val, n_test)
 
 
-def chooser(examples: Mapping[Split, PyTree]) -> Callable[[Array, Split, int], PyTree]:
+def fixed_examples(examples: Mapping[Split, PyTree]) -> Callable[[Array, Split, int], PyTree]:
     """A track's `generate`, which gives every seed the same examples."""
 
     def generate(key: Array, split: Split, count: int) -> PyTree:
@@ -65,7 +66,7 @@ def chooser(examples: Mapping[Split, PyTree]) -> Callable[[Array, Split, int], P
     return generate
 
 
-def sizes_in_words(counts: Mapping[Split, int], budget: Budget, noun: str) -> list[str]:
+def describe_sizes(counts: Mapping[Split, int], budget: Budget, noun: str) -> list[str]:
     sentences = [
         f"{noun.capitalize()}: {counts['train']:,} for training, {counts['validation']:,} for validation "
         f"and {counts['test']:,} for the test."
@@ -89,3 +90,31 @@ def content_hash(*arrays: NDArray[Any]) -> str:
         digest.update(f"{array.dtype}{array.shape}".encode())
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()[:16]
+
+
+def example_ids(x: NDArray[Any]) -> Ids:
+    """A number for each example, the same for equal ones, counting up in order of first appearance."""
+    seen: dict[bytes, int] = {}
+    rows = x.reshape(len(x), -1) + 0  # which turns -0.0 into 0.0
+    return np.fromiter((seen.setdefault(row.tobytes(), len(seen)) for row in rows), np.intp, len(rows))
+
+
+def assign_splits(units: Ids, held_out: int, holdout: float, shuffle: bool, noun: str) -> Ids:
+    """For each example, 0 for training or the number of a held-out split. Equal `units` stay together."""
+    _, first, unit_of = np.unique(units, return_index=True, return_inverse=True)
+    each = max(1, round(holdout * len(first)))
+    sizes = [len(first) - held_out * each, *[each] * held_out]
+    if sizes[0] < 1:
+        raise InputError(f"There are only {len(first)} {noun}, too few for training, validation and test.")
+    order = np.argsort(first)
+    if shuffle:
+        order = order[np.random.RandomState(0).permutation(len(order))]
+    split_of = np.empty_like(order)
+    split_of[order] = np.repeat(np.arange(len(sizes)), sizes)
+    return split_of[unit_of]
+
+
+def repeats_earlier_split(inputs: Ids, splits: Ids) -> NDArray[np.bool_]:
+    earliest = np.full(inputs.max() + 1, splits.max())
+    np.minimum.at(earliest, inputs, splits)
+    return splits > earliest[inputs]

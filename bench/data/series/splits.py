@@ -1,0 +1,158 @@
+"""Splits a series in time, finds its unbroken stretches of rows, and checks a separate test for leakage."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.core.errors import InputError
+from bench.core.types import Split
+from bench.core.warning import ResultWarning
+from bench.data.arrays.splits import SPLITS
+from bench.data.series.loading import TimeSeries
+from bench.data.series.options import WindowOptions
+from bench.data.series.timeline import Timeline
+from bench.data.tables.assembly import listed
+
+Indices = NDArray[np.int64]
+
+USUAL_WINDOWS = (24, 12, 6, 3, 2, 1)  # a day of hours, a year of months
+_SHORTEST_RUN, _LONGEST_RUN = 8, 64
+_RARE = 0.001  # the fraction of a record's runs that may recur before longer ones are needed
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Stretches(NamedTuple):
+    """Runs of complete rows that cross no split, group or gap."""
+
+    starts: Indices
+    lengths: Indices
+
+    def fitting(self, length: int) -> Indices:
+        """How many pieces of `length` rows, one row apart, each stretch holds."""
+        return np.maximum(self.lengths - length + 1, 0)
+
+    def pieces(self, counts: Indices, stride: int = 1) -> tuple[Indices, Indices]:
+        """The first row of `counts` pieces in each stretch, and the rows left from there to its end."""
+        offsets = stride * (np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts))
+        return np.repeat(self.starts, counts) + offsets, np.repeat(self.lengths, counts) - offsets
+
+
+@dataclass(frozen=True, eq=False)
+class SplitSeries:
+    """All rows of the track, each assigned to a split."""
+
+    values: NDArray[np.float64]  # (rows, columns), the target first; any separate test record at the end
+    splits: Indices  # for each row, its place in SPLITS, or one more for a row after this fold's test
+    stretches: Mapping[Split, Stretches]
+
+    def rows_of(self, split: Split) -> NDArray[np.float64]:
+        """Those that have all their values."""
+        return self.values[(self.splits == SPLITS.index(split)) & ~np.isnan(self.values).any(axis=1)]
+
+
+def split_in_time(record: TimeSeries, test: TimeSeries | None, windowing: WindowOptions) -> SplitSeries:
+    """All groups are cut at the same moments, so that none trains on another's future."""
+    times = record.timeline.times
+    moments = np.append(np.sort(times), np.inf)[[round(end * len(times)) for end in windowing.ends]]
+    values, continues, splits = record.values, record.continues, np.searchsorted(moments, times, side="right")
+    if test is not None:
+        values, continues = np.concatenate([values, test.values]), np.append(continues, test.continues)
+        splits = np.append(splits, np.full(len(test.values), SPLITS.index("test")))
+    complete = ~np.isnan(values).any(axis=1)
+    joined = continues & complete & np.roll(complete, 1) & (splits == np.roll(splits, 1))
+    starts = np.flatnonzero(complete & ~joined)
+    lengths = np.flatnonzero(complete & ~np.append(joined[1:], False)) + 1 - starts
+    stretches = {
+        split: Stretches(starts[splits[starts] == at], lengths[splits[starts] == at])
+        for at, split in enumerate(SPLITS)
+    }
+    return SplitSeries(values, splits, stretches)
+
+
+def choose_window(series: SplitSeries, given: int | None, ahead: int) -> int:
+    """Unless it is given, the longest usual window that keeps half the examples of every split."""
+
+    def counts(window: int) -> Indices:
+        return np.array([series.stretches[split].fitting(window + ahead).sum() for split in SPLITS])
+
+    window = given or next(each for each in USUAL_WINDOWS if (2 * counts(each) >= counts(1)).all())
+    if not counts(window).all():
+        at = int(counts(window).argmin())
+        longest = series.stretches[SPLITS[at]].lengths.max(initial=0)
+        raise InputError(
+            f"One example needs {window + ahead:,} consecutive rows, but the {SPLITS[at]} split has "
+            f"{(series.splits == at).sum():,} rows, and at most {longest:,} "
+            "in one group without a gap or a missing value. Lower track.window or track.horizon, raise "
+            "track.holdout or track.max_step, or leave out an input that is often missing."
+        )
+    return window
+
+
+def check_leakage(record: TimeSeries, test: TimeSeries) -> list[ResultWarning]:
+    """Refuses a test record that mostly repeats the training record, and warns of a lesser overlap."""
+    if len(record.names) != len(test.names):
+        raise InputError(
+            f"The test columns {listed(test.names)} do not match {listed(record.names)} one by one."
+        )
+    own, other = record.values[:, 0], test.values[:, 0]
+    if record.timeline.dated and test.timeline.dated:
+        shared = np.isin(test.timeline.times + 1j * other, record.timeline.times + 1j * own).mean() > 0.5
+    else:  # one record is the start or the end of the other
+        rows = min(len(own), len(other))
+        ends = (slice(rows), slice(-rows, None))
+        shared = any(np.array_equal(own[end], other[end], equal_nan=True) for end in ends)
+    copied, runs, length = copied_runs(own, other)
+    if shared or 2 * copied > runs:
+        raise InputError(
+            f"The test record, {test.names[0]!r} of {test.source}, repeats the training record. Give other "
+            "data, or no separate test, so that the last rows are held out."
+        )
+    overlaps = _overlap_in_time(record.timeline, test.timeline)
+    if copied:
+        overlaps.append(
+            f"{copied:,} of the {runs:,} runs of {length} rows in {test.names[0]!r} of {test.source} are in "
+            "the training record too, so they may not be new."
+        )
+    return [ResultWarning("test_overlaps", " ".join(overlaps))] if overlaps else []
+
+
+def _overlap_in_time(own: Timeline, test: Timeline) -> list[str]:
+    if not (own.dated and test.dated) or test.times.min() > own.times.max():
+        return []
+    if shared := np.isin(test.times, own.times).sum():
+        return [f"{shared:,} test rows share their time with the training record, so they may not be new."]
+    return ["The test record starts before the training record ends, so the model learns from its future."]
+
+
+def copied_runs(own: NDArray[np.float64], test: NDArray[np.float64]) -> tuple[int, int, int]:
+    """How many of the test's non-constant runs are in `own`, how many it has, and their length.
+
+    Few levels or an exact period repeat short runs without any copying. So runs grow until `own` seldom
+    repeats them, and one that it still repeats is no evidence.
+    """
+    own, test = own[~np.isnan(own)], test[~np.isnan(test)]
+    shorter, length = min(len(own), len(test)), _SHORTEST_RUN
+    if shorter < length:
+        return 0, 0, length
+    while True:
+        known, counts = np.unique(_runs(own, length), return_counts=True)
+        if counts[counts > 1].sum() <= _RARE * counts.sum() or 2 * length > min(_LONGEST_RUN, shorter):
+            break
+        length *= 2
+    runs, once = np.sort(_runs(test, length)), known[counts == 1]
+    copied = np.searchsorted(runs, once, side="right") - np.searchsorted(runs, once)
+    return int(copied.sum()), len(runs), length
+
+
+def _runs(values: NDArray[np.float64], length: int) -> NDArray[np.uint64]:
+    """A hash of each non-constant run. `length` is a power of two."""
+    hashes, covered = values.view(np.uint64), 1
+    while covered < length:
+        mixed = (hashes ^ (hashes >> np.uint64(32))) * _MIXER + np.uint64(covered)
+        hashes = ((mixed ^ (mixed >> np.uint64(29))) * _MIXER)[:-covered] + hashes[covered:]
+        covered *= 2
+    changes = np.append(0, np.cumsum(np.diff(values) != 0))
+    return hashes[changes[length - 1 :] > changes[: 1 - length]]
