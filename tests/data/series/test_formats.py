@@ -55,3 +55,11 @@ def test_every_form_gives_the_same_values_and_gap(tmp_path, save):
     np.testing.assert_array_equal(task.source[:, 0], np.array(LOADS, np.float32))
     # Stretches of 7, 12 and 22 rows train, and 9 each are held out.
     assert task.data["examples"] == {"train": 4 + 9 + 19, "validation": 6, "test": 6}
+
+
+def test_a_given_encoding_gives_the_data_of_the_same_file_in_utf_8(tmp_path):
+    path = tmp_path / "data.csv"
+    text("date,気温")(path)
+    expected = track(path, "気温").data
+    text("date,気温", encoding="shift_jis")(path)
+    assert track(path, "気温", encoding="shift_jis").data == expected

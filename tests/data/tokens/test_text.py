@@ -102,7 +102,7 @@ def test_it_does_not_matter_what_saved_the_file(tmp_path, content):
     ],
     ids=["sound", "doubled", "not UTF-8"],
 )
-def test_doubts_about_the_file_become_warnings(tmp_path, content, warnings):
+def test_a_suspect_file_draws_a_warning(tmp_path, content, warnings):
     assert [warning.code for warning in track(saved(tmp_path, content)).notices] == warnings
 
 
@@ -142,3 +142,10 @@ def test_an_experiment_on_text_learns_the_source_and_is_saved_with_its_weights_a
     assert likeliest == [{"a", "b"}, {" ", "\n"}]
     page = (tmp_path / "run/report.html").read_text()
     assert all(f"<td>{shown}</td>" in page for shown in ("&lt;", "␣", "↵"))
+
+
+def test_a_given_encoding_gives_the_data_of_the_same_text_in_utf_8(tmp_path):
+    text = f"気温{chain(4000)}"
+    expected = track(saved(tmp_path, text)).data
+    stated = track(saved(tmp_path, text.encode("shift_jis")), encoding="shift_jis")
+    assert (stated.data, stated.notices) == (expected, ())
