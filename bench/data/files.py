@@ -64,15 +64,15 @@ def _detected(content: bytes, source: str) -> str:
     head = content[:4096].rstrip(b"\0")
     if head.startswith(_BYTE_ORDER_MARKS):
         candidates = ["utf_8", "utf_16", "utf_32"]
-    elif head.count(0) > len(head) / 5:  # Latin letters and digits in UTF-16
-        candidates = ["utf_16_le", "utf_16_be"]
+    elif head.count(0) > len(head) / 5:  # UTF-16; on digits, the library mistakes its byte order
+        candidates = ["utf_16_be" if head[::2].count(0) > head[1::2].count(0) else "utf_16_le"]
     else:
         with suppress(UnicodeDecodeError):
             return content.decode("utf-8")
         candidates = ["cp1252", "latin_1"]
-    # Tables and DNA look messy beside prose, so no candidate is dropped for that, and samples are short.
+    # Tables look messy beside prose, so no candidate is dropped for that.
     match = charset_normalizer.from_bytes(
-        content, cp_isolation=candidates, threshold=math.inf, chunk_size=32, preemptive_behaviour=False
+        content, cp_isolation=candidates, threshold=math.inf, preemptive_behaviour=False
     ).best()
     if match is None:
         raise InputError(f"{source} holds binary data or damaged text. Save it as UTF-8 text.")

@@ -14,6 +14,7 @@ WESTERN = {
     "one sign": "±\n1\n",
     "short table": "name,score\ncafé,1\n€,2\n",
     "no words": "é" + "abcdefg" * 500,
+    "digits": "x90,.7\n31.,8",
     "one late euro sign": "é,b\n" + "1.5,2.5\n" * 3001 + "€,1\n" + "1.5,2.5\n" * 50,
     "a misleading declaration": "# coding: latin-1\n“a”,b\n1,2\n",
 }
