@@ -7,6 +7,8 @@ Each name is imported when it is first used, so whatever trains nothing starts w
 """
 
 import importlib
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -69,10 +71,20 @@ _HOMES = {
     "run_suite": "workflows.suite.entry",
 }
 
-# In a checkout, models/, tracks/ and conf/ lie beside this package; a wheel has them inside it.
 _HERE = Path(__file__).resolve().parent
-if not (_HERE / "models").is_dir():
-    __path__.append(str(_HERE.parent))
+
+
+class _CheckoutFinder:
+    """Finds the three subpackages that a checkout keeps beside this one, and no other folder there."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        is_beside = name in ("bench.conf", "bench.models", "bench.tracks")
+        return PathFinder.find_spec(name, [str(_HERE.parent)]) if is_beside else None
+
+
+if not (_HERE / "models").is_dir():  # a wheel has them inside
+    sys.meta_path.insert(0, _CheckoutFinder)  # ahead of any editable install of another checkout
 
 
 def __dir__() -> list[str]:
