@@ -1,13 +1,14 @@
 """One small model in each framework: a dense layer, batch statistics, dropout and a gain."""
 
 import functools
+import importlib.util
 
-import equinox as eqx
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import nnx
 
 import bench
 from bench.core.adapters import as_network
@@ -15,10 +16,9 @@ from bench.signatures.compiled import CompiledSignatures
 from bench.training.predictor import assemble
 from tests.support import SETTING, TOY, trainer_for
 
-try:
-    from flax import nnx
-except (ImportError, AttributeError, TypeError) as error:
-    pytest.skip(f"This Flax's nnx does not load on this JAX: {error}", allow_module_level=True)
+# Not `importorskip`, which would also skip an Equinox that is there and fails to import.
+HAS_EQUINOX = importlib.util.find_spec("equinox") is not None
+needs_equinox = pytest.mark.skipif(not HAS_EQUINOX, reason="Equinox is not installed")
 
 MOMENTUM, WIDTH = 0.9, 8
 KEY = jax.random.key(0)
@@ -50,22 +50,42 @@ class Nnx(nnx.Module):
         return self.gain * self.dropout(jnp.tanh(self.norm(drive)))
 
 
-class Equinox(eqx.Module):
-    dense: eqx.nn.Linear
-    norm: eqx.nn.BatchNorm
-    dropout: eqx.nn.Dropout
-    gain: float
+class NnxCell(Nnx):
+    def __call__(self, hidden, x):
+        return hidden + super().__call__(x[None])[0]
 
-    def __init__(self, in_features, width=WIDTH, gain=1.0, *, key):
-        self.dense = eqx.nn.Linear(in_features, width, use_bias=False, key=key)
-        self.norm = eqx.nn.BatchNorm(width, "batch", momentum=MOMENTUM, mode="batch")
-        self.dropout, self.gain = eqx.nn.Dropout(0.25), gain
 
-    def __call__(self, x, state, *, key, sow):
-        drive = jax.vmap(self.dense)(x)
-        sow("drive", drive)
-        y, state = self.norm(drive.T, state)
-        return self.gain * self.dropout(jnp.tanh(y.T), key=key), state
+if HAS_EQUINOX:
+    import equinox as eqx
+
+    class Equinox(eqx.Module):
+        dense: eqx.nn.Linear
+        norm: eqx.nn.BatchNorm
+        dropout: eqx.nn.Dropout
+        gain: float
+
+        def __init__(self, in_features, width=WIDTH, gain=1.0, *, key):
+            self.dense = eqx.nn.Linear(in_features, width, use_bias=False, key=key)
+            self.norm = eqx.nn.BatchNorm(width, "batch", momentum=MOMENTUM, mode="batch")
+            self.dropout, self.gain = eqx.nn.Dropout(0.25), gain
+
+        def __call__(self, x, state, *, key, sow):
+            drive = jax.vmap(self.dense)(x)
+            sow("drive", drive)
+            y, state = self.norm(drive.T, state)
+            return self.gain * self.dropout(jnp.tanh(y.T), key=key), state
+
+    class EquinoxCell(Equinox):
+        def __call__(self, hidden, x, state, *, key, sow):
+            y, state = Equinox.__call__(self, x[None], state, key=key, sow=sow)
+            return hidden + y[0], state
+
+else:
+    Equinox = EquinoxCell = None
+
+
+def in_equinox(*values):
+    return pytest.param(*values, marks=needs_equinox)
 
 
 def functions(in_features, width=WIDTH, gain=1.0):
@@ -85,7 +105,7 @@ def functions(in_features, width=WIDTH, gain=1.0):
     return bench.Model(init, apply, stateful=True)
 
 
-every_framework = pytest.mark.parametrize("build", [Linen, Nnx, Equinox, functions])
+every_framework = pytest.mark.parametrize("build", [Linen, Nnx, in_equinox(Equinox), functions])
 
 
 def kernel_of(params):
@@ -132,7 +152,7 @@ def test_dropout_state_and_a_traced_value_work_as_on_paper(build):
         np.testing.assert_allclose(after[0], before)
 
 
-@pytest.mark.parametrize("build", [Nnx, Equinox])
+@pytest.mark.parametrize("build", [Nnx, in_equinox(Equinox)])
 def test_objects_train_and_are_measured_in_float64(build):
     def mismatch(probe):
         return jnp.abs(probe.intermediates("drive")[:, 0] - probe.inputs @ kernel_of(probe.params))
@@ -152,6 +172,7 @@ def test_objects_train_and_are_measured_in_float64(build):
     assert not np.allclose(*(kernel_of(lane.weights.params["model"]) for lane in (one, other)))
 
 
+@needs_equinox
 def test_building_an_idea_initialises_nothing():
     calls = []
 
@@ -179,7 +200,7 @@ def equinox_gru(in_features, width=2, *, key):
     ("build", "randomness", "first", "step"),
     [
         (nnx_lstm, lambda: {"rngs": nnx.Rngs(KEY)}, (np.zeros(4),) * 2, lambda cell, h, x: cell(h, x)),
-        (equinox_gru, lambda: {"key": KEY}, np.zeros(2), lambda cell, h, x: (cell(x, h),) * 2),
+        in_equinox(equinox_gru, lambda: {"key": KEY}, np.zeros(2), lambda cell, h, x: (cell(x, h),) * 2),
     ],
 )
 def test_a_frameworks_cell_gives_what_it_gives_by_itself(build, randomness, first, step):
@@ -195,18 +216,9 @@ def test_a_frameworks_cell_gives_what_it_gives_by_itself(build, randomness, firs
     np.testing.assert_allclose(*both(X[0]), atol=1e-6)
 
 
-@pytest.mark.parametrize("build", [Nnx, Equinox])
-def test_a_cell_carries_its_statistics_through_time(build):
-    class NnxCell(Nnx):
-        def __call__(self, hidden, x):
-            return hidden + super().__call__(x[None])[0]
-
-    class EquinoxCell(Equinox):
-        def __call__(self, hidden, x, state, *, key, sow):
-            y, state = Equinox.__call__(self, x[None], state, key=key, sow=sow)
-            return hidden + y[0], state
-
-    predictor = assemble(bench.Idea(bench.recurrent(NnxCell if build is Nnx else EquinoxCell)), {}, TOY)
+@pytest.mark.parametrize("cell", [NnxCell, in_equinox(EquinoxCell)])
+def test_a_cell_carries_its_statistics_through_time(cell):
+    predictor = assemble(bench.Idea(bench.recurrent(cell)), {}, TOY)
 
     @jax.jit
     def observe():
@@ -222,9 +234,9 @@ def test_a_cell_carries_its_statistics_through_time(build):
     ("build", "advice"),
     [
         (lambda in_features: Nnx(in_features, rngs=nnx.Rngs(0)), "an argument `rngs`"),
-        (lambda: Equinox(2, key=KEY), "an argument `key`"),
+        in_equinox(lambda: Equinox(2, key=KEY), "an argument `key`"),
         (lambda key: Linen(), "Drop that argument"),
-        (lambda key, gain: Equinox(2, gain=gain / 2, key=key), "compute in `__call__`"),
+        in_equinox(lambda key, gain: Equinox(2, gain=gain / 2, key=key), "compute in `__call__`"),
         (bench.recurrent(lambda width=4: bench.Model(lambda *_: {}, lambda _, h, x: x)), r"returned \[2\]"),
     ],
 )

@@ -1,6 +1,7 @@
 """The guide's code is what is tested here, so the two cannot drift apart."""
 
 import functools
+import importlib.util
 import re
 import shlex
 import sys
@@ -67,8 +68,8 @@ def trained(idea, **setting):
 
 @pytest.mark.parametrize("block", blocks("python"), ids=range(len(blocks("python"))))
 def test_every_example_builds(block):
-    if "import nnx" in block:
-        pytest.importorskip("flax.nnx", reason="This Flax's nnx fails on this JAX", exc_type=ImportError)
+    if "import equinox" in block and not importlib.util.find_spec("equinox"):
+        pytest.skip("Equinox is not installed")
     idea = idea_of(block)
     clauses = [check_shapes(idea, TOY, idea.ablation)]
     clauses += [check_signatures(idea, TOY)] if idea.signatures else []

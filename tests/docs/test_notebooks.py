@@ -20,8 +20,8 @@ class Mine(nn.Module):
 idea = bench.Idea(Mine)
 """
 SHOW = """
-from bench.contract import check_shapes
-from bench.planning.provenance import source_hash
+from bench.experiment.contract import check_shapes
+from bench.experiment.provenance import source_hash
 from tests.support import TOY
 print(source_hash(idea), check_shapes(idea, TOY).message)
 """
@@ -66,7 +66,7 @@ def test_a_notebook_runs_and_shows_its_report(name, ending, execute):
 def test_a_notebook_cell_that_is_run_again_is_picked_up(execute):
     sources = [CELL.format("x @ x") + SHOW, CELL.format("nn.Dense(4)(x)") + SHOW]
     cells = execute(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources))))
-    broken, mended = (cell.outputs[-1].text for cell in cells)
+    broken, fixed = (cell.outputs[-1].text for cell in cells)
     assert ":5: return x @ x" in broken
-    assert "It maps" in mended
-    assert broken.split()[0] != mended.split()[0]
+    assert "It maps" in fixed
+    assert broken.split()[0] != fixed.split()[0]
