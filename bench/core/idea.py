@@ -55,7 +55,9 @@ class Idea:
     Further keyword arguments of the last four are hyperparameters, like those of `build`.
 
     Example:
-        >>> bench.Idea(Gated, name="gated", grid={"width": [32, 64]})
+        >>> idea = bench.Idea(lambda width=32: nn.Dense(width), name="linear", grid={"width": [64, 32]})
+        >>> idea.grid
+        {'width': (32, 64)}
     """
 
     build: Callable[..., Any] | None = None

@@ -55,7 +55,7 @@ class Pieces:
 
 
 def framework_of(module: object) -> Literal["flax.nnx", "equinox"] | None:
-    """Imports neither: whoever holds such a module has done so."""
+    """The framework of a module that holds its weights. It imports neither: the module's author has."""
     for name in ("flax.nnx", "equinox"):
         if name in sys.modules and isinstance(module, sys.modules[name].Module):
             return name

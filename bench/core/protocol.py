@@ -50,9 +50,9 @@ class Protocol:
         tuning_seeds: Seeds on which each trial trains.
         finalists: The best trials that train again on the paired seeds, where validation picks one.
         epochs, batch_size, n_train, n_val, n_test: Each replaces the track's own value.
-        epoch_share: The part of the track's epochs to train, where `epochs` is not given. Of a
-            single epoch, it is that part of the examples.
-        warmup: The part of the steps in which the learning rate rises.
+        epoch_share: The fraction of the track's epochs to train, where `epochs` is not given. Of a
+            single epoch, it is that fraction of the examples.
+        warmup: The fraction of the steps in which the learning rate rises.
         decay: Whether the rate then falls to 0 along a cosine.
         clip: The greatest gradient norm, or None for no clipping.
         smoke: Marks a run as too short to support a claim.
@@ -81,7 +81,7 @@ class Protocol:
         require_number("protocol.epoch_share", self.epoch_share)
         require_number("protocol.warmup", self.warmup, zero=True)
         if self.warmup >= 1:
-            raise InputError(f"protocol.warmup is a part of the steps, so below 1, not {self.warmup}.")
+            raise InputError(f"protocol.warmup is a fraction of the steps, so below 1, not {self.warmup}.")
         if self.clip is not None:
             require_number("protocol.clip", self.clip)
         for name in ("decay", "smoke"):

@@ -23,7 +23,7 @@ _added: list[str] = []  # to the search path
 
 @contextlib.contextmanager
 def of(path: Path) -> Iterator[None]:
-    """Around running the file."""
+    """While the file at `path` runs, its imports find the modules beside it."""
     folder = path.parent
     if any(each.folder != folder or each.source != _source(each.file) for each in _imported.values()):
         _forget()

@@ -31,7 +31,9 @@ class Signature:
         high: The greatest. With neither bound, the mean is reported and confirms nothing.
 
     Example:
-        >>> bench.Signature("output size", lambda probe: abs(probe.outputs), high=1.0)
+        >>> size = bench.Signature("output size", lambda probe: abs(probe.outputs), high=1.0)
+        >>> size.holds(0.5), size.holds(2.0)
+        (True, False)
     """
 
     name: str

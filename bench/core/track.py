@@ -83,7 +83,7 @@ class Track:
         caveat: What a result on this track does not show.
         data: For a user's own data, the report's `data`: `rows`, `columns`, `missing`, a `hash` of the
             content, `left_out`, and a `summary` in plain sentences.
-        notices: Doubts about the data, which join the report's warnings.
+        notices: Warnings about the data, which join the report's.
         readings: What else to report of each trained arm, such as its error against the horizon.
     """
 
@@ -133,9 +133,10 @@ class Track:
         test: tuple[ArrayLike, ArrayLike] | None = None,
         name: str = "arrays",
     ) -> "Track":
-        """A track on fixed examples, scaled by their training part and scored in their own units.
+        """A track on fixed examples, scaled by their training split and scored in their own units.
 
-        >>> track = bench.Track.from_arrays(x, y)
+        >>> x = jax.random.normal(jax.random.key(0), (200, 10, 1))
+        >>> track = bench.Track.from_arrays(x, x.sum(axis=(1, 2)))
 
         Args:
             x: `(examples, time, features)`, or `(examples, features)` for flat features.
@@ -144,7 +145,7 @@ class Track:
             every_position: Whether `y` has a time axis, where its shape does not tell.
             groups: A label for each example, such as its patient. A group stays in one split.
             shuffle: False keeps the order: training first, then validation, then test.
-            holdout: The part that is kept for validation, and as much again for the test.
+            holdout: The fraction that is kept for validation, and as much again for the test.
             test: `(x, y)` of a separate test set.
         """
         from bench.data.arrays.build import track_from_arrays  # which builds on this module

@@ -1,6 +1,7 @@
 """Ready signatures, so that a claim takes one line.
 
->>> bench.Idea(bench.recurrent(Cell), signatures=[bench.signatures.jacobian_norm(high=1.0)])
+>>> gru = bench.recurrent(nn.GRUCell)
+>>> idea = bench.Idea(gru, fixed={"features": 16}, signatures=[bench.signatures.jacobian_norm(high=1.0)])
 """
 
 from bench.core.signature import NotMeasurable

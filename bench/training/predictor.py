@@ -21,7 +21,7 @@ _UNCHANGED = Model(init=lambda key, x: {}, apply=lambda params, x: x)
 
 @dataclass(frozen=True)
 class Predictor:
-    """Its parameters are a dict of `encoder`, `model` and `head`; its state is the model's."""
+    """From a track's input to its prediction. Its parameters are a dict of `encoder`, `model` and `head`."""
 
     name: str
     encoder: Model

@@ -44,7 +44,10 @@ def trace(function: Callable[..., PyTree], *arguments: PyTree) -> Traced:
 
 
 class Programs:
-    """Each program starts compiling when it is first named, so sizing a model up compiles nothing."""
+    """The programs that start, advance and score the lanes of one architecture.
+
+    Each starts compiling when it is first named, so sizing a model up compiles nothing.
+    """
 
     def __init__(self, job: Job, any_lane: Lane, data: Data, runtime: Runtime):
         self.job, self._data, self._runtime = job, data, runtime
@@ -83,7 +86,7 @@ class Programs:
         return self._compile(one_lane, (_SPAN,), (self._data.shapes("train"), self.progress))
 
     def scorer(self, split: Split) -> Program:
-        """Splits of one shape share a program."""
+        """The program that scores a split. Splits of one shape share it."""
         examples = self._data.shapes(split)
         for shapes, program in self._scorers:
             if shapes == examples:
@@ -111,7 +114,7 @@ class Programs:
                 return
 
     def shrink_after(self, error: Exception) -> None:
-        """Answers a want of memory that no estimate foresaw, such as another program's. Raises any other."""
+        """Shrinks the calls after memory ran out against every estimate. Raises any other error."""
         if isinstance(error, TooLarge) or not is_exhaustion(error) or self.placement.spans_hosts:
             raise error
         if not self._shrink():
@@ -142,7 +145,7 @@ class Programs:
 
     @property
     def parameters(self) -> int:
-        """The model's, with its track's encoder and head. A complex number is two."""
+        """The number of parameters, with the track's encoder and head. A complex one counts as two."""
         leaves = jax.tree.leaves(self.progress.learner.weights.params)
         return sum(
             math.prod(leaf.shape) * (1 + jnp.issubdtype(leaf.dtype, jnp.complexfloating)) for leaf in leaves

@@ -6,6 +6,7 @@ import math
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ from bench.training.programs import Programs
 from bench.training.runtime import Runtime
 from bench.training.store import StoredLane, decode
 
-CHUNK_SECONDS = 0.7  # Ctrl-C and the progress bar wait for a chunk
+CHUNK_SECONDS = 0.7  # a jitted call cannot be interrupted, so Ctrl-C and the progress bar wait for it
 CHECKPOINT_SECONDS = 20.0
 CURVE_POINTS = 8
 TIMED_CHUNKS = 4
@@ -49,10 +50,7 @@ class _CallState(NamedTuple):
 
 
 class ResumableTraining:
-    """Trains lanes in chunks, with checkpoints.
-
-    Its methods may run on several threads, once it is built and `look_up` has seen each lane.
-    """
+    """Trains lanes in chunks, with checkpoints."""
 
     def __init__(self, programs: Programs, data: Data, runtime: Runtime, curve: bool):
         self._programs, self._data, self._runtime, self._curve = programs, data, runtime, curve
@@ -73,7 +71,28 @@ class ResumableTraining:
                 stacklevel=1,
             )
 
-    def look_up(self, lane: Lane) -> LaneState:
+    def finish(self, lanes: Sequence[Lane]) -> list[StoredLane]:
+        """Each lane at its last step. Only what the store lacks is trained."""
+        states = list(map(self._look_up, lanes))
+        results = {state: state.stored for state in states}
+        if calls := list(self._calls(states)):
+            for program in (self._start, self._advance, self._scorer):
+                program.ready()  # so that the wait counts as compilation
+            with self._runtime.clock.phase("train"):
+                for finished in self._in_flight(calls):
+                    results |= finished
+        return list(results.values())
+
+    def result_of(self, stored: StoredLane) -> tuple[Weights, np.ndarray]:
+        """A finished lane's weights and diagnostics."""
+        return jax.tree.unflatten(jax.tree.structure(_kept(self._programs.progress)), stored.arrays)
+
+    def step_seconds(self, lanes: Sequence[Lane]) -> float:
+        """The time of one lane's step, measured now."""
+        *_, current = itertools.islice(self._chunks(lanes, self._begin(lanes)), TIMED_CHUNKS)
+        return self._per_lane(current)
+
+    def _look_up(self, lane: Lane) -> LaneState:
         job, seed = self._programs.job, int(lane.seed)
         untrained = StoredLane(idea=job.idea.name, track=job.track.name, seed=seed)
         # This also makes the data, so that the calls in flight only read it.
@@ -82,35 +101,36 @@ class ResumableTraining:
         hosts.require_same(key)
         return self._caught_up(LaneState(lane, key, untrained))
 
-    def calls(self, states: Sequence[LaneState]) -> Iterator[list[LaneState]]:
+    def _calls(self, states: Sequence[LaneState]) -> Iterator[list[LaneState]]:
         """The unfinished lanes in calls. Those of one call are at one step."""
         waiting = sorted((each for each in states if not each.stored.finished), key=_done)
         for _, level in itertools.groupby(waiting, key=_done):
             while call := list(itertools.islice(level, self._placement.lanes)):
                 yield call
 
-    def wait_for_compiler(self) -> None:
-        for program in (self._start, self._advance, self._scorer):
-            program.ready()
+    def _in_flight(self, calls: list[list[LaneState]]) -> list[dict[LaneState, StoredLane]]:
+        if self._placement.threads == 1:
+            return list(map(self._finish_call, calls))
+        try:
+            with ThreadPoolExecutor(self._placement.threads, "lanes") as pool:
+                try:
+                    return list(pool.map(self._finish_call, calls))
+                except BaseException:
+                    self._runtime.abandoned.set()
+                    raise
+        except Exception:
+            self._runtime.abandoned.clear()  # every call has ended, and a smaller one may follow
+            raise
 
-    def finish(self, call: Sequence[LaneState]) -> list[StoredLane]:
+    def _finish_call(self, call: Sequence[LaneState]) -> dict[LaneState, StoredLane]:
         store, abandoned = self._store, self._runtime.abandoned
         is_alone = not hosts.are_several()  # other hosts would time out while the leader waits
         with store.claim(call[0].key, abandoned) if store and is_alone else contextlib.nullcontext():
             states = list(map(self._caught_up, call))  # another process may have got there first
             results = {state: state.stored for state in states}
-            for rest in self.calls(states):
+            for rest in self._calls(states):
                 results.update(zip(rest, self._train(rest), strict=True))
-        return list(results.values())
-
-    def result_of(self, stored: StoredLane) -> tuple[Weights, np.ndarray]:
-        """A finished lane's weights and diagnostics."""
-        return jax.tree.unflatten(jax.tree.structure(_kept(self._programs.progress)), stored.arrays)
-
-    def step_seconds(self, lanes: Sequence[Lane]) -> float:
-        """One lane's share of a step, measured now."""
-        *_, current = itertools.islice(self._chunks(lanes, self._begin(lanes)), TIMED_CHUNKS)
-        return self._share(current)
+        return dict(zip(call, results.values(), strict=True))
 
     def _caught_up(self, state: LaneState) -> LaneState:
         stored = decode(hosts.agreed_bytes(self._store.read(state.key))) if self._store else None
@@ -189,7 +209,7 @@ class ResumableTraining:
                 seed=state.stored.seed,
                 done=current.done,
                 finished=finished,
-                step_seconds=min(state.stored.step_seconds, self._share(current)),
+                step_seconds=min(state.stored.step_seconds, self._per_lane(current)),
                 validation={**state.stored.validation, **{step: float(v) for step, v in scores.items()}},
                 arrays=jax.tree.leaves(arrays),
             )
@@ -203,7 +223,7 @@ class ResumableTraining:
     def _examples(self, lanes: Sequence[Lane], split: Split) -> PyTree:
         return self._placement.stack([self._data.examples(int(lane.seed), split) for lane in lanes])
 
-    def _share(self, current: _CallState) -> float:
+    def _per_lane(self, current: _CallState) -> float:
         return current.fastest / (self._placement.lanes * self._placement.threads)
 
 

@@ -72,7 +72,7 @@ class Program:
     memory_limit: float
 
     def ready(self) -> jax.stages.Compiled:
-        """Refuses a program that would run out of memory."""
+        """The compiled program. One that would run out of memory is refused."""
         self.workload.require(self.memory_bytes() or 0, self.memory_limit)
         return self.compiling.result()
 
@@ -90,6 +90,8 @@ class Program:
 
 
 class Runtime(contextlib.AbstractContextManager):
+    """Compiles programs and counts steps for one run. On exit it trims the caches."""
+
     def __init__(
         self,
         placement: Placement,

@@ -37,7 +37,7 @@ class _Header(BaseModel):
     seed: int
     done: int = 0  # optimiser steps
     finished: bool = False
-    step_seconds: float = math.inf  # the lane's share of its fastest chunk, per step
+    step_seconds: float = math.inf  # the fastest chunk's time, per lane and step
     validation: dict[int, float] = {}  # scores by step
 
 

@@ -3,9 +3,8 @@
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -36,7 +35,7 @@ class Trained:
     seed: int
     weights: Weights
     diagnostics: np.ndarray  # a row for each step
-    step_seconds: float  # this lane's share of the fastest chunk, per step
+    step_seconds: float  # the fastest chunk's time, per lane and step
     validation: dict[int, float] = field(default_factory=dict)  # scores by step, where a curve was asked for
 
 
@@ -89,14 +88,18 @@ class Trainer:
     ) -> list[list[Trained]]:
         """Trains every setting on every seed: a list of seeds' results for each setting."""
         wanted = list(itertools.product(settings, seeds))
-        groups = self._by_architecture([setting for setting, _ in wanted])
-        for programs in groups:
-            programs.prepare()
-        results: dict[int, Trained] = {}
-        for programs, places in groups.items():
-            train = functools.partial(self._train, programs, [wanted[at] for at in places], curve)
-            results.update(zip(places, _within_memory(programs, train), strict=True))
-        flat = iter(results[at] for at in range(len(wanted)))
+        for setting in settings:
+            self.programs(setting).prepare()  # so that one compiles while another trains
+
+        def train(programs: Programs, own: list[tuple[Setting, int]]) -> list[Trained]:
+            training = ResumableTraining(programs, self.data, self.runtime, curve)
+            finished = training.finish([self.lane(*lane) for lane in own])
+            return [
+                Trained(*lane, *training.result_of(stored), stored.step_seconds, dict(stored.validation))
+                for lane, stored in zip(own, finished, strict=True)
+            ]
+
+        flat = iter(self._by_architecture(train, wanted, [setting for setting, _ in wanted]))
         return [list(itertools.islice(flat, len(seeds))) for _ in settings]
 
     def step_seconds(self, setting: Setting, seeds: Sequence[int]) -> float:
@@ -118,39 +121,28 @@ class Trainer:
 
     def score(self, lanes: Sequence[Trained], split: Split) -> list[float]:
         """Each lane's score on its own seed's data; NaN or infinite where it diverged."""
-        scores: dict[int, float] = {}
-        for programs, places in self._by_architecture([trained.setting for trained in lanes]).items():
-            score = functools.partial(self._score, programs, [lanes[at] for at in places], split)
-            scores.update(zip(places, _within_memory(programs, score), strict=True))
-        return [scores[at] for at in range(len(lanes))]
 
-    def _by_architecture(self, settings: Sequence[Setting]) -> dict[Programs, list[int]]:
-        """The places in `settings` that each architecture has."""
-        places: dict[Programs, list[int]] = {}
+        def score(programs: Programs, own: list[Trained]) -> list[float]:
+            arguments = [
+                (self.lane(lane.setting, lane.seed), self.data.examples(lane.seed, split), lane.weights)
+                for lane in own
+            ]
+            return list(map(float, self._call(programs, programs.scorer(split), arguments)))
+
+        return self._by_architecture(score, lanes, [lane.setting for lane in lanes])
+
+    def _by_architecture(
+        self, work: Callable[[Programs, list], list[Result]], items: Sequence, settings: Sequence[Setting]
+    ) -> list[Result]:
+        """Gives `work` each architecture's items together. The results are in the order of `items`."""
+        groups: dict[Programs, list[int]] = {}
         for at, setting in enumerate(settings):
-            places.setdefault(self.programs(setting), []).append(at)
-        return places
-
-    def _train(self, programs: Programs, wanted: Sequence[tuple[Setting, int]], curve: bool) -> list[Trained]:
-        training = ResumableTraining(programs, self.data, self.runtime, curve)
-        states = [training.look_up(self.lane(*lane)) for lane in wanted]
-        results = {state: state.stored for state in states}
-        if calls := list(training.calls(states)):
-            training.wait_for_compiler()
-            with self.runtime.clock.phase("train"):
-                finished = self._in_flight(training.finish, calls, programs.placement.threads)
-            results.update(zip(itertools.chain(*calls), itertools.chain(*finished), strict=True))
-        return [
-            Trained(*lane, *training.result_of(stored), stored.step_seconds, dict(stored.validation))
-            for lane, stored in zip(wanted, results.values(), strict=True)
-        ]
-
-    def _score(self, programs: Programs, lanes: Sequence[Trained], split: Split) -> list[float]:
-        own = [
-            (self.lane(lane.setting, lane.seed), self.data.examples(lane.seed, split), lane.weights)
-            for lane in lanes
-        ]
-        return list(map(float, self._call(programs, programs.scorer(split), own)))
+            groups.setdefault(self.programs(setting), []).append(at)
+        results: dict[int, Result] = {}
+        for programs, places in groups.items():
+            done = _within_memory(programs, functools.partial(work, programs, [items[at] for at in places]))
+            results.update(zip(places, done, strict=True))
+        return [results[at] for at in range(len(items))]
 
     def _call(self, programs: Programs, program: Program, own: list[PyTree]) -> list[PyTree]:
         """A program's result for each lane, in as many calls as that takes."""
@@ -161,22 +153,9 @@ class Trainer:
             results += unstack(as_numbers(stacked), len(lanes))
         return results
 
-    def _in_flight(self, work: Callable[[Any], Result], calls: list, threads: int) -> list[Result]:
-        if threads == 1:
-            return [work(call) for call in calls]
-        try:
-            with ThreadPoolExecutor(threads, "lanes") as pool:
-                try:
-                    return list(pool.map(work, calls))
-                except BaseException:
-                    self.runtime.abandoned.set()
-                    raise
-        except Exception:
-            self.runtime.abandoned.clear()  # every call has ended, and a smaller one may follow
-            raise
-
 
 def _within_memory(programs: Programs, work: Callable[[], Result]) -> Result:
+    """Repeats the work with fewer lanes in a call for as long as it runs out of memory."""
     while True:
         programs.fit()
         try:

@@ -8,7 +8,8 @@ import pytest
 
 import bench
 from bench import signatures as library
-from bench.signatures import NotMeasurable, derivatives
+from bench.signatures import NotMeasurable
+from bench.signatures import probe as probe_module
 from tests.models.support import failing, in_float64, measured, normal, probed
 
 SHEAR = np.array([[0.5, 2.0], [0.0, -0.8]])
@@ -131,11 +132,11 @@ def test_causality_sees_leaks_with_and_without_a_derivative(apply, is_causal):
 
 @pytest.mark.parametrize("most_forward", [0, 512])
 def test_a_jacobian_that_is_not_the_maps_own_becomes_nan(monkeypatch, most_forward):
-    monkeypatch.setattr(derivatives, "MOST_FORWARD_INPUTS", most_forward)
+    monkeypatch.setattr(probe_module, "MOST_FORWARD_INPUTS", most_forward)
 
     def both(points):
         maps = jnp.sin, lambda x: x + jax.lax.stop_gradient(x)
-        return [derivatives.checked_jacobians(one, points) for one in maps]
+        return [probe_module.checked_jacobians(one, points) for one in maps]
 
     points = normal(3, 2)
     honest, hidden = in_float64(both, points)

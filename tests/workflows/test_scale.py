@@ -92,7 +92,7 @@ def test_an_arm_that_cannot_fit_is_refused_before_any_step_and_the_other_goes_on
     monkeypatch.setenv("BENCH_MEMORY_GB", "0.1")
     timed, measure = [], costs._timed
     monkeypatch.setattr(costs, "_timed", lambda *call: timed.append(1) or measure(*call))
-    monkeypatch.setattr(ResumableTraining, "standing", None)  # by which every training, stored or new, begins
+    monkeypatch.setattr(ResumableTraining, "finish", None)  # by which every training, stored or new, begins
     assert main(["scale", *ARMS, "--over=length", "--values=2048", "--cost-only", "out=out"]) == 1
     (point,) = saved()["points"]
     (obstacle,) = point["obstacles"]

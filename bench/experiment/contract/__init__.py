@@ -1,7 +1,4 @@
-"""What every model owes the kit, checked in seconds on a few examples of a track.
-
->>> broken = [clause for clause in check_contract(idea, track) if not clause.passed]
-"""
+"""What every model owes the kit, checked in seconds on a few examples of a track."""
 
 from bench.experiment.contract.clauses import check_contract, check_shapes, check_signatures
 

@@ -20,7 +20,7 @@ from bench.training.devices.placement import ask_for_one_device_per_core
 
 @dataclass(frozen=True, repr=False)
 class Checkup:
-    """Comes from `bench.check`. Printing it gives a line for each clause."""
+    """The result of `bench.check`. Printing it gives a line for each clause."""
 
     idea: str
     track: str
@@ -62,7 +62,7 @@ def check(
         InputError: The idea or the track cannot be loaded. A broken model is a failed clause instead.
 
     Example:
-        >>> bench.check("symplectic").passed
+        >>> bench.check(bench.Idea(lambda: nn.Dense(8))).passed
         True
     """
     ask_for_one_device_per_core()  # a run that follows could no longer ask

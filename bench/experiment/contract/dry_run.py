@@ -30,6 +30,8 @@ STEPS = 40
 
 
 class Measurements(NamedTuple):
+    """What a dry run shows. Each gap is relative to the size of the outputs."""
+
     repeat_gap: Array
     mapping_gap: Array
     leak: Array

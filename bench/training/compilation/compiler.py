@@ -25,7 +25,7 @@ CPU_OPTIONS: dict[str, Any] = {
 
 
 def options_for(platform: str, deterministic: bool) -> dict[str, Any]:
-    """CPUs and TPUs repeat their results unasked. A GPU's fastest sums come in any order."""
+    """The compiler's options. Only a GPU must be asked to repeat its results."""
     if platform == "cpu":
         return accepted_options(**CPU_OPTIONS)
     return {"xla_gpu_deterministic_ops": deterministic} if platform == "gpu" else {}

@@ -19,10 +19,10 @@ _FACTORISATIONS = {"cholesky": 1 / 3, "lu": 2 / 3, "qr": 4 / 3, "eigh": 9, "svd"
 
 
 def count_flops(jaxpr: Jaxpr) -> int:
-    """Walks the program, because XLA's own estimate counts a scan's body once.
+    """The floating-point operations of a program. XLA's own estimate counts a scan's body only once.
 
-    A multiply-add is two operations and any elementwise function is one. Of a `cond` the dearest
-    branch counts, and of a `while_loop`, whose length is not known, one turn.
+    A multiply-add is two operations and any elementwise function is one. Of a `cond` the most
+    expensive branch counts, and of a `while_loop`, whose length is not known, one iteration.
     """
     return round(sum(_flops_of(equation) * _per_number(equation) for equation in jaxpr.eqns))
 

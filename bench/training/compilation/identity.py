@@ -126,7 +126,7 @@ def is_key(leaf: Any) -> bool:
 
 
 def as_numbers(tree: PyTree) -> PyTree:
-    """With random keys, which NumPy cannot hold, as their bits."""
+    """The tree with each random key, which NumPy cannot hold, replaced by its bits."""
     return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if is_key(leaf) else leaf, tree)
 
 

@@ -1,7 +1,8 @@
 """Rewrites a training step into the forms that XLA's CPU backend runs fastest.
 
 It works on the traced program, so a user's model gains as much as a built-in one. Each rule changes
-the order of a sum and nothing else.
+the order of a sum and nothing else. There is no rule that unrolls a scan or recomputes its body in the
+backward pass, since neither is faster.
 """
 
 import functools

@@ -59,7 +59,7 @@ def agreed_bytes(content: bytes | None) -> bytes | None:
 
 
 def require_same(digest: str) -> None:
-    """Each host trains some lanes, so one with other code would pass its results off as the leader's."""
+    """Refuses a host whose digest differs, since its lanes would pass for the leader's."""
     if are_several():
         digests = multihost_utils.process_allgather(np.frombuffer(bytes.fromhex(digest), np.uint8))
         if others := [str(place) for place, each in enumerate(digests) if (each != digests[0]).any()]:
@@ -89,7 +89,7 @@ def _whole_number(variable: str) -> int | None:
 
 
 def _interface_of(address: str | None) -> str | None:
-    """The coordinator listens on every interface unless told. A host's name may mean loopback to itself."""
+    """Where the coordinator listens, or None for everywhere: a host's name may mean loopback to itself."""
     host = (address or "").rpartition(":")[0].strip("[]")
     try:
         return address if host == "localhost" or ipaddress.ip_address(host) else None

@@ -48,12 +48,12 @@ def limit_of(device: Any) -> float:
 
 
 def limit_of_host() -> float:
-    """From what is installed and not from what is free, so that a run is laid out alike each time."""
+    """Usable bytes of the host: of those installed, not free, so that a run is laid out alike each time."""
     return USABLE * min([psutil.virtual_memory().total, *_quotas()])
 
 
 def _quotas() -> list[int]:
-    """A container or a SLURM job sees all of its host's memory, however little it may use."""
+    """The limits of this process's control groups. A container or a SLURM job sees its whole host."""
     files, quotas = [_GROUPS / "memory.max"], []
     with contextlib.suppress(OSError, ValueError):
         for line in _MEMBERSHIP.read_text(encoding="utf-8").splitlines():

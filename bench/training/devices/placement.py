@@ -25,6 +25,8 @@ CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 @dataclass(frozen=True)
 class Placement:
+    """The devices of a run, and how many lanes go to them at once."""
+
     devices: tuple[Any, ...]
     lanes: int  # in one call; a short call is padded, so that one compiled program serves all
     block: int | None = None  # lanes that a device works on at a time; None fits them to a CPU's cache
@@ -120,7 +122,10 @@ def usable_cores() -> int:
 
 
 def ask_for_one_device_per_core() -> None:
-    """A plain vmap leaves cores idle. The user's own choice stands, and so does a backend already started."""
+    """Asks JAX for a CPU device per core, since a plain vmap leaves cores idle.
+
+    The user's own choice stands, and so does a backend that has started.
+    """
     # Signatures are measured on the CPU, which JAX_PLATFORMS=cuda would hide.
     if (platforms := jax.config.jax_platforms) and "cpu" not in platforms.split(","):  # type: ignore[attr-defined]
         jax.config.update("jax_platforms", f"{platforms},cpu")
@@ -138,5 +143,6 @@ def choose_placement() -> Placement:
         return Placement(devices, per_device * len(devices), block=per_device)
     if len(devices) > 1:
         return Placement(devices, per_device * len(devices))
+    # With one CPU device, as where JAX had already started, separate calls keep the cores busy.
     threads = min(usable_cores(), MOST_CPU_DEVICES)
     return Placement(devices, math.ceil(LANES_PER_CALL / threads), threads=threads)

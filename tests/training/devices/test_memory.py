@@ -35,7 +35,7 @@ def test_lanes_run_in_smaller_groups_when_memory_is_short(monkeypatch):
 
 @pytest.mark.slow
 def test_a_call_that_runs_out_of_memory_all_the_same_is_made_smaller(monkeypatch):
-    finish = ResumableTraining.finish
+    finish = ResumableTraining._finish_call
 
     def short_of_memory(self, call):
         if len(call) > most:
@@ -44,7 +44,7 @@ def test_a_call_that_runs_out_of_memory_all_the_same_is_made_smaller(monkeypatch
 
     with trainer_for(WIDE, epochs=2) as trainer:
         expected = scores(trainer)
-        monkeypatch.setattr(ResumableTraining, "finish", short_of_memory)
+        monkeypatch.setattr(ResumableTraining, "_finish_call", short_of_memory)
         most = trainer.programs(SIZED).placement.lanes - 1
         np.testing.assert_allclose(scores(trainer), expected, rtol=1e-4)
         most = 0
