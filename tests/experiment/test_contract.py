@@ -32,7 +32,7 @@ def needs_options(name):
 
 
 SAMPLES = {
-    "series": {"path": ROOT / "tests/series/sample.csv", "target": "level", "inputs": "inflow"},
+    "series": {"path": ROOT / "tests/data/series/sample.csv", "target": "level", "inputs": "inflow"},
     "text": {"path": ROOT / "bench/guide.md"},
 }
 TRACKS = [name for name in catalog.files("track") if name in SAMPLES or not needs_options(name)]
