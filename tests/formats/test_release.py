@@ -104,8 +104,7 @@ def test_every_environment_variable_is_still_read():
 @pytest.mark.slow
 def test_a_user_s_copies_of_a_model_and_a_track_give_the_scores_of_the_built_ins():
     def scores(idea, track):
-        protocol = {"name": "quick", "trials": 1, "tuning_seeds": 1, "n_train": 100}
-        content = bench.run(idea, track, protocol=protocol, seeds=2, match="none", progress=False).to_dict()
+        content = bench.run(idea, track, protocol="quick", progress=False).to_dict()
         checks = content["mechanism_signature"]["checks"]
         return [each["per_seed"] for each in (content["idea"], content["baseline"], *checks)]
 

@@ -42,9 +42,9 @@ def test_a_screen_outlives_a_broken_file_and_goes_on_once_it_is_mended(folder, c
     assert not list(folder.glob("all/**/failure.json"))
 
 
-def printed_by(*words):
+def printed_by(*words, program=("-m", "bench")):
     """In a process of its own, since a launcher sets up logging anew, which closes pytest's streams."""
-    return subprocess.run([sys.executable, "-m", "bench", *words], stdout=subprocess.PIPE, check=True).stdout
+    return subprocess.run([sys.executable, *program, *words], stdout=subprocess.PIPE, check=True).stdout
 
 
 @pytest.mark.slow
@@ -62,8 +62,12 @@ def test_a_suite_runs_through_a_launcher(folder):
 @pytest.mark.slow
 def test_a_job_that_the_launcher_loses_is_one_failure(folder):
     (folder / "ideas/fatal.py").write_text("import os, time\nos.kill(os.getppid(), 9)\ntime.sleep(60)")
+    # submitit would wait half a minute for the lost job's result to appear.
+    impatient = "import submitit; submitit.Job._results_timeout_s = 1; import bench.__main__"
     with pytest.raises(subprocess.CalledProcessError) as ended:
-        printed_by("+idea=ideas", *QUICK, "out=all", "hydra/launcher=submitit_local")
+        printed_by(
+            "+idea=ideas", *QUICK, "out=all", "hydra/launcher=submitit_local", program=("-c", impatient)
+        )
     assert b"1 report and 1 failure" in ended.value.stdout
     assert json.loads((folder / "all/fatal/toy/failure.json").read_text())["reason"] == "crash"
 
