@@ -1,7 +1,8 @@
 """pairedbench: is this idea better than a tuned baseline, and for the reason its author claims?
 
->>> report = bench.run("symplectic", "dynamics", protocol="quick")
->>> report.save("runs/first")
+>>> report = bench.run("mlp", "dynamics", baseline="mlp", protocol="quick", seeds=2)
+>>> print(report.save("runs/first").as_posix())
+runs/first
 
 Each name is imported when it is first used, so whatever trains nothing starts without JAX.
 """
@@ -15,61 +16,45 @@ from typing import TYPE_CHECKING, Any
 from bench.version import VERSION
 
 if TYPE_CHECKING:
-    from bench import signatures
-    from bench.core.errors import InputError
-    from bench.core.idea import Idea
-    from bench.core.model import Model
-    from bench.core.protocol import Protocol
-    from bench.core.signature import Signature
-    from bench.core.track import Track
-    from bench.experiment.contract.checkup import check
-    from bench.experiment.running import run
-    from bench.parts.recurrent import recurrent
-    from bench.report.record import Report, load
-    from bench.workflows.audit.audit import audit
-    from bench.workflows.compare.compare import compare
-    from bench.workflows.suite.entry import run_suite
-    from bench.workflows.suite.record import SuiteReport, load_suite
+    from bench import signatures as signatures
+    from bench.core.errors import InputError as InputError
+    from bench.core.idea import Idea as Idea
+    from bench.core.model import Model as Model
+    from bench.core.protocol import Protocol as Protocol
+    from bench.core.signature import Signature as Signature
+    from bench.core.track import Track as Track
+    from bench.experiment.contract.checkup import check as check
+    from bench.experiment.running import run as run
+    from bench.parts.recurrent import recurrent as recurrent
+    from bench.report.report import Report as Report
+    from bench.report.report import load as load
+    from bench.workflows.audit.audit import audit as audit
+    from bench.workflows.compare.compare import compare as compare
+    from bench.workflows.suite.report import SuiteReport as SuiteReport
+    from bench.workflows.suite.report import load_suite as load_suite
+    from bench.workflows.suite.running import run_suite as run_suite
 
 __version__ = VERSION
-__all__ = [
-    "Idea",
-    "InputError",
-    "Model",
-    "Protocol",
-    "Report",
-    "Signature",
-    "SuiteReport",
-    "Track",
-    "audit",
-    "check",
-    "compare",
-    "load",
-    "load_suite",
-    "recurrent",
-    "run",
-    "run_suite",
-    "signatures",
-]
 
 _HOMES = {
     "Idea": "core.idea",
     "InputError": "core.errors",
     "Model": "core.model",
     "Protocol": "core.protocol",
-    "Report": "report.record",
+    "Report": "report.report",
     "Signature": "core.signature",
-    "SuiteReport": "workflows.suite.record",
+    "SuiteReport": "workflows.suite.report",
     "Track": "core.track",
     "audit": "workflows.audit.audit",
     "check": "experiment.contract.checkup",
     "compare": "workflows.compare.compare",
-    "load": "report.record",
-    "load_suite": "workflows.suite.record",
+    "load": "report.report",
+    "load_suite": "workflows.suite.report",
     "recurrent": "parts.recurrent",
     "run": "experiment.running",
-    "run_suite": "workflows.suite.entry",
+    "run_suite": "workflows.suite.running",
 }
+__all__ = [*_HOMES, "signatures"]
 
 _HERE = Path(__file__).resolve().parent
 

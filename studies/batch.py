@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.report.files import REPORT
+from bench.report.reading import REPORT
 
 SMALL = ("+idea=symplectic", "track=dynamics", "match=none", "protocol.trials=4", "protocol.finalists=2")
 ARMS = ("baseline", "idea")

@@ -25,10 +25,10 @@ from bench.core import catalog
 from bench.core.model import Network
 from bench.core.protocol import FIRST_TUNING_SEED, Budget
 from bench.core.verdict import BETTER, WORSE
-from bench.experiment.content import report_content
 from bench.experiment.context import RunContext
 from bench.experiment.plan import make_plan
 from bench.experiment.progress import ProgressLog
+from bench.experiment.reporting import report_content
 from bench.experiment.steps import run_protocol
 from bench.models.rnn_small import GRUCell
 from bench.training.data import Data

@@ -13,10 +13,9 @@ from scipy.stats import binomtest
 
 from bench.core.verdict import NO_DIFFERENCE, WORSE
 from bench.stats import signflip
-from bench.stats.contrast import rounding
+from bench.stats.comparison import LOOKS, rounding
 from bench.stats.paired import compare_paired
 from bench.stats.power import detectable
-from bench.stats.sequential import LOOKS
 from bench.stats.signflip import Floats
 from bench.stats.unpaired import compare_unpaired
 

@@ -12,12 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.core.record import Json
+from bench.report.record import ArmRecord, RunRecord
 from bench.stats import signflip
-from bench.stats.contrast import ALPHA, verdict_of
+from bench.stats.comparison import ALPHA, Comparison, verdict_of
 from bench.stats.signflip import Floats
-from bench.workflows.board.collect import Run
-from bench.workflows.confirm.selection import CONFIRMED, decide, seed_count, shortlist
+from bench.workflows.confirm.record import CONFIRMED
+from bench.workflows.confirm.selection import decide, seed_count, shortlist
+from bench.workflows.saved_runs import SavedRun
 from studies.calibration_simulated import Draw, normal, rate, show, with_bad_runs
 
 IDEAS, SCREEN_SEEDS = 100, 8
@@ -49,7 +50,7 @@ SCENARIOS = (
 
 def experiments(
     ideas: list[int], seeds: int, leads: Floats, scenario: Scenario, generator: np.random.Generator
-) -> list[Json]:
+) -> list[RunRecord]:
     """As much of each report as the functions read. All ideas meet the same runs of the baseline."""
     baseline, *arms = scenario.draw(generator, (1 + len(ideas), seeds))
     reports = []
@@ -59,14 +60,9 @@ def experiments(
         diffs = losses - leads[idea] * math.sqrt(2) - baseline
         delta, p_value = float(diffs.mean()), signflip.p_value(diffs)
         verdict = verdict_of(p_value <= ALPHA, delta, higher_is_better=False)
-        reports.append(
-            {
-                "bench_version": 2,
-                "baseline": {"name": "baseline"},
-                "idea": {"name": str(idea)},
-                "comparison": {"delta_mean": delta, "p_value": p_value, "verdict": verdict},
-            }
-        )
+        comparison = Comparison(delta_mean=delta, p_value=p_value, verdict=verdict)
+        arm = ArmRecord(name=str(idea))
+        reports.append(RunRecord(bench_version=2, baseline=ArmRecord(), idea=arm, comparison=comparison))
     return reports
 
 
@@ -76,15 +72,15 @@ def one_screen(scenario: Scenario, generator: np.random.Generator) -> tuple[int,
     luck = scenario.tuning_luck * generator.standard_normal(1 + IDEAS)
     leads = scenario.effect * (np.arange(IDEAS) < scenario.good) + luck[1:] - luck[0]
     screen = experiments(list(range(IDEAS)), SCREEN_SEEDS, leads, scenario, generator)
-    chosen = [int(run.content["idea"]["name"]) for run in shortlist([Run(Path(), each) for each in screen])]
+    chosen = [int(run.record.idea.name) for run in shortlist([SavedRun(Path(), each) for each in screen])]
     again = experiments(chosen, seed_count(len(chosen)), leads, scenario, generator) if chosen else []
     passed = [idea for idea, each in zip(chosen, decide(again), strict=True) if each.outcome == CONFIRMED]
-    useless = [report["comparison"] for report in screen[scenario.good :]]
+    useless = [report.comparison for report in screen[scenario.good :]]
     return (
         sum(idea < scenario.good for idea in chosen),
         sum(idea < scenario.good for idea in passed),
         any(idea >= scenario.good for idea in passed),
-        any(each["p_value"] <= ALPHA and each["delta_mean"] < 0 for each in useless),
+        any(each.p_value <= ALPHA and each.delta_mean < 0 for each in useless),
     )
 
 

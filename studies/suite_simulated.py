@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bench.stats.contrast import ALPHA
+from bench.core.protocol import SUITE_SEEDS
+from bench.stats.comparison import ALPHA
 from bench.stats.gain import gains
 from bench.stats.signflip import Floats
-from bench.workflows.suite.members import SEEDS
-from bench.workflows.suite.summary import mean_gain
+from bench.workflows.suite.judging import mean_gain
 from studies.calibration_simulated import rate, rejects, show
 
 SEEDS_FOR_THE_TRUTH = 1_000_000
@@ -76,10 +76,10 @@ def measure(case: Case, experiments: int, generator: np.random.Generator) -> lis
     truth = gain_by_seed(case, *scores(case, generator, SEEDS_FOR_THE_TRUTH, differs=True)).mean()
     covered, false_mean, false_track = [], [], []
     for _ in range(experiments):
-        low, high = mean_gain(gain_by_seed(case, *scores(case, generator, SEEDS, True)).tolist())["ci95"]
+        low, high = mean_gain(gain_by_seed(case, *scores(case, generator, SUITE_SEEDS, True)).tolist()).ci95
         covered.append(low <= truth <= high)
-        baseline, idea = scores(case, generator, SEEDS, differs=False)
-        false_mean.append(rejects(np.zeros(SEEDS), gain_by_seed(case, baseline, idea), ALPHA))
+        baseline, idea = scores(case, generator, SUITE_SEEDS, differs=False)
+        false_mean.append(rejects(np.zeros(SUITE_SEEDS), gain_by_seed(case, baseline, idea), ALPHA))
         # Holm's procedure rejects anything exactly when the least p passes its first threshold.
         false_track.append(
             any(rejects(*pair, ALPHA / case.tracks) for pair in zip(baseline, idea, strict=True))
@@ -89,7 +89,9 @@ def measure(case: Case, experiments: int, generator: np.random.Generator) -> lis
 
 def main(experiments: int) -> None:
     generator = np.random.default_rng(0)
-    print(f"{experiments:,} simulated suites of {SEEDS} seeds for each figure, with its 95% interval.\n")
+    print(
+        f"{experiments:,} simulated suites of {SUITE_SEEDS} seeds for each figure, with its 95% interval.\n"
+    )
     show("Tracks", "True gain", "Coverage", "False, across tracks", "False, on any track")
     show(*["---"] * 5)
     for case in CASES:

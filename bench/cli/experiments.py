@@ -1,14 +1,10 @@
 """`python -m bench key=value ...`: runs one experiment in this process, or hands a batch on."""
 
-import contextlib
-import os
-import sys
-from collections.abc import Iterator
-
 import yaml
 
 from bench.cli import arguments
 from bench.cli.main import print_error
+from bench.cli.output import DEFAULT_OUT, printing_aside, save_somewhere, show_report
 from bench.cli.tasks import Request, request_of
 from bench.core.record import dumps
 
@@ -21,31 +17,16 @@ def main(argv: list[str]) -> int:
         _show_configs(request, given.as_json)
         return 0
     if request.is_sweep or request.tasks[0].suite or request.timeout or given.launcher:
-        from bench.cli.batches import run_batch
+        from bench.cli.batch.running import run_batch
 
         return run_batch(given, request)
     return _run_one(request, given.as_json)
 
 
-@contextlib.contextmanager
-def printing_aside(as_json: bool) -> Iterator[None]:
-    """What the user's code prints must not get into the JSON, and neither must a compiled library's notes."""
-    with contextlib.ExitStack() as stack:
-        if as_json:
-            sys.stdout.flush()
-            stack.callback(os.close, kept := os.dup(1))
-            stack.callback(os.dup2, kept, 1)
-            os.dup2(2, 1)
-            stack.enter_context(contextlib.redirect_stdout(sys.stderr))
-        yield
-
-
 def _show_configs(request: Request, as_json: bool) -> None:
+    from bench.experiment.identity import config_of
     from bench.experiment.plan import plan_of
-    from bench.experiment.provenance import config_of
-    from bench.training.devices.placement import ask_for_one_device_per_core
 
-    ask_for_one_device_per_core()
     with printing_aside(as_json):
         resolved = [config_of(plan_of(task.config)) for task in request.tasks]
     content = {"runs": resolved} if request.is_sweep or request.tasks[0].suite else resolved[0]
@@ -53,10 +34,8 @@ def _show_configs(request: Request, as_json: bool) -> None:
 
 
 def _run_one(request: Request, as_json: bool) -> int:
-    from bench.cli.batch.saving import DEFAULT_OUT, save_somewhere
-    from bench.cli.summaries import show_report
+    from bench.experiment.identity import provenance_of
     from bench.experiment.plan import plan_of
-    from bench.experiment.provenance import experiment_id
     from bench.experiment.running import execute
     from bench.report import files
     from bench.training.devices import hosts
@@ -69,7 +48,7 @@ def _run_one(request: Request, as_json: bool) -> int:
         plan = plan_of(request.tasks[0].config)
         with hosts.refusing_together():
             if hosts.is_leader() and request.out:
-                files.require_room(request.out, experiment_id(plan))
+                files.require_room(request.out, provenance_of(plan))
             elif hosts.is_leader():
                 files.require_writable(DEFAULT_OUT)
         report = execute(plan, progress=hosts.is_leader())
@@ -78,5 +57,5 @@ def _run_one(request: Request, as_json: bool) -> int:
     folder, obstacle = save_somewhere(report, request.out)
     if obstacle:
         print_error(f"{obstacle} This run's report is in {folder}.")
-    show_report(report.to_dict(), folder, as_json)
+    show_report(report, folder, as_json)
     return int(obstacle is not None)

@@ -40,8 +40,8 @@ Settings, written key=value
   seeds=8          a count, a list such as [3,5,8], or auto to add seeds until the result is clear
   match=auto       resize the baseline to the idea's cost: auto, none, params, flops, time or all
   ablate=true      also run the idea without its mechanism
-  margin=0.05      call the arms equal if they differ by less than this part of the baseline's score
-  effect=0.1       the part of the baseline's score that "seeds needed" is worked out for
+  margin=0.05      call the arms equal if they differ by less than this fraction of the baseline's score
+  effect=0.1       the fraction of the baseline's score that "seeds needed" is worked out for
   cache=false      neither use nor keep trained lanes and compiled code (BENCH_CACHE_DIR moves them)
   out=DIR          where the report goes (default: a new folder under runs/)
   GROUP.KEY=VALUE  one value of a group: idea.step=0.2  model.width=32  protocol.epochs=40

@@ -19,7 +19,7 @@ from bench.workflows.suite.members import members, name_of
 
 
 @dataclass(frozen=True)
-class Suite:
+class SuiteTask:
     name: str
     place: Path  # within the output folder; each of its tracks has a folder below
     tracks: tuple[str, ...]  # the names of those folders
@@ -30,7 +30,7 @@ class Suite:
 class Task:
     config: Json  # of one experiment
     place: Path  # within the output folder; "." for a single run
-    suite: Suite | None = None
+    suite: SuiteTask | None = None
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def _tasks(given: Arguments, overrides: dict[str, Any], config: Json, is_sweep: 
         if "suite" not in config:
             yield Task(own, place)
             continue
-        suite = Suite(name_of(config["suite"]), place, tuple(tracks), _command(chosen, given.config_dir))
+        suite = SuiteTask(name_of(config["suite"]), place, tuple(tracks), _command(chosen, given.config_dir))
         for folder, track in tracks.items():
             yield Task({**own, "track": track}, place / folder, suite)
 

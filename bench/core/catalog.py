@@ -7,9 +7,9 @@ import linecache
 import os
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import yaml
 
@@ -20,6 +20,8 @@ from bench.core.files import user_path
 if TYPE_CHECKING:
     from bench.core.idea import Idea
     from bench.core.track import Track
+
+Named: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a name, or {"name": ..., options}
 
 _PLACES = {
     "idea": ("bench.models", "*.py"),
@@ -48,7 +50,7 @@ def is_file_name(name: str) -> bool:
 
 def is_folder(name: str) -> bool:
     """Whether an idea's name is a folder of them. A built-in's name means the built-in."""
-    return name not in files("idea") and os.path.isdir(user_path(name))  # noqa: PTH112 (is_dir can raise)
+    return name not in files("idea") and os.path.isdir(user_path(name))
 
 
 def ideas_in(folder: str) -> list[str]:
@@ -82,7 +84,7 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     error = unknown(kind, name, known)
     if kind in ("idea", "model", "track"):
         for path in (f"{name}.py", f"{'tracks' if kind == 'track' else 'models'}/{name}.py"):
-            if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+            if os.path.isfile(path):
                 return InputError(f"{error} For your own file, give its path: {kind}={path}")
     return error
 

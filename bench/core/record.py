@@ -23,6 +23,7 @@ from pydantic import (
 
 from bench.core.errors import InputError
 from bench.core.text import label
+from bench.core.warning import ResultWarning
 
 Json: TypeAlias = dict[str, Any]
 
@@ -49,6 +50,11 @@ Score: TypeAlias = Annotated[
 Interval: TypeAlias = tuple[Score, Score]
 
 
+def one_of(*words: str) -> WithJsonSchema:
+    """The words that the kit writes in a field, for the schema. Version 1 may have others there."""
+    return WithJsonSchema({"enum": list(words)})
+
+
 class Record(BaseModel):
     """A frozen record. Keys that it does not know are kept, since a later release may have added them.
 
@@ -59,6 +65,8 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
 
     LENIENT: ClassVar[tuple[str, ...]] = ()  # fields that users' code fills, with whatever it likes
+    OPEN: ClassVar[bool] = False  # whether further keys are part of what it means
+    OPTIONAL: ClassVar[tuple[str, ...]] = ()  # keys that a whole file of today's version may lack
     STRICT: ClassVar[tuple[str, ...]] = ()  # fields that must be sound even where `parse` is lenient
 
     @classmethod
@@ -111,6 +119,11 @@ class Record(BaseModel):
         return validate({key: value for key, value in given.items() if key not in unusable})
 
 
+def finite(text: str) -> float | None:
+    """For `json.loads`: a number, or None for NaN and infinity."""
+    return value if math.isfinite(value := float(text)) else None
+
+
 def json_safe(value: Any) -> Any:
     """NaN and infinity become None, arrays and tuples lists, and a function its name."""
     if hasattr(value, "tolist") and not isinstance(value, type):
@@ -123,7 +136,7 @@ def json_safe(value: Any) -> Any:
         return {str(key): json_safe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [json_safe(item) for item in value]
-    if isinstance(value, Record):
+    if isinstance(value, Record | ResultWarning):
         return value.to_dict()
     if is_dataclass(value) and not isinstance(value, type) and not callable(value):
         return json_safe(asdict(value))

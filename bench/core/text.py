@@ -1,18 +1,13 @@
 """Numbers and users' names as text that is safe wherever it is shown."""
 
 import math
-import os
 import re
 import unicodedata
 from collections.abc import Mapping
-from pathlib import PurePath
-from urllib.parse import quote
-
-_MARKDOWN_SIGNS = re.compile(r"([\\`*\[\]<>|#&~$!]|(?<![^\W_])_|_(?![^\W_]))")
 
 
 def number(value: float | None, digits: int = 3) -> str:
-    if value is None:
+    if value is None or math.isnan(value):
         return "n/a"
     if value != 0 and abs(value) < 1e-2:
         mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
@@ -20,8 +15,8 @@ def number(value: float | None, digits: int = 3) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
 
 
-def signed(value: float | None) -> str:
-    return ("+" if value and value > 0 else "") + number(value)
+def signed(value: float | None, digits: int = 3) -> str:
+    return ("+" if value and value > 0 else "") + number(value, digits)
 
 
 def percent(fraction: float | None) -> str:
@@ -64,16 +59,6 @@ def shortened(name: str, most: int) -> str:
     """From the middle, since what tells two names apart is often at the end."""
     half = (most - 3) // 2
     return name if len(name) <= most else f"{name[:half]}...{name[-half:]}"
-
-
-def link_to(*parts: str) -> str:
-    """A relative path as a link. With its colons quoted, no folder's name can be taken for a scheme."""
-    return quote(os.fsencode(PurePath(*parts).as_posix()))
-
-
-def markdown(text: object) -> str:
-    """Text that Markdown shows as it is. An underscore inside a word means nothing there, so it stays."""
-    return _MARKDOWN_SIGNS.sub(r"\\\1", plain(text))
 
 
 def settings(setting: Mapping[str, object] | None) -> str:

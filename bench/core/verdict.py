@@ -6,12 +6,17 @@ BETTER = "idea better (significant)"
 NO_DIFFERENCE = "no significant difference"
 WORSE = "idea worse (significant)"
 INVALID = "invalid"
+FAILED = "failed"  # also in place of a practical verdict, for a run that gave no report
 
 
 @dataclass(frozen=True)
 class Verdict:
     practical: str  # helps, harms, neutral, inconclusive or invalid
     system: str  # worked, partial or failed
+
+
+def direction(higher_is_better: bool) -> str:
+    return f"{'higher' if higher_is_better else 'lower'} is better"
 
 
 def is_broken(identity: object) -> bool:

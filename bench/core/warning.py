@@ -1,12 +1,29 @@
-"""A reason to distrust a result: one entry of a report's `warnings`."""
+"""A reason to distrust a result."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import Field, with_config
 
 
+@with_config(extra="ignore")
 @dataclass(frozen=True)
 class ResultWarning:
+    """One entry of `warnings`, in a report of any kind.
+
+    Attributes:
+        undermines_win: It could explain a win. Where the idea wins, it is then among the `doubts` too.
+    """
+
     code: str
     message: str
+    undermines_win: Annotated[bool, Field(exclude=True)] = field(default=False, compare=False)
 
     def to_dict(self) -> dict[str, str]:
         return {"code": self.code, "message": self.message}
+
+
+def codes_of(warnings: Iterable[ResultWarning]) -> list[str]:
+    """Each code once, in order."""
+    return list(dict.fromkeys(warning.code for warning in warnings))

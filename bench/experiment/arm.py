@@ -11,8 +11,7 @@ from bench.core.sweep import Range
 from bench.core.text import number, settings
 from bench.core.types import Setting, Split
 from bench.experiment.context import RunContext
-from bench.experiment.tuning.choice import Choice
-from bench.experiment.tuning.search import Trial, finalists, ranked, search
+from bench.experiment.tuning.search import Choice, Trial, finalists, ranked, search
 from bench.experiment.tuning.space import Space, space_for
 from bench.training.trainer import Trained, Trainer
 

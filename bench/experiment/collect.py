@@ -13,7 +13,7 @@ from bench.core.types import PyTree
 from bench.experiment.arm import Arm
 from bench.experiment.context import RunContext
 from bench.experiment.findings import Findings, Leak
-from bench.experiment.leaves import flattened
+from bench.experiment.weights import flattened
 from bench.report.archive import CURVES, PREDICTIONS, SCORED, TARGETS, WEIGHTS, Archive
 from bench.training.data import batch_at, count_of
 from bench.training.lane import DIAGNOSTICS, Job, Lane
@@ -27,7 +27,7 @@ def collect(context: RunContext, outcome: Findings | Leak) -> Archive:
     if isinstance(outcome, Leak):
         return Archive(absence="the run was invalid")
     arrays = _samples(context, {"baseline": outcome.baseline, "idea": outcome.idea})
-    for role, arm in outcome.roles.items():
+    for role, arm in outcome.arms.items():
         weights = [flattened(lane.weights) for lane in arm.lanes]
         arrays |= {f"{role}/{CURVES}/{name}": curve for name, curve in _curves(arm.lanes).items()}
         arrays |= {f"{role}/{WEIGHTS}/{path}": np.stack([w[path] for w in weights]) for path in weights[0]}
@@ -53,7 +53,7 @@ def _samples(context: RunContext, arms: Mapping[str, Arm]) -> dict[str, np.ndarr
         own = jax.device_get(
             (context.data.source, trainer.lane(arm.setting, first.seed), examples, first.weights)
         )
-        predict = functools.partial(_sample, trainer.programs(arm.setting).job)
+        predict = functools.partial(sample_predictions, trainer.programs(arm.setting).job)
         calls[role] = context.runtime.compile(predict, *shapes_of(own)), own
     arrays: dict[str, np.ndarray] = {}
     for role, (program, own) in calls.items():
@@ -64,7 +64,9 @@ def _samples(context: RunContext, arms: Mapping[str, Arm]) -> dict[str, np.ndarr
     return arrays
 
 
-def _sample(job: Job, source: PyTree, lane: Lane, examples: PyTree, weights: Weights) -> tuple[Array, ...]:
+def sample_predictions(
+    job: Job, source: PyTree, lane: Lane, examples: PyTree, weights: Weights
+) -> tuple[Array, ...]:
     """Predictions, targets and which are scored; nothing where predictions are not of the targets' kind."""
     order = jnp.arange(count_of(examples))
     # Spread over the split, since neighbouring windows of a series are nearly alike.

@@ -2,13 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from bench.core.idea import Idea
-from bench.core.record import Json
+from bench.experiment.identity import provenance_of
 from bench.experiment.plan import Plan
 from bench.experiment.progress import ProgressLog
-from bench.experiment.provenance import provenance_of
+from bench.report.provenance import Provenance
 from bench.training.data import Data
 from bench.training.devices.placement import choose_placement
 from bench.training.runtime import Runtime, numerics
@@ -21,11 +21,9 @@ class RunContext:
     data: Data
     runtime: Runtime
     log: ProgressLog
-    provenance: Json = field(init=False)
-
-    def __post_init__(self) -> None:
-        # Taken now, so that a file edited during the run is not credited with its result.
-        object.__setattr__(self, "provenance", provenance_of(self.plan, self.runtime.placement))
+    provenance: (
+        Provenance  # taken first, so that a file edited during the run is not credited with its result
+    )
 
     @property
     def higher_is_better(self) -> bool:
@@ -50,4 +48,4 @@ def context_for(plan: Plan, log: ProgressLog) -> Iterator[RunContext]:
     ):
         data = Data(plan.track, plan.budget, runtime)
         data.require_room(len(plan.seeds) + plan.protocol.tuning_seeds)
-        yield RunContext(plan, data, runtime, log)
+        yield RunContext(plan, data, runtime, log, provenance_of(plan))

@@ -7,14 +7,14 @@ from typing import Any
 from bench.core.record import json_safe
 from bench.core.verdict import is_broken
 from bench.experiment.arm import Arm
-from bench.experiment.mechanism import Check
 from bench.experiment.pairing import Pairing
 from bench.experiment.references import Taken
+from bench.report.record import CheckRecord
 
 
 @dataclass(frozen=True)
 class ControlArm:
-    """A further arm, and the idea compared with it."""
+    """An arm that tests another explanation of the result, and the idea compared with it."""
 
     arm: Arm
     pairing: Pairing
@@ -32,21 +32,21 @@ class Findings:
     ablation: ControlArm | None = None
     references: Mapping[str, Sequence[float]]
     reference_readings: Mapping[str, Taken] = field(default_factory=dict)
-    checks: Sequence[Check]
+    checks: Sequence[CheckRecord]
 
     @property
-    def rivals(self) -> dict[str, ControlArm]:
-        """By role, the arms that test another explanation of the result: cost, or no mechanism at all."""
-        matched = {f"matched_{measure}": rival for measure, rival in self.matched.items()}
+    def controls(self) -> dict[str, ControlArm]:
+        """By role: the baseline at the idea's cost, and the idea without its mechanism."""
+        matched = {f"matched_{measure}": control for measure, control in self.matched.items()}
         return matched | ({"ablation": self.ablation} if self.ablation else {})
 
     @property
-    def roles(self) -> dict[str, Arm]:
-        """Each arm once, under the first role that it has, as in `View.roles`."""
+    def arms(self) -> dict[str, Arm]:
+        """Each arm once, under the first role that it has, as in `RunRecord.arms`."""
         arms = {"baseline": self.baseline, "idea": self.idea}
-        for role, rival in self.rivals.items():
-            if not any(rival.arm is known for known in arms.values()):
-                arms[role] = rival.arm
+        for role, control in self.controls.items():
+            if not any(control.arm is known for known in arms.values()):
+                arms[role] = control.arm
         return arms
 
     @property

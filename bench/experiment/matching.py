@@ -11,8 +11,8 @@ from bench.core.types import Setting
 from bench.core.verdict import BETTER, WORSE
 from bench.experiment.arm import Arm
 from bench.experiment.context import RunContext
+from bench.stats.comparison import COST_TOLERANCE
 
-TOLERANCE = 1.1  # costs within this factor count as equal
 WIDEST = 4096
 NEAREST_TRIED = 16  # a model may accept only some widths, such as multiples of its heads
 MEASURES = ("params", "flops", "time")
@@ -43,7 +43,7 @@ def advantages(baseline: Arm, idea: Arm, verdict: str) -> dict[str, float]:
         return {}
     winner, loser = (idea, baseline) if verdict == BETTER else (baseline, idea)
     factors = {measure: cost_of(winner, measure) / cost_of(loser, measure) for measure in ("params", "flops")}
-    return {measure: factor for measure, factor in factors.items() if factor > TOLERANCE}
+    return {measure: factor for measure, factor in factors.items() if factor > COST_TOLERANCE}
 
 
 def measures_to_match(context: RunContext, advantage: dict[str, float]) -> list[str]:
@@ -56,7 +56,7 @@ def resize(context: RunContext, baseline: Arm, idea: Arm, measure: str) -> Resiz
     original = baseline.spec.trainer.idea
     width = baseline.setting.get("width", original.defaults.get("width"))
     if not isinstance(width, int):
-        return Resized(None, f"{original.name} has no `width` to turn")
+        return Resized(None, f"{original.name} has no `width` to adjust")
 
     def cost_at(width: int) -> float:
         setting = {**baseline.setting, "width": width}
@@ -71,9 +71,9 @@ def resize(context: RunContext, baseline: Arm, idea: Arm, measure: str) -> Resiz
         for arm in (baseline, idea)
     )
     # A timing needs a compilation and a run, so it stops at the first width that will do.
-    enough, most = (TOLERANCE**0.5, 5) if measure == "time" else (1.0, 12)
+    enough, most = (COST_TOLERANCE**0.5, 5) if measure == "time" else (1.0, 12)
     width, reached = closest_width(cost_at, {width: own}, target, enough, most)
-    if not 1 / TOLERANCE <= reached / target <= TOLERANCE:
+    if not 1 / COST_TOLERANCE <= reached / target <= COST_TOLERANCE:
         return Resized(None, f"the nearest width, {width}, gives {number(reached / target)} times the idea's")
     # The rest of the architecture stays as it was chosen, or tuning could undo the match.
     architecture = baseline.spec.trainer.programs(baseline.setting).job.architecture

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -15,6 +14,7 @@ from bench.core.signature import Signature, TooShort
 from bench.core.types import Setting
 from bench.experiment.arm import Arm, ArmSpec
 from bench.experiment.context import RunContext
+from bench.report.record import CheckRecord
 from bench.signatures.compiled import CompiledSignatures, describe
 from bench.signatures.invariants import causality
 from bench.training.programs import Programs
@@ -27,28 +27,6 @@ _NOT_FINITE = (
 )
 
 
-@dataclass(frozen=True)
-class Check:
-    signature: Signature
-    idea: Sequence[float] | None  # by seed; None where the quantity cannot be measured
-    baseline: Sequence[float] | None
-    note: str | None
-
-    @property
-    def confirmed(self) -> bool | None:
-        return self._passes(self.idea) if self.signature.bounded else None
-
-    @property
-    def distinguishes(self) -> bool | None:
-        """Whether the baseline fails it. None where that cannot be told."""
-        # A seed that diverged says nothing about what a trained baseline does.
-        trained = list(filter(math.isfinite, self.baseline or ()))
-        return not self._passes(trained) if self.signature.bounded and trained else None
-
-    def _passes(self, values: Sequence[float] | None) -> bool:
-        return values is not None and all(map(self.signature.holds, values))
-
-
 def identities_of(idea: Idea) -> Mapping[str, Any] | None:
     if idea.identities is None:
         return None
@@ -57,22 +35,22 @@ def identities_of(idea: Idea) -> Mapping[str, Any] | None:
 
 
 class SignatureChecker:
-    """Holds one instrument for each architecture, so that it compiles while the arms train."""
+    """Holds the signatures of each architecture, so that they compile while the arms train."""
 
     def __init__(self, context: RunContext, signatures: Sequence[Signature]):
         self._context, self._signatures = context, signatures
-        self._instruments: dict[Programs, CompiledSignatures] = {}
+        self._compiled: dict[Programs, CompiledSignatures] = {}
 
-    def instrument(self, spec: ArmSpec, setting: Setting) -> CompiledSignatures:
+    def compiled_for(self, spec: ArmSpec, setting: Setting) -> CompiledSignatures:
         programs = spec.trainer.programs(setting)
-        if programs not in self._instruments:
-            self._instruments[programs] = CompiledSignatures(
+        if programs not in self._compiled:
+            self._compiled[programs] = CompiledSignatures(
                 self._signatures, programs, self._context.data, self._context.runtime
             )
-        return self._instruments[programs]
+        return self._compiled[programs]
 
     def require_measurable(self, spec: ArmSpec) -> None:
-        for at, obstacle in self.instrument(spec, spec.space.start).obstacles.items():
+        for at, obstacle in self.compiled_for(spec, spec.space.start).obstacles.items():
             if isinstance(obstacle, TooShort):
                 continue
             with blamed_on(f"The signature {self._signatures[at].name!r} of {spec.name}"):
@@ -80,9 +58,9 @@ class SignatureChecker:
 
     def measure(self, spec: ArmSpec, lanes: Sequence[Trained]) -> list[list[float] | None]:
         """For each signature, its value on each lane."""
-        instrument = self.instrument(spec, lanes[0].setting)
+        compiled = self.compiled_for(spec, lanes[0].setting)
         rows = [
-            instrument.measure(
+            compiled.measure(
                 spec.trainer.lane(lane.setting, lane.seed),
                 lane.weights,
                 lane.diagnostics,
@@ -91,13 +69,13 @@ class SignatureChecker:
             for lane in lanes
         ]
         return [
-            None if at in instrument.obstacles else [row[at] for row in rows]
+            None if at in compiled.obstacles else [row[at] for row in rows]
             for at in range(len(self._signatures))
         ]
 
-    def checks(self, baseline: Arm, idea: Arm) -> list[Check]:
+    def checks(self, baseline: Arm, idea: Arm) -> list[CheckRecord]:
         on_idea, on_baseline = (self.measure(arm.spec, arm.lanes) for arm in (idea, baseline))
-        obstacles = self.instrument(idea.spec, idea.setting).obstacles
+        obstacles = self.compiled_for(idea.spec, idea.setting).obstacles
 
         def note(at: int) -> str | None:
             if at in obstacles:
@@ -105,9 +83,29 @@ class SignatureChecker:
             return None if all(map(math.isfinite, on_idea[at] or ())) else _NOT_FINITE
 
         return [
-            Check(signature, on_idea[at], on_baseline[at], note(at))
+            _judged(signature, on_idea[at], on_baseline[at], note(at))
             for at, signature in enumerate(self._signatures)
         ]
+
+
+def _judged(
+    signature: Signature, idea: list[float] | None, baseline: list[float] | None, note: str | None
+) -> CheckRecord:
+    check = CheckRecord(
+        name=signature.name,
+        low=signature.low,
+        high=signature.high,
+        per_seed=idea,
+        baseline_per_seed=baseline,
+        note=note,
+    )
+    if not check.bounded:
+        return check
+    # A seed that diverged says nothing about what a trained baseline does.
+    trained = list(filter(math.isfinite, baseline or ()))
+    return check.replace(
+        confirmed=check.holds_on(idea), distinguishes=not check.holds_on(trained) if trained else None
+    )
 
 
 class LeakTest:

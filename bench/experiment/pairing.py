@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bench.experiment.plan import Plan
-from bench.stats.contrast import ALPHA
-from bench.stats.paired import Comparison, barring_untrained, compare_paired
+from bench.stats.comparison import ALPHA, Comparison
+from bench.stats.paired import barring_untrained, compare_paired
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,6 @@ class Pairing:
     control: Sequence[float]  # finite: a diverged seed has its imputed score
     idea: Sequence[float]
     comparison: Comparison
-    imputed: bool
 
 
 def pair(
@@ -47,4 +46,5 @@ def pair(
         alpha=alpha,
     )
     diverged = [sum(not math.isfinite(score) for score in scores) for scores in (control, idea)]
-    return Pairing(filled(control), filled(idea), barring_untrained(comparison, *diverged), any(diverged))
+    comparison = barring_untrained(comparison, *diverged).replace(imputed=any(diverged))
+    return Pairing(filled(control), filled(idea), comparison)

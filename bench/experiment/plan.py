@@ -5,11 +5,12 @@ import inspect
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from bench.core import catalog
+from bench.core.catalog import Named
 from bench.core.errors import (
     InputError,
     blamed_on,
@@ -24,11 +25,11 @@ from bench.core.protocol import SEEDS, Budget, Protocol
 from bench.core.sweep import RECIPE_KEYS, Sweep
 from bench.core.text import settings
 from bench.core.track import Track
-from bench.experiment.tuning.choice import Choice
+from bench.experiment.tuning.search import Choice
 from bench.experiment.variants import configured, replayed, v1_sweep, with_model
-from bench.stats.sequential import LOOKS
+from bench.stats.comparison import LOOKS
+from bench.training.devices.placement import ask_for_one_device_per_core
 
-Named: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]  # a name, or {"name": ..., options}
 Preset = TypeVar("Preset", Protocol, Sweep)
 
 MATCHES = ("auto", "none", "params", "flops", "time", "all")
@@ -55,6 +56,8 @@ class Plan:
     cache: bool
     named: Mapping[str, Mapping[str, Any]]  # of the idea, the model and the track, those given by name
     frozen: tuple[Choice, ...] = ()  # arms that keep an earlier experiment's setting, and are not tuned
+    # The hashes of its programs so far, since each takes a trace.
+    hashed: dict[object, str | None] = field(default_factory=dict, init=False, repr=False)
 
 
 def make_plan(
@@ -73,17 +76,20 @@ def make_plan(
     deterministic: bool = True,
     cache: bool = True,
 ) -> Plan:
+    ask_for_one_device_per_core()  # before an idea's file can start JAX
     rules, spaces = _preset("protocol", protocol, Protocol), _preset("sweep", sweep, Sweep)
     require_choice("match", match, MATCHES)
     require_switch("ablate", ablate)
     require_choice("matmul", matmul, MATMULS)
     require_switch("deterministic", deterministic)
     require_switch("cache", cache)
-    for name, share in (("margin", margin), ("effect", effect)):
-        if share is not None:
-            require_number(name, share)
-            if share >= 1:
-                raise InputError(f"{name} is a part of the baseline's score, so below 1. For 5%, write 0.05.")
+    for name, fraction in (("margin", margin), ("effect", effect)):
+        if fraction is not None:
+            require_number(name, fraction)
+            if fraction >= 1:
+                raise InputError(
+                    f"{name} is a fraction of the baseline's score, so below 1. For 5%, write 0.05."
+                )
     paired_seeds = _seeds(seeds, rules)
     named = {"track": _entry("track", track)} if not isinstance(track, Track) else {}
     task = track if isinstance(track, Track) else _track(named["track"])
@@ -166,7 +172,7 @@ def _preset(kind: str, given: Preset | Named, record: type[Preset]) -> Preset:
     if isinstance(given, record):
         return given
     entry = _entry(kind, {"name": record().name, **given} if isinstance(given, Mapping) else given)
-    known = [field.name for field in fields(record)]
+    known = [each.name for each in fields(record)]
     for key in entry:
         if key not in known:
             raise unknown("key", f"{kind}.{key}", (f"{kind}.{name}" for name in known))

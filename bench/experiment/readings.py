@@ -20,7 +20,7 @@ from bench.training.runtime import shapes_of
 def readings_by_role(context: RunContext, findings: Findings) -> Mapping[str, Taken]:
     if context.plan.track.readings is None:
         return {}
-    return {role: _of_arm(context, arm) for role, arm in findings.roles.items()}
+    return {role: _of_arm(context, arm) for role, arm in findings.arms.items()}
 
 
 def _of_arm(context: RunContext, arm: Arm) -> Taken:

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable
 
+from bench.core.catalog import Named
 from bench.core.idea import Idea
 from bench.core.protocol import SEEDS, Protocol
 from bench.core.sweep import Sweep
 from bench.core.track import Track
 from bench.experiment.collect import collect
-from bench.experiment.content import report_content
 from bench.experiment.context import context_for
-from bench.experiment.plan import Named, Plan, make_plan
+from bench.experiment.plan import Plan, make_plan
 from bench.experiment.progress import ProgressLog
+from bench.experiment.reporting import report_content
 from bench.experiment.steps import run_protocol
-from bench.report.record import Report
-from bench.training.devices.placement import ask_for_one_device_per_core
+from bench.report.reading import parse_report
+from bench.report.report import Report
 
 
 def run(
@@ -44,8 +45,8 @@ def run(
         match: "auto" resizes the baseline where the winner costs over 10% more. "params", "flops",
             "time" and "all" do so whatever the result, and "none" never.
         ablate: Also run the idea's variant without its mechanism.
-        margin: The part of the baseline's score within which the arms count as equal (`neutral`).
-        effect: The part of the baseline's score that `seeds_needed` is for; 0.1 unless given.
+        margin: The fraction of the baseline's score within which the arms count as equal (`neutral`).
+        effect: The fraction of the baseline's score that `seeds_needed` is for; 0.1 unless given.
         matmul: The precision of products on a GPU or TPU: "highest" (float32), "high" or "default".
         deterministic: Whether a GPU must repeat its results exactly, which can cost time.
         cache: Whether to keep compiled code and trained lanes on disk, and use what is there.
@@ -55,10 +56,10 @@ def run(
         InputError: An argument, a model or a signature is unusable.
 
     Example:
-        >>> report = bench.run("symplectic", "dynamics", protocol="quick")
+        >>> report = bench.run("mlp", "dynamics", baseline="mlp", protocol="quick", seeds=2)
         >>> report.practical_verdict
+        'inconclusive'
     """
-    ask_for_one_device_per_core()  # before an idea's file can start JAX
     plan = make_plan(
         idea,
         track,
@@ -86,8 +87,7 @@ def execute(plan: Plan, progress: bool | None = None) -> Report:
         outcome = run_protocol(context)
         archive = collect(context, outcome)
         content = report_content(context, outcome)
-    log.note(
-        f"{content['comparison']['verdict']}: {content['practical_verdict']}, {content['system_verdict']}"
-    )
+    record = parse_report(content)
+    log.note(f"{record.comparison.verdict}: {record.verdict.practical}, {record.verdict.system}")
     code = {"idea": plan.idea, "baseline": plan.baseline, "track": plan.track}
     return Report(content, "\n".join(log.lines) + "\n", _archive=archive, _code=code)

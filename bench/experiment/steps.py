@@ -12,7 +12,7 @@ from bench.experiment.findings import ControlArm, Findings, Leak
 from bench.experiment.mechanism import LeakTest, SignatureChecker, identities_of
 from bench.experiment.pairing import Pairing, pair
 from bench.experiment.references import References
-from bench.stats.sequential import LOOKS
+from bench.stats.comparison import LOOKS
 
 
 def run_protocol(context: RunContext) -> Findings | Leak:
@@ -25,7 +25,7 @@ def run_protocol(context: RunContext) -> Findings | Leak:
     checker, leak_test = SignatureChecker(context, plan.idea.signatures), LeakTest(context)
     if plan.idea.signatures:
         checker.require_measurable(specs[1])
-        checker.instrument(specs[0], specs[0].space.start)
+        checker.compiled_for(specs[0], specs[0].space.start)
     references = References(context.data, context.runtime)
     ablated = prepare_arm(context, "ablation", _without_mechanism(plan.idea)) if plan.ablate else None
     for spec in reversed(specs):
@@ -40,7 +40,7 @@ def run_protocol(context: RunContext) -> Findings | Leak:
             return Leak(arm.spec.name, effect, identities)
     baseline, idea, pairing = _compare(context, baseline, idea, references)
 
-    def rival(arm: Arm) -> ControlArm:
+    def control(arm: Arm) -> ControlArm:
         return ControlArm(arm, pair(plan, arm.scores, idea.scores, _trivial(references, idea.seeds)))
 
     # 4. Where cost could explain the result, give the baseline the idea's cost.
@@ -54,7 +54,7 @@ def run_protocol(context: RunContext) -> Findings | Leak:
     )
     if ablated:
         context.log.expect(planned_steps(context, ablated))
-    ablation = rival(tune_and_test(context, ablated, idea.seeds)) if ablated else None
+    ablation = control(tune_and_test(context, ablated, idea.seeds)) if ablated else None
 
     # 5 and 6. Score the references, and measure each signature with the baseline as its control.
     context.log.stage("references and signatures")
@@ -64,7 +64,7 @@ def run_protocol(context: RunContext) -> Findings | Leak:
         pairing=pairing,
         identities=identities,
         advantages=advantages,
-        matched={measure: rival(arm) for measure, arm in matched.items()},
+        matched={measure: control(arm) for measure, arm in matched.items()},
         unmatched={measure: found.obstacle for measure, found in resized.items() if not found.baseline},
         ablation=ablation,
         references=references.scores(idea.seeds),

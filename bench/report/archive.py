@@ -13,7 +13,7 @@ import numpy as np
 
 from bench.core.errors import InputError
 from bench.core.text import plain
-from bench.report.view import View
+from bench.report.record import RunRecord
 
 STAMP = "report"
 CURVES, WEIGHTS, PREDICTIONS = "curves", "weights", "predictions"
@@ -38,18 +38,18 @@ class Archive:
             return found
         raise InputError(f"This report has no {part}: {self.absence}.")
 
-    def to_bytes(self, view: View) -> bytes:
+    def to_bytes(self, record: RunRecord) -> bytes:
         buffer = io.BytesIO()
-        arrays: dict[str, Any] = {STAMP: np.array(_stamp(view)), **self.arrays}
+        arrays: dict[str, Any] = {STAMP: np.array(_stamp(record)), **self.arrays}
         np.savez(buffer, **arrays)
         return buffer.getvalue()
 
 
-def read_archive(path: Path, view: View) -> Archive:
+def read_archive(path: Path, record: RunRecord) -> Archive:
     """Never raises, since the scores are worth reading without the arrays."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-            if str(stored[STAMP]) != _stamp(view):
+            if str(stored[STAMP]) != _stamp(record):
                 return Archive(absence=f"{plain(path)} belongs to another run")
             arrays = {name: stored[name] for name in stored.files if name != STAMP}
         if not all(array.dtype.kind in "biufc" for array in arrays.values()):
@@ -73,7 +73,7 @@ def nested(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return tree
 
 
-def _stamp(view: View) -> str:
+def _stamp(record: RunRecord) -> str:
     """Ties the arrays to one result, so that a file copied from another run is not taken for this one's."""
-    result = [view.experiment, view.seeds, [arm.get("per_seed") for arm in view.arms]]
+    result = [record.provenance.experiment, record.seeds, [arm.per_seed for arm in record.arms.values()]]
     return hashlib.sha256(json.dumps(result).encode()).hexdigest()[:16]

@@ -2,42 +2,69 @@
 
 from collections.abc import Sequence
 
-from bench.core.record import Json
-from bench.report.fields import number_at
-from bench.report.render import words
-from bench.report.view import View
+from bench.core.record import Json, Number, Record
+from bench.core.warning import codes_of
+from bench.report import summary
+from bench.report.record import ArmRecord, RunRecord
 
 
-def envelope_of(view: View, files: Sequence[str]) -> Json:
-    return {
-        "worked": view.system_verdict == "worked",
-        "confidence": confidence(view),
-        "verdict": " ".join(words.verdict_sentences(view)),
-        "metrics": {
-            "baseline": words.arm_sentence(view, view.baseline),
-            "idea": words.arm_sentence(view, view.idea),
-            "paired_delta": view.comparison.get("delta_mean"),
-            "permutation_p_value": view.comparison.get("p_value"),
-        },
-        "how_to_run": words.how_to_run(view),
-        "files": list(files),
-        "limitations": " ".join(
-            [*(str(warning.get("message")) for warning in view.warnings), *words.limits(view)]
+class Metrics(Record):
+    baseline: str = ""
+    idea: str = ""
+    paired_delta: Number = None
+    permutation_p_value: Number = None
+
+
+class Envelope(Record):
+    worked: bool | None = None
+    confidence: int | None = None
+    verdict: str = ""
+    metrics: Metrics = Metrics()
+    how_to_run: str = ""
+    files: list[str] = []
+    limitations: str = ""
+    bench_report: Json | None = None
+    system_verdict: str = ""
+    practical_verdict: str = ""
+    mechanism_ok: int | None = None
+    system_judged: bool = True
+
+
+def envelope_of(record: RunRecord, content: Json, files: Sequence[str]) -> Envelope:
+    """`content` is the record as its own file has it."""
+    rows = [*summary.findings(record), *summary.warning_rows(record.doubts, record.doubts)]
+    return Envelope(
+        worked=record.verdict.system == "worked",
+        confidence=_confidence(record),
+        verdict=" ".join([summary.headline(record), *(f"{row.label}: {row.text}" for row in rows)]),
+        metrics=Metrics(
+            baseline=_arm_sentence(record, record.baseline),
+            idea=_arm_sentence(record, record.idea),
+            paired_delta=record.comparison.delta_mean,
+            permutation_p_value=record.comparison.p_value,
         ),
-        "bench_report": view.content,
-        "system_verdict": view.system_verdict,
-        "practical_verdict": view.practical_verdict,
-        "mechanism_ok": int(view.mechanism.get("confirmed") is True),
-        "system_judged": True,
-    }
+        how_to_run=summary.how_to_run(record),
+        files=list(files),
+        limitations=" ".join([*(warning.message for warning in record.warnings), *summary.limits(record)]),
+        bench_report=content,
+        system_verdict=record.verdict.system,
+        practical_verdict=record.verdict.practical,
+        mechanism_ok=int(record.mechanism_signature.confirmed),
+    )
 
 
-def confidence(view: View) -> int:
+def _confidence(record: RunRecord) -> int:
     """How far to trust the practical verdict, from 0 to 10. It is a rule of thumb, not a probability."""
-    if view.practical_verdict == "invalid":
+    if record.is_invalid:
         return 10
-    p_value = number_at(view.comparison, "p_value")
+    p_value = record.comparison.p_value
     significant = 10 if p_value is not None and p_value <= 0.01 else 8
-    start = {"inconclusive": 4, "neutral": 8}.get(view.practical_verdict, significant)
-    kinds_of_warning = {str(warning.get("code")) for warning in view.warnings}
-    return max(0, start - len(kinds_of_warning) - len(view.doubts))
+    start = {"inconclusive": 4, "neutral": 8}.get(record.verdict.practical, significant)
+    return max(0, start - len(codes_of(record.warnings)) - len(record.doubts))
+
+
+def _arm_sentence(record: RunRecord, arm: ArmRecord) -> str:
+    if arm.mean is None:
+        return f"{arm.name}: not scored."
+    score, setting = summary.score(arm), summary.setting(arm)
+    return f"{arm.name}: test {record.metric} {score} at {setting}; {summary.parameters(arm)} parameters."

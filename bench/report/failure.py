@@ -1,67 +1,74 @@
 """`failure.json`: what a batch keeps in place of a report, for an experiment that gave none."""
 
 import contextlib
-import json
 import os
 import traceback
-from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+from typing import Self
 
 from bench.core.errors import InputError, Unloadable, is_exhaustion
-from bench.core.files import write_whole
-from bench.core.record import Json, dumps
+from bench.core.record import Json, Record, dumps, json_safe
+from bench.core.text import plain
+from bench.report import files
+from bench.report.provenance import Config
+from bench.report.reading import REPORT
 
 FAILURE = "failure.json"
 FAILURE_VERSION = 1
-REASONS = ("import", "error", "timeout", "memory", "crash")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Failure:
+class Failure(Record):
+    failure_version: int = FAILURE_VERSION
     idea: str  # the name of its file, since it may never have loaded
     track: str
-    reason: str  # one of REASONS
+    reason: str  # import, error, timeout, memory or crash
     message: str
     details: str = ""  # a traceback, or the last lines of a process that died
-    config: Json  # as it was asked for
+    config: Json  # as it was asked for, so it may lack defaults or be the very cause
 
-    def to_dict(self) -> Json:
-        return {"failure_version": FAILURE_VERSION, **asdict(self)}
+    @classmethod
+    def of(cls, config: Json, reason: str, message: str, details: str = "") -> Self:
+        """For the experiment that a config, under the command line's keys, asks for."""
+        idea, track = (Path(config[group]["name"]).stem for group in ("idea", "track"))
+        return cls(
+            idea=idea, track=track, reason=reason, message=message, details=details, config=json_safe(config)
+        )
+
+    @classmethod
+    def from_error(cls, config: Json, error: BaseException) -> Self:
+        reason = "memory" if is_exhaustion(error) else "import" if isinstance(error, Unloadable) else "error"
+        message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        return cls.of(config, reason, message, "".join(traceback.format_exception(error)))
+
+    @property
+    def asked(self) -> Config:
+        return Config.parse(self.config, FAILURE, lenient=True)
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        write_whole(folder / FAILURE, dumps(self.to_dict()).encode(errors="backslashreplace"))
+        """Replaces an earlier failure alone. It never lies beside a report, which stays a true result."""
+        path = folder / FAILURE
+        if not os.path.lexists(folder / REPORT) and (_is_failure(path) or not os.path.lexists(path)):
+            files.write_files(folder, {FAILURE: dumps(self.to_dict())})
 
-
-def keep_record(folder: Path, failure: Failure | None) -> None:
-    """Saves a failure in place of an earlier one, or with None removes that. Any other file there stays."""
-    path = folder / FAILURE
-    with contextlib.suppress(InputError):
-        if os.path.lexists(path):
-            read_failure(path)
-            if failure is None:
-                path.unlink(missing_ok=True)
-        if failure is not None:
-            failure.save(folder)
-
-
-def failure_from(error: BaseException) -> tuple[str, str, str]:
-    """The reason, the message and the details."""
-    reason = "memory" if is_exhaustion(error) else "import" if isinstance(error, Unloadable) else "error"
-    message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return reason, message, "".join(traceback.format_exception(error))
+    def try_to_save(self, folder: Path) -> None:
+        """For a batch, whose summary and exit status tell of a failure that the disk could not take."""
+        with contextlib.suppress(InputError):
+            self.save(folder)
 
 
 def read_failure(path: Path) -> Failure:
+    return Failure.parse(files.read_versioned(path, "failure_version", FAILURE_VERSION), plain(path))
+
+
+def remove_failure(folder: Path) -> None:
+    """Any other file of that name stays."""
+    if _is_failure(folder / FAILURE):
+        with files.writing(folder):
+            (folder / FAILURE).unlink(missing_ok=True)
+
+
+def _is_failure(path: Path) -> bool:
     try:
-        stored = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} cannot be read as a failure record: {error}") from None
-    if not isinstance(stored, dict) or stored.get("failure_version") != FAILURE_VERSION:
-        raise InputError(
-            f"{path} is not a failure record of version {FAILURE_VERSION}. A later pairedbench may open it."
-        )
-    for field in fields(Failure):
-        if not isinstance(stored.get(field.name), dict if field.name == "config" else str):
-            raise InputError(f"The failure record {path} has no usable `{field.name}`.")
-    return Failure(**{field.name: stored[field.name] for field in fields(Failure)})
+        return os.path.isfile(path) and bool(read_failure(path))
+    except InputError:
+        return False

@@ -1,7 +1,10 @@
-"""Writes a run's files, each whole or not at all, and never over something that they did not make."""
+"""The files of results. Each is written whole or not at all, and never over another experiment's."""
 
 import contextlib
 import errno
+import itertools
+import json
+import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -9,23 +12,112 @@ from pathlib import Path
 
 from bench.core.errors import InputError
 from bench.core.files import write_whole
-from bench.core.record import Json
-from bench.report.failure import keep_record
-from bench.report.reading import read_report
-from bench.report.view import View
+from bench.core.record import Json, canonical, finite
+from bench.core.text import plain
+from bench.data.files import read_text
+from bench.report.provenance import Provenance
+from bench.report.reading import ENVELOPE, REPORT, read_report
+from bench.report.record import RunRecord
 
-REPORT, ENVELOPE, README, LOG = "bench_report.json", "verdict.json", "README.md", "bench_run.log"
-PAGE, ARRAYS = "report.html", "trained.npz"
+README, LOG, PAGE, ARRAYS = "README.md", "bench_run.log", "report.html", "trained.npz"
+
+
+def read_versioned(path: Path, key: str, version: int) -> Json:
+    """The JSON object in one of the kit's files, which must state this version under `key`."""
+    try:
+        content = json.loads(read_text(path), parse_float=finite, parse_constant=finite)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"{plain(path)} is not valid JSON: {error}. Was it cut short or edited?") from None
+    except InputError:
+        raise
+    except ValueError:
+        raise InputError(f"{plain(path)} holds a number that is too long to read.") from None
+    if not isinstance(content, dict) or key not in content:
+        raise InputError(f"{plain(path)} is damaged: `{key}` is missing.")
+    if content[key] != version:
+        raise InputError(f"{plain(path)} has {key} {content[key]!r:.20}. A later pairedbench may open it.")
+    return content
+
+
+def write_files(folder: Path, contents: Mapping[str, str | bytes]) -> None:
+    """In order, so the file by which a folder is recognised after a crash should come first."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in contents.items():
+            encoded = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+            write_whole(folder / name, encoded)
+
+
+@contextlib.contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Turns the system's refusal to write there into bad input."""
+    try:
+        yield
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = "Make room, and the same command goes on" if is_full else "Choose another `out`"
+        raise InputError(f"Cannot write to {plain(folder)}: {error.strerror}. {remedy}.") from None
 
 
 def require_writable(folder: Path) -> None:
     """Creates nothing, so that a run that is refused or interrupted leaves nothing behind."""
-    with _writing(folder):
+    with writing(folder):
         nearest = next(path for path in (folder, *folder.absolute().parents) if _is_there(path))
         if not nearest.is_dir():
             raise InputError(f"Cannot write to {folder}: {nearest} is not a folder. Choose another `out`.")
         with tempfile.TemporaryFile(dir=nearest):
             pass
+
+
+def require_room(folder: Path, provenance: Provenance) -> RunRecord | None:
+    """Refuses a folder that cannot take this experiment, and returns the earlier report of it there."""
+    require_writable(folder)
+    if not os.path.exists(folder / REPORT):
+        for name in (ENVELOPE, README, LOG, PAGE, ARRAYS):
+            if os.path.exists(folder / name):
+                raise InputError(f"{folder} holds a {name} that a run would overwrite. Choose another `out`.")
+        return None
+    try:
+        earlier = read_report(folder / REPORT)
+    except InputError as error:
+        raise InputError(
+            f"{folder} holds a report that cannot be read. Choose another `out`. {error}"
+        ) from None
+    if not earlier.provenance.is_repeated_by(provenance):
+        raise InputError(
+            f"{folder} holds the report of a different experiment ({earlier.title}; the settings or "
+            "the code differ). Choose another `out`, or delete that folder."
+        )
+    return earlier
+
+
+def require_nothing_lost(folder: Path, record: RunRecord) -> None:
+    """A report is replaced only by its own results, since no identity sees every edit."""
+    earlier = require_room(folder, record.provenance)
+    if earlier is not None and _results(earlier) != _results(record):
+        raise InputError(
+            f"{folder} holds other results for these settings. Choose another folder, or delete it."
+        )
+
+
+def folder_name(text: str) -> str:
+    return re.sub(r"[^\w.,=+-]+", "_", text).strip(".")[:100] or "_"
+
+
+def new_folder(wanted: Path) -> Path:
+    """Creates `wanted`, or the first of `wanted-2`, `wanted-3`, ... that no other run has taken."""
+    others = (wanted.with_name(f"{wanted.name}-{number}") for number in itertools.count(2))
+    return first_free(itertools.chain([wanted], others))
+
+
+def first_free(folders: Iterator[Path]) -> Path:
+    """Creates the first of these folders that does not exist yet."""
+    while True:
+        with writing(folder := next(folders)):
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir()
+                return folder
 
 
 def _is_there(path: Path) -> bool:
@@ -35,88 +127,9 @@ def _is_there(path: Path) -> bool:
         return False
 
 
-def require_room(folder: Path, experiment: str | None) -> Json | None:
-    """Refuses a folder that cannot take this experiment, and returns the earlier report of it there."""
-    require_writable(folder)
-    with _writing(folder):
-        if not (folder / REPORT).exists():
-            if taken := [name for name in (ENVELOPE, README, LOG, PAGE, ARRAYS) if (folder / name).exists()]:
-                raise InputError(
-                    f"{folder} holds a {taken[0]} that a run would overwrite. Choose another `out`."
-                )
-            return None
-    try:
-        earlier = read_report(folder / REPORT)
-    except InputError as error:
-        raise InputError(
-            f"{folder} holds a report that cannot be read. Choose another `out`. {error}"
-        ) from None
-    if View(earlier).experiment != experiment:
-        raise InputError(
-            f"{folder} holds the report of a different experiment ({View(earlier).title}; the settings or "
-            "the code differ). Choose another `out`, or delete that folder."
-        )
-    return earlier
-
-
-def write_run(folder: Path, content: Json, texts: Mapping[str, str | bytes]) -> Path:
-    """`texts` begins with the report, so that after a crash the folder is still known as this run's."""
-    earlier = require_room(folder, View(content).experiment)
-    # An edit to something that the idea imports does not show in the experiment's identity.
-    if earlier is not None and _results(earlier) != _results(content):
-        raise InputError(
-            f"{folder} holds other results for these settings. Choose another folder, or delete it."
-        )
-    with _writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, text in texts.items():
-            write_whole(
-                folder / name, text.encode(errors="backslashreplace") if isinstance(text, str) else text
-            )
-        keep_record(folder, None)
-    return folder
-
-
-def folder_name(text: str) -> str:
-    return re.sub(r"[^\w.,=+-]+", "_", text).strip(".")[:100] or "_"
-
-
-def new_folder(wanted: Path) -> Path:
-    """Creates `wanted`, or the first of `wanted-2`, `wanted-3`, ... that no other run has taken."""
-    folder, number = wanted, 1
-    with _writing(wanted):
-        wanted.parent.mkdir(parents=True, exist_ok=True)
-        while True:
-            with contextlib.suppress(FileExistsError):
-                folder.mkdir()
-                return folder
-            number += 1
-            folder = wanted.with_name(f"{wanted.name}-{number}")
-
-
-def beside(path: Path, name: str) -> Path:
-    """A file of the run whose folder, or whose report, is at `path`."""
-    return (path if path.is_dir() else path.parent) / name
-
-
-def read_log(path: Path) -> str:
-    try:
-        return beside(path, LOG).read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return ""
-
-
-def _results(content: Json) -> list[object]:
-    view = View(content)
-    scores = [arm.get("per_seed") for arm in (view.baseline, view.idea)]
-    return [*scores, view.comparison.get("per_seed_diffs"), view.system_verdict]
-
-
-@contextlib.contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        remedy = "Make room, and the same command goes on" if is_full else "Choose another `out`"
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. {remedy}.") from None
+def _results(record: RunRecord) -> str:
+    scores = [record.baseline.per_seed, record.idea.per_seed, record.comparison.per_seed_diffs]
+    claims = [
+        (check.name, check.low, check.high, check.confirmed) for check in record.mechanism_signature.checks
+    ]
+    return canonical([scores, claims, record.verdict.system])

@@ -1,124 +1,100 @@
-"""Opens saved reports of versions 1 and 2, and gives them one spelling. Nothing in a file is ever run."""
+"""The edge at which saved reports of versions 1 and 2 become records. Nothing in a file is ever run."""
 
-import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench.core.errors import InputError
-from bench.core.record import Json
+from bench.core.record import Json, finite
 from bench.core.text import plain
 from bench.data.embedded_json import json_values
-from bench.data.files import decode, read_bytes
+from bench.data.files import read_text
+from bench.report.envelope import Envelope
+from bench.report.record import BENCH_VERSION, RunRecord
 
-SUITE_FILE = "suite_report.json"
-
-_REPORT_FILE, _ENVELOPE_FILE = "bench_report.json", "verdict.json"
-_VERSIONS = (1, 2)
-_ARMS = ("baseline", "idea")
+REPORT, ENVELOPE, SUITE = "bench_report.json", "verdict.json", "suite_report.json"
 _SUMMARY = ("mean", "std", "per_seed", "n")
 
 
 @dataclass(frozen=True)
 class SavedReport:
-    report: Json
-    envelope: Json | None  # the content of verdict.json, as written
+    """A report as its file has it, which is what gets saved again, and as a record."""
+
+    content: Json
+    record: RunRecord
+    envelope_content: Json | None
+
+    @property
+    def envelope(self) -> Envelope:
+        return Envelope.parse(self.envelope_content or {}, ENVELOPE, lenient=True)
 
 
-def read_report(path: str | os.PathLike[str]) -> Json:
-    """The report in a run's folder, or in a file: bare, inside its envelope, or amid other text.
+def parse_report(content: Json, source: str = "The report") -> RunRecord:
+    # Many scripts wrote version 1, each with its own habits, and all of them must open.
+    return RunRecord.parse(content, source, lenient=content.get("bench_version") == 1)
 
-    Version 2 comes back as written. Version 1 takes version 2's spellings, with None for what it lacks.
-    NaN and infinity, which strict JSON cannot hold, become None.
-    """
-    return _read_file(_file_at(Path(path))).report
+
+def read_report(path: str | os.PathLike[str]) -> RunRecord:
+    """The report in a run's folder, or in a file: bare, inside its envelope, or amid other text."""
+    return _read_file(_file_at(Path(path))).record
 
 
 def read_saved(path: str | os.PathLike[str]) -> SavedReport:
-    """As `read_report`, with the envelope that wraps the report or lies beside it in a run's folder."""
-    saved = _read_file(_file_at(Path(path)))
-    beside = Path(path, _ENVELOPE_FILE)
-    if saved.envelope is None and os.path.isfile(beside):  # noqa: PTH113 (Path.is_file can raise)
-        return SavedReport(saved.report, _read_file(beside).envelope)
+    """As `read_report`, with the envelope that wraps the report or lies beside it in a run's folder.
+
+    Version 2's content is as written. Version 1 takes version 2's spellings, with None for what it lacks.
+    NaN and infinity, which strict JSON cannot hold, become None.
+    """
+    saved, beside = _read_file(_file_at(Path(path))), Path(path, ENVELOPE)
+    if saved.envelope_content is None and os.path.isfile(beside):
+        return SavedReport(saved.content, saved.record, _read_file(beside).envelope_content)
     return saved
 
 
 def _file_at(path: Path) -> Path:
-    if path.name == SUITE_FILE or os.path.isfile(path / SUITE_FILE):  # noqa: PTH113
+    if path.name == SUITE or os.path.isfile(path / SUITE):
         raise InputError(
             f"{plain(path)} is a suite, not one run. Give the folder of one of its tracks, "
             "or open the whole with bench.load_suite."
         )
-    if not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
+    if not os.path.isdir(path):
         return path
-    for name in (_REPORT_FILE, _ENVELOPE_FILE):
-        if os.path.isfile(path / name):  # noqa: PTH113
+    for name in (REPORT, ENVELOPE):
+        if os.path.isfile(path / name):
             return path / name
-    raise InputError(
-        f"{plain(path)} holds no {_REPORT_FILE} or {_ENVELOPE_FILE}. Give the folder of one run."
-    )
+    raise InputError(f"{plain(path)} holds no {REPORT} or {ENVELOPE}. Give the folder of one run.")
 
 
 def _read_file(path: Path) -> SavedReport:
     source = plain(path)
-    text = decode(read_bytes(path), source)
-    found: list[SavedReport] = []
-    for value in json_values(text, source, parse_float=finite, parse_constant=finite):
+    found: list[tuple[object, Json | None]] = []  # each report, with the envelope around it
+    for value in json_values(read_text(path), source, parse_float=finite, parse_constant=finite):
         for item in value if isinstance(value, list) else [value]:
             if isinstance(item, dict) and "bench_report" in item:
-                found.append(SavedReport(item["bench_report"], item))
+                found.append((item["bench_report"], item))
             elif isinstance(item, dict) and "bench_version" in item:
-                found.append(SavedReport(item, None))
+                found.append((item, None))
     if not found:
         raise InputError(
             f"{source} holds no report: expected a JSON object with `bench_version` or `bench_report`, "
-            f"as in a run's {_REPORT_FILE}."
+            f"as in a run's {REPORT}."
         )
-    if any(other.report != found[0].report for other in found):
+    if any(other != found[0][0] for other, _ in found):
         raise InputError(f"{source} holds {len(found)} reports that differ. Save each in a file of its own.")
-    saved = next((each for each in found if each.envelope), found[0])
-    _check_outline(saved.report, source)
-    report = _respelled(saved.report) if saved.report["bench_version"] == 1 else saved.report
-    _check_scores(report, source)
-    return SavedReport(report, saved.envelope)
-
-
-def finite(text: str) -> float | None:
-    """A number in JSON, or None for NaN and infinity."""
-    value = float(text)
-    return value if math.isfinite(value) else None
-
-
-def is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e308
-
-
-def _check_outline(report: object, source: str) -> None:
-    if not isinstance(report, dict):
-        raise InputError(f"{source}: `bench_report` must be the report itself, not {report!r:.60}.")
-    version = report.get("bench_version")
-    if not is_number(version) or version not in _VERSIONS:
-        newer = isinstance(version, int) and version > _VERSIONS[-1]
-        advice = " Upgrade pairedbench to read it." if newer else ""
+    content, envelope = next((each for each in found if each[1]), found[0])
+    if not isinstance(content, dict):
+        raise InputError(f"{source}: `bench_report` must be the report itself, not {content!r:.60}.")
+    version = content.get("bench_version")
+    if isinstance(version, bool) or version not in (1, BENCH_VERSION):
+        advice = " Upgrade pairedbench to read it." * (isinstance(version, int) and version > BENCH_VERSION)
         raise InputError(f"{source} has bench_version {version!r:.60}; only 1 and 2 are known.{advice}")
-    for key in (*_ARMS, "comparison"):
-        if not isinstance(report.get(key), dict):
-            raise InputError(f"{source} is not a whole report: `{key}` must be an object.")
-
-
-def _check_scores(report: Json, source: str) -> None:
-    for owner, key in (("baseline", "per_seed"), ("idea", "per_seed"), ("comparison", "per_seed_diffs")):
-        values = report[owner].get(key)
-        if not isinstance(values, list | None):
-            raise InputError(f"{source}: `{owner}.{key}` must be a list of numbers, not {values!r:.60}.")
-        for index, value in enumerate(values or ()):
-            if value is not None and not is_number(value):
-                raise InputError(f"{source}: `{owner}.{key}[{index}]` must be a number, not {value!r:.60}.")
+    content = _respelled(content) if version == 1 else content
+    return SavedReport(content, parse_report(content, source), envelope)
 
 
 def _respelled(written: Json) -> Json:
     report = dict(written)
-    for arm in _ARMS:
+    for arm in (role for role in ("baseline", "idea") if isinstance(report.get(role), dict)):
         report[arm] = dict(report[arm])
         _move(report, f"{arm}_sweep", report[arm], "sweep")
         _respell_arm(report[arm], name=report.get("model") if arm == "baseline" else None)

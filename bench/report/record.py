@@ -1,178 +1,307 @@
-"""`Report`: the result of one experiment, fresh or loaded."""
+"""`bench_report.json` as a typed record. The JSON Schema is generated from these classes.
 
-import copy
-import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+Fields have defaults because version 1 lacks most of them. docs/report.md describes each key.
+"""
 
-import numpy as np
-from numpy.typing import ArrayLike
+import itertools
+import math
+import statistics
+from typing import Annotated, Any, TypeAlias
 
-from bench.core.errors import InputError, require_choice, unknown
-from bench.core.files import user_path
-from bench.core.record import Json, dumps
-from bench.report import files
-from bench.report.archive import CURVES, WEIGHTS, Archive, nested, read_archive
-from bench.report.envelope import envelope_of
-from bench.report.frame import frame_of
-from bench.report.reading import read_saved
-from bench.report.render import markdown, paper, terminal
-from bench.report.render.page import report as page
-from bench.report.view import View
+from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator
 
-if TYPE_CHECKING:
-    import pandas
+from bench.core.record import Count, Flag, Json, Number, Record, Score, one_of
+from bench.core.verdict import Verdict, direction, judge
+from bench.core.warning import ResultWarning
+from bench.report.provenance import Hash, Provenance, Seeds
+from bench.stats.comparison import Comparison
 
-    from bench.core.idea import Idea
-    from bench.core.track import Track
-    from bench.experiment.plan import Named
+BENCH_VERSION = 2
+UNNAMED = {"baseline": "the baseline", "idea": "the idea"}  # version 1 may not name its arms
 
-
-@dataclass(frozen=True, repr=False)
-class Report:
-    """Comes from `bench.run` or `bench.load`. Printing it gives the summary; a notebook shows its page.
-
-    An `arm` is "idea", "baseline", or where they were run "ablation", "matched_params", "matched_flops"
-    or "matched_time". A `seed` is one of `protocol.seeds`, by default the first.
-    """
-
-    _content: Json
-    _log: str = field(default="", compare=False)
-    # Version 1's, which was written and not computed.
-    _envelope: Json | None = field(default=None, compare=False)
-    _archive: Archive = field(default_factory=Archive, compare=False)
-    # The idea, the baseline and the track of a fresh report.
-    _code: Mapping[str, Any] = field(default_factory=dict, compare=False)
-
-    @property
-    def practical_verdict(self) -> str:
-        """helps, harms, neutral, inconclusive or invalid."""
-        return self._view.practical_verdict
-
-    @property
-    def system_verdict(self) -> str:
-        """worked, partial or failed: the result together with its mechanism and its doubts."""
-        return self._view.system_verdict
-
-    def to_dict(self) -> Json:
-        """The content of `bench_report.json`, as a copy."""
-        return copy.deepcopy(self._content)
-
-    def to_frame(self) -> "pandas.DataFrame":
-        """One row for each arm and seed, with its test score and its cost. Needs pandas."""
-        return frame_of(self._view)
-
-    def to_table(self, style: str = "markdown") -> str:
-        """A table for a paper, with its caption, as "markdown" or "latex"."""
-        require_choice("style", style, list(paper.STYLES))
-        if self.practical_verdict == "invalid":
-            raise InputError("This report is invalid, so it has no scores to put in a table.")
-        return paper.STYLES[style](paper.table_of(self._view))
-
-    def curves(self, arm: str = "idea") -> dict[str, np.ndarray]:
-        """An arm's learning curves, with a row for each seed.
-
-        `loss`, `gradient_norm` and `update_norm` have a column for each step. `validation`, the track's
-        score, has one for each of `validation_steps`.
-        """
-        return {name: curve.copy() for name, curve in self._archive.require(self._role(arm), CURVES).items()}
-
-    def weights(self, arm: str = "idea", seed: int | None = None) -> dict[str, Any]:
-        """One seed's trained `params` and `state` (such as batch statistics), as nested dicts of arrays."""
-        return {"state": {}, **nested(self._weights(self._role(arm), seed))}
-
-    def predictor(
-        self,
-        arm: str = "idea",
-        seed: int | None = None,
-        *,
-        idea: "Idea | Named | None" = None,
-        baseline: "Idea | Named | None" = None,
-        track: "Track | Named | None" = None,
-    ) -> Callable[[ArrayLike], np.ndarray]:
-        """One seed's trained model, as a function from a batch of the track's inputs to its predictions.
-
-        A loaded report rebuilds what is built in. It runs no other code by itself, so pass your own
-        `idea`, `baseline` or `track` as you passed it to `bench.run`.
-
-        Raises:
-            InputError: Something must be passed, or the saved weights do not fit what was.
-
-        Example:
-            >>> predict = bench.load("runs/gated").predictor(seed=3, idea="gated.py")
-            >>> predict(x)  # x: (examples, time, features)
-        """
-        role = self._role(arm)
-        weights = self._weights(role, seed)
-        from bench.experiment.restore import restore  # with it comes JAX
-
-        parts = {"idea": idea, "baseline": baseline, "track": track}
-        passed = {part: given for part, given in parts.items() if given is not None}
-        as_run = bool(self._code) and not passed
-        return restore(self._view, role, weights, {**self._code, **passed}, as_run)
-
-    def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Writes the report's files, and returns the folder.
-
-        Raises:
-            InputError: The folder cannot be written, or holds another experiment or other results.
-        """
-        view, archive = self._view, self._archive
-        others: dict[str, str | bytes] = {
-            files.PAGE: page.as_document(view, archive),
-            files.README: markdown.readme(view),
-            files.LOG: self._log,
-            **({files.ARRAYS: archive.to_bytes(view)} if archive.arrays else {}),
+Hyperparameters: TypeAlias = Annotated[
+    Json,
+    WithJsonSchema(
+        {
+            "type": "object",
+            "required": ["lr", "weight_decay"],
+            "properties": {"lr": {"type": "number"}, "weight_decay": {"type": "number"}},
+            "additionalProperties": True,
         }
-        envelope = self._envelope or envelope_of(view, [files.REPORT, files.ENVELOPE, *others])
-        texts = {files.REPORT: dumps(self._content), files.ENVELOPE: dumps(envelope), **others}
-        return files.write_run(user_path(folder), self._content, texts)
+    ),
+]
+Series: TypeAlias = dict[str, list[Score | list[Score]]]  # by name, a number or a curve for each seed
+
+
+class TrialRecord(Record):
+    """One setting that tuning tried."""
+
+    cfg: Hyperparameters = {}
+    mean: Number = None
+    split: Annotated[str, one_of("validation", "test")] = ""
+    stage: str = ""
+    seeds: Seeds = []
+    per_seed: list[Score] = []
 
     @property
-    def _view(self) -> View:
-        return View(self._content)
-
-    def _role(self, arm: str) -> str:
-        """The role under which an arm is kept, as one arm may match several measures of cost."""
-        view = self._view
-        if arm in view.roles:
-            return arm
-        if arm not in view.further:
-            raise unknown("arm", arm, {*view.roles, *view.further})
-        name = view.further[arm].get("name")
-        return next(role for role, (met, _) in view.comparisons.items() if met.get("name") == name)
-
-    def _weights(self, role: str, seed: int | None) -> dict[str, np.ndarray]:
-        stacked, seeds = self._archive.require(role, WEIGHTS), self._view.seeds
-        if seed is not None and seed not in seeds:
-            raise InputError(f"This report has no seed {seed!r}. Choose from: {', '.join(map(str, seeds))}.")
-        row = 0 if seed is None else seeds.index(seed)
-        return {path: np.array(rows[row]) for path, rows in stacked.items()}
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Without the code, whose closures would keep a worker process from returning its report."""
-        return {**vars(self), "_code": {}}
-
-    def __str__(self) -> str:
-        return terminal.as_text(self._view)
-
-    __repr__ = __str__
-
-    def _repr_markdown_(self) -> str:
-        return markdown.readme(self._view)
-
-    def _repr_html_(self) -> str:
-        return page.as_fragment(self._view, self._archive)
+    def lr(self) -> float | None:
+        return learning_rate(self.cfg)
 
 
-def load(path: str | os.PathLike[str]) -> Report:
-    """Opens a run's folder, or a report of any version in a file. No code in it is run."""
-    path = user_path(path)
-    saved = read_saved(path)
-    if saved.report["bench_version"] == 1:
-        archive = Archive(absence="the earlier bench kept none")
-        return Report(saved.report, files.read_log(path), saved.envelope, archive)
-    archive = read_archive(files.beside(path, files.ARRAYS), View(saved.report))
-    return Report(saved.report, files.read_log(path), None, archive)
+class GridRecord(Record):
+    size: Annotated[int, Field(strict=True)] | None = None
+    tried: Count = 0
+    subsampled: Flag = False
+
+
+class Scores(Record):
+    STRICT = ("per_seed",)
+
+    mean: Number = None
+    std: Number = None
+    per_seed: list[Score] = []
+    n: Count = 0
+
+    @property
+    def sample_std(self) -> float | None:
+        """With ddof 1, where the stored `std` has ddof 0."""
+        is_defined = len(self.per_seed) > 1 and all(map(math.isfinite, self.per_seed))
+        return statistics.stdev(self.per_seed) if is_defined else None
+
+
+class _Tuned(Record):
+    name: str = ""
+    best_cfg: Hyperparameters | None = None
+
+
+class ArmRecord(Scores, _Tuned):
+    """The idea or a baseline: its chosen setting, test scores, cost and tuning."""
+
+    OPTIONAL = ("program_hash",)
+
+    full: Scores = Scores()  # the scores again, where version 1 had them
+    params: Count | None = None
+    flops: Count | Number = None
+    memory_bytes: Count | None = None
+    step_s: Number = None
+    diverged: Seeds = []
+    grid: GridRecord | None = None
+    sweep: list[TrialRecord] = []
+    run_off: list[TrialRecord] = []
+    program_hash: Hash | None = None
+
+    def cost(self, measure: str) -> float | None:
+        return {"params": self.params, "flops": self.flops, "time": self.step_s}.get(measure)
+
+
+class ControlRecord(ArmRecord):
+    """An arm that tests another explanation of the result, with the idea's comparison against it."""
+
+    comparison: Comparison = Comparison()
+
+
+class AblationRecord(ControlRecord):
+    earned: Flag = False
+
+
+class CheckRecord(Record):
+    """One signature, measured on each seed of both arms."""
+
+    name: str = ""
+    low: Number = None
+    high: Number = None
+    per_seed: list[Score] | None = None
+    baseline_per_seed: list[Score] | None = None
+    confirmed: Flag | None = None
+    distinguishes: Flag | None = None
+    note: str | None = None
+
+    @property
+    def bounded(self) -> bool:
+        return self.low is not None or self.high is not None
+
+    def holds_on(self, values: list[float] | None) -> bool:
+        low, high = -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
+        return bool(values) and all(math.isfinite(value) and low <= value <= high for value in values or ())
+
+
+class MechanismRecord(Record):
+    """The claim and its checks. Version 1 has no checks, but measurements under any further keys."""
+
+    LENIENT = ("prediction",)
+
+    prediction: str | None = None
+    confirmed: Flag = False
+    checks: list[CheckRecord] = []
+
+
+class ReadingsRecord(Record):
+    """A track's further figures, for each arm by its role and for each reference by its name."""
+
+    along: str = "step"
+    arms: dict[str, Series] = {}
+    references: dict[str, Series] = {}
+
+
+class ProtocolRecord(Record):
+    LENIENT = ("name",)
+
+    name: str = ""
+    trials: Count = 0
+    tuning_seeds: Seeds = []
+    finalists: Count = 0
+    epochs: Count = 0
+    batch_size: Count = 0
+    n_train: Count = 0
+    n_val: Count = 0
+    n_test: Count = 0
+    epoch_share: float = 1.0
+    warmup: float = 0.0
+    decay: Flag = False
+    clip: Number = None
+    smoke: Flag = False
+    select_on: Annotated[str, one_of("validation", "test")] = ""
+    seeds: Seeds = []
+
+
+class Timing(Record):
+    compile_s: float = math.nan
+    train_s: float = math.nan
+    total_s: float = math.nan
+    steps: Count = 0
+    reused_steps: Count = 0
+
+
+class DataRecord(Record):
+    """A track of your own may describe its data under any keys. These are the kit's."""
+
+    LENIENT = OPTIONAL = (
+        *("rows", "columns", "missing", "hash", "left_out", "examples"),
+        *("summary", "classes", "gaps", "window", "horizon"),
+    )
+
+    rows: Count = 0
+    columns: list[str] = []
+    missing: dict[str, Count] = {}
+    hash: str = ""
+    left_out: dict[str, Count] = {}
+    examples: dict[str, Count] = {}
+    summary: list[str] = []
+    classes: list[Any] | None = None
+    gaps: Count = 0
+    window: Count = 0
+    horizon: Count = 0
+
+
+class RunRecord(Record):
+    """The report of one experiment."""
+
+    LENIENT = ("track", "metric", "readings", "track_justification", "track_caveat", "data")
+
+    bench_version: Annotated[int, WithJsonSchema({"const": BENCH_VERSION})]
+    track: str = "unnamed"
+    model: str = ""
+    metric: str = "score"
+    metric_direction: Annotated[str, one_of(direction(False), direction(True))] = ""
+    n_seeds: Count = 0
+    # These two are as the file states them. `verdict` is what the rest of it gives.
+    system_verdict: Annotated[str, one_of("worked", "partial", "failed")] = ""
+    practical_verdict: Annotated[str, one_of("helps", "harms", "neutral", "inconclusive", "invalid")] = ""
+    baseline: ArmRecord
+    idea: ArmRecord
+    comparison: Comparison
+    matched: dict[Annotated[str, one_of("params", "flops", "time")], ControlRecord] = {}
+    ablation: AblationRecord | None = None
+    references: dict[str, Number] = {}
+    readings: ReadingsRecord | None = None
+    mechanism_signature: MechanismRecord = MechanismRecord()
+    warnings: list[ResultWarning] = []
+    doubts: list[ResultWarning] = []
+    math_check: Json | None = None
+    track_justification: str | None = None
+    track_caveat: str | None = None
+    protocol: ProtocolRecord = ProtocolRecord()
+    timing: Timing = Timing()
+    data: DataRecord | None = None
+    provenance: Provenance = Provenance()
+
+    @field_validator("baseline", "idea")
+    @classmethod
+    def _named(cls, arm: ArmRecord, info: ValidationInfo) -> ArmRecord:
+        return arm if arm.name else arm.replace(name=UNNAMED[str(info.field_name)])
+
+    @property
+    def is_version_1(self) -> bool:
+        return self.bench_version == 1
+
+    @property
+    def title(self) -> str:
+        return f"{self.idea.name} against {self.baseline.name} on {self.track}"
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.metric_direction.strip().lower().startswith("higher")
+
+    @property
+    def seeds(self) -> list[int]:
+        return self.protocol.seeds or list(range(len(self.idea.per_seed)))
+
+    @property
+    def verdict(self) -> Verdict:
+        return judge(
+            self.comparison.verdict,
+            mechanism_confirmed=self.mechanism_signature.confirmed,
+            doubted=bool(self.doubts),
+            equivalent=bool(self.comparison.equivalent),
+        )
+
+    @property
+    def is_invalid(self) -> bool:
+        return self.verdict.practical == "invalid"
+
+    @property
+    def controls(self) -> dict[str, ControlRecord]:
+        """The resized baselines and the ablation, by role. One arm can match several measures of cost."""
+        matched = {f"matched_{measure}": arm for measure, arm in self.matched.items()}
+        return matched | ({"ablation": self.ablation} if self.ablation else {})
+
+    @property
+    def arms(self) -> dict[str, ArmRecord]:
+        """The baseline, the idea, and each control once, under the first role that it has."""
+        arms, names = {"baseline": self.baseline, "idea": self.idea}, [self.baseline.name]
+        for role, arm in self.controls.items():
+            if arm.name not in names:
+                arms[role] = arm
+                names.append(arm.name)
+        return arms
+
+    @property
+    def comparisons(self) -> list[tuple[ArmRecord, Comparison]]:
+        """Each arm that the idea met, and how that went."""
+        controls = [(arm, arm.comparison) for arm in self.arms.values() if isinstance(arm, ControlRecord)]
+        return [(self.baseline, self.comparison), *controls]
+
+    @property
+    def best_reference(self) -> str | None:
+        scored = {name: mean for name, mean in self.references.items() if mean is not None}
+        return (max if self.higher_is_better else min)(scored, key=scored.__getitem__, default=None)
+
+    def lead(self, comparison: Comparison) -> float:
+        """The mean difference in one of its comparisons, positive where the idea is ahead."""
+        return (comparison.delta_mean or 0.0) * (1 if self.higher_is_better else -1)
+
+
+def learning_rate(setting: Json | None) -> float | None:
+    rate = (setting or {}).get("lr")
+    return float(rate) if isinstance(rate, int | float) and abs(rate) < 1e308 else None
+
+
+def curves_of(series: Series, name: str) -> list[list[float]]:
+    """A reading's curve on each seed. A single figure is a curve of one point."""
+    return [row if isinstance(row, list) else [row] for row in series.get(name, ())]
+
+
+def median_curve(curves: list[list[float]]) -> list[float]:
+    """At each point, the median of the curves that are finite there."""
+    columns = itertools.zip_longest(*curves, fillvalue=math.nan)
+    return [statistics.median(list(filter(math.isfinite, column)) or [math.nan]) for column in columns]

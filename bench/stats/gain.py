@@ -6,9 +6,14 @@ import numpy as np
 
 from bench.stats.signflip import Floats
 
+GAIN = (
+    "A gain is the idea's advantage on a seed, from -100% to +100%: the difference of two accuracies, or of "
+    "two other scores as a fraction of the larger. Half the baseline's loss is +50%, twice it is -50%."
+)
+
 
 def gains(baseline: Sequence[float], idea: Sequence[float], higher_is_better: bool) -> Floats:
-    """The idea's advantage on each seed, as a part of the larger score: from -1 to 1, positive if better.
+    """The idea's advantage on each seed, as a fraction of the larger score: from -1 to 1, positive if better.
 
     Swapping the arms within a seed flips that gain's sign and changes no other, so the sign-flip test
     of any mean of gains is exact. The bounds keep one diverged seed, or one track whose loss spans

@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.core.errors import InputError
 from bench.core.warning import ResultWarning
-from bench.stats.contrast import ALPHA
+from bench.stats.comparison import ALPHA
 from bench.stats.signflip import fewest_pairs
 
 
@@ -24,11 +24,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1.0).tolist()
 
 
-def levelled(p_value: float, alpha: float) -> float:
-    """A p-value that was held to a stricter threshold, as under `seeds=auto`, on the scale of 0.05."""
-    return min(1.0, p_value * (ALPHA / alpha))
-
-
 def thresholds(p_values: Sequence[float], alpha: float = ALPHA) -> list[float]:
     """The level at which each comparison is judged; as its `alpha`, it gives Holm's verdict.
 
@@ -43,7 +38,7 @@ def thresholds(p_values: Sequence[float], alpha: float = ALPHA) -> list[float]:
     return levels
 
 
-def notices(n_comparisons: int, n_pairs: int, alpha: float = ALPHA) -> list[ResultWarning]:
+def warnings(n_comparisons: int, n_pairs: int, alpha: float = ALPHA) -> list[ResultWarning]:
     """`underpowered` where even the smallest possible p would not survive the correction."""
     if n_comparisons < 2 or n_pairs >= (fewest := fewest_pairs(alpha / n_comparisons)):
         return []

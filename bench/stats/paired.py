@@ -2,24 +2,31 @@
 
 import functools
 import math
-from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bench.core.errors import InputError
+from bench.core.record import Interval
 from bench.core.verdict import BETTER, NO_DIFFERENCE
 from bench.core.warning import ResultWarning
-from bench.stats import contrast, power, signflip
-from bench.stats.contrast import ALPHA, DEFAULT_EFFECT, Contrast, Interval
+from bench.stats import power, signflip
+from bench.stats.comparison import (
+    ALPHA,
+    DEFAULT_EFFECT,
+    Comparison,
+    agreeing,
+    as_scores,
+    check_settings,
+    percent_of,
+    power_and_sampling_warnings,
+    relative,
+    rounding,
+    spread,
+    verdict_of,
+    within,
+)
 from bench.stats.signflip import Floats
-
-
-@dataclass(frozen=True, kw_only=True)
-class Comparison(Contrast):
-    per_seed_diffs: tuple[float, ...]
-    idea_wins: int
-    n_pairs: int
 
 
 def compare_paired(
@@ -42,8 +49,8 @@ def compare_paired(
     >>> compare_paired([2.0, 2.1, 2.2, 2.3, 2.4, 2.5], [1.0, 1.2, 1.1, 1.4, 1.3, 1.2]).p_value
     0.03125
     """
-    contrast.check_settings(alpha, margin, effect)
-    baseline, idea = contrast.as_scores("baseline", baseline), contrast.as_scores("idea", idea)
+    check_settings(alpha, margin, effect)
+    baseline, idea = as_scores("baseline", baseline), as_scores("idea", idea)
     if len(baseline) != len(idea):
         raise InputError(
             f"Paired scores need one of each arm per seed, but the baseline has {len(baseline)} "
@@ -53,30 +60,30 @@ def compare_paired(
     diffs, n_pairs = idea - baseline, len(idea)
     delta, level = math.fsum(diffs) / n_pairs, abs(math.fsum(baseline)) / n_pairs
 
-    rounding = contrast.rounding(baseline) + contrast.rounding(idea)
-    p_value = signflip.p_value(diffs, rounding)
+    errors = rounding(baseline) + rounding(idea)
+    p_value = signflip.p_value(diffs, errors)
     p_error = signflip.p_error(p_value, n_pairs)
-    verdict = contrast.verdict_of(p_value <= alpha, delta, higher_is_better)
+    verdict = verdict_of(p_value <= alpha, delta, higher_is_better)
     relative_change, relative_ci95 = _relative_change(baseline, idea, alpha)
     gains = diffs if higher_is_better else -diffs
     wins, ties = int(np.sum(gains > 0)), int(np.sum(gains == 0))
 
     mde = mde80 = seeds_needed = equivalent = None
     if n_pairs > 1:
-        spread = contrast.spread(diffs)
+        deviation = spread(diffs)
         detectable = functools.partial(power.detectable, alpha=alpha)
-        mde = power.t_quantile(n_pairs - 1, 0.975) * spread / math.sqrt(n_pairs)
-        mde80 = detectable(n_pairs) * spread if n_pairs >= signflip.fewest_pairs(alpha) else None
-        seeds_needed = power.seeds_needed(effect * level, spread, detectable)
+        mde = power.t_quantile(n_pairs - 1, 0.975) * deviation / math.sqrt(n_pairs)
+        mde80 = detectable(n_pairs) * deviation if n_pairs >= signflip.fewest_pairs(alpha) else None
+        seeds_needed = power.seeds_needed(effect * level, deviation, detectable)
     if margin is not None:  # two one-sided tests at alpha each
-        equivalent = contrast.within(signflip.interval(diffs, 2 * alpha), float(margin) * level)
+        equivalent = within(signflip.interval(diffs, 2 * alpha), float(margin) * level)
 
     return Comparison(
         delta_mean=delta,
         per_seed_diffs=tuple(diffs.tolist()),
         idea_wins=wins,
         n_pairs=n_pairs,
-        ci95=contrast.agreeing(signflip.interval(diffs, alpha), p_value <= alpha),
+        ci95=agreeing(signflip.interval(diffs, alpha), p_value <= alpha),
         p_value=p_value,
         p_exact=p_error is None,
         p_error=p_error,
@@ -87,7 +94,7 @@ def compare_paired(
         relative_ci95=relative_ci95,
         probability_of_improvement=(wins + ties / 2) / n_pairs,
         mde=mde,
-        mde_rel_pct=contrast.percent_of(mde, level),
+        mde_rel_pct=percent_of(mde, level),
         mde80=mde80,
         effect=effect,
         seeds_needed=seeds_needed,
@@ -103,19 +110,19 @@ def never_trained(n_pairs: int, *diverged: int) -> bool:
 
 def barring_untrained(comparison: Comparison, *diverged: int) -> Comparison:
     """An arm that never trained shows neither that the idea beats it nor that the two are alike."""
-    if not never_trained(comparison.n_pairs, *diverged):
+    if not never_trained(len(comparison.diffs), *diverged):
         return comparison
     verdict = NO_DIFFERENCE if comparison.verdict == BETTER else comparison.verdict
-    return replace(comparison, verdict=verdict, system_worked=False, equivalent=None)
+    return comparison.replace(verdict=verdict, system_worked=False, equivalent=None)
 
 
-def notices(comparison: Comparison) -> list[ResultWarning]:
+def warnings(comparison: Comparison) -> list[ResultWarning]:
     """`underpowered` and `inexact_p`, where they apply."""
-    fewest = signflip.fewest_pairs(comparison.alpha)
-    if comparison.n_pairs >= fewest:
-        return contrast.power_and_sampling_notices(comparison, comparison.n_pairs)
+    fewest = signflip.fewest_pairs(comparison.threshold)
+    if len(comparison.diffs) >= fewest:
+        return power_and_sampling_warnings(comparison, len(comparison.diffs))
     message = (
-        f"p cannot reach {comparison.alpha:.3g} below {fewest} pairs, so with {comparison.n_pairs} "
+        f"p cannot reach {comparison.threshold:.3g} below {fewest} pairs, so with {comparison.n_pairs} "
         "no difference is significant, however large. Run more seeds."
     )
     return [ResultWarning("underpowered", message)]
@@ -125,4 +132,4 @@ def _relative_change(baseline: Floats, idea: Floats, alpha: float) -> tuple[floa
     if min(baseline.min(), idea.min()) <= 0:
         return None, None
     log_ratios = np.log(idea) - np.log(baseline)
-    return contrast.relative(float(log_ratios.mean()), signflip.interval(log_ratios, alpha))
+    return relative(float(log_ratios.mean()), signflip.interval(log_ratios, alpha))

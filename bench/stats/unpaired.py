@@ -7,28 +7,31 @@ such gaps between means, and the ends of its interval are their order statistics
 
 import itertools
 import math
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bench.core.record import Interval
 from bench.core.verdict import BETTER
 from bench.core.warning import ResultWarning
-from bench.stats import contrast, power
-from bench.stats.contrast import ALPHA, DEFAULT_EFFECT, Contrast, Interval
+from bench.stats import power
+from bench.stats.comparison import (
+    ALPHA,
+    DEFAULT_EFFECT,
+    Comparison,
+    agreeing,
+    as_scores,
+    check_settings,
+    percent_of,
+    power_and_sampling_warnings,
+    relative,
+    rounding,
+    verdict_of,
+    within,
+)
 from bench.stats.signflip import SAMPLES, Floats
 
 EXACT_SPLITS = 3_000_000  # enough for 12 runs against 12
-
-
-@dataclass(frozen=True, kw_only=True)
-class UnpairedComparison(Contrast):
-    n_baseline: int
-    n_idea: int
-
-    def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"per_seed_diffs": None, "idea_wins": None, "n_pairs": None}
 
 
 def compare_unpaired(
@@ -39,11 +42,11 @@ def compare_unpaired(
     margin: float | None = None,
     effect: float | None = None,
     alpha: float = ALPHA,
-) -> UnpairedComparison:
+) -> Comparison:
     """As `compare_paired`, for independent runs. The p-value is twice the smaller tail."""
-    contrast.check_settings(alpha, margin, effect)
-    baseline = np.sort(contrast.as_scores("baseline", baseline))
-    idea = np.sort(contrast.as_scores("idea", idea))
+    check_settings(alpha, margin, effect)
+    baseline = np.sort(as_scores("baseline", baseline))
+    idea = np.sort(as_scores("idea", idea))
     effect = DEFAULT_EFFECT if effect is None else float(effect)
     delta, level = float(idea.mean() - baseline.mean()), abs(float(baseline.mean()))
     runs = len(baseline) + len(idea)
@@ -53,14 +56,14 @@ def compare_unpaired(
     slack = sum(_typical_rounding(scores) for scores in (baseline, idea))
     tail = 1 + int(min(np.sum(gaps <= slack), np.sum(gaps >= -slack)))
     p_value = min(1.0, 2 * tail / (1 + len(gaps)))
-    verdict = contrast.verdict_of(p_value <= alpha, delta, higher_is_better)
-    ci95 = contrast.agreeing(_interval(gaps, alpha), p_value <= alpha)
+    verdict = verdict_of(p_value <= alpha, delta, higher_is_better)
+    ci95 = agreeing(_interval(gaps, alpha), p_value <= alpha)
 
     relative_change = relative_ci95 = mde = mde80 = seeds_needed = None
     if min(baseline[0], idea[0]) > 0:
         logs = np.log(baseline), np.log(idea)
         log_ratio = float(logs[1].mean() - logs[0].mean())
-        relative_change, relative_ci95 = contrast.relative(log_ratio, _interval(_gaps(*logs), alpha))
+        relative_change, relative_ci95 = relative(log_ratio, _interval(_gaps(*logs), alpha))
     if runs > 2:
         spread = math.hypot(*(baseline - baseline.mean()), *(idea - idea.mean())) / math.sqrt(runs - 2)
         error = spread * math.sqrt(1 / len(baseline) + 1 / len(idea))
@@ -70,7 +73,7 @@ def compare_unpaired(
     below = np.searchsorted(baseline, idea, "left") + np.searchsorted(baseline, idea, "right")
     idea_higher = float(below.sum()) / (2 * len(baseline) * len(idea))  # a tie counts half
 
-    return UnpairedComparison(
+    return Comparison(
         delta_mean=delta,
         n_baseline=len(baseline),
         n_idea=len(idea),
@@ -85,24 +88,26 @@ def compare_unpaired(
         relative_ci95=relative_ci95,
         probability_of_improvement=idea_higher if higher_is_better else 1 - idea_higher,
         mde=mde,
-        mde_rel_pct=contrast.percent_of(mde, level),
+        mde_rel_pct=percent_of(mde, level),
         mde80=mde80,
         effect=effect,
         seeds_needed=seeds_needed,
         margin=None if margin is None else float(margin),
-        equivalent=None if margin is None else contrast.within(_interval(gaps, 2 * alpha), margin * level),
+        equivalent=None if margin is None else within(_interval(gaps, 2 * alpha), margin * level),
     )
 
 
-def notices(comparison: UnpairedComparison) -> list[ResultWarning]:
+def warnings(comparison: Comparison) -> list[ResultWarning]:
     """`underpowered` and `inexact_p`, where they apply."""
     if comparison.ci95 is not None:
-        return contrast.power_and_sampling_notices(comparison, min(comparison.n_baseline, comparison.n_idea))
+        return power_and_sampling_warnings(
+            comparison, min(comparison.n_baseline or 0, comparison.n_idea or 0)
+        )
     fewest = next(
-        seeds for seeds in itertools.count(2) if math.isfinite(_detectable(seeds, comparison.alpha))
+        seeds for seeds in itertools.count(2) if math.isfinite(_detectable(seeds, comparison.threshold))
     )
     message = (
-        f"p cannot reach {comparison.alpha:.3g} with {comparison.n_baseline} runs against "
+        f"p cannot reach {comparison.threshold:.3g} with {comparison.n_baseline} runs against "
         f"{comparison.n_idea}, however large the difference. {fewest} of each are the least that can."
     )
     return [ResultWarning("underpowered", message)]
@@ -121,7 +126,7 @@ def _detectable(seeds: int, alpha: float) -> float:
 
 def _typical_rounding(scores: Floats) -> float:
     """From the median, since one huge score must not turn every gap among the others into a tie."""
-    errors = contrast.rounding(scores) + len(scores) * np.finfo(float).eps * np.abs(scores)
+    errors = rounding(scores) + len(scores) * np.finfo(float).eps * np.abs(scores)
     return float(np.median(errors[scores != 0])) if scores.any() else 0.0
 
 

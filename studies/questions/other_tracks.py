@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from bench.core.text import number, p_text
-from bench.report.view import View
-from bench.workflows.suite.family import corrected
+from bench.report.reading import parse_report
+from bench.workflows.correction import corrected
 
 from .saved import ORIGINAL_TRACKS, Saved
 from .tables import table, wins
@@ -17,7 +17,7 @@ COSTS = ("params", "flops")
 def verdicts(saved: Saved) -> str:
     def rows(idea: str) -> Iterator[list[str]]:
         contents = [saved.standard("fair", idea, track).to_dict() for track in TRACKS]
-        family = corrected([View(content) for content in contents])
+        family = corrected([parse_report(content) for content in contents])
         for track, content, verdict in zip(TRACKS, contents, family, strict=True):
             yield [
                 f"`{idea}`" if track == TRACKS[0] else "",

@@ -21,7 +21,7 @@ idea = bench.Idea(Mine)
 """
 SHOW = """
 from bench.experiment.contract import check_shapes
-from bench.experiment.provenance import source_hash
+from bench.experiment.source_hashes import source_hash
 from tests.support import TOY
 print(source_hash(idea), check_shapes(idea, TOY).message)
 """

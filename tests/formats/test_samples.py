@@ -4,6 +4,7 @@ import json
 import shutil
 import warnings
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,17 +12,17 @@ import pytest
 import bench
 from bench.cli.main import main
 from bench.report.failure import read_failure
-from bench.report.view import View
+from bench.report.reading import read_report
 from bench.training.cache import DiskCache
 from bench.training.store import decode, encode
-from bench.workflows.board.collect import collect
 from bench.workflows.board.layout import board_of
 from bench.workflows.board.records import as_json
 from bench.workflows.confirm.record import read_confirmation
 from bench.workflows.rerun import request
 from bench.workflows.rerun.rebuild import plan_again
-from bench.workflows.scale import files as scaling_files
-from bench.workflows.scale.record import Cost, Measured, Point, Scaling, Score
+from bench.workflows.saved_runs import collect
+from bench.workflows.scale import study
+from bench.workflows.scale.study import read_scaling
 from tests.formats.support import faults
 from tests.support import codes
 
@@ -75,8 +76,8 @@ def test_the_arrays_open_and_the_weights_still_predict(tmp_path):
 
 
 def test_the_config_still_gives_its_experiment():
-    view = View(read("report-2/bench_report.json"))
-    plan = plan_again(view, request.config_with(view, {}))
+    record = read_report(SAMPLES / "report-2")
+    plan = plan_again(record, request.config_with(record, {}))
     assert (plan.idea.fixed, plan.seeds, plan.budget.steps) == ({"width": 4}, (0, 1), 2)
 
 
@@ -115,17 +116,8 @@ def test_a_confirmation_opens_and_its_result_stands(tmp_path, capsys):
 
 def test_a_scaling_study_fits_today_s_record_and_keeps_its_folder():
     old = read("scaling-1/scaling.json")
-
-    def measured(setting, score, cost):
-        return Measured(setting=setting, score=Score(**score), cost=Cost(**cost))
-
-    points = [
-        Point(**point | {"arms": {role: measured(**arm) for role, arm in point["arms"].items()}})
-        for point in old["points"]
-    ]
-    values = {key: value for key, value in old.items() if key != "scaling_version"}
-    assert has_all_of(old, Scaling(**values | {"points": points}).to_dict())
-    scaling_files.require_room(SAMPLES / "scaling-1", old["provenance"]["study"])
+    assert has_all_of(old, read_scaling(SAMPLES / "scaling-1/scaling.json").to_dict())
+    study.require_room(SAMPLES / "scaling-1", Mock(study=old["provenance"]["study"]))
 
 
 def test_a_store_entry_opens(tmp_path):

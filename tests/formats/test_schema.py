@@ -9,6 +9,7 @@ from jsonschema import Draft202012Validator
 
 import bench
 from bench.core.track import Readings
+from bench.report.schema import report_schema
 from tests.formats.support import SCHEMA, closed, faults
 from tests.support import CURVED, LINEAR, ROOT, TOY, a_win, codes, run
 
@@ -60,6 +61,10 @@ SLOW = ("v1 protocol", "auto seeds", "tokens", "own text")
 
 def test_the_schema_is_one():
     Draft202012Validator.check_schema(SCHEMA)
+
+
+def test_the_shipped_schema_is_what_the_types_give():
+    assert report_schema() == SCHEMA, "Run: python -m bench.report.schema"
 
 
 @pytest.mark.parametrize("kind", [pytest.param(k, marks=[pytest.mark.slow] * (k in SLOW)) for k in KINDS])

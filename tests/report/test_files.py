@@ -7,8 +7,9 @@ from markdown_it import MarkdownIt
 import bench
 from bench.core.verdict import BETTER, INVALID, NO_DIFFERENCE, WORSE, Verdict, judge
 from bench.report import files
-from bench.report.render import terminal
-from bench.report.view import View
+from bench.report.description import describe
+from bench.report.document import terminal
+from bench.report.report import record_of
 from tests.support import ROOT, SHARED, a_win
 
 NAMES = ["README.md", "bench_report.json", "bench_run.log", "report.html", "trained.npz", "verdict.json"]
@@ -49,6 +50,13 @@ def test_a_saved_report_loads_whole_and_saves_the_same_files(tmp_path):
     assert loaded.to_dict() == a_win().to_dict()
     assert contents(loaded.save(tmp_path / "second")) == contents(tmp_path / "first")
     assert set(NAMES) <= set(contents(tmp_path / "first"))
+
+
+def test_keys_of_a_later_release_survive_at_any_depth(tmp_path):
+    later = edited(energy={"joules": [1, 2]}, idea__replace="x", comparison__bayes=3, provenance__lead=None)
+    assert (
+        bench.load(bench.load(later.save(tmp_path / "a")).save(tmp_path / "b")).to_dict() == later.to_dict()
+    )
 
 
 def test_the_envelope_is_computed_from_the_report(tmp_path):
@@ -167,7 +175,7 @@ def test_the_earlier_bench_s_reports_load_with_their_verdicts(tmp_path, name):
 
 
 def test_a_piped_summary_has_no_padding_and_tells_of_the_data(capsys):
-    terminal.show(View(edited(data={"summary": ["Read 5 rows.", "Left out 1."]}).to_dict()))
+    terminal.show(describe(record_of(edited(data={"summary": ["Read 5 rows.", "Left out 1."]}))))
     lines = capsys.readouterr().out.splitlines()
     assert lines == [line.rstrip() for line in lines]
     assert "Data Read 5 rows. Left out 1." in [" ".join(line.split()) for line in lines]

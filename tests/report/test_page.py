@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import bench
-from bench.report.render.page import axes
+from bench.report.document.charts import fitted_axis
 from tests.report.support import HOSTILE, KINDS, a_classifier, named, with_readings, with_scores
 from tests.support import SHARED, a_win
 
@@ -29,15 +29,15 @@ def test_the_verdict_comes_first_and_the_command_last():
     assert text_of(a_win()).startswith("helps System verdict: worked")
     assert titles(a_win()) == [
         *("Paired seeds", "Learning curves", "Tuning", "Cost", "Signatures", "Sample predictions"),
-        *("Warnings", "Method and limits", "Repeat it"),
+        *("Method and limits", "Repeat it"),
     ]
     assert "against curved (ablated)" in text_of(a_win())
 
 
 def test_an_invalid_report_gives_its_reason_and_no_evidence():
     report = KINDS["invalid"]()
-    assert titles(report) == ["Warnings", "Repeat it"]
-    assert "Why curved reads the future." in text_of(report)
+    assert titles(report) == ["Repeat it"]
+    assert "Warnings curved reads the future." in text_of(report)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -119,7 +119,7 @@ def test_the_earlier_bench_s_reports_show_their_seeds():
 
 @given(st.lists(st.floats(), max_size=4), st.sampled_from([None, True, False]))
 def test_an_axis_holds_any_values_in_order_and_labels_its_ticks_truly(values, log):
-    axis = axes.fitted(values, log=log)
+    axis = fitted_axis(values, log=log)
     places = [axis.place(value) for value in sorted(filter(math.isfinite, values))]
     assert places == sorted(places)
     assert all(0 <= place <= 100 for place in places)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from bench.core.errors import InputError
-from bench.report.reading import read_report, read_saved
+from bench.report.reading import read_saved
 
 SUMMARY = {"mean": 2.0, "std": 1.0, "per_seed": [1.0, 3.0], "n": 2}
 NEW = {
@@ -25,6 +25,10 @@ OLD = {
 }
 ENVELOPE = {"worked": False, "bench_report": NEW}
 TEXT = json.dumps(NEW, indent=2, ensure_ascii=False)
+
+
+def content_of(path):
+    return read_saved(path).content
 
 
 @pytest.fixture
@@ -52,22 +56,22 @@ def saved(tmp_path):
     ids=["bare", "envelope", "titles", "log", "utf-16", "mark", "latin-1"],
 )
 def test_version_2_comes_back_as_written(saved, content):
-    assert read_report(saved(content)) == NEW
+    assert content_of(saved(content)) == NEW
 
 
 def test_the_envelope_around_a_report_or_beside_it(saved, tmp_path):
-    assert read_saved(saved(NEW)).envelope is None
-    assert read_saved(saved(ENVELOPE)).envelope == ENVELOPE
+    assert read_saved(saved(NEW)).envelope_content is None
+    assert read_saved(saved(ENVELOPE)).envelope_content == ENVELOPE
     with pytest.raises(InputError, match="holds no bench_report"):
-        read_report(tmp_path)
+        content_of(tmp_path)
     (tmp_path / "verdict.json").write_text(json.dumps(ENVELOPE))
-    assert read_report(tmp_path) == NEW
+    assert content_of(tmp_path) == NEW
     (tmp_path / "bench_report.json").write_text(json.dumps(NEW | {"x": 2}))
-    assert (read_saved(tmp_path).report["x"], read_saved(tmp_path).envelope) == (2, ENVELOPE)
+    assert (read_saved(tmp_path).content["x"], read_saved(tmp_path).envelope_content) == (2, ENVELOPE)
 
 
 def test_version_1_takes_one_spelling(saved):
-    report = read_report(saved(OLD))
+    report = content_of(saved(OLD))
     assert (
         report["baseline"]
         == {"name": "gru", "best_cfg": {"lr": 0.1}, "sweep": None, "full": SUMMARY} | SUMMARY
@@ -83,16 +87,27 @@ def test_version_1_takes_one_spelling(saved):
         "kept",
     )
     assert not {"idea_sweep", "structural_match"} & set(report)
-    assert read_report(saved(report)) == report
+    assert content_of(saved(report)) == report
 
 
 def test_spellings_that_disagree_are_both_kept(saved):
-    report = read_report(saved(OLD | {"track_justification": "other"}))
+    report = content_of(saved(OLD | {"track_justification": "other"}))
     assert (report["track_justification"], report["structural_match"]) == ("other", "a forecast")
 
 
+def test_version_1_opens_whole_whatever_its_writer_put_where(saved):
+    odd = {
+        "comparison": {"p_value": "<0.01", "idea_wins": "8/8"},
+        "protocol": "eight seeds",
+        "math_check": [],
+    }
+    found = read_saved(saved(OLD | odd))
+    assert {key: found.content[key] for key in odd} == odd
+    assert (found.record.comparison.p_value, found.record.baseline.per_seed) == (None, [1.0, 3.0])
+
+
 def test_what_strict_json_cannot_hold_becomes_none(saved):
-    report = read_report(saved(TEXT.replace("3.0", "NaN").replace("2.0", "1e999")))
+    report = content_of(saved(TEXT.replace("3.0", "NaN").replace("2.0", "1e999")))
     assert (report["baseline"]["per_seed"], report["baseline"]["mean"]) == ([1.0, None], None)
 
 
@@ -103,6 +118,11 @@ def test_what_strict_json_cannot_hold_becomes_none(saved):
         (NEW | {"bench_version": True}, "only 1 and 2"),
         (NEW | {"idea": None}, "`idea` must be an object"),
         (NEW | {"idea": {"per_seed": [1, "2"]}}, r"idea.per_seed\[1\]"),
+        (
+            NEW | {"comparison": {"p_value": "small"}},
+            "`comparison.p_value` must be a valid number, not 'small'",
+        ),
+        (NEW | {"doubts": [{"code": "grid_edge"}]}, r"`doubts\[0\].message` is missing"),
         ({"bench_report": "elsewhere.json"}, "the report itself"),
         ({"accuracy": 1}, "holds no report"),
         (json.dumps(ENVELOPE)[:-1], "not valid JSON"),
@@ -115,4 +135,4 @@ def test_what_strict_json_cannot_hold_becomes_none(saved):
 )
 def test_anything_else_is_refused(saved, content, message):
     with pytest.raises(InputError, match=message):
-        read_report(saved(content))
+        content_of(saved(content))

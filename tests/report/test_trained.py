@@ -15,7 +15,7 @@ import pytest
 
 import bench
 from bench.core.model import Weights
-from bench.experiment.leaves import flattened, unflattened
+from bench.experiment.weights import flattened, unflattened
 from bench.tracks import dynamics
 from bench.training.data import Stream
 from tests.report.support import ECHO, NORMED, ONE_TRIAL, PLAIN_SGD, a_classifier
@@ -102,7 +102,7 @@ def test_an_object_is_not_mistaken_for_the_built_in_of_its_name(folder):
 def test_another_model_is_refused_by_its_shapes_or_flagged_by_its_source():
     with pytest.raises(bench.InputError, match=r"params/head/kernel.*\(8, 1\).*\(5, 1\)"):
         a_win().predictor("baseline", baseline=bench.Idea(functools.partial(layer, width=5)))
-    with pytest.warns(UserWarning, match="source of edited has changed"):
+    with pytest.warns(UserWarning, match="idea's source has changed"):
         a_win().predictor(idea=bench.Idea(lambda: layer(gain=2.0), name="edited"))
 
 
@@ -170,4 +170,6 @@ def test_opening_and_showing_a_report_needs_neither_jax_nor_pandas(folder):
 
 def test_flat_features_need_no_axis_for_time():
     flat = replace(TOY, generate=lambda *asked: TOY.generate(*asked)._replace(x=jnp.zeros((128, 1, 2))))
-    np.testing.assert_allclose(a_win().predictor(track=flat)(X[:, -1]), a_win().predictor()(X), atol=1e-6)
+    with pytest.warns(UserWarning, match="source has changed"):
+        predict = a_win().predictor(track=flat)
+    np.testing.assert_allclose(predict(X[:, -1]), a_win().predictor()(X), atol=1e-6)

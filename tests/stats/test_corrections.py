@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from bench.stats import holm, signflip
-from bench.stats.sequential import LOOKS
+from bench.stats.comparison import LOOKS
 
 
 def test_holm_keeps_the_order_given():
@@ -18,11 +18,11 @@ def test_thresholds_give_the_verdicts_of_the_adjusted_values():
 
 
 def test_seven_comparisons_are_hopeless_on_eight_seeds():
-    assert holm.notices(6, 8) == []  # 6 * 2/256 = 0.047
-    (notice,) = holm.notices(7, 8)
-    assert notice.code == "underpowered"
-    assert "none can be significant" in notice.message
-    assert "9 seeds would do" in notice.message
+    assert holm.warnings(6, 8) == []  # 6 * 2/256 = 0.047
+    (warning,) = holm.warnings(7, 8)
+    assert warning.code == "underpowered"
+    assert "none can be significant" in warning.message
+    assert "9 seeds would do" in warning.message
 
 
 def test_the_looks_spend_five_percent_and_each_can_reject():

@@ -10,7 +10,7 @@ from scipy import stats
 from bench.core.errors import InputError
 from bench.core.verdict import BETTER, NO_DIFFERENCE
 from bench.stats import power, signflip
-from bench.stats.paired import compare_paired, notices
+from bench.stats.paired import compare_paired, warnings
 
 BASELINE = np.array([10.0, 12, 11, 13, 9, 10, 12, 11])
 IDEA = np.array([8.0, 11, 8, 12, 9, 6, 10, 12])
@@ -20,7 +20,7 @@ pairs = st.lists(st.tuples(scores, scores), min_size=1, max_size=10).map(lambda 
 
 
 def codes(comparison):
-    return [notice.code for notice in notices(comparison)]
+    return [warning.code for warning in warnings(comparison)]
 
 
 def test_values_worked_on_paper():
@@ -60,7 +60,7 @@ def test_an_arm_against_itself(n):
 def test_fewer_than_six_pairs_are_never_significant(n):
     result = compare_paired(BASELINE[:n], BASELINE[:n] / 100)
     assert (result.verdict, result.ci95, result.mde80) == (NO_DIFFERENCE, None, None)
-    assert "cannot reach 0.05 below 6 pairs" in notices(result)[0].message
+    assert "cannot reach 0.05 below 6 pairs" in warnings(result)[0].message
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

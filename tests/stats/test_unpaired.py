@@ -42,6 +42,6 @@ def test_sampling_agrees_with_enumeration(monkeypatch):
 def test_four_runs_of_each_are_the_least():
     few = compare_unpaired([5, 6, 7], [1, 2, 3])
     assert (few.p_value, few.verdict) == (2 / 20, NO_DIFFERENCE)
-    assert "4 of each" in unpaired.notices(few)[0].message
+    assert "4 of each" in unpaired.warnings(few)[0].message
     assert compare_unpaired([5, 6, 7, 8], [1, 2, 3, 4]).verdict == BETTER
     assert compare_unpaired([1] * 5, [1] * 5).p_value == 1

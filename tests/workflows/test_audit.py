@@ -83,7 +83,7 @@ def audited(tmp_path):
 
 
 def said(result, code):
-    return " ".join(notice.message for notice in result.warnings if notice.code == code)
+    return " ".join(warning.message for warning in result.warnings if warning.code == code)
 
 
 def test_a_sound_report_draws_no_warning(audited):
@@ -153,7 +153,7 @@ def test_differences_alone_suffice_but_means_do_not(audited):
     bare = {"baseline.per_seed": None, "idea.per_seed": None}
     result = audited(SOUND, bare)
     assert (result.comparison.p_value, result.comparison.relative_change) == (4 / 256, None)
-    assert [notice.code for notice in result.warnings] == ["unsupported"]
+    assert [warning.code for warning in result.warnings] == ["unsupported"]
     with pytest.raises(InputError, match="Nothing can be recomputed"):
         audited(SOUND, bare | {"comparison.per_seed_diffs": None})
 
@@ -197,11 +197,11 @@ def test_the_command_prints_json_alone(tmp_path, capsys):
     ],
 )
 def test_real_version_1_reports(name, flips, faults):
-    result, stated = audit(REPORTS / f"{name}.txt"), read_saved(REPORTS / f"{name}.txt").envelope
+    result, stated = audit(REPORTS / f"{name}.txt"), read_saved(REPORTS / f"{name}.txt").envelope_content
     assert result.comparison.p_value == flips / 256
     assert result.comparison.verdict == stated["bench_report"]["comparison"]["verdict"]
     assert (result.system_verdict, result.practical_verdict) == (
         stated["system_verdict"],
         stated["practical_verdict"],
     )
-    assert {notice.code for notice in result.warnings} == faults | {"inexact_p", "unsupported"}
+    assert {warning.code for warning in result.warnings} == faults | {"inexact_p", "unsupported"}

@@ -2,7 +2,6 @@ import itertools
 import json
 import re
 import shlex
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,10 +10,12 @@ import pytest
 import bench
 from bench.cli.main import main
 from bench.experiment.plan import make_plan
+from bench.report.document import html
 from bench.training.resumable import ResumableTraining
 from bench.workflows.scale import cost as costs
-from bench.workflows.scale import page, study, words
-from bench.workflows.scale.record import Cost, Measured, Obstacle, Point, Scaling, Score
+from bench.workflows.scale import study
+from bench.workflows.scale.description import describe
+from bench.workflows.scale.record import Cost, Measured, Obstacle, Point, PointScore, Scaling, StudyProvenance
 from bench.workflows.scale.request import request_for
 from tests.report.support import HOSTILE
 from tests.support import LINEAR, SETTING, TOY
@@ -64,6 +65,12 @@ def with_the_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, text in FILES.items():
         Path(f"{name}.py").write_text(text)
+
+
+def cost_of(step_s, memory_bytes, data_bytes):
+    return Cost(
+        params=1, flops=1, step_s=step_s, step_cpu_s=1.0, memory_bytes=memory_bytes, data_bytes=data_bytes
+    )
 
 
 def saved(folder="out"):
@@ -133,7 +140,7 @@ def test_an_interruption_keeps_the_finished_points_and_only_the_same_study_may_r
     def cost(plan, idea, setting):
         if plan.budget.n_train == stop:
             raise KeyboardInterrupt
-        return Cost(1, 1, 1.0, 1.0, 1, 0)
+        return cost_of(1.0, 1, 0)
 
     monkeypatch.setattr(study, "cost_of", cost)
     command, stop = ["scale", *ARMS, "--over", "n_train", "--cost-only", "out=out", "--values"], 64
@@ -147,6 +154,16 @@ def test_an_interruption_keeps_the_finished_points_and_only_the_same_study_may_r
     assert (main([*command, "32,48"]), saved()) == (2, before)
     stop = None
     assert main([*shlex.split(before["provenance"]["command"])[3:], "out=out"]) == 0
+
+
+def test_a_study_of_built_ins_goes_on_in_its_folder_after_an_upgrade(monkeypatch):
+    monkeypatch.setattr(study, "cost_of", lambda *_: cost_of(1.0, 1, 0))
+    command = ["scale", "+idea=mlp", "model=mlp", "--over", "n_train", "--cost-only", "out=out", "--values"]
+    assert main([*command, "32"]) == 0
+    older = saved()
+    older["provenance"] |= {"study": "0123", "versions": {"pairedbench": "0.1.0"}}
+    Path("out/scaling.json").write_text(json.dumps(older))
+    assert (main([*command, "48"]), main([*command, "32"])) == (2, 0)
 
 
 @pytest.mark.parametrize(
@@ -180,12 +197,15 @@ def test_the_length_of_a_series_is_its_window():
 def a_study(name):
     def point(value):
         arms = {
-            role: Measured(score=Score(1.0, 0.0, [1.0]), cost=Cost(1, 1, value**power, 1.0, 50 + value, 50))
+            role: Measured(
+                score=PointScore(mean=1.0, std=0.0, per_seed=[1.0]),
+                cost=cost_of(value**power, 50 + value, 50),
+            )
             for role, power in (("baseline", 2), ("idea", 1))
         }
         return Point(value=value, steps=1, status="done", arms=arms)
 
-    refused = Point(value=64, steps=1, status="refused", obstacles=[Obstacle("refused", name)])
+    refused = Point(value=64, steps=1, status="refused", obstacles=[Obstacle(status="refused", message=name)])
     return Scaling(
         over="length",
         cost_only=False,
@@ -194,19 +214,21 @@ def a_study(name):
         metric_direction="lower is better",
         names={"baseline": "slow", "idea": name},
         batch_size=1,
-        points=[replace(point(3), value=1), point(4), point(16), refused],
-        provenance={"command": name, "versions": {}, "device": {"kind": "cpu"}},
+        points=[point(3).replace(value=1), point(4), point(16), refused],
+        provenance=StudyProvenance(
+            study="", command=name, track_version=1, versions={}, device={"kind": name}, precision={}
+        ),
     )
 
 
 def test_growth_is_the_power_between_the_last_two_measured_points():
-    assert dict(words.growth(a_study("fast"))) == {
+    assert {row.label: row.text for row in describe(a_study("fast")).blocks[1].items[:2]} == {
         "slow": "From 4 to 16: training time grows as length^2.0, memory without data as length^1.0.",
         "fast": "From 4 to 16: training time grows as length^1.0, memory without data as length^1.0.",
     }
 
 
 def test_the_page_draws_the_measured_points_and_keeps_names_as_text():
-    document = page.as_document(a_study(HOSTILE))
+    document = html.write(describe(a_study(HOSTILE)))
     assert len(re.findall('<circle class="pb-idea"', document)) == 3 * 5
     assert not re.search(r"<script|<img|\b(None|nan)\b", document)

@@ -13,8 +13,7 @@ from collections import deque
 
 import psutil
 
-from bench.cli.batch.job import Job, record
-from bench.cli.batch.worker import GRACE_SECONDS, RESULT
+from bench.cli.batch.worker import GRACE_SECONDS, RESULT, BatchJob
 from bench.core.text import readable_size
 from bench.report.failure import Failure
 from bench.training.devices.memory import limit_of_host
@@ -29,14 +28,14 @@ _START = (
 )
 
 
-def supervise(job: Job) -> Failure | None:
+def supervise(job: BatchJob) -> Failure | None:
     """None once the report is saved. A failure is recorded in the job's folder."""
     if failure := _outcome(job):
-        record(job, failure)
+        failure.try_to_save(job.folder)
     return failure
 
 
-def _outcome(job: Job) -> Failure | None:
+def _outcome(job: BatchJob) -> Failure | None:
     most_bytes = limit_of_host() + OWN_BYTES
     said: deque[bytes] = deque(maxlen=MOST_LINES)
     worker = psutil.Popen(
@@ -61,12 +60,14 @@ def _outcome(job: Job) -> Failure | None:
             if not (breach and fields):  # an idea may turn the interrupt into an error of its own
                 return fields and Failure(**fields)
     if breach == "timeout":
-        return job.failure("timeout", f"It had not finished after timeout={job.timeout:g} seconds.", details)
-    if breach == "memory":
-        return job.failure(
-            "memory", f"It was stopped when it held over {readable_size(most_bytes)} of memory."
+        return Failure.of(
+            job.config, "timeout", f"It had not finished after timeout={job.timeout:g} seconds.", details
         )
-    return job.failure(*_death(worker.returncode), details)
+    if breach == "memory":
+        return Failure.of(
+            job.config, "memory", f"It was stopped when it held over {readable_size(most_bytes)} of memory."
+        )
+    return Failure.of(job.config, *_death(worker.returncode), details)
 
 
 def _watch(worker: psutil.Popen, seconds: float, most_bytes: float) -> str | None:

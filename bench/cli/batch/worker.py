@@ -14,16 +14,27 @@ import sys
 import threading
 import time
 import traceback
-from dataclasses import asdict
+from dataclasses import dataclass
+from pathlib import Path
 from typing import NoReturn, TextIO
 
-from bench.cli.batch.job import Job
-from bench.report.failure import Failure, failure_from
+from bench.core.record import Json
+from bench.report.failure import Failure
 
 RESULT = "\x1e"  # begins the line that holds it
 GRACE_SECONDS = 10.0  # to finish a chunk and save a checkpoint
 # A terminal or a scheduler sends these to all of a job's processes. The supervisor decides what they mean.
 _GROUP_SIGNALS = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchJob:
+    """One experiment of a batch, as plain data that can go to another process or machine."""
+
+    config: Json  # under the command line's keys
+    folder: Path  # for its report, or its failure record
+    timeout: float | None = None  # seconds
+    progress: bool = True
 
 
 def main() -> NoReturn:
@@ -50,7 +61,7 @@ def main() -> NoReturn:
             target=_await_end, args=(orders.fileno(), line_back, told_to_stop), daemon=True
         ).start()
         failure = _attempt(job)
-        print(f"\n{RESULT}{json.dumps(failure and asdict(failure))}", file=line_back, flush=True)
+        print(f"\n{RESULT}{json.dumps(failure and failure.to_dict())}", file=line_back, flush=True)
         sys.stdout.flush()
     finally:
         os._exit(0)  # without waiting for threads that the idea left running
@@ -72,26 +83,24 @@ def _await_end(orders: int, line_back: TextIO, told_to_stop: threading.Event) ->
         os._exit(1)
 
 
-def _attempt(job: Job) -> Failure | None:
+def _attempt(job: BatchJob) -> Failure | None:
     try:
         _run(job)
     except (Exception, SystemExit) as error:
-        return job.failure(*failure_from(error))
+        return Failure.from_error(job.config, error)
     return None
 
 
-def _run(job: Job) -> None:
-    from bench.cli.batch.saving import save_somewhere
+def _run(job: BatchJob) -> None:
+    from bench.cli.output import save_somewhere
     from bench.core.errors import InputError
+    from bench.experiment.identity import provenance_of
     from bench.experiment.plan import plan_of
-    from bench.experiment.provenance import experiment_id
     from bench.experiment.running import execute
     from bench.report.files import require_room
-    from bench.training.devices.placement import ask_for_one_device_per_core
 
-    ask_for_one_device_per_core()
     plan = plan_of(job.config)
-    require_room(job.folder, experiment_id(plan))
+    require_room(job.folder, provenance_of(plan))
     folder, obstacle = save_somewhere(execute(plan, job.progress), job.folder)
     if obstacle:
         raise InputError(f"{obstacle} This run's report is in {folder}.")

@@ -5,10 +5,13 @@ import io
 import sys
 from pathlib import Path
 
+from bench.cli.commands import parser_for
 from bench.core.errors import InputError, require_count
 from bench.core.files import user_path
 from bench.core.text import plain
-from bench.workflows.board import formats, terminal
+from bench.report.document import terminal
+from bench.workflows.board import formats
+from bench.workflows.board.description import TOP, describe
 from bench.workflows.board.layout import board_of
 
 _EXAMPLES = """examples:
@@ -27,12 +30,12 @@ def main(argv: list[str]) -> int:
         formats.format_for(target)
     board = board_of(given.folder)
     if not board.tables:
-        reasons = "".join(f"\n  {each.reason}" for each in board.unreadable[: terminal.TOP])
+        reasons = "".join(f"\n  {each.reason}" for each in board.unreadable[:TOP])
         raise InputError(f"{plain(board.folder)} holds no saved run. Give a run's `out`, or runs.{reasons}")
     for target in targets:
         formats.write(board, target, given.top)
     if given.format is None:
-        terminal.show(board, given.top or terminal.TOP)
+        terminal.show(describe(board, given.top or TOP))
     else:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a file's encoding must not depend on the locale
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -45,12 +48,11 @@ def main(argv: list[str]) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench board",
-        description="Shows every saved run and failure in one table, with p corrected for all its cells.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
+    parser = parser_for(
+        "board",
+        "Shows every saved run and failure in one table, with p corrected for all its cells.",
+        _EXAMPLES,
+        json=False,
     )
     add = parser.add_argument
     add("folder", metavar="DIR", help="searched at any depth")
@@ -62,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
         "--top",
         type=int,
         metavar="N",
-        help=f"show the N best (default: {terminal.TOP} in the terminal, else all)",
+        help=f"show the N best (default: {TOP} in the terminal, else all)",
     )
     add = parser.add_mutually_exclusive_group().add_argument
     add("--format", choices=list(formats.FORMATS), help="print this in place of the terminal's table")

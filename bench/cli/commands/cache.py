@@ -1,10 +1,10 @@
 """`python -m bench cache`: shows or clears the stored lanes and the compiled code."""
 
 import argparse
-import json
 
-from bench.core.text import counted, plain, readable_size
-from bench.report.render import terminal
+from bench.cli.output import show
+from bench.core.text import counted, readable_size
+from bench.report.document.blocks import Document, Paragraph, Table
 from bench.training.cache import COMPILED, RESULTS, cache_folder, clear, totals
 from bench.training.store import stored_models
 
@@ -20,37 +20,23 @@ def main(argv: list[str]) -> int:
     folder = cache_folder()
     if given.action == "clear":
         freed = clear()
-        words = f"Removed {readable_size(freed)} from {plain(folder)}."
-        print(json.dumps({"folder": str(folder), "removed_bytes": freed}) if given.json else words)
+        document = Document("", [Paragraph(f"Removed {readable_size(freed)} from {folder}.")])
+        show(document, {"folder": str(folder), "removed_bytes": freed}, given.json)
         return 0
-    held, damaged = stored_models()
+    models, damaged = stored_models()
     (programs, code_bytes), (lanes, lane_bytes) = totals(COMPILED), totals(RESULTS)
-    if given.json:
-        content = {
-            "folder": str(folder),
-            "compiled": {"entries": programs, "bytes": code_bytes},
-            "results": {"entries": lanes, "bytes": lane_bytes, "damaged": damaged},
-            "lanes": list(map(vars, held)),
-        }
-        print(json.dumps(content, indent=2))
-        return 0
-    print(
-        f"{plain(folder)} holds {counted(lanes, 'lane')} ({readable_size(lane_bytes)}) and "
+    content = {
+        "folder": str(folder),
+        "compiled": {"entries": programs, "bytes": code_bytes},
+        "results": {"entries": lanes, "bytes": lane_bytes, "damaged": damaged},
+        "lanes": list(map(vars, models)),
+    }
+    held = (
+        f"{folder} holds {counted(lanes, 'lane')} ({readable_size(lane_bytes)}) and "
         f"{counted(programs, 'compiled program')} ({readable_size(code_bytes)})."
     )
-    rows = [
-        [
-            plain(each.track),
-            plain(each.model),
-            str(each.finished),
-            str(each.checkpoints),
-            readable_size(each.bytes),
-        ]
-        for each in held
-    ]
-    if rows:
-        print()
-        terminal.display(terminal.table([["track", "model", "finished", "checkpoints", "size"], *rows]))
-    if damaged:
-        print(f"Damaged, or of another release: {damaged}. A run that needs one trains it again.")
+    rows = [[m.track, m.model, str(m.finished), str(m.checkpoints), readable_size(m.bytes)] for m in models]
+    lost = f"Damaged, or of another release: {damaged}. A run that needs one trains it again." * bool(damaged)
+    table = Table([["track", "model", "finished", "checkpoints", "size"], *rows])
+    show(Document("", [Paragraph(held), table, Paragraph(lost)]), content, given.json)
     return 0

@@ -1,13 +1,11 @@
 """`python -m bench check IDEA`: the contract on one idea, in seconds."""
 
-import contextlib
 import itertools
-import sys
 
 from bench.cli import arguments
+from bench.cli.output import print_result, printing_aside
 from bench.cli.tasks import config_of_one
 from bench.core.errors import InputError
-from bench.core.record import dumps
 
 HELP = """\
 usage: python -m bench check IDEA [track=NAME] [key=value ...] [--config-dir DIR] [--json]
@@ -35,10 +33,9 @@ def main(argv: list[str]) -> int:
     from bench.experiment.contract.checkup import check_plan
     from bench.experiment.plan import plan_of
 
-    # An idea's own prints must not get into the JSON.
-    with contextlib.redirect_stdout(sys.stderr) if given.as_json else contextlib.nullcontext():
+    with printing_aside(given.as_json):
         checkup = check_plan(plan_of(config))
-    print(dumps(checkup.to_dict()).rstrip() if given.as_json else checkup)
+    print_result(checkup, given.as_json)
     return 0 if checkup.passed else 2
 
 

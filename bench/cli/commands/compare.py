@@ -3,11 +3,12 @@
 import argparse
 from dataclasses import replace
 
+from bench.cli.commands import parser_for
+from bench.cli.output import print_result
 from bench.core.warning import ResultWarning
 from bench.data.tables.reading import read_table
 from bench.workflows.compare.compare import Question, compare_arms, compare_tasks
-from bench.workflows.compare.score_table import Columns, arms_by_task
-from bench.workflows.compare.wording import printable
+from bench.workflows.compare.score_table import ScoreColumns, arms_by_task
 
 _EXAMPLES = """examples:
   a column per arm:  python -m bench compare scores.csv --baseline gru --idea gated
@@ -18,14 +19,16 @@ _EXAMPLES = """examples:
 def main(argv: list[str]) -> int:
     given = _parser().parse_args(argv)
     question = Question(given.higher_is_better, not given.unpaired, given.margin, given.effect)
-    columns = Columns(given.baseline, given.idea, given.arm, given.score, given.seed, given.task)
-    table = read_table(given.file, columns.names(), sheet=given.sheet, decimal=given.decimal)
+    columns = ScoreColumns(given.baseline, given.idea, given.arm, given.score, given.seed, given.task)
+    table = read_table(
+        given.file, columns.names(), sheet=given.sheet, decimal=given.decimal, encoding=given.encoding
+    )
     arms, left_out = arms_by_task(table, columns, question.paired)
     result = compare_arms(arms[""], question) if columns.task is None else compare_tasks(arms, question)
     result = replace(
         result, warnings=(*(ResultWarning("left_out", text) for text in left_out), *result.warnings)
     )
-    print(printable(result, as_json=given.json))
+    print_result(result, given.json)
     return 0
 
 
@@ -38,12 +41,10 @@ def _fraction(text: str) -> float:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench compare",
-        description="Tells whether an idea's scores beat a baseline's, from a table made by any framework.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
+    parser = parser_for(
+        "compare",
+        "Tells whether an idea's scores beat a baseline's, from a table made by any framework.",
+        _EXAMPLES,
     )
     add = parser.add_argument
     add("file", metavar="FILE", help="CSV, TSV, whitespace-separated text, Excel or JSON")
@@ -58,12 +59,12 @@ def _parser() -> argparse.ArgumentParser:
         help="test for equivalence within this fraction of the baseline's mean, such as 0.05 or 5%%",
     )
     add("--effect", type=_fraction, metavar="FRACTION", help="the change that seeds_needed is for (0.1)")
-    add("--json", action="store_true", help="print JSON alone")
     add = parser.add_argument_group("the table's layout").add_argument
     add("--arm", metavar="COLUMN", help="names the arm, in a table with one row per run")
     add("--score", metavar="COLUMN", help="holds the score, in a table with one row per run")
     add("--seed", metavar="COLUMN", help="holds the seed (default: a column named seed)")
     add("--task", metavar="COLUMN", help="compare each task on its own, under Holm's correction")
     add("--sheet", metavar="NAME", help="the sheet of a workbook with several tables")
+    add("--encoding", metavar="NAME", help="of a text file, such as cp1251 (default: detected)")
     add("--decimal", choices=(".", ","), metavar="MARK", help=". or , where 1,234 could be read both ways")
     return parser

@@ -1,17 +1,14 @@
 """`python -m bench confirm DIR`: tests the best few ideas of a screen on fresh seeds."""
 
 import argparse
-from pathlib import Path
 
-from bench.cli.experiments import printing_aside
+from bench.cli.commands import parser_for
+from bench.cli.output import printing_aside, show
 from bench.core.errors import require_count
 from bench.core.files import user_path
-from bench.core.record import dumps
-from bench.core.text import counted, p_text, plain, signed
-from bench.report.render import terminal
 from bench.workflows.confirm.confirm import confirm
-from bench.workflows.confirm.record import FAILED, Confirmation
-from bench.workflows.confirm.selection import CONFIRMED, PLACES
+from bench.workflows.confirm.record import describe
+from bench.workflows.confirm.selection import PLACES
 from bench.workflows.rerun.request import named_files
 
 _ABOUT = """\
@@ -31,21 +28,13 @@ def main(argv: list[str]) -> int:
         require_count("--top", given.top)
     with printing_aside(given.json):
         folder, record = confirm(user_path(given.folder), named_files(given.files), given.top, given.seeds)
-    if given.json:
-        print(dumps({**record.to_dict(), "out": folder and str(folder)}), end="")
-    else:
-        _show(folder, record)
-    return int(any(candidate.outcome == FAILED for candidate in record.candidates))
+    content = {**record.to_dict(), "out": folder and str(folder)}
+    show(describe(record), content, given.json, f"Saved in {folder}." if folder else "")
+    return int(record.has_failure)
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="python -m bench confirm",
-        description=_ABOUT,
-        epilog=_STATUS,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    parser = parser_for("confirm", _ABOUT, _STATUS)
     parser.add_argument("folder", metavar="DIR", help="the `out` folder of a screen")
     parser.add_argument(
         "files",
@@ -58,36 +47,4 @@ def _parser() -> argparse.ArgumentParser:
         "--top", type=int, metavar="N", help=f"ideas from each track (default: {PLACES} shared between them)"
     )
     parser.add_argument("--seeds", type=int, metavar="N", help="how many (default: by the shortlist's size)")
-    parser.add_argument("--json", action="store_true", help="print JSON alone")
     return parser
-
-
-def _show(folder: Path | None, record: Confirmation) -> None:
-    terminal.console_for_stdout()  # so that a name which the pipe cannot encode is no error
-    candidates, screened = record.candidates, counted(record.screened, "run")
-    if folder is None:
-        print(f"No idea is ahead of its baseline in {screened}, so there is none to confirm.")
-    else:
-        passed = sum(candidate.outcome == CONFIRMED for candidate in candidates)
-        print(
-            f"Confirmed: {passed} of {counted(len(candidates), 'candidate')} from {screened}, "
-            f"on {len(record.seeds)} fresh seeds.\n"
-        )
-        rows = [["run", "outcome", "difference in the screen", "now", "p", "p after Holm"]]
-        rows += [
-            [
-                c.idea if c.place == "." else c.place,
-                c.outcome,
-                *map(signed, (c.screen_delta, c.delta_mean)),
-                *map(p_text, (c.p_value, c.p_holm)),
-            ]
-            for c in candidates
-        ]
-        terminal.display(terminal.table(rows))
-    notes = [f"{c.place} is in doubt: {d.message} [{d.code}]" for c in candidates for d in c.doubts]
-    notes += [line for c in candidates if c.error for line in f"{c.place} failed: {c.error}".split("\n")]
-    notes += [f"{warning.message} [{warning.code}]" for warning in record.warnings]
-    if notes:
-        print("", *map(plain, notes), sep="\n")
-    if folder is not None:
-        print(f"\nSaved in {plain(folder)}.")

@@ -6,19 +6,13 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
-from rich.console import Group, RenderableType
-from rich.text import Text
-
 from bench.cli import arguments
-from bench.cli.batch.saving import default_folder
-from bench.cli.experiments import printing_aside
+from bench.cli.output import default_folder, printing_aside, show
 from bench.cli.tasks import config_of_one
 from bench.core.errors import InputError
 from bench.core.files import user_path
-from bench.core.record import dumps
 from bench.core.text import plain
-from bench.report.render import terminal
-from bench.workflows.scale import files, words
+from bench.workflows.scale.description import describe, gaps
 from bench.workflows.scale.record import DONE, SIZES, Scaling
 
 HELP = """\
@@ -54,13 +48,9 @@ def main(argv: list[str]) -> int:
     config = config_of_one(given, "scale")
     with printing_aside(given.as_json):
         folder, record = _run(flags, config)
-    if given.as_json:
-        print(dumps({**record.to_dict(), "out": str(folder)}), end="")
-    else:
-        terminal.display(_summary(record))
-        print(f"\nSaved in {plain(folder)}.")
+    show(describe(record), {**record.to_dict(), "out": str(folder)}, given.as_json, f"Saved in {folder}.")
     if not any(arm.cost or arm.score for point in record.points for arm in point.arms.values()):
-        raise InputError(f"Nothing could be measured. {words.gaps(record)[0][1]}")
+        raise InputError(f"Nothing could be measured. {next(gaps(record)).text}")
     return int(any(point.status != DONE for point in record.points))
 
 
@@ -92,30 +82,17 @@ def _run(flags: argparse.Namespace, config: dict[str, Any]) -> tuple[Path, Scali
     # JAX is imported only now that the names are known good.
     from bench.training.devices.placement import ask_for_one_device_per_core
     from bench.workflows.scale.request import request_for
-    from bench.workflows.scale.study import progress_of
+    from bench.workflows.scale.study import require_room, run_study
 
     ask_for_one_device_per_core()
     request = request_for(config, flags.over, flags.values, flags.cost_only)
     if config["out"]:
         folder = user_path(str(config["out"]))
-        files.require_room(folder, request.study)
+        require_room(folder, request)
     else:
         folder = default_folder(f"scale-{request.over}")
     try:
-        for record in progress_of(request, folder, lambda stage: print(stage, file=sys.stderr, flush=True)):
-            files.save(record, folder)
+        return folder, run_study(request, folder, lambda stage: print(stage, file=sys.stderr, flush=True))
     except KeyboardInterrupt:
         print(f"The finished points are in {plain(folder)}.", file=sys.stderr)
         raise
-    return folder, record
-
-
-def _summary(record: Scaling) -> RenderableType:
-    parts: list[RenderableType] = []
-    if not record.cost_only:
-        parts += [terminal.table(words.score_table(record)), Text(plain(words.score_note(record)), "dim")]
-    parts += [terminal.table(words.cost_table(record)), Text(plain(words.cost_note(record)), "dim")]
-    lines = [(plain(label), sentence, "") for label, sentence in words.growth(record)]
-    lines += [(label, sentence, "yellow") for label, sentence in words.gaps(record)]
-    parts += [terminal.labelled(lines)] if lines else []
-    return Group(Text(plain(words.title(record)), "bold"), *map(terminal.spaced, parts))

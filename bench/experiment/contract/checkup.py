@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from bench.core import catalog
+from bench.core.catalog import Named
 from bench.core.errors import InputError
 from bench.core.idea import Idea
 from bench.core.sweep import RECIPE_KEYS, ends_or_values
@@ -14,8 +15,7 @@ from bench.core.track import Track
 from bench.experiment.contract import check_contract, check_shapes, check_signatures
 from bench.experiment.contract.clauses import Clause
 from bench.experiment.mechanism import identities_of
-from bench.experiment.plan import Named, Plan, make_plan
-from bench.training.devices.placement import ask_for_one_device_per_core
+from bench.experiment.plan import Plan, make_plan
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,7 +65,6 @@ def check(
         >>> bench.check(bench.Idea(lambda: nn.Dense(8))).passed
         True
     """
-    ask_for_one_device_per_core()  # a run that follows could no longer ask
     return check_plan(make_plan(idea, track, baseline=baseline))
 
 

@@ -28,6 +28,17 @@ class Trial:
         return math.fsum(self.scores) / len(self.scores) if finite else math.nan
 
 
+@dataclass(frozen=True)
+class Choice:
+    """The outcome of tuning one arm, which a later experiment can take over unchanged."""
+
+    role: str  # baseline, idea, matched or ablation
+    name: str  # which tells resized baselines apart
+    setting: Setting
+    trials: Sequence[Trial]
+    run_off: Sequence[Trial]
+
+
 RunTrials: TypeAlias = Callable[[Sequence[Setting], str], list[Trial]]  # (settings, stage) -> their trials
 
 

@@ -1,24 +1,28 @@
 """Recomputes a saved report from its per-seed values, and names what is wrong or unsupported."""
 
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from bench.core.errors import InputError
-from bench.core.record import Json
+from bench.core.record import json_safe
 from bench.core.text import plain
-from bench.core.verdict import INVALID, judge
-from bench.core.warning import ResultWarning
-from bench.report.fields import list_at, object_at, objects_at, scores_at
+from bench.core.verdict import judge
+from bench.core.warning import ResultWarning, codes_of
+from bench.report.document import terminal
+from bench.report.document.blocks import Bullets, Document, Header, Row
 from bench.report.reading import SavedReport, read_saved
+from bench.report.summary import warning_rows
 from bench.stats import paired
-from bench.stats.paired import Comparison
+from bench.stats.comparison import Comparison, no_comparison
 from bench.workflows.audit import consistency, faults, stored
-from bench.workflows.compare import wording
+from bench.workflows.compare.description import statistics_rows
 
 
 @dataclass(frozen=True)
 class Audit:
+    """Comes from `bench.audit`. Printing it gives the summary."""
+
     title: str
     comparison: Comparison | None  # None for an invalid run, which has no scores
     imputed: bool
@@ -28,31 +32,23 @@ class Audit:
     warnings: tuple[ResultWarning, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        unscored: Json = dict.fromkeys(field.name for field in fields(Comparison))
-        unscored |= {
-            "verdict": INVALID,
-            "system_worked": False,
-            "per_seed_diffs": [],
-            "idea_wins": 0,
-            "n_pairs": 0,
-        }
-        comparison = self.comparison.to_dict() if self.comparison else unscored
         return {
-            "comparison": comparison | {"imputed": self.imputed},
+            "comparison": (self.comparison or no_comparison()).to_dict(),
             "mechanism_confirmed": self.mechanism_confirmed,
             "system_verdict": self.system_verdict,
             "practical_verdict": self.practical_verdict,
-            "warnings": [notice.to_dict() for notice in self.warnings],
+            "warnings": json_safe(self.warnings),
         }
 
     def __str__(self) -> str:
-        lines = [
-            f"{plain(self.title)}: {self.comparison.verdict if self.comparison else INVALID}",
-            wording.labelled("verdict", f"{self.practical_verdict}; system verdict: {self.system_verdict}"),
-            wording.labelled("mechanism", "confirmed" if self.mechanism_confirmed else "not confirmed"),
-            *(wording.statistics_lines(self.comparison) if self.comparison else ()),
+        rows = [
+            Row("verdict", f"{self.practical_verdict}; system verdict: {self.system_verdict}"),
+            Row("mechanism", "confirmed" if self.mechanism_confirmed else "not confirmed"),
+            *(statistics_rows(self.comparison) if self.comparison else ()),
+            *warning_rows(self.warnings),
         ]
-        return "\n".join([*lines, *wording.warning_lines(self.warnings)])
+        header = Header(f"{self.title}: {(self.comparison or no_comparison()).verdict}")
+        return terminal.write(Document(self.title, [header, Bullets(rows)]))
 
 
 def audit(path: str | os.PathLike[str]) -> Audit:
@@ -69,24 +65,22 @@ def audit(path: str | os.PathLike[str]) -> Audit:
 
 
 def _audit(saved: SavedReport) -> Audit:
-    report = saved.report
-    invalid = report["comparison"].get("verdict") == INVALID
-    comparison, mistakes, weaknesses = (None, [], []) if invalid else _examine(saved)
-    confirmed = stored.mechanism_confirmed(report)
+    record = saved.record
+    comparison, mistakes, weaknesses = (no_comparison(), [], []) if record.is_invalid else _examine(saved)
+    confirmed = stored.mechanism_confirmed(record)
     verdict = judge(
-        comparison.verdict if comparison else INVALID,
+        comparison.verdict,
         mechanism_confirmed=confirmed,
-        doubted=bool(list_at(report, "doubts")) and object_at(report, "protocol").get("name") != "v1",
-        equivalent=bool(comparison and comparison.equivalent),
+        doubted=bool(record.doubts) and record.protocol.name != "v1",
+        equivalent=bool(comparison.equivalent),
     )
-    mistakes += consistency.verdict_notices(saved, verdict, confirmed)
-    own = _own_notices(report)
-    already_said = {notice.code for notice in own}
-    warnings = [*mistakes, *own, *(notice for notice in weaknesses if notice.code not in already_said)]
+    mistakes += consistency.of_verdict(saved, verdict, confirmed)
+    own = [*record.warnings, *record.doubts]
+    warnings = [*mistakes, *own, *(each for each in weaknesses if each.code not in codes_of(own))]
     return Audit(
-        title=_title(report),
-        comparison=comparison,
-        imputed=any(notice.code == "diverged" for notice in weaknesses),
+        title=f"Audit of {record.title}",
+        comparison=None if record.is_invalid else comparison,
+        imputed=comparison.imputed,
         mechanism_confirmed=confirmed,
         system_verdict=verdict.system,
         practical_verdict=verdict.practical,
@@ -96,42 +90,28 @@ def _audit(saved: SavedReport) -> Audit:
 
 def _examine(saved: SavedReport) -> tuple[Comparison, list[ResultWarning], list[ResultWarning]]:
     """The recomputed comparison, the figures that the report has wrong, and the faults of its method."""
-    report = saved.report
-    higher = stored.higher_is_better(report)
-    comparison, diverged = stored.recompute(report["baseline"], report["idea"], report["comparison"], higher)
+    record = saved.record
+    stored.require_direction(record)
+    comparison, diverged = stored.recompute(record, record.baseline, record.comparison)
     mistakes = [
-        *consistency.comparison_notices(report, report["comparison"], comparison, "comparison"),
-        *consistency.arm_notices(report["baseline"], "baseline"),
-        *consistency.arm_notices(report["idea"], "idea"),
-        *consistency.seed_notices(report, comparison),
+        *consistency.of_comparison(record, record.comparison, comparison, "comparison"),
+        *consistency.of_arm(record.baseline, "baseline"),
+        *consistency.of_arm(record.idea, "idea"),
+        *consistency.of_seeds(record, comparison),
     ]
-    resized = object_at(report, "matched")
-    rivals = {f"matched.{measure}": object_at(resized, measure) for measure in resized}
-    matched = {}
-    for path, arm in (rivals | {"ablation": object_at(report, "ablation")}).items():
-        if scores_at(arm):
-            stated = object_at(arm, "comparison")
-            against, _ = stored.recompute(arm, report["idea"], stated, higher)
-            mistakes += consistency.comparison_notices(report, stated, against, f"{path}.comparison")
-            mistakes += consistency.arm_notices(arm, path)
-            matched[path.removeprefix("matched.")] = against
+    controls = {}
+    for role, arm in record.controls.items():
+        if arm.per_seed:
+            controls[role], _ = stored.recompute(record, arm, arm.comparison)
+            key = role.replace("_", ".")
+            mistakes += consistency.of_comparison(record, arm.comparison, controls[role], f"{key}.comparison")
+            mistakes += consistency.of_arm(arm, key)
     weaknesses = [
         *diverged,
-        *faults.tuning_notices(report, higher),
-        *faults.cost_notices(saved, comparison, matched),
-        *faults.signature_notices(report),
-        *paired.notices(comparison),
-        *faults.evidence_notices(report, comparison, higher),
+        *faults.of_tuning(record),
+        *faults.of_cost(saved, comparison, controls),
+        *faults.of_signatures(record),
+        *paired.warnings(comparison),
+        *faults.of_evidence(record, comparison),
     ]
     return comparison, mistakes, weaknesses
-
-
-def _own_notices(report: Json) -> list[ResultWarning]:
-    entries = [*objects_at(report, "warnings"), *objects_at(report, "doubts")]
-    return [ResultWarning(str(entry.get("code")), str(entry.get("message"))) for entry in entries]
-
-
-def _title(report: Json) -> str:
-    idea, baseline = (report[role].get("name") or f"the {role}" for role in ("idea", "baseline"))
-    track = f" on {report['track']}" if report.get("track") else ""
-    return f"Audit of {idea} against {baseline}{track}"

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from bench.core.record import Json
+from bench.core.record import json_safe
 from bench.core.verdict import Verdict
 from bench.core.warning import ResultWarning
 from bench.data.tables.table import folded
-from bench.report.fields import list_at, number_at, object_at, scores_at
-from bench.report.reading import SavedReport, is_number
-from bench.stats.paired import Comparison
+from bench.report.reading import SavedReport
+from bench.report.record import ArmRecord, RunRecord
+from bench.stats.comparison import Comparison
 from bench.workflows.audit import stored
 
 _PRECISION = 1e-5  # summaries may have been computed in float32
@@ -21,82 +21,80 @@ _LOOSER = {"mde": 1e-3, "mde_rel_pct": 1e-3, "mde80": 0.05, "seeds_needed": 0.2}
 _FEWEST_SAMPLES = 1000  # of a sampled p-value whose sample size is not recorded
 
 
-def comparison_notices(report: Json, stated: Json, actual: Comparison, path: str) -> Iterator[ResultWarning]:
-    recomputed = actual.to_dict()
-    p_stated = number_at(stated, "p_value")
-    if report["bench_version"] == 1 and p_stated is not None and _is_sampled(p_stated, actual.p_value):
-        del recomputed["p_value"]
-        flips = 2**actual.n_pairs
-        exact = (
-            f"the exact value is {round(actual.p_value * flips)}/{flips} = "
-            if actual.p_exact
-            else "it is now "
-        )
-        yield ResultWarning(
-            "inexact_p", f"The stated p = {p_stated:g} is sampled or rounded; {exact}{actual.p_value:.6g}."
-        )
-    size = max(map(abs, actual.per_seed_diffs))
-    for key, value in recomputed.items():
+def of_comparison(
+    record: RunRecord, stated: Comparison, actual: Comparison, path: str
+) -> Iterator[ResultWarning]:
+    skipped, p_value = {"imputed"}, actual.p_value or 0.0
+    if record.is_version_1 and stated.p_value is not None and _is_sampled(stated.p_value, p_value):
+        skipped.add("p_value")
+        flips = 2 ** len(actual.diffs)
+        exact = f"the exact value is {round(p_value * flips)}/{flips} = " if actual.p_exact else "it is now "
+        message = f"The stated p = {stated.p_value:g} is sampled or rounded; {exact}{p_value:.6g}."
+        yield ResultWarning("inexact_p", message)
+    size, claims = max(map(abs, actual.diffs)), dict(stated)
+    for key, value in actual:
         # A mean difference near zero is only as precise as the differences that cancel in it.
         floor = size if key in ("delta_mean", "per_seed_diffs", "ci95") else 0.0
-        if key in stated and value is not None:
-            yield from _differs(f"{path}.{key}", stated[key], value, _LOOSER.get(key, _PRECISION), floor)
+        if key in stated.model_fields_set - skipped and value is not None:
+            pair = json_safe(claims[key]), json_safe(value)
+            yield from _differs(f"{path}.{key}", *pair, _LOOSER.get(key, _PRECISION), floor)
 
 
-def arm_notices(arm: Json, path: str) -> Iterator[ResultWarning]:
-    scores = scores_at(arm)
-    if not scores or not all(map(math.isfinite, scores)):
+def of_arm(arm: ArmRecord, path: str) -> Iterator[ResultWarning]:
+    if not (scores := arm.per_seed) or not all(map(math.isfinite, scores)):
         return
     mean = math.fsum(scores) / len(scores)
     std = math.hypot(*(score - mean for score in scores)) / math.sqrt(len(scores))
-    for key, value in {"mean": mean, "std": std, "n": len(scores), "per_seed": scores}.items():
-        floor = 0.0 if key == "n" else 0.1 * float(np.median(np.abs(scores)))
-        flat, nested = arm.get(key), object_at(arm, "full").get(key)
+    floor = 0.1 * float(np.median(np.abs(scores)))
+    for key, flat, nested, actual in (
+        ("mean", arm.mean, arm.full.mean, mean),
+        ("std", arm.std, arm.full.std, std),
+        ("n", arm.n or None, arm.full.n or None, len(scores)),
+        ("per_seed", scores, arm.full.per_seed or None, scores),
+    ):
         if flat is not None:
-            yield from _differs(f"{path}.{key}", flat, value, floor=floor)
+            yield from _differs(f"{path}.{key}", flat, actual, floor=floor * (key != "n"))
         if nested not in (None, flat):
-            yield from _differs(f"{path}.full.{key}", nested, value, floor=floor)
+            yield from _differs(f"{path}.full.{key}", nested, actual, floor=floor * (key != "n"))
 
 
-def seed_notices(report: Json, actual: Comparison) -> Iterator[ResultWarning]:
-    if report.get("n_seeds") is not None:
-        yield from _differs("n_seeds", report["n_seeds"], actual.n_pairs)
-    seeds = [repr(seed) for seed in list_at(object_at(report, "protocol"), "seeds")]
+def of_seeds(record: RunRecord, actual: Comparison) -> Iterator[ResultWarning]:
+    baseline, idea, seeds = record.baseline, record.idea, record.protocol.seeds
+    if record.n_seeds:
+        yield from _differs("n_seeds", record.n_seeds, actual.n_pairs)
     if seeds and (len(seeds), len(set(seeds))) != (actual.n_pairs, actual.n_pairs):
         yield ResultWarning(
             "inconsistent",
             f"`protocol.seeds` lists {len(seeds)} seeds, {len(set(seeds))} of them different, "
             f"for {actual.n_pairs} pairs of scores.",
         )
-    means = [number_at(report[arm], "mean") for arm in ("baseline", "idea")]
-    if (
-        means[0] is not None
-        and means[1] is not None
-        and not all(report[arm].get("per_seed") for arm in ("baseline", "idea"))
-    ):
-        yield from _differs("idea.mean", means[1], means[0] + actual.delta_mean, floor=abs(means[0]))
+    if baseline.mean is not None and idea.mean is not None and not (baseline.per_seed and idea.per_seed):
+        yield from _differs(
+            "idea.mean", idea.mean, baseline.mean + (actual.delta_mean or 0), floor=abs(baseline.mean)
+        )
 
 
-def verdict_notices(saved: SavedReport, verdict: Verdict, confirmed: bool) -> Iterator[ResultWarning]:
-    words = {"system_verdict": verdict.system, "practical_verdict": verdict.practical}
-    envelope = saved.envelope or {}
-    for key, word in words.items():
-        for claim in [folded(str(owner[key])) for owner in (saved.report, envelope) if key in owner]:
-            yield from _differs(key, claim, word)
-    for key, actual in (("worked", verdict.system == "worked"), ("mechanism_ok", confirmed)):
-        if isinstance(envelope.get(key), int):
-            yield from _differs(key, bool(envelope[key]), actual)
-    if saved.report["bench_version"] == 1:
+def of_verdict(saved: SavedReport, verdict: Verdict, confirmed: bool) -> Iterator[ResultWarning]:
+    record, envelope = saved.record, saved.envelope
+    for stated in (record, envelope):
+        if stated.system_verdict:
+            yield from _differs("system_verdict", folded(stated.system_verdict), verdict.system)
+        if stated.practical_verdict:
+            yield from _differs("practical_verdict", folded(stated.practical_verdict), verdict.practical)
+    if envelope.worked is not None:
+        yield from _differs("worked", envelope.worked, verdict.system == "worked")
+    if envelope.mechanism_ok is not None:
+        yield from _differs("mechanism_ok", bool(envelope.mechanism_ok), confirmed)
+    if record.is_version_1:
         return
-    if envelope and envelope["bench_report"] != saved.report:
+    if envelope.bench_report not in (None, saved.content):
         yield ResultWarning(
             "inconsistent", "The report inside verdict.json is not the one in bench_report.json."
         )
-    claimed = object_at(saved.report, "mechanism_signature").get("confirmed")
-    yield from _differs("mechanism_signature.confirmed", claimed is True, confirmed)
-    for check in stored.bounded_checks(saved.report):
-        name = f"confirmed` of the check `{check.get('name')}"
-        yield from _differs(name, check.get("confirmed") is True, stored.holds(check) is True)
+    yield from _differs("mechanism_signature.confirmed", record.mechanism_signature.confirmed, confirmed)
+    for check in stored.bounded_checks(record):
+        name = f"confirmed` of the check `{check.name}"
+        yield from _differs(name, bool(check.confirmed), check.holds_on(check.per_seed))
 
 
 def _is_sampled(stated: float, exact: float) -> bool:
@@ -109,10 +107,10 @@ def _differs(
 ) -> Iterator[ResultWarning]:
     if isinstance(actual, list) and isinstance(stated, list) and len(actual) == len(stated):
         for index, pair in enumerate(zip(stated, actual, strict=True)):
-            if notice := next(_differs(f"{path}[{index}]", *pair, precision, floor), None):
-                yield notice
+            if warning := next(_differs(f"{path}[{index}]", *pair, precision, floor), None):
+                yield warning
                 break
-    elif is_number(stated) and is_number(actual):
+    elif all(type(value) in (int, float) for value in (stated, actual)):
         if not math.isclose(stated, actual, rel_tol=precision, abs_tol=precision * floor):
             yield ResultWarning(
                 "inconsistent", f"`{path}` is {stated:.7g}, but the per-seed values give {actual:.7g}."

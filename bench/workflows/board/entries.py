@@ -1,152 +1,129 @@
 """Saved runs and failures in one form, each once."""
 
-import math
 import statistics
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from bench.core.catalog import is_file_name
 from bench.core.errors import InputError
-from bench.core.record import Json, json_safe
+from bench.core.record import LARGEST_SCORE, canonical
 from bench.core.text import plain
-from bench.core.verdict import INVALID
-from bench.report.failure import FAILURE, Failure
-from bench.report.fields import number_at, object_at, scores_at
-from bench.report.files import ENVELOPE, REPORT
-from bench.report.view import View
+from bench.core.verdict import direction
+from bench.report.failure import Failure
+from bench.report.provenance import Config
+from bench.report.record import UNNAMED, RunRecord
 from bench.stats.gain import gains
 from bench.workflows.audit import faults, stored
-from bench.workflows.board.collect import Collection, Failed, Run, Unreadable
-from bench.workflows.board.grouping import canonical, conditions_of
-from bench.workflows.suite.family import gains_of
-
-LARGEST_SCORE = 1e300  # leaves room for sums
+from bench.workflows.correction import gains_of
+from bench.workflows.saved_runs import Collection, SavedFailure, SavedRun, Unreadable, conditions_of, place_of
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Entry:
-    """It has either a `view` or a `failure`."""
+    """It has either a `run` or a `failure`."""
 
     path: Path  # of its file
     idea: str
     track: str
-    config: Json
+    config: Config
     confirms: bool  # whether it is part of a confirmation
-    view: View | None = None
-    conditions: Json | None = None
+    run: RunRecord | None = None
     gain: float | None = None
     failure: Failure | None = None
 
     @property
     def is_version_1(self) -> bool:
-        return self.view is not None and self.view.content["bench_version"] == 1
+        return self.run is not None and self.run.is_version_1
 
     @property
     def n_seeds(self) -> int:
         """Those that were scored."""
-        if self.view is None:
-            return 0
-        return len(scores_at(self.view.idea) or scores_at(self.view.comparison, "per_seed_diffs"))
+        return len(self.run.idea.per_seed or self.run.comparison.diffs) if self.run else 0
 
     @property
     def place(self) -> Path:
-        """A run's folder, or a report that lies loose."""
-        return _place(self.path)
+        return place_of(self.path)
 
     @property
     def file(self) -> str | None:
         """The idea's file, without its folder, which may have moved."""
-        name = str(object_at(self.config, "idea").get("name"))
+        name = self.config.idea.name
         return PureWindowsPath(name).name if is_file_name(name) else None
 
 
 def entries_of(found: Collection) -> tuple[list[Entry], list[Unreadable]]:
     """A result that was copied, or repeated to the last digit, is one test, and so one entry."""
     unreadable, alike = list(found.unreadable), dict[str, list[Entry]]()
-    saved: list[Run | Failed] = [*found.runs, *found.failures]
+    saved: list[SavedRun | SavedFailure] = [*found.runs, *found.failures]
     for each in saved:
         try:
-            entry = _from_run(each) if isinstance(each, Run) else _from_failure(each)
-            alike.setdefault(canonical(list(_identity(entry))), []).append(entry)
+            entry = _from_run(each) if isinstance(each, SavedRun) else _from_failure(each)
+            alike.setdefault(canonical([entry.track, entry.confirms, *_result(entry)]), []).append(entry)
         except (InputError, RecursionError) as error:
             unreadable.append(Unreadable(each.path, f"{plain(each.path)}: {error}"))
     return [max(copies, key=_thoroughness) for copies in alike.values()], unreadable
 
 
-def _from_run(run: Run) -> Entry:
-    view = View(_checked(run.content))
+def _from_run(saved: SavedRun) -> Entry:
+    run = _checked(saved.record)
     # The earlier bench did not record the idea's name.
-    stand_in = _place(run.path.absolute()).name.removesuffix(run.path.suffix)
+    stand_in = place_of(saved.path.absolute()).name.removesuffix(saved.path.suffix)
     return Entry(
-        path=run.path,
-        idea=str(run.content["idea"].get("name") or stand_in),
-        track=str(run.content.get("track") or "unnamed"),
-        config=object_at(view.provenance, "config"),
-        confirms=run.study == "confirmation" or bool(view.provenance.get("frozen")),
-        view=view,
-        conditions=conditions_of(view),
-        gain=_gain(view),
+        path=saved.path,
+        idea=stand_in if run.idea.name == UNNAMED["idea"] else run.idea.name,
+        track=run.track,
+        config=run.provenance.config,
+        confirms=saved.study == "confirmation" or bool(run.provenance.frozen),
+        run=run,
+        gain=_gain(run),
     )
 
 
-def _from_failure(failed: Failed) -> Entry:
-    record = failed.failure
+def _from_failure(saved: SavedFailure) -> Entry:
+    failure = saved.failure
     return Entry(
-        path=failed.path,
-        idea=record.idea,
-        track=record.track,
-        config=json_safe(record.config),
-        confirms=failed.study == "confirmation",
-        failure=record,
+        path=saved.path,
+        idea=failure.idea,
+        track=failure.track,
+        config=failure.asked,
+        confirms=saved.study == "confirmation",
+        failure=failure,
     )
 
 
-def _checked(content: Json) -> Json:
+def _checked(run: RunRecord) -> RunRecord:
     """Version 1 has sampled p-values, no intervals and no warnings, so those are worked out here."""
-    higher = stored.higher_is_better(content)
-    for arm in (content["baseline"], content["idea"]):
-        if any(abs(score) > LARGEST_SCORE for score in scores_at(arm)):
-            raise InputError(f"Scores must be below {LARGEST_SCORE:g} in size.")
-    content = {**content, "metric_direction": f"{'higher' if higher else 'lower'} is better"}
-    if content["bench_version"] > 1 or content["comparison"].get("verdict") == INVALID:
-        return content
-    comparison, diverged = stored.recompute(
-        content["baseline"], content["idea"], content["comparison"], higher
-    )
-    warnings = [notice.to_dict() for notice in (*diverged, *faults.tuning_notices(content, higher))]
-    return content | {"comparison": comparison.to_dict(), "warnings": warnings}
+    stored.require_direction(run)
+    if any(abs(score) > LARGEST_SCORE for score in (*run.baseline.per_seed, *run.idea.per_seed)):
+        raise InputError(f"Scores must be below {LARGEST_SCORE:g} in size.")
+    run = run.replace(metric_direction=direction(run.higher_is_better))
+    if not run.is_version_1 or run.is_invalid:
+        return run
+    comparison, diverged = stored.recompute(run, run.baseline, run.comparison)
+    return run.replace(comparison=comparison, warnings=[*diverged, *faults.of_tuning(run)])
 
 
-def _gain(view: View) -> float | None:
-    if view.practical_verdict == "invalid":
+def _gain(run: RunRecord) -> float | None:
+    if run.is_invalid:
         return None
-    if by_seed := gains_of(view):
+    if by_seed := gains_of(run):
         return statistics.fmean(by_seed)
-    means = [number_at(arm, "mean") for arm in (view.baseline, view.idea)]
-    baseline, idea = (math.nan if mean is None else mean for mean in means)
-    if not abs(baseline) + abs(idea) < LARGEST_SCORE:
+    baseline, idea = run.baseline.mean, run.idea.mean
+    if baseline is None or idea is None or abs(baseline) + abs(idea) >= LARGEST_SCORE:
         return None
-    return float(gains([baseline], [idea], view.higher_is_better)[0])
+    return float(gains([baseline], [idea], run.higher_is_better)[0])
 
 
-def _identity(entry: Entry) -> Iterator[object]:
-    yield from (entry.track, entry.confirms, entry.conditions)
-    if entry.view is not None:
-        view = entry.view
-        # A copy of a nameless report may lie under any name.
-        yield from (view.idea["name"], entry.file, view.provenance.get("idea_source_hash"))
-        yield {**object_at(entry.config, "idea"), "name": None}
-        yield from (view.baseline["name"], view.seeds, view.comparison.get("per_seed_diffs"))
-        yield from (view.baseline.get("per_seed"), view.idea.get("per_seed"))
-    elif entry.failure is not None:
-        yield from (entry.idea, entry.failure.reason, entry.failure.message, {**entry.config, "out": None})
+def _result(entry: Entry) -> list[object]:
+    """Without the entry's own name for the idea, since a copy of a nameless report may lie under any."""
+    if run := entry.run:
+        idea = run.idea.name, entry.file, run.provenance.idea_source_hash, entry.config.idea.extras
+        scores = run.seeds, run.comparison.diffs, run.baseline.per_seed, run.idea.per_seed
+        return [conditions_of(run), idea, scores]
+    failure = entry.failure
+    return [entry.idea, failure.reason, failure.message, {**failure.config, "out": None}] if failure else []
 
 
 def _thoroughness(entry: Entry) -> tuple[int, int]:
-    """Of equal results, the one that met the most further arms knows best what is in doubt."""
-    return (len(entry.view.further), len(entry.view.doubts)) if entry.view else (0, 0)
-
-
-def _place(path: Path) -> Path:
-    return path.parent if path.name in (REPORT, ENVELOPE, FAILURE) else path
+    """Of equal results, the one that met the most controls knows best what is in doubt."""
+    return (len(entry.run.controls), len(entry.run.doubts)) if entry.run else (0, 0)

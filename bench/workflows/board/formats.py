@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.core.errors import InputError
-from bench.core.files import write_whole
 from bench.core.text import plain
-from bench.report.render.paper import PaperTable, as_latex, as_markdown
-from bench.workflows.board import page, paper, records
+from bench.report.document import html, latex, markdown
+from bench.report.document.blocks import Document
+from bench.report.files import write_files
+from bench.workflows.board import records
+from bench.workflows.board.description import TITLE, describe
 from bench.workflows.board.layout import Board
+from bench.workflows.board.paper import paper_tables
 
 _SIGNED = "Written by `python -m bench board`."
 _OPENING_BYTES = 1024
@@ -23,18 +26,17 @@ class Format:
     written: Callable[[Board, Path, int | None], str]  # from the folder that it will lie in, and `--top`
 
 
-def _for_a_paper(suffix: str, comment: str, style: Callable[[PaperTable], str]) -> Format:
-    def written(board: Board, home: Path, top: int | None) -> str:
-        return "\n".join([f"{comment}\n", *map(style, paper.tables_of(board, top))])
-
-    return Format(suffix, comment, written)
+def _for_a_paper(suffix: str, comment: str, write: Callable[[Document], str]) -> Format:
+    return Format(suffix, comment, lambda board, home, top: f"{comment}\n\n{write(paper_tables(board, top))}")
 
 
 FORMATS = {
-    "html": Format(".html", f"<title>{page.TITLE}</title>", page.as_document),
+    "html": Format(
+        ".html", f"<title>{TITLE}</title>", lambda board, home, top: html.write(describe(board, top, home))
+    ),
     "csv": Format(".csv", ",".join(records.CSV_HEADER[:4]), lambda board, home, top: records.as_csv(board)),
-    "markdown": _for_a_paper(".md", f"<!-- {_SIGNED} -->", as_markdown),
-    "latex": _for_a_paper(".tex", f"% {_SIGNED} Needs the packages booktabs and graphicx.", as_latex),
+    "markdown": _for_a_paper(".md", f"<!-- {_SIGNED} -->", markdown.write),
+    "latex": _for_a_paper(".tex", f"% {_SIGNED} Needs the packages booktabs and graphicx.", latex.write),
     "json": Format(".json", '"board_version"', lambda board, home, top: records.as_json(board)),
 }
 
@@ -52,12 +54,7 @@ def format_for(path: Path) -> Format:
 
 
 def write(board: Board, path: Path, top: int | None) -> None:
-    text = format_for(path).written(board, path.parent, top)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, text.encode(errors="backslashreplace"))
-    except OSError as error:
-        raise InputError(f"Cannot write {plain(path)}: {error.strerror}. Choose another place.") from None
+    write_files(path.parent, {path.name: format_for(path).written(board, path.parent, top)})
 
 
 def _is_a_board(path: Path, kind: Format) -> bool:

@@ -11,46 +11,54 @@ from pathlib import Path
 from typing import TypeVar
 
 from bench.core.files import user_path
-from bench.core.record import Json
-from bench.report.fields import number_at, object_at
-from bench.report.view import View
+from bench.core.record import Json, canonical
+from bench.core.warning import codes_of
+from bench.report.provenance import Group, Provenance
+from bench.report.record import RunRecord
 from bench.workflows.board import naming
-from bench.workflows.board.collect import Unreadable, collect
 from bench.workflows.board.entries import Entry, entries_of
-from bench.workflows.board.grouping import canonical, within
-from bench.workflows.suite.family import Corrected, corrected
+from bench.workflows.correction import Corrected, corrected
+from bench.workflows.saved_runs import Unreadable, collect, conditions_of, prefixed, users_source
 
 Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Cell:
+class BoardCell:
     idea: str  # the title of its row
     entry: Entry
     verdict: Corrected
     rank: int | None  # by gain, within its column
 
+    @property
+    def doubts(self) -> list[str]:
+        return codes_of(self.entry.run.doubts) if self.entry.run else []
+
+    @property
+    def warnings(self) -> list[str]:
+        return codes_of(self.entry.run.warnings) if self.entry.run else []
+
 
 @dataclass(frozen=True)
 class Column:
     title: str
-    cells: tuple[Cell, ...]  # the best first
+    cells: tuple[BoardCell, ...]  # the best first
 
     @property
-    def view(self) -> View | None:
+    def run(self) -> RunRecord | None:
         """One of its runs, for what they all share."""
-        return next((cell.entry.view for cell in self.cells if cell.entry.view), None)
+        return next((cell.entry.run for cell in self.cells if cell.entry.run), None)
 
 
 @dataclass(frozen=True)
-class Table:
+class BoardTable:
     title: str
     ideas: tuple[str, ...]  # the titles of its rows, in order
     columns: tuple[Column, ...]
     family: int  # the number of cells that its p-values are corrected for
 
     @property
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[BoardCell]:
         return [cell for column in self.columns for cell in column.cells]
 
     @property
@@ -65,12 +73,12 @@ class Table:
 @dataclass(frozen=True)
 class Board:
     folder: Path
-    tables: tuple[Table, ...]
+    tables: tuple[BoardTable, ...]
     unreadable: tuple[Unreadable, ...]
     copies: int  # records that repeat another, and are left out
 
     @property
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[BoardCell]:
         return [cell for table in self.tables for cell in table.cells]
 
     def relative(self, path: Path) -> str:
@@ -85,17 +93,17 @@ def board_of(folder: str | os.PathLike[str]) -> Board:
     # A confirmation tests a shortlist on fresh seeds, so that it need not answer for the whole screen.
     families = {family[0].confirms: family for family in _grouped(entries, lambda entry: entry.confirms)}
     for confirms, family in families.items():
-        verdicts |= zip(family, corrected([entry.view for entry in family], wins_only=confirms), strict=True)
+        verdicts |= zip(family, corrected([entry.run for entry in family], wins_only=confirms), strict=True)
 
-    runs = [entry for entry in entries if entry.view]
+    runs = [entry for entry in entries if entry.run]
     ages = _ages(runs)
-    columns = _grouped(runs, lambda run: [_setting(run, ages), _heading(run)])
-    hosts = {entry: entry if entry.view else _host_of(entry, columns) for entry in entries}
-    groups = _grouped(entries, lambda entry: _setting(hosts[entry], ages))
+    columns = _grouped(runs, lambda entry: [_table_key(entry, ages), _column_key(entry)])
+    hosts = {entry: entry if entry.run else _host_of(entry, columns) for entry in entries}
+    groups = _grouped(entries, lambda entry: _table_key(hosts[entry], ages))
     groups.sort(
         key=lambda group: (group[0].is_version_1, not group[0].confirms, ages.get(group[0], 0), -len(group))
     )
-    titles = naming.titles([_setting(hosts[group[0]], ages) for group in groups])
+    titles = naming.titles([_table_key(hosts[group[0]], ages) for group in groups])
     tables = [
         _table(title, group, hosts, verdicts, len(families[group[0].confirms]))
         for title, group in zip(titles, groups, strict=True)
@@ -108,33 +116,33 @@ def board_of(folder: str | os.PathLike[str]) -> Board:
 
 def _table(
     title: str, entries: list[Entry], hosts: dict[Entry, Entry], verdicts: dict[Entry, Corrected], family: int
-) -> Table:
+) -> BoardTable:
     ideas = dict(zip(entries, naming.idea_titles(entries), strict=True))
 
     def heading(entry: Entry) -> tuple[str, Json]:
-        return _heading(hosts[entry] if _is_on_the_track_of(entry, hosts[entry]) else entry)
+        return _column_key(hosts[entry] if _is_on_the_track_of(entry, hosts[entry]) else entry)
 
     groups = sorted(_grouped(entries, heading), key=lambda group: heading(group[0])[0])
     titles = naming.titles([heading(group[0]) for group in groups])
     columns = [
         Column(name, _cells(group, ideas, verdicts)) for name, group in zip(titles, groups, strict=True)
     ]
-    return Table(title, _row_order(columns), tuple(columns), family)
+    return BoardTable(title, _row_order(columns), tuple(columns), family)
 
 
 def _cells(
     entries: list[Entry], ideas: dict[Entry, str], verdicts: dict[Entry, Corrected]
-) -> tuple[Cell, ...]:
+) -> tuple[BoardCell, ...]:
     # The earlier bench recorded too little to tell whether two of its runs had the same conditions.
     ranked = {entry: -entry.gain for entry in entries if entry.gain is not None and not entry.is_version_1}
     order = sorted(ranked.values())
-    cells: dict[str, Cell] = {}
+    cells: dict[str, BoardCell] = {}
     # Which of an idea's runs is its first must not depend on the results.
-    for entry in sorted(entries, key=lambda entry: (-entry.n_seeds, entry.view is None)):
+    for entry in sorted(entries, key=lambda entry: (-entry.n_seeds, entry.run is None)):
         again = (f"{ideas[entry]}, run {number}" for number in itertools.count(2))
         idea = next(name for name in itertools.chain([ideas[entry]], again) if name not in cells)
         rank = 1 + bisect.bisect_left(order, ranked[entry]) if entry in ranked else None
-        cells[idea] = Cell(idea, entry, verdicts[entry], rank)
+        cells[idea] = BoardCell(idea, entry, verdicts[entry], rank)
     return tuple(sorted(cells.values(), key=lambda cell: (cell.rank is None, cell.rank, cell.idea)))
 
 
@@ -148,38 +156,39 @@ def _row_order(columns: Sequence[Column]) -> tuple[str, ...]:
     return (*(idea for _, _, idea in ranked), *sorted(idea for idea, found in ranks.items() if not found))
 
 
-def _setting(entry: Entry, ages: dict[Entry, int]) -> tuple[str, Json]:
+def _table_key(entry: Entry, ages: dict[Entry, int]) -> tuple[str, Json]:
     """The name of an entry's table, and what else its runs share."""
     if entry.is_version_1:
         return "Earlier bench", {}
-    rules, age = object_at(entry.config, "protocol"), ages.get(entry, 0)
-    name = rules.get("name") or (entry.view and entry.view.protocol.get("name")) or "unstated"
+    rules, age = entry.config.protocol, ages.get(entry, 0)
+    name = rules.name or (entry.run and entry.run.protocol.name) or "unstated"
     title = f"{'Confirmation, protocol' if entry.confirms else 'Protocol'} {name}"
     if age:
         title += f", other track versions{f' ({age})' if age > 1 else ''}"
     # Under v1 the rates are the idea's own, so they set columns apart, not tables.
-    sweep = {} if rules.get("select_on") == "test" else object_at(entry.config, "sweep")
-    return title, within("protocol", rules, ("name",)) | within("sweep", sweep, ("name", "idea", "model"))
+    sweep = {} if rules.extras.get("select_on") == "test" else entry.config.sweep.extras
+    return title, prefixed("protocol", rules.extras) | prefixed("sweep", sweep)
 
 
-def _heading(entry: Entry) -> tuple[str, Json]:
+def _column_key(entry: Entry) -> tuple[str, Json]:
     """The name of an entry's column, and what else its runs share."""
-    if entry.view is None:
-        return entry.track, within("track", object_at(entry.config, "track"), ("name",))
-    return entry.track, {"model": str(entry.view.baseline["name"]), **(entry.conditions or {})}
+    return entry.track, conditions_of(entry.run) if entry.run else prefixed(
+        "track", entry.config.track.extras
+    )
 
 
 def _ages(runs: Iterable[Entry]) -> dict[Entry, int]:
     """For each run, how many later versions of its track were run under its protocol."""
 
     def version(entry: Entry) -> tuple[float, str]:
-        facts = entry.conditions or {}
-        return number_at(facts, "track_version") or 0, canonical(
-            [facts.get("track_version"), facts.get("track_source")]
+        provenance = entry.run.provenance if entry.run else Provenance()
+        stated = provenance.track_version
+        return stated if isinstance(stated, int | float) else 0, canonical(
+            [stated, users_source(provenance, "track")]
         )
 
     ages: dict[Entry, int] = {}
-    for group in _grouped(runs, lambda entry: [_setting(entry, {}), entry.track]):
+    for group in _grouped(runs, lambda entry: [_table_key(entry, {}), entry.track]):
         versions = sorted(set(map(version, group)), reverse=True)
         ages |= {entry: versions.index(version(entry)) for entry in group}
     return ages
@@ -192,7 +201,8 @@ def _host_of(failed: Entry, columns: Sequence[list[Entry]]) -> Entry:
         for runs in columns
         if runs[0].confirms == failed.confirms
         and not runs[0].is_version_1
-        and all(_agrees(failed, runs[0], group) for group in ("protocol", "sweep"))
+        and _agrees(failed.config.protocol, runs[0].config.protocol)
+        and failed.config.sweep.name in ("", runs[0].config.sweep.name)
     ]
     alike = [runs for runs in alike if _is_on_the_track_of(failed, runs[0])] or alike
 
@@ -203,18 +213,20 @@ def _host_of(failed: Entry, columns: Sequence[list[Entry]]) -> Entry:
 
 
 def _is_on_the_track_of(failed: Entry, run: Entry) -> bool:
-    asked, ran = (object_at(entry.config, "track").get("name") for entry in (failed, run))
-    is_named_alike = failed.track == run.track or (asked is not None and asked == ran)
-    return is_named_alike and _agrees(failed, run, "track", but="name") and _agrees(failed, run, "model")
+    asked, ran = failed.config, run.config
+    is_named_alike = failed.track == run.track or (asked.track.name and asked.track.name == ran.track.name)
+    return (
+        bool(is_named_alike)
+        and _agrees(asked.track.replace(name=""), ran.track)
+        and _agrees(asked.model, ran.model)
+    )
 
 
-def _agrees(failed: Entry, run: Entry, group: str, but: str = "") -> bool:
-    """A failure's config is as it was asked for: it may lack defaults, or spell a sweep otherwise."""
-    ran = object_at(run.config, group)
-    return all(
-        ran.get(key) == value
-        for key, value in object_at(failed.config, group).items()
-        if key != but and isinstance(value, str | int | float) and (group != "sweep" or key == "name")
+def _agrees(asked: Group, ran: Group) -> bool:
+    """A failure's config is as it was asked for: it may lack defaults, or spell a list otherwise."""
+    options = {key: value for key, value in asked.extras.items() if isinstance(value, str | int | float)}
+    return asked.name in ("", ran.name) and all(
+        ran.extras.get(key) == value for key, value in options.items()
     )
 
 

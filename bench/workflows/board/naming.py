@@ -1,15 +1,13 @@
 """Short titles that tell a board's tables, columns and rows apart."""
 
-import functools
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import TypeVar
 
-from bench.core.record import Json
+from bench.core.record import Json, canonical
 from bench.core.text import settings
-from bench.report.fields import object_at
+from bench.report.provenance import Provenance
 from bench.workflows.board.entries import Entry
-from bench.workflows.board.grouping import canonical
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -39,14 +37,15 @@ def titles(named: Sequence[tuple[str, Json]]) -> list[str]:
 
 def idea_titles(entries: Sequence[Entry]) -> list[str]:
     """Each idea's name with its options, and with its file or its code's hash where those differ."""
-    loaded = {_asked_for(entry): entry for entry in entries if entry.view}
+    loaded = {_asked_for(entry): entry for entry in entries if entry.run}
     # A failure may not know its idea's name.
-    known = [entry if entry.view else loaded.get(_asked_for(entry), entry) for entry in entries]
+    known = [entry if entry.run else loaded.get(_asked_for(entry), entry) for entry in entries]
     names = [(_with_options(entry), entry.file) for entry in known]
-    files = [_hash(entry, "file_hashes", "idea") for entry in entries]
-    sources = [_hash(entry, "idea_source_hash") for entry in entries]
+    provenances = [entry.run.provenance if entry.run else Provenance() for entry in entries]
+    files = [each.file_hashes.get("idea", "")[:8] or None for each in provenances]
+    sources = [each.idea_source_hash[:8] or None for each in provenances]
     # By baseline, since an idea that only changes the training takes its model, and its hash, from that.
-    against = [entry.view and str(entry.view.baseline["name"]) for entry in entries]
+    against = [entry.run and entry.run.baseline.name for entry in entries]
     edited = _varying(names, files)
     rebuilt = {key[:2] for key in _varying(list(zip(names, files, against, strict=True)), sources)}
     return titles(
@@ -78,15 +77,9 @@ def _split(group: Sequence[int], values: Sequence[str]) -> list[list[int]]:
 
 
 def _with_options(entry: Entry) -> str:
-    given = {**object_at(object_at(entry.config, "sweep"), "idea"), **object_at(entry.config, "idea")}
-    options = settings({key: given[key] for key in sorted(given) if key != "name"})
-    return f"{entry.idea} ({options})" if options else entry.idea
+    given = {**entry.config.sweep.idea, **entry.config.idea.extras}
+    return f"{entry.idea} ({settings(dict(sorted(given.items())))})" if given else entry.idea
 
 
 def _asked_for(entry: Entry) -> str:
-    return canonical(object_at(entry.config, "idea") or entry.idea)
-
-
-def _hash(entry: Entry, *keys: str) -> str | None:
-    provenance = entry.view.provenance if entry.view else {}
-    return str(functools.reduce(object_at, keys[:-1], provenance).get(keys[-1]) or "")[:8] or None
+    return canonical(entry.config.idea if entry.config.idea.name else entry.idea)

@@ -1,17 +1,25 @@
 """The board as tables for a paper: each track's baseline, then its ideas from the best."""
 
 import math
-import statistics
+from collections import Counter
 from collections.abc import Iterator
 
-from bench.core.record import Json
-from bench.core.text import counted, number, p_text, shortened, signed
-from bench.report.fields import number_at, scores_at
-from bench.report.render.paper import PaperTable
-from bench.report.render.words import count, mega
-from bench.workflows.board import words
-from bench.workflows.board.entries import LARGEST_SCORE
-from bench.workflows.board.layout import Board, Cell, Column, Table
+from bench.core.record import LARGEST_SCORE
+from bench.core.text import counted, number, p_text, signed
+from bench.report.document.blocks import Document, Table
+from bench.report.record import ArmRecord
+from bench.report.summary import megaflops, parameters
+from bench.stats.comparison import ALPHA, Comparison
+from bench.workflows.board.description import (
+    conditions,
+    correction,
+    protocol,
+    short_name,
+    too_few_seeds,
+    verdict,
+    warnings_of,
+)
+from bench.workflows.board.layout import Board, BoardCell, BoardTable, Column
 
 _HEADER = [
     "Model",
@@ -26,21 +34,19 @@ _HEADER = [
 _MOST_DIGITS = 6  # on either side of the point; beyond them a figure gets an exponent of its own
 
 
-def tables_of(board: Board, top: int | None) -> list[PaperTable]:
+def paper_tables(board: Board, top: int | None) -> Document:
     """`top` keeps the best ideas of each track."""
-    return [
-        PaperTable(
-            [_HEADER, *(row for column in table.columns for row in _rows(column, top))],
-            " ".join(_caption(board, table, top)),
-        )
-        for table in board.tables
-    ]
+    tables = []
+    for table in board.tables:
+        rows = [row for column in table.columns for row in _rows(column, top)]
+        tables.append(Table([_HEADER, *rows], " ".join(_caption(board, table, top))))
+    return Document("", tables)
 
 
 def _rows(column: Column, top: int | None) -> Iterator[list[str]]:
     power = _power_of_ten(column)
     unit = 10.0**power
-    yield [f"{_name(column.title)}: {words.conditions(column, f' in units of 1e{power}' if power else '')}"]
+    yield [f"{short_name(column.title)}: {conditions(column, f' in units of 1e{power}' if power else '')}"]
     # Runs on other seeds met other scores of the baseline, so each stands under the row that it met.
     under: dict[tuple[str, ...], list[list[str]]] = {}
     for cell in column.cells[:top]:
@@ -50,40 +56,32 @@ def _rows(column: Column, top: int | None) -> Iterator[list[str]]:
         yield from filter(None, [list(met), *under[met]])
 
 
-def _pair(cell: Cell, unit: float) -> tuple[list[str], list[str]]:
+def _pair(cell: BoardCell, unit: float) -> tuple[list[str], list[str]]:
     """The baseline's row and the idea's."""
-    view, name, seeds = cell.entry.view, _name(cell.idea), str(cell.entry.n_seeds)
-    if view is None or not cell.entry.n_seeds:
-        return [], [name, *[""] * (len(_HEADER) - 2), words.verdict(cell)]
-    control, idea = view.baseline, view.idea
-    test = [_difference(view.comparison, unit), p_text(cell.verdict.p_holm)]
-    return (
-        [
-            _name(str(control["name"])),
-            seeds,
-            _score(control, unit),
-            "",
-            "",
-            count(control),
-            mega(control),
-            "baseline",
-        ],
-        [name, seeds, _score(idea, unit), *test, count(idea), mega(idea), words.verdict(cell)],
+    if (run := cell.entry.run) is None or not cell.entry.n_seeds:
+        return [], [short_name(cell.idea), *[""] * (len(_HEADER) - 2), verdict(cell)]
+
+    def row(name: str, arm: ArmRecord, test: list[str], outcome: str) -> list[str]:
+        costs = parameters(arm), megaflops(arm)
+        return [short_name(name), str(cell.entry.n_seeds), _score(arm, unit), *test, *costs, outcome]
+
+    test = [_difference(run.comparison, unit), p_text(cell.verdict.p_holm)]
+    return row(run.baseline.name, run.baseline, ["", ""], "baseline"), row(
+        cell.idea, run.idea, test, verdict(cell)
     )
 
 
 def _power_of_ten(column: Column) -> int:
     """One for a whole track, since an exponent on every figure would make the table too wide for a page."""
-    level = abs(number_at(column.view.baseline, "mean") or 0) if column.view else 0
+    level = abs(column.run.baseline.mean or 0) if column.run else 0
     return 0 if 0.1 <= level < 1000 or not 1e-30 < level < 1e30 else math.floor(math.log10(level))
 
 
-def _score(arm: Json, unit: float) -> str:
-    scores = [score / unit for score in scores_at(arm)]
-    if len(scores) < 2 or not all(abs(score) < LARGEST_SCORE for score in scores):
-        mean = number_at(arm, "mean")
-        return number(mean and mean / unit if abs(mean or 0) / unit < math.inf else None)
-    mean, spread = statistics.mean(scores), statistics.stdev(scores)
+def _score(arm: ArmRecord, unit: float) -> str:
+    if arm.mean is None or not abs(mean := arm.mean / unit) < LARGEST_SCORE:
+        return "n/a"
+    if arm.sample_std is None or not (spread := arm.sample_std / unit) < LARGEST_SCORE:
+        return number(mean)
     places = _places(spread, mean)
     return (
         f"{number(mean)} ± {number(spread, 2)}"
@@ -92,11 +90,10 @@ def _score(arm: Json, unit: float) -> str:
     )
 
 
-def _difference(comparison: Json, unit: float) -> str:
-    delta = number_at(comparison, "delta_mean")
-    if delta is None:
+def _difference(comparison: Comparison, unit: float) -> str:
+    if comparison.delta_mean is None:
         return "n/a"
-    figures = [figure / unit for figure in (delta, *scores_at(comparison, "ci95"))]
+    figures = [figure / unit for figure in (comparison.delta_mean, *(comparison.ci95 or ()))]
     if not all(map(math.isfinite, figures)):
         return "n/a"
     places = _places(max(figures) - min(figures), *figures)
@@ -112,28 +109,31 @@ def _places(spread: float, *figures: float) -> int | None:
     return places if places <= _MOST_DIGITS else None
 
 
-def _caption(board: Board, table: Table, top: int | None) -> Iterator[str]:
+def _caption(board: Board, table: BoardTable, top: int | None) -> Iterator[str]:
     shown = [cell for column in table.columns for cell in column.cells[:top]]
     yield f"{table.title}."
-    yield from words.protocol(table)
+    yield from protocol(table)
     yield "Scores are the mean ± sample standard deviation over paired seeds."
-    scored = [cell.entry.view for cell in shown if cell.entry.view and cell.entry.n_seeds]
-    kind = "exact " if all(view.comparison.get("p_exact") for view in scored) else ""
+    scored = [cell.entry.run for cell in shown if cell.entry.run and cell.entry.n_seeds]
+    kind = "exact " if all(run.comparison.p_exact for run in scored) else ""
     yield (
         "The difference is the idea minus the baseline above it; its interval and p are from the "
         f"{kind}two-sided sign-flip test."
     )
-    yield words.correction(board, table)
+    yield correction(board, table)
     yield "The verdict follows the corrected p; the intervals are not corrected."
     if len(shown) < len(table.cells):
         yield (
             f"Only the first {counted(top or 0, 'idea')} of each track by gain, {len(shown)} of "
             f"{len(table.cells)} runs, are shown, so their differences are likely to be overstated."
         )
-    yield from filter(None, [words.too_few_seeds(shown, table.family)])
-    yield from words.caveats(shown)
-    yield from (notice.message for notice in words.notices(board) if notice.code == "unreadable")
-
-
-def _name(name: str) -> str:
-    return shortened(name, words.LONGEST_NAME)
+    yield from filter(None, [too_few_seeds(shown, table.family)])
+    if any(run.comparison.threshold < ALPHA for run in scored):
+        yield "Where seeds were added in rounds, p and the interval allow for that."
+    if diverged := sum(bool(run.baseline.diverged or run.idea.diverged) for run in scored):
+        yield f"In {counted(diverged, 'run')} some seeds diverged; they count with the worst score."
+    if doubts := Counter(code for cell in shown if cell.verdict.practical == "helps" for code in cell.doubts):
+        yield f"Wins are in doubt for: {', '.join(doubts)}."
+    if warnings := Counter(code for cell in shown for code in cell.warnings):
+        yield f"Warnings: {', '.join(f'{code} ({count})' for code, count in warnings.items())}."
+    yield from (warning.message for warning in warnings_of(board) if warning.code == "unreadable")

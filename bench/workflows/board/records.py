@@ -2,17 +2,13 @@
 
 import csv
 import io
-import math
 import re
-import statistics
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Iterator
 
-from bench.core.record import Json, dumps, json_safe
+from bench.core.record import Record, dumps, json_safe
 from bench.core.text import plain
-from bench.report.fields import number_at, scores_at
-from bench.report.view import View
-from bench.workflows.board import words
-from bench.workflows.board.layout import Board, Cell, Column, Table
+from bench.workflows.board.description import cause, warnings_of
+from bench.workflows.board.layout import Board, BoardCell
 
 BOARD_VERSION = 1
 
@@ -20,9 +16,7 @@ BOARD_VERSION = 1
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[-=+@＝＋－＠])""")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Record:
-    board_version: int = BOARD_VERSION
+class CellRecord(Record):
     table: str
     column: str
     idea: str
@@ -47,31 +41,29 @@ class Record:
     alpha: float | None = None
     p_value: float | None = None
     verdict_alone: str | None = None
-    idea_params: float | None = None
-    idea_flops: float | None = None
-    baseline_params: float | None = None
-    baseline_flops: float | None = None
+    idea_params: int | None = None
+    idea_flops: int | float | None = None
+    baseline_params: int | None = None
+    baseline_flops: int | float | None = None
     doubts: str
     warnings: str
     failure: str
     path: str
 
 
-CSV_HEADER = [field.name for field in fields(Record)]
+CSV_HEADER = ["board_version", *CellRecord.model_fields]
 
 
 def as_json(board: Board) -> str:
     content = {
         "board_version": BOARD_VERSION,
-        "cells": [
-            {key: value for key, value in each.items() if key != "board_version"} for each in _records(board)
-        ],
+        "cells": list(_records(board)),
         "unreadable": [
             {"path": board.relative(each.path), "reason": each.reason} for each in board.unreadable
         ],
-        "warnings": [notice.to_dict() for notice in words.notices(board)],
+        "warnings": list(warnings_of(board)),
     }
-    return dumps(content)
+    return dumps(json_safe(content))
 
 
 def as_csv(board: Board) -> str:
@@ -79,56 +71,54 @@ def as_csv(board: Board) -> str:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(CSV_HEADER)
     for record in _records(board):
-        writer.writerow(_FORMULA.sub(r"\1'", plain(v)) if isinstance(v, str) else v for v in record.values())
+        values = BOARD_VERSION, *record.to_dict().values()
+        writer.writerow(_FORMULA.sub(r"\1'", plain(v)) if isinstance(v, str) else v for v in values)
     return text.getvalue()
 
 
-def _records(board: Board) -> list[Json]:
-    return [
-        json_safe(asdict(_record(board, table, column, cell)))
-        for table in board.tables
-        for column in table.columns
-        for cell in column.cells
-    ]
+def _records(board: Board) -> Iterator[CellRecord]:
+    for table in board.tables:
+        for column in table.columns:
+            yield from (_record(board, table.title, column.title, cell) for cell in column.cells)
 
 
-def _record(board: Board, table: Table, column: Column, cell: Cell) -> Record:
-    entry = cell.entry
-    return Record(
-        table=table.title,
-        column=column.title,
+def _record(board: Board, table: str, column: str, cell: BoardCell) -> CellRecord:
+    record = CellRecord(
+        table=table,
+        column=column,
         idea=cell.idea,
         rank=cell.rank,
         verdict=cell.verdict.practical,
-        gain=entry.gain,
+        gain=cell.entry.gain,
         p_holm=cell.verdict.p_holm,
-        track=entry.track,
-        n_seeds=entry.n_seeds,
-        doubts=" ".join(words.doubts(cell)),
-        warnings=" ".join(words.warnings(cell)),
-        failure=words.failure(cell),
-        path=board.relative(entry.place),
-        **(_from_the_report(entry.view) if entry.view else {}),
+        track=cell.entry.track,
+        n_seeds=cell.entry.n_seeds,
+        doubts=" ".join(cell.doubts),
+        warnings=" ".join(cell.warnings),
+        failure=cause(cell),
+        path=board.relative(cell.entry.place),
     )
-
-
-def _from_the_report(view: View) -> Json:
-    version, name = view.provenance.get("track_version"), view.protocol.get("name")
-    found: Json = {
-        "track_version": None if version is None else str(version),
-        "protocol": None if name is None else str(name),
-        "baseline": str(view.baseline["name"]),
-        "metric": view.metric,
-        "metric_direction": view.content["metric_direction"],
-        "verdict_alone": view.practical_verdict,
-        **{key: number_at(view.comparison, key) for key in ("delta_mean", "alpha", "p_value")},
-        **dict(zip(("ci_low", "ci_high"), scores_at(view.comparison, "ci95"), strict=False)),
-    }
-    for role, arm in (("idea", view.idea), ("baseline", view.baseline)):
-        scores = scores_at(arm)
-        found[f"{role}_mean"] = number_at(arm, "mean")
-        if len(scores) > 1 and all(map(math.isfinite, scores)):
-            found[f"{role}_sd"] = statistics.stdev(scores)
-        for cost in ("params", "flops"):
-            found[f"{role}_{cost}"] = None if number_at(arm, cost) is None else arm[cost]
-    return found
+    if (run := cell.entry.run) is None:
+        return record
+    version, (low, high) = run.provenance.track_version, run.comparison.ci95 or (None, None)
+    return record.replace(
+        track_version=None if version is None else str(version),
+        protocol=run.protocol.name or None,
+        baseline=run.baseline.name,
+        metric=run.metric,
+        metric_direction=run.metric_direction,
+        idea_mean=run.idea.mean,
+        idea_sd=run.idea.sample_std,
+        baseline_mean=run.baseline.mean,
+        baseline_sd=run.baseline.sample_std,
+        delta_mean=run.comparison.delta_mean,
+        ci_low=low,
+        ci_high=high,
+        alpha=run.comparison.alpha,
+        p_value=run.comparison.p_value,
+        verdict_alone=run.verdict.practical,
+        idea_params=run.idea.params,
+        idea_flops=run.idea.flops,
+        baseline_params=run.baseline.params,
+        baseline_flops=run.baseline.flops,
+    )

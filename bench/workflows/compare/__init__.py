@@ -1,1 +1,1 @@
-"""Verdicts on results that were made elsewhere: `compare` for scores, `audit` for reports. No JAX."""
+"""The kit's statistics for scores that were made elsewhere. Nothing here needs JAX."""

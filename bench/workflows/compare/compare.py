@@ -7,15 +7,17 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from bench.core.errors import InputError
+from bench.core.record import json_safe
 from bench.core.text import number, plain
-from bench.core.verdict import judge
+from bench.core.verdict import direction, judge
 from bench.core.warning import ResultWarning
+from bench.report.document import terminal
+from bench.report.document.blocks import Block, Bullets, Document, Header, Row, note
+from bench.report.summary import warning_rows
 from bench.stats import holm, paired, unpaired
-from bench.stats.contrast import ALPHA, check_settings
-from bench.stats.paired import Comparison
-from bench.stats.unpaired import UnpairedComparison
-from bench.workflows.compare import wording
-from bench.workflows.compare.scores import Arm, arm_of, has_seeds, paired_by_seed, with_diverged_imputed
+from bench.stats.comparison import ALPHA, Comparison, check_settings
+from bench.workflows.compare.description import statistics_rows
+from bench.workflows.compare.scores import ArmScores, arm_of, has_seeds, paired_by_seed, with_diverged_imputed
 
 
 @dataclass(frozen=True)
@@ -33,15 +35,17 @@ class Question:
 
 @dataclass(frozen=True)
 class Compared:
-    baseline: Arm
-    idea: Arm
+    """Comes from `bench.compare`. Printing it gives the summary."""
+
+    baseline: ArmScores
+    idea: ArmScores
     higher_is_better: bool
-    comparison: Comparison | UnpairedComparison
+    comparison: Comparison
     warnings: tuple[ResultWarning, ...]
 
     @property
     def metric_direction(self) -> str:
-        return f"{'higher' if self.higher_is_better else 'lower'} is better"
+        return direction(self.higher_is_better)
 
     @property
     def practical_verdict(self) -> str:
@@ -55,21 +59,13 @@ class Compared:
             "metric_direction": self.metric_direction,
             "baseline": self.baseline.to_dict(),
             "idea": self.idea.to_dict(),
-            "comparison": self.comparison.to_dict()
-            | {"imputed": bool(self.baseline.diverged or self.idea.diverged)},
+            "comparison": self.comparison.to_dict(),
             "practical_verdict": self.practical_verdict,
-            "warnings": [notice.to_dict() for notice in self.warnings],
+            "warnings": json_safe(self.warnings),
         }
 
     def __str__(self) -> str:
-        title = f"{plain(self.idea.name)} against {plain(self.baseline.name)}, {self.metric_direction}"
-        means = [
-            wording.labelled(role, f"mean {number(arm.mean, 4)}, n = {len(arm.seeds)}")
-            for role, arm in (("baseline", self.baseline), ("idea", self.idea))
-        ]
-        verdict = f"{title}: {self.comparison.verdict}; {self.practical_verdict}"
-        lines = [verdict, *means, *wording.statistics_lines(self.comparison)]
-        return "\n".join([*lines, *wording.warning_lines(self.warnings)])
+        return terminal.write(Document("", _blocks(self)))
 
 
 @dataclass(frozen=True)
@@ -77,31 +73,29 @@ class ComparedTasks:
     """One comparison per task. Each verdict and interval is at the threshold that Holm's rule gave it."""
 
     tasks: Mapping[str, Compared]
-    p_holm: Mapping[str, float]
     warnings: tuple[ResultWarning, ...]
 
     def to_dict(self) -> dict[str, Any]:
         tasks = {task: compared.to_dict() for task, compared in self.tasks.items()}
-        for task, result in tasks.items():
-            result["comparison"]["p_holm"] = self.p_holm[task]
         return {
             "comparison": {task: result.pop("comparison") for task, result in tasks.items()},
             "tasks": tasks,
-            "warnings": [notice.to_dict() for notice in self._all_warnings()],
+            "warnings": json_safe(self._all_warnings()),
         }
 
     def __str__(self) -> str:
-        lines = [f"Verdicts and intervals are after Holm's correction for {len(self.tasks)} tasks."]
+        blocks: list[Block] = [
+            note(f"Verdicts and intervals are after Holm's correction for {len(self.tasks)} tasks.")
+        ]
         for task, compared in self.tasks.items():
-            lines += ["", f"{plain(task)}: {replace(compared, warnings=())}"]
-            lines.append(wording.labelled("p after Holm", f"{self.p_holm[task]:.5g}"))
-        return "\n".join([*lines, *wording.warning_lines(self._all_warnings())])
+            blocks += _blocks(replace(compared, warnings=()), f"{task}: ")
+        return terminal.write(Document("", [*blocks, Bullets(warning_rows(self._all_warnings()))]))
 
     def _all_warnings(self) -> list[ResultWarning]:
         return list(self.warnings) + [
-            ResultWarning(notice.code, f"{plain(task)}: {notice.message}")
+            ResultWarning(warning.code, f"{plain(task)}: {warning.message}")
             for task, compared in self.tasks.items()
-            for notice in compared.warnings
+            for warning in compared.warnings
         ]
 
 
@@ -132,7 +126,7 @@ def compare(
     return compare_arms(arms, Question(higher_is_better, paired, margin, effect))
 
 
-def compare_arms(arms: Sequence[Arm], question: Question, alpha: float = ALPHA) -> Compared:
+def compare_arms(arms: Sequence[ArmScores], question: Question, alpha: float = ALPHA) -> Compared:
     baseline, idea = arms
     if question.paired:
         idea = paired_by_seed(baseline, idea)
@@ -146,25 +140,34 @@ def compare_arms(arms: Sequence[Arm], question: Question, alpha: float = ALPHA) 
         effect=question.effect,
         alpha=alpha,
     )
-    warnings += (
-        paired.notices(comparison) if isinstance(comparison, Comparison) else unpaired.notices(comparison)
-    )
+    warnings += (paired if question.paired else unpaired).warnings(comparison)
+    comparison = comparison.replace(imputed=bool(baseline.diverged or idea.diverged))
     return Compared(baseline, idea, question.higher_is_better, comparison, tuple(warnings))
 
 
-def compare_tasks(arms_by_task: Mapping[str, Sequence[Arm]], question: Question) -> ComparedTasks:
+def compare_tasks(arms_by_task: Mapping[str, Sequence[ArmScores]], question: Question) -> ComparedTasks:
     def compared(task: str, alpha: float) -> Compared:
         try:
             return compare_arms(arms_by_task[task], question, alpha)
         except InputError as error:
             raise InputError(f"Task {task!r}: {error}") from None
 
-    p_values = [compared(task, ALPHA).comparison.p_value for task in arms_by_task]
-    levels = holm.thresholds(p_values)
-    tasks = {task: compared(task, alpha) for task, alpha in zip(arms_by_task, levels, strict=True)}
-    most_seeds = max(len(each.baseline.seeds) for each in tasks.values())
-    hopeless = holm.notices(len(tasks), most_seeds) if question.paired else []
-    if hopeless:  # said once, not for every task
-        for task, each in tasks.items():
-            tasks[task] = replace(each, warnings=tuple(w for w in each.warnings if w.code != "underpowered"))
-    return ComparedTasks(tasks, dict(zip(tasks, holm.holm(p_values), strict=True)), tuple(hopeless))
+    p_values = [compared(task, ALPHA).comparison.levelled_p for task in arms_by_task]
+    most_seeds = max(len(baseline.seeds) for baseline, _ in arms_by_task.values())
+    hopeless = holm.warnings(len(p_values), most_seeds) if question.paired else []  # said once, for all
+    tasks = {}
+    for task, alpha, p_holm in zip(arms_by_task, holm.thresholds(p_values), holm.holm(p_values), strict=True):
+        result = compared(task, alpha)
+        own = tuple(each for each in result.warnings if not (hopeless and each.code == "underpowered"))
+        tasks[task] = replace(result, comparison=result.comparison.replace(p_holm=p_holm), warnings=own)
+    return ComparedTasks(tasks, tuple(hopeless))
+
+
+def _blocks(compared: Compared, prefix: str = "") -> list[Block]:
+    arms, comparison = {"baseline": compared.baseline, "idea": compared.idea}, compared.comparison
+    title = f"{prefix}{compared.idea.name} against {compared.baseline.name}, {compared.metric_direction}"
+    means = [Row(role, f"mean {number(arm.mean, 4)}, n = {len(arm.seeds)}") for role, arm in arms.items()]
+    return [
+        Header(f"{title}: {comparison.verdict}; {compared.practical_verdict}"),
+        Bullets([*means, *statistics_rows(comparison), *warning_rows(compared.warnings)]),
+    ]

@@ -11,7 +11,7 @@ from bench.data.tables.assembly import note
 from bench.data.tables.json_table import KEY_COLUMN
 from bench.data.tables.numbers import is_missing
 from bench.data.tables.table import DataTable, folded
-from bench.workflows.compare.scores import Arm, seed_label
+from bench.workflows.compare.scores import ArmScores, seed_label
 
 _SEED_NAMES = ("seed", "seeds", "random_seed", "random seed", "config.seed", KEY_COLUMN)
 _SUMMARY = re.compile(
@@ -21,7 +21,7 @@ _SUMMARY = re.compile(
 
 
 @dataclass(frozen=True)
-class Columns:
+class ScoreColumns:
     baseline: str  # a column of a wide table, or a value in a long table's `arm` column
     idea: str
     arm: str | None = None
@@ -38,7 +38,9 @@ class Columns:
         return [name for name in (*scores, self.seed, self.task) if name is not None]
 
 
-def arms_by_task(table: DataTable, columns: Columns, paired: bool) -> tuple[dict[str, list[Arm]], list[str]]:
+def arms_by_task(
+    table: DataTable, columns: ScoreColumns, paired: bool
+) -> tuple[dict[str, list[ArmScores]], list[str]]:
     """The baseline and the idea of each task (of "" where there are no tasks), and what was left out."""
     _check_columns(table, columns)
     if columns.seed is None:
@@ -65,8 +67,8 @@ def arms_by_task(table: DataTable, columns: Columns, paired: bool) -> tuple[dict
         runs.append(scores)
         left_out += note(f"no score for {plain(name)}", gaps)
 
-    def arm(name: str, scores: dict[str, float]) -> Arm:
-        return Arm(name, tuple(scores), tuple(scores.values()))
+    def arm(name: str, scores: dict[str, float]) -> ArmScores:
+        return ArmScores(name, tuple(scores), tuple(scores.values()))
 
     return {
         task: [arm(name, scores.get(key, {})) for name, scores in zip(names, runs, strict=True)]
@@ -74,7 +76,7 @@ def arms_by_task(table: DataTable, columns: Columns, paired: bool) -> tuple[dict
     }, left_out
 
 
-def _check_columns(table: DataTable, columns: Columns) -> None:
+def _check_columns(table: DataTable, columns: ScoreColumns) -> None:
     if columns.arm is None and not table.has(columns.baseline):
         for name, cells in zip(table.names, table.cells[:1000].T.tolist(), strict=True):
             if folded(columns.baseline) in map(folded, cells):
@@ -88,7 +90,7 @@ def _check_columns(table: DataTable, columns: Columns) -> None:
             raise InputError(f"Column {table.names[position]!r} is given for two roles. Each needs its own.")
 
 
-def _summary_rows(table: DataTable, columns: Columns) -> np.ndarray:
+def _summary_rows(table: DataTable, columns: ScoreColumns) -> np.ndarray:
     """Rows such as "Mean" or "Total", which would pass for one more seed.
 
     Outside the seed column, the word must occur only once: "mean" may also be a way of pooling.
@@ -128,7 +130,7 @@ def _rows_of_arms(table: DataTable, column: str, names: tuple[str, str]) -> list
 
 
 def _scores_by_task(
-    table: DataTable, arm: str, columns: Columns, paired: bool, tasks: dict[str, str]
+    table: DataTable, arm: str, columns: ScoreColumns, paired: bool, tasks: dict[str, str]
 ) -> tuple[dict[str, dict[str, float]], list[int]]:
     """One arm's scores by task and seed, and its rows without one. `tasks` gathers each first spelling."""
     column = columns.score or arm

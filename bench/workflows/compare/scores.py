@@ -17,7 +17,7 @@ MAX_RUNS = 10_000
 
 
 @dataclass(frozen=True)
-class Arm:
+class ArmScores:
     name: str
     seeds: tuple[str, ...]  # positions from 0, where the scores came without seeds
     per_seed: tuple[float, ...]
@@ -57,7 +57,7 @@ def has_seeds(scores: object) -> bool:
     return isinstance(scores, Mapping) or hasattr(scores, "items")  # a pandas Series has its index
 
 
-def arm_of(name: str, scores: Any) -> Arm:
+def arm_of(name: str, scores: Any) -> ArmScores:
     try:
         pairs = list(scores.items() if has_seeds(scores) else enumerate(scores))
     except TypeError:
@@ -69,7 +69,7 @@ def arm_of(name: str, scores: Any) -> Arm:
         if (label := seed_label(seed)) in by_seed:
             raise InputError(f"Seed {plain(label)} is present twice in {name}. Each seed is one run.")
         by_seed[label] = _score(score, f"{name}, seed {plain(label)}")
-    return Arm(name, tuple(by_seed), tuple(by_seed.values()))
+    return ArmScores(name, tuple(by_seed), tuple(by_seed.values()))
 
 
 def _score(score: Any, place: str) -> float:
@@ -81,7 +81,7 @@ def _score(score: Any, place: str) -> float:
         raise InputError(f"{place}: expected one number, not {score!r:.60}.") from None
 
 
-def paired_by_seed(baseline: Arm, idea: Arm) -> Arm:
+def paired_by_seed(baseline: ArmScores, idea: ArmScores) -> ArmScores:
     """The idea's scores in the baseline's order of seeds."""
     absences = []
     for arm, other in ((baseline, idea), (idea, baseline)):
@@ -94,12 +94,12 @@ def paired_by_seed(baseline: Arm, idea: Arm) -> Arm:
             "diverged), remove those seeds from both arms, or compare unpaired."
         )
     by_seed = dict(zip(idea.seeds, idea.per_seed, strict=True))
-    return Arm(idea.name, baseline.seeds, tuple(by_seed[seed] for seed in baseline.seeds))
+    return ArmScores(idea.name, baseline.seeds, tuple(by_seed[seed] for seed in baseline.seeds))
 
 
 def with_diverged_imputed(
-    arms: Sequence[Arm], higher_is_better: bool
-) -> tuple[list[Arm], list[ResultWarning]]:
+    arms: Sequence[ArmScores], higher_is_better: bool
+) -> tuple[list[ArmScores], list[ResultWarning]]:
     """A run that ended in NaN or infinity takes the worst finite score of either arm.
 
     Dropping it instead would reward the arm that fails more often.
@@ -111,17 +111,17 @@ def with_diverged_imputed(
             raise InputError(f"{plain(arm.name)} has {len(arm.seeds):,} scores; the limit is {MAX_RUNS:,}.")
     finite = [score for arm in arms for score in arm.per_seed if math.isfinite(score)]
     worst = min(finite) if higher_is_better else max(finite)
-    imputed, notices = [], []
+    imputed, warnings = [], []
     for arm in arms:
         diverged = [
             seed for seed, score in zip(arm.seeds, arm.per_seed, strict=True) if not math.isfinite(score)
         ]
         scores = tuple(score if math.isfinite(score) else worst for score in arm.per_seed)
-        imputed.append(Arm(arm.name, arm.seeds, scores, tuple(diverged)))
+        imputed.append(ArmScores(arm.name, arm.seeds, scores, tuple(diverged)))
         if diverged:
             message = (
                 f"{plain(arm.name)} ended in NaN or infinity on {listed(diverged)}. The worst finite score, "
                 f"{number(worst)}, stands in, so the effect sizes are imputed."
             )
-            notices.append(ResultWarning("diverged", message))
-    return imputed, notices
+            warnings.append(ResultWarning("diverged", message))
+    return imputed, warnings

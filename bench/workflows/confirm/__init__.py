@@ -1,1 +1,1 @@
-"""Runs that start from saved reports."""
+"""A screen's best few ideas again, on fresh seeds."""

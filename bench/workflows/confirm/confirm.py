@@ -4,80 +4,80 @@ import itertools
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from bench.cli.batch import job
 from bench.core.errors import InputError, require_count
-from bench.core.record import Json
 from bench.core.text import plain
+from bench.core.verdict import FAILED
 from bench.report import files
-from bench.report.failure import failure_from
-from bench.report.fields import number_at
-from bench.report.reading import read_report
-from bench.report.view import View
-from bench.stats.contrast import ALPHA
+from bench.report.failure import Failure
+from bench.report.reading import REPORT, read_report
+from bench.report.record import RunRecord
+from bench.report.report import load, record_of
+from bench.stats.comparison import ALPHA
 from bench.stats.signflip import fewest_pairs
-from bench.workflows.board.collect import Run
 from bench.workflows.confirm import selection
-from bench.workflows.confirm.record import FAILED, PENDING, Candidate, Confirmation
-from bench.workflows.confirm.screen import Screen, cautions, read_screen
+from bench.workflows.confirm.record import PENDING, Candidate, Confirmation
+from bench.workflows.confirm.screen import Screen, read_screen, warnings_of
 from bench.workflows.rerun import request
+from bench.workflows.saved_runs import SavedRun
 
 
 def confirm(
-    root: Path, named: request.Named, top: int | None, seeds: int | None
+    root: Path, named: request.NamedFiles, top: int | None, seeds: int | None
 ) -> tuple[Path | None, Confirmation]:
     """The record, and the folder that holds it; None where no idea is worth a second run."""
     screen = read_screen(root)
     chosen = selection.shortlist(screen.runs, top)
     wanted = Confirmation(
         screened=len(screen.runs),
-        seeds=(),
-        candidates=tuple(_candidate(screen, run) for run in chosen),
-        warnings=tuple(cautions(screen, chosen)),
+        seeds=[],
+        candidates=[_candidate(screen, run) for run in chosen],
+        warnings=list(warnings_of(screen, chosen)),
     )
     if not chosen:
         return None, wanted
     count = _seed_count(len(chosen), seeds)
     folder = next((at for at, old in screen.earlier.items() if _is_same(old, wanted, count)), None)
     record = screen.earlier[folder] if folder else wanted
-    reports = [_finished(folder, record, candidate) if folder else None for candidate in record.candidates]
-    views = {at: View(run.content) for at, run in enumerate(chosen) if reports[at] is None}
-    found = request.files_for((need for view in views.values() for need in request.needs(view)), named)
+    results = [_finished(folder, record, candidate) if folder else None for candidate in record.candidates]
+    waiting = [at for at, result in enumerate(results) if result is None]
+    found = request.files_for((need for at in waiting for need in request.needs(chosen[at].record)), named)
     if folder is None:
         folder, record = _begin(screen, wanted, count)
-    elif not views:
+    elif not waiting:
         print("This shortlist has been run already. Its result stands:", file=sys.stderr, flush=True)
-
     # One that ended the process last time goes last, so that it cannot keep the others from running.
-    for at in sorted(views, key=lambda at: record.candidates[at].attempts):
-        candidate = replace(wanted.candidates[at], attempts=record.candidates[at].attempts + 1)
-        record = _with(record, at, **vars(candidate))
+    for at in sorted(waiting, key=lambda at: record.candidates[at].attempts):
+        candidate = wanted.candidates[at].replace(attempts=record.candidates[at].attempts + 1)
+        record = record.with_candidate(at, candidate)
         record.save(folder)
-        print(plain(f"Candidate {at + 1} of {len(chosen)}: {views[at].title}"), file=sys.stderr, flush=True)
+        print(
+            plain(f"Candidate {at + 1} of {len(chosen)}: {chosen[at].record.title}"),
+            file=sys.stderr,
+            flush=True,
+        )
         try:
-            reports[at] = _run(views[at], found, record.seeds, folder / candidate.place)
+            results[at] = _run(chosen[at], found, record.seeds, folder / candidate.place)
         except Exception as error:
             if not isinstance(error, InputError):
                 traceback.print_exc()
             # With a record of its own, the board shows it and counts it in the correction too.
-            attempt = job.Job(config=request.stored_config(views[at]), folder=folder / candidate.place)
-            job.record(attempt, failure := attempt.failure(*failure_from(error)))
-            record = _with(record, at, outcome=FAILED, error=failure.message)
-        record = _judged(record, reports)
+            failure = Failure.from_error(chosen[at].record.provenance.config.to_dict(), error)
+            failure.try_to_save(folder / candidate.place)
+            record = record.with_candidate(at, candidate.replace(outcome=FAILED, error=failure.message))
+        record = _judged(record, results)
         record.save(folder)
-    return folder, _judged(record, reports)
+    return folder, _judged(record, results)
 
 
-def _candidate(screen: Screen, run: Run) -> Candidate:
-    view = View(run.content)
+def _candidate(screen: Screen, run: SavedRun) -> Candidate:
     return Candidate(
-        idea=str(view.idea["name"]),
-        track=str(view.content.get("track")),
+        idea=run.record.idea.name,
+        track=run.record.track,
         place=screen.place_of(run),
-        screen_experiment=str(view.experiment),
-        screen_delta=number_at(view.comparison, "delta_mean"),
+        screen_experiment=run.record.provenance.experiment,
+        screen_delta=run.record.comparison.delta_mean,
     )
 
 
@@ -97,51 +97,39 @@ def _is_same(earlier: Confirmation, wanted: Confirmation, seeds: int) -> bool:
 
 
 def _begin(screen: Screen, wanted: Confirmation, count: int) -> tuple[Path, Confirmation]:
-    for number in itertools.count(screen.next_number):
-        folder = screen.folder_of(number)
-        try:
-            folder.mkdir()
-            break
-        except FileExistsError:
-            continue  # another process has just taken it
-        except OSError as error:
-            raise InputError(f"Cannot write to {screen.folder}: {error.strerror}.") from None
+    folder = files.first_free(map(screen.folder_of, itertools.count(screen.next_number)))
     experiments = [candidate.screen_experiment for candidate in wanted.candidates]
-    return folder, replace(wanted, seeds=selection.fresh_seeds(experiments, count, screen.used_seeds))
+    return folder, wanted.replace(seeds=selection.fresh_seeds(experiments, count, screen.used_seeds))
 
 
-def _finished(folder: Path, record: Confirmation, candidate: Candidate) -> Json | None:
+def _finished(folder: Path, record: Confirmation, candidate: Candidate) -> RunRecord | None:
     if candidate.outcome in (PENDING, FAILED):
         return None
     try:
-        content = read_report(folder / candidate.place / files.REPORT)
+        run = read_report(folder / candidate.place / REPORT)
     except InputError:
         return None
-    return content if View(content).seeds == list(record.seeds) else None
+    return run if run.seeds == record.seeds else None
 
 
-def _run(screened: View, found: Mapping[request.Need, Path], seeds: Sequence[int], folder: Path) -> Json:
-    config = {**request.config_with(screened, found), "seeds": seeds}
-    if config.get("match") == "none":  # a screen may skip it to save time, but a claim needs it
-        config["match"] = "auto"
-
+def _run(
+    screened: SavedRun, found: Mapping[request.Need, Path], seeds: Sequence[int], folder: Path
+) -> RunRecord:
     from bench.experiment.running import execute  # with it comes JAX
     from bench.workflows.rerun.rebuild import plan_frozen
 
-    report = execute(plan_frozen(screened, config), progress=True)
+    match = screened.record.provenance.config.match
+    # A screen may skip the matching of costs to save time, but a claim needs it.
+    changed = {"seeds": seeds, "match": "auto" if match == "none" else match}
+    plan = plan_frozen(load(screened.path), request.config_with(screened.record, found) | changed)
+    report = execute(plan, progress=True)
     report.save(folder)
-    return report.to_dict()
+    return record_of(report)
 
 
-def _judged(record: Confirmation, reports: Sequence[Json | None]) -> Confirmation:
-    for at, (content, decision) in enumerate(zip(reports, selection.decide(reports), strict=True)):
-        if content is not None:
-            figures = {key: number_at(content["comparison"], key) for key in ("delta_mean", "p_value")}
-            record = _with(record, at, **figures, **vars(decision))
+def _judged(record: Confirmation, results: Sequence[RunRecord | None]) -> Confirmation:
+    for at, (run, decision) in enumerate(zip(results, selection.decide(results), strict=True)):
+        if run is not None:
+            figures = {"delta_mean": run.comparison.delta_mean, "p_value": run.comparison.p_value}
+            record = record.with_candidate(at, record.candidates[at].replace(**figures, **vars(decision)))
     return record
-
-
-def _with(record: Confirmation, at: int, **changes: object) -> Confirmation:
-    candidates = list(record.candidates)
-    candidates[at] = replace(candidates[at], **changes)  # type: ignore[arg-type]
-    return replace(record, candidates=tuple(candidates))

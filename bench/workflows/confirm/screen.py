@@ -8,12 +8,10 @@ from pathlib import Path
 
 from bench.core.errors import InputError
 from bench.core.warning import ResultWarning
-from bench.report import files
-from bench.report.fields import list_at
-from bench.report.view import View
-from bench.workflows.board.collect import Run, collect
+from bench.report.record import RunRecord
 from bench.workflows.confirm.record import CONFIRMATION, Confirmation, read_confirmation
 from bench.workflows.rerun.request import stored_config
+from bench.workflows.saved_runs import SavedRun, collect, place_of
 
 _FOLDER = re.compile(r"confirmation-(\d{1,5})")
 
@@ -21,17 +19,16 @@ _FOLDER = re.compile(r"confirmation-(\d{1,5})")
 @dataclass(frozen=True)
 class Screen:
     folder: Path
-    runs: Sequence[Run]  # those that may be confirmed
+    runs: Sequence[SavedRun]  # those that may be confirmed
     left_out: Counter[str]  # the others, by reason
     used_seeds: frozenset[int]
     earlier: dict[Path, Confirmation]
     unreadable: list[str]  # why an earlier confirmation's record cannot be read, for each such
     next_number: int
 
-    def place_of(self, run: Run) -> str:
+    def place_of(self, run: SavedRun) -> str:
         """From where the file was found, never from what it says."""
-        is_whole_run = run.path.name in (files.REPORT, files.ENVELOPE)
-        return (run.path.parent if is_whole_run else run.path).relative_to(self.folder).as_posix()
+        return place_of(run.path).relative_to(self.folder).as_posix()
 
     def folder_of(self, number: int) -> Path:
         return self.folder / f"confirmation-{number}"
@@ -39,8 +36,8 @@ class Screen:
 
 def read_screen(folder: Path) -> Screen:
     found = collect(folder)
-    screened = [run for run in found.runs if not (run.study or View(run.content).provenance.get("frozen"))]
-    obstacles = [_obstacle(View(run.content)) for run in screened]
+    screened = [run for run in found.runs if not (run.study or run.record.provenance.frozen)]
+    obstacles = [_obstacle(run.record) for run in screened]
     left_out = Counter(filter(None, obstacles))
     left_out += Counter(
         failed=sum(not each.study for each in found.failures), unreadable=len(found.unreadable)
@@ -64,17 +61,16 @@ def read_screen(folder: Path) -> Screen:
             unreadable.append(str(error))
     used = [seed for record in earlier.values() for seed in record.seeds]
     for run in found.runs:
-        view = View(run.content)
-        used += [seed for seed in (*view.seeds, *list_at(view.protocol, "tuning_seeds")) if type(seed) is int]
+        used += [*run.record.seeds, *run.record.protocol.tuning_seeds]
     next_number = 1 + max(numbered.values(), default=0)
     return Screen(folder, runs, left_out, frozenset(used), earlier, unreadable, next_number)
 
 
-def cautions(screen: Screen, chosen: Sequence[Run]) -> Iterator[ResultWarning]:
+def warnings_of(screen: Screen, chosen: Sequence[SavedRun]) -> Iterator[ResultWarning]:
     """What the correction over one shortlist does not cover."""
-    views = [View(run.content) for run in chosen]
+    runs = [run.record for run in chosen]
     tried = {each.screen_experiment for record in screen.earlier.values() for each in record.candidates}
-    if again := [str(view.idea["name"]) for view in views if str(view.experiment) in tried]:
+    if again := [run.idea.name for run in runs if run.provenance.experiment in tried]:
         yield ResultWarning(
             "tried_before",
             f"An earlier confirmation here had {', '.join(dict.fromkeys(again))} too. Each try is a further "
@@ -82,13 +78,20 @@ def cautions(screen: Screen, chosen: Sequence[Run]) -> Iterator[ResultWarning]:
         )
     for reason in screen.unreadable:
         yield ResultWarning("tried_before", f"An earlier confirmation may have had the same ideas. {reason}")
-    if fixed := [str(view.content.get("track")) for view in views if view.content.get("data")]:
+    if fixed := [run.track for run in runs if run.data]:
         yield ResultWarning(
             "same_test_data",
             f"On {', '.join(dict.fromkeys(fixed))} the data is your own. Where it is fixed, new seeds meet "
             "the test examples that the shortlist was chosen on, so luck with those is not corrected.",
         )
-    if objects := [str(view.idea["name"]) for view in views if view.provenance.get("python_objects")]:
+    unchecked = [
+        run
+        for run in runs
+        if not (
+            run.provenance.programs_are_comparable and run.idea.program_hash and run.baseline.program_hash
+        )
+    ]
+    if objects := [run.idea.name for run in unchecked if run.provenance.python_objects]:
         yield ResultWarning(
             "unchecked_source",
             f"{', '.join(dict.fromkeys(objects))} ran with Python objects, so nothing shows that the files "
@@ -98,13 +101,13 @@ def cautions(screen: Screen, chosen: Sequence[Run]) -> Iterator[ResultWarning]:
         yield ResultWarning("left_out", f"Runs that could not be candidates: {_counted(screen.left_out)}.")
 
 
-def _obstacle(view: View) -> str | None:
-    if view.content["bench_version"] == 1 or view.protocol.get("select_on") == "test":
+def _obstacle(run: RunRecord) -> str | None:
+    if run.is_version_1 or run.protocol.select_on == "test":
         return "tuned on test data"
-    if view.practical_verdict == "invalid":
+    if run.is_invalid:
         return "invalid"
     try:
-        stored_config(view)
+        stored_config(run)
     except InputError:
         return "unreadable"
     return None

@@ -1,24 +1,25 @@
 """Whether two runs of one experiment agree, and what was different about them."""
 
 import math
-from collections.abc import Container, Iterator
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from bench.core.record import Json
-from bench.report.fields import object_at, scores_at
-from bench.report.view import View
+from bench.core.text import number, settings
+from bench.report.document.blocks import Block, Document, Header, Paragraph, Table
+from bench.report.provenance import Change, Provenance, changed
+from bench.report.record import ArmRecord, RunRecord
 
 EXACT, ROUNDING, DIFFERENT = "exact", "rounding", "different"
 TOLERANCE = 1e-3  # training amplifies float32's rounding, which starts near 1e-7
-_PARTS = {"idea": "the idea", "model": "the baseline", "track": "the track"}
-
-
-@dataclass(frozen=True)
-class Change:
-    what: str
-    saved: Any
-    now: Any
+_HEADLINES = {
+    EXACT: "The scores match exactly.",
+    ROUNDING: "The scores match within rounding.",
+    DIFFERENT: "The result does not match.",
+}
+_UNEXPLAINED = (
+    "The recorded code, data, versions and device are the same. Look for randomness outside the idea's "
+    "keys, another processor, or an edit to the report."
+)
 
 
 @dataclass(frozen=True)
@@ -30,59 +31,61 @@ class Agreement:
     results: list[Change]  # in seeds, chosen settings and verdicts
     conditions: list[Change]  # in code, data, libraries and device
 
-    def to_dict(self) -> Json:
-        return asdict(self)
 
-
-def agreement(saved: View, fresh: View, tolerance: float = TOLERANCE) -> Agreement:
-    arms, results = list(_paired_arms(saved, fresh)), list(_changes_of_result(saved, fresh))
-    gaps = {role: _largest_gap(scores_at(old), scores_at(new)) for role, old, new in arms}
+def agreement(
+    saved: RunRecord, fresh: RunRecord, edits: Sequence[Change] = (), tolerance: float = TOLERANCE
+) -> Agreement:
+    """`edits` are the changes in code and data."""
+    results = list(_changes_of_result(saved, fresh))
+    gaps = {role: _largest_gap(old.per_seed, new.per_seed) for role, old, new in _paired_arms(saved, fresh)}
     worst = max(math.inf if gap is None else gap for gap in gaps.values())
     match = DIFFERENT if results or worst > tolerance else ROUNDING if worst else EXACT
-    conditions = [*changes_of_input(saved.content, fresh.content), *_changes_of_machine(saved, fresh)]
+    conditions = [*edits, *_changes_of_machine(saved.provenance, fresh.provenance)]
     return Agreement(match, tolerance, gaps, results, conditions)
 
 
-def changes_of_input(saved: Json, fresh: Json, unchecked: Container[str] = ()) -> Iterator[Change]:
-    """In the code and the data. `unchecked` has those of idea, model and track whose source may differ."""
-    old, new = object_at(saved, "provenance"), object_at(fresh, "provenance")
-    for part, what in _PARTS.items():
-        # The file says which functions are used, and how. They themselves may be defined elsewhere.
-        hashes = [
-            (object_at(old, "file_hashes").get(part), object_at(new, "file_hashes").get(part)),
-            (old.get(f"{part}_source_hash"), new.get(f"{part}_source_hash")),
-        ]
-        if part not in unchecked and (edits := [(was, now) for was, now in hashes if was and was != now]):
-            yield Change(f"{what}'s source", *edits[0])
-    yield from _changed("the idea's name", saved["idea"].get("name"), fresh["idea"]["name"])
-    yield from _changed("the baseline's name", saved.get("model"), fresh["model"])
-    yield from _changed("the track's name", saved.get("track"), fresh["track"])
-    yield from _changed("the track's version", old.get("track_version"), new["track_version"])
-    yield from _changed("the data", *(object_at(report, "data").get("hash") for report in (saved, fresh)))
+def describe(found: Agreement, fresh: RunRecord) -> Document:
+    def cell(value: object) -> str:
+        return settings(value) if isinstance(value, dict) else "none" if value is None else str(value)
+
+    gaps = [[role, "not the same seeds" if gap is None else number(gap)] for role, gap in found.gaps.items()]
+    changes = [[each.what, cell(each.saved), cell(each.now)] for each in (*found.results, *found.conditions)]
+    blocks: list[Block] = [
+        Header(f"{_HEADLINES[found.match]} {fresh.title}: {fresh.verdict.practical}."),
+        Table(
+            [["arm", f"largest relative gap (rounding: {found.tolerance:g})"], *gaps * (found.match != EXACT)]
+        ),
+        Table([["differs", "saved", "now"], *changes]),
+        Paragraph(_UNEXPLAINED) if found.match == DIFFERENT and not found.conditions else None,
+    ]
+    return Document(fresh.title, blocks)
 
 
-def _changes_of_machine(saved: View, fresh: View) -> Iterator[Change]:
-    for key, label in (("versions", "version of {}"), ("device", "device {}"), ("precision", "{} precision")):
-        old, new = object_at(saved.provenance, key), object_at(fresh.provenance, key)
+def _changes_of_machine(saved: Provenance, fresh: Provenance) -> Iterator[Change]:
+    for label, old, new in (
+        ("version of {}", saved.versions, fresh.versions),
+        ("device {}", dict(saved.device), dict(fresh.device)),
+        ("{} precision", dict(saved.precision), dict(fresh.precision)),
+    ):
         for name in new:
-            yield from _changed(label.format(name), old.get(name), new[name])
+            yield from changed(label.format(name), old.get(name), new[name])
 
 
-def _changes_of_result(saved: View, fresh: View) -> Iterator[Change]:
-    yield from _changed("seeds", saved.seeds, fresh.seeds)
+def _changes_of_result(saved: RunRecord, fresh: RunRecord) -> Iterator[Change]:
+    yield from changed("seeds", saved.seeds, fresh.seeds)
     for role, old, new in _paired_arms(saved, fresh):
-        yield from _changed(f"setting of {role}", old.get("best_cfg"), new.get("best_cfg"))
-    yield from _changed("comparison", saved.comparison.get("verdict"), fresh.comparison["verdict"])
-    for key in ("practical_verdict", "system_verdict"):
-        yield from _changed(key.replace("_", " "), saved.content.get(key), fresh.content[key])
+        yield from changed(f"setting of {role}", old.best_cfg, new.best_cfg)
+    yield from changed("comparison", saved.comparison.verdict, fresh.comparison.verdict)
+    yield from changed("practical verdict", saved.practical_verdict, fresh.practical_verdict)
+    yield from changed("system verdict", saved.system_verdict, fresh.system_verdict)
 
 
-def _paired_arms(saved: View, fresh: View) -> Iterator[tuple[str, Json, Json]]:
-    old, new = ({"baseline": view.baseline, "idea": view.idea, **view.further} for view in (saved, fresh))
+def _paired_arms(saved: RunRecord, fresh: RunRecord) -> Iterator[tuple[str, ArmRecord, ArmRecord]]:
+    old, new = ({"baseline": run.baseline, "idea": run.idea, **run.controls} for run in (saved, fresh))
     for role in {**new, **old}:
-        one, other = old.get(role, {}), new.get(role, {})
+        one, other = old.get(role, ArmRecord()), new.get(role, ArmRecord())
         # The clock chooses that arm's width, so another width is no disagreement.
-        if role != "matched_time" or one.get("name") == other.get("name"):
+        if role != "matched_time" or one.name == other.name:
             yield role, one, other
 
 
@@ -91,8 +94,3 @@ def _largest_gap(old: list[float], new: list[float]) -> float | None:
         return None
     pairs = zip(old, new, strict=True)
     return max((abs(a - b) / max(abs(a), abs(b)) for a, b in pairs if a != b), default=0.0)
-
-
-def _changed(what: str, saved: Any, now: Any) -> Iterator[Change]:
-    if saved != now:
-        yield Change(what, saved, now)

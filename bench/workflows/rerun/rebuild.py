@@ -8,39 +8,38 @@ from typing import Any
 from bench.core.errors import InputError, require_number
 from bench.core.record import Json, json_safe
 from bench.core.sweep import RECIPE_KEYS, Sweep
+from bench.experiment.changes import ROLES_OF_THE_IDEA, changes, stored_setting
 from bench.experiment.plan import Plan, plan_of
-from bench.experiment.provenance import inputs_of
-from bench.experiment.restore import stored_setting
-from bench.experiment.tuning.choice import Choice
-from bench.experiment.tuning.search import Trial
+from bench.experiment.tuning.search import Choice, Trial
 from bench.experiment.variants import v1_sweep
-from bench.report.fields import list_at, object_at, objects_at, scores_at
-from bench.report.view import View
-from bench.training.devices.placement import ask_for_one_device_per_core
-from bench.workflows.rerun.agreement import Change, changes_of_input
+from bench.report.record import RunRecord, TrialRecord
+from bench.report.report import Report, record_of
 
 
-def plan_again(view: View, config: Json) -> Plan:
+def plan_again(record: RunRecord, config: Json) -> Plan:
     """The report's own experiment. Arms that it had frozen stay so."""
     plan = _planned(config)
-    frozen = [(arm.get("role"), arm.get("name")) for arm in objects_at(view.provenance, "frozen")]
-    choices = _choices(view, plan) if frozen else ()
+    frozen = [(arm.role, arm.name) for arm in record.provenance.frozen]
+    choices = _choices(record, plan) if frozen else ()
     return replace(plan, frozen=tuple(each for each in choices if (each.role, each.name) in frozen))
 
 
-def plan_frozen(view: View, config: Json) -> Plan:
+def plan_frozen(report: Report, config: Json) -> Plan:
     """An experiment in which every arm of the report keeps its setting."""
-    plan = _planned(config)
-    if edits := list(_edits(view, plan)):
+    record, plan = record_of(report), _planned(config)
+    # A file that stands in for an object cannot have the source of the script or cell that made it.
+    objects = record.provenance.python_objects
+    is_built_on_one = "model" in objects and plan.idea.build is plan.baseline.build
+    plan = replace(plan, frozen=tuple(_choices(record, plan)))
+    if edits := changes(report, plan, unchecked=[*objects, "idea"] if is_built_on_one else objects):
         raise InputError(
             f"Changed since the screen: {', '.join(edit.what for edit in edits)}. The frozen settings were "
             "tuned for what was there before. Restore that, or screen the idea again."
         )
-    return replace(plan, frozen=tuple(_choices(view, plan)))
+    return plan
 
 
 def _planned(config: Json) -> Plan:
-    ask_for_one_device_per_core()  # before an idea's file can start JAX
     # The report has every value of these two, so their names are labels and look up no preset.
     protocol, sweep = dict(config["protocol"]), dict(config["sweep"])
     protocol_name, sweep_name = protocol.pop("name"), sweep.pop("name")
@@ -55,42 +54,25 @@ def _planned(config: Json) -> Plan:
     )
 
 
-def _edits(view: View, plan: Plan) -> Iterator[Change]:
-    now = {
-        "idea": {"name": plan.idea.name},
-        "model": plan.baseline.name,
-        "track": plan.track.name,
-        "data": json_safe(plan.track.data),
-        "provenance": inputs_of(plan),
-    }
-    # A file that stands in for an object cannot have the source of the script or cell that made it.
-    objects = list_at(view.provenance, "python_objects")
-    is_built_on_one = "model" in objects and plan.idea.build is plan.baseline.build
-    return changes_of_input(view.content, now, unchecked=[*objects, "idea"] if is_built_on_one else objects)
-
-
-def _choices(view: View, plan: Plan) -> Iterator[Choice]:
-    for place, arm in view.roles.items():
+def _choices(record: RunRecord, plan: Plan) -> Iterator[Choice]:
+    for place, arm in record.arms.items():
         role = "matched" if place.startswith("matched") else place
-        idea = plan.idea if role in ("idea", "ablation") else plan.baseline
-        trials, run_off = ([_trial(each) for each in objects_at(arm, key)] for key in ("sweep", "run_off"))
-        if not trials:
+        idea = plan.idea if role in ROLES_OF_THE_IDEA else plan.baseline
+        if not arm.sweep:
             raise InputError(f"The report is damaged: it has no tuning trials of the {role}.")
         # The plan's own names, so that these two stay frozen even if a rerun's file calls them otherwise.
-        name = idea.name if role in ("idea", "baseline") else str(arm.get("name"))
-        yield Choice(role, name, stored_setting(idea, _setting(arm, "best_cfg")), trials, run_off)
+        name = idea.name if role in ("idea", "baseline") else arm.name
+        setting = stored_setting(idea, _checked(arm.best_cfg or {}, "best_cfg"))
+        yield Choice(role, name, setting, list(map(_trial, arm.sweep)), list(map(_trial, arm.run_off)))
 
 
-def _trial(stored: Json) -> Trial:
-    split: Any = str(stored.get("split"))
-    scores = tuple(scores_at(stored)) or (math.nan,)
-    return Trial(
-        _setting(stored, "cfg"), str(stored.get("stage")), split, tuple(list_at(stored, "seeds")), scores
-    )
+def _trial(stored: TrialRecord) -> Trial:
+    split: Any = stored.split
+    scores = tuple(stored.per_seed) or (math.nan,)
+    return Trial(_checked(stored.cfg, "cfg"), stored.stage, split, tuple(stored.seeds), scores)
 
 
-def _setting(owner: Json, key: str) -> Json:
-    setting = object_at(owner, key)
-    require_number(f"The report's {key}.lr", setting.get("lr"))
-    require_number(f"The report's {key}.weight_decay", setting.get("weight_decay"), zero=True)
+def _checked(setting: Json, key: str) -> Json:
+    for name in RECIPE_KEYS:
+        require_number(f"The report's {key}.{name}", setting.get(name), zero=name != "lr")
     return setting

@@ -14,14 +14,11 @@ from bench.core.errors import InputError
 from bench.core.files import user_path
 from bench.core.record import Json
 from bench.core.text import plain
-from bench.report.fields import list_at, object_at
-from bench.report.view import View
+from bench.report.provenance import PARTS, Config
+from bench.report.record import RunRecord
 
-Named: TypeAlias = Mapping[str, Sequence[Path]]  # by key, the files and folders on the command line
+NamedFiles: TypeAlias = Mapping[str, Sequence[Path]]  # by key, the files and folders on the command line
 
-CODE = ("idea", "model", "track")
-_GROUPS = (*CODE, "protocol", "sweep")
-_SETTINGS = ("seeds", "match", "ablate", "margin", "effect", "matmul", "deterministic")
 _NOT_FINITE = ("nan", "inf", "-inf")  # as a report spells them
 
 
@@ -40,10 +37,10 @@ class Need:
 
 
 def names_a_file(key: str) -> bool:
-    return key in CODE or key == "track.path" or (key.startswith("track.") and key.endswith("_path"))
+    return key in PARTS or key == "track.path" or (key.startswith("track.") and key.endswith("_path"))
 
 
-def named_files(words: Sequence[str]) -> Named:
+def named_files(words: Sequence[str]) -> NamedFiles:
     """From words such as `idea=mine.py`."""
     named: dict[str, list[Path]] = {}
     for word in words:
@@ -57,7 +54,7 @@ def named_files(words: Sequence[str]) -> Named:
             user_path(text).stat()
         except OSError as error:
             raise InputError(f"Cannot read {key}={text}: {error.strerror}.") from None
-        if key in CODE and not (_is_folder_of_ideas(key, user_path(text)) or text.endswith(".py")):
+        if key in PARTS and not (_is_folder_of_ideas(key, user_path(text)) or text.endswith(".py")):
             raise InputError(
                 f"{key}={text} must be a Python file{', or a folder of them' * (key == 'idea')}."
             )
@@ -65,44 +62,47 @@ def named_files(words: Sequence[str]) -> Named:
     return named
 
 
-def stored_config(view: View) -> Json:
-    if view.content["bench_version"] == 1:
+def stored_config(record: RunRecord) -> Config:
+    if record.is_version_1:
         raise InputError(
             "A version 1 report does not record how to run it. `python -m bench audit` checks its figures, "
             "and protocol=v1 replays that bench."
         )
-    config = object_at(view.provenance, "config")
-    for group in _GROUPS:
-        if not isinstance(object_at(config, group).get("name"), str):
-            raise InputError(f"The report is damaged: it has no `provenance.config.{group}.name`.")
-    if later := [key for key in config if key not in (*_GROUPS, *_SETTINGS)]:
+    config = record.provenance.config
+    for key, group in {**config.code, "protocol": config.protocol, "sweep": config.sweep}.items():
+        if not group.name:
+            raise InputError(f"The report is damaged: it has no `provenance.config.{key}.name`.")
+    for key in config.extras:
         raise InputError(
-            f"The report has the setting {later[0]!r:.60}, which is unknown here. Upgrade pairedbench."
+            f"The report has the setting {key!r:.60}, which is unknown here. Upgrade pairedbench."
         )
     return config
 
 
-def needs(view: View) -> Iterator[Need]:
-    config = stored_config(view)
-    for kind in CODE:
-        name, is_object = config[kind]["name"], kind in list_at(view.provenance, "python_objects")
-        if is_object or name not in catalog.files(kind):
-            yield Need(kind, name, is_object)
-    for option, value in config["track"].items():
+def needs(record: RunRecord) -> Iterator[Need]:
+    config = stored_config(record)
+    for part, group in config.code.items():
+        is_object = part in record.provenance.python_objects
+        if is_object or group.name not in catalog.files(part):
+            yield Need(part, group.name, is_object)
+    for option, value in config.track.extras.items():
         if names_a_file(f"track.{option}") and value is not None:
             yield Need(f"track.{option}", str(value))
 
 
-def config_with(view: View, files: Mapping[Need, Path]) -> Json:
-    """`files` has one for each of the report's needs."""
-    config = {key: _revived(value) if key in CODE else value for key, value in stored_config(view).items()}
-    for need in needs(view):
-        group, _, option = need.key.partition(".")
-        config[group][option or "name"] = str(files[need])
+def config_with(record: RunRecord, files: Mapping[Need, Path]) -> Json:
+    """Under the command line's keys. `files` has one for each of the report's needs."""
+    stored = stored_config(record)
+    config = stored.to_dict() | {
+        part: {"name": group.name, **_revived(group.extras)} for part, group in stored.code.items()
+    }
+    for need in needs(record):
+        part, _, option = need.key.partition(".")
+        config[part][option or "name"] = str(files[need])
     return config
 
 
-def files_for(wanted: Iterable[Need], named: Named) -> dict[Need, Path]:
+def files_for(wanted: Iterable[Need], named: NamedFiles) -> dict[Need, Path]:
     """A named file for each need of several reports.
 
     Raises:
@@ -160,12 +160,9 @@ def _shared_ending(one: Sequence[str], other: Sequence[str]) -> int:
     return next((at for at, (ours, theirs) in enumerate(pairs) if ours != theirs), len(pairs))
 
 
-def _revived(entry: Json) -> Json:
-    def value_of(stored: Any) -> Any:
-        if isinstance(stored, dict):
-            return {key: value_of(item) for key, item in stored.items()}
-        if isinstance(stored, list):
-            return list(map(value_of, stored))
-        return float(stored) if stored in _NOT_FINITE else stored
-
-    return {key: value if key == "name" else value_of(value) for key, value in entry.items()}
+def _revived(stored: Any) -> Any:
+    if isinstance(stored, dict):
+        return {key: _revived(item) for key, item in stored.items()}
+    if isinstance(stored, list):
+        return list(map(_revived, stored))
+    return float(stored) if stored in _NOT_FINITE else stored

@@ -1,37 +1,37 @@
 """`scaling.json`: both arms at each size, as far as the study has come."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from bench.core.record import Count, Flag, Json, Number, Record, Score
+from bench.report.provenance import Device, Precision
 
-from bench.core.record import Json, json_safe
-
+SCALING, PAGE = "scaling.json", "scaling.html"
 SCALING_VERSION = 1
 SIZES = {"length": "sequence length", "width": "width", "n_train": "training examples"}
 ROLES = ("baseline", "idea")
-PENDING, DONE, REFUSED, FAILED = "pending", "done", "refused", "failed"
+PENDING, DONE, REFUSED = "pending", "done", "refused"  # a point's statuses, besides FAILED
 
 
-@dataclass(frozen=True)
-class Cost:
+class Cost(Record):
     """Of one seed, trained alone on one device."""
 
-    params: int
+    params: Count
     flops: int
     step_s: float
     step_cpu_s: float  # the host's, which other programs disturb less than the wall clock
-    memory_bytes: int | None  # where the backend tells
-    data_bytes: int  # the part of that memory which holds the training set
+    memory_bytes: Count | None  # where the backend tells
+    data_bytes: Count  # how much of that memory holds the training set
+
+    @property
+    def working_bytes(self) -> int | None:
+        return None if self.memory_bytes is None else max(self.memory_bytes - self.data_bytes, 0)
 
 
-@dataclass(frozen=True)
-class Score:
-    mean: float
-    std: float
-    per_seed: Sequence[float]
+class PointScore(Record):
+    mean: Number
+    std: Number
+    per_seed: list[Score]
 
 
-@dataclass(frozen=True)
-class Obstacle:
+class Obstacle(Record):
     """Why a point lacks something."""
 
     status: str  # REFUSED or FAILED
@@ -39,40 +39,44 @@ class Obstacle:
     needed_bytes: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Measured:
+class Measured(Record):
     """One arm at one size."""
 
     setting: Json | None = None
-    score: Score | None = None
+    score: PointScore | None = None
     cost: Cost | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Point:
-    value: int
-    steps: int  # of one seed's training
+class Point(Record):
+    value: Count
+    steps: Count  # of one seed's training
     status: str = PENDING
-    obstacles: Sequence[Obstacle] = ()
-    arms: Mapping[str, Measured] = field(default_factory=lambda: dict.fromkeys(ROLES, Measured()))
+    obstacles: list[Obstacle] = []
+    arms: dict[str, Measured] = dict.fromkeys(ROLES, Measured())
     report: str | None = None  # its folder, within the study's
     practical_verdict: str | None = None
-    p_value: float | None = None
-    p_holm: float | None = None
-    warnings: Sequence[str] = ()  # the report's codes
+    p_value: Number = None
+    p_holm: Number = None
+    warnings: list[str] = []  # the report's codes
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scaling:
+class StudyProvenance(Record):
+    study: str
+    command: str
+    track_version: int | float | str | None
+    versions: dict[str, str]
+    device: Device
+    precision: Precision
+
+
+class Scaling(Record):
+    scaling_version: int = SCALING_VERSION
     over: str
-    cost_only: bool
+    cost_only: Flag
     track: str
     metric: str
     metric_direction: str
-    names: Mapping[str, str]  # by role
-    batch_size: int
-    points: Sequence[Point]
-    provenance: Json
-
-    def to_dict(self) -> Json:
-        return json_safe({"scaling_version": SCALING_VERSION, **asdict(self)})
+    names: dict[str, str]  # by role
+    batch_size: Count
+    points: list[Point]
+    provenance: StudyProvenance

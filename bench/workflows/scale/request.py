@@ -10,8 +10,8 @@ from typing import Any
 from bench.core import catalog
 from bench.core.errors import InputError, require_choice, require_count
 from bench.experiment.command import command_for
+from bench.experiment.identity import config_of, experiment_id
 from bench.experiment.plan import Plan, plan_of
-from bench.experiment.provenance import config_of, experiment_id
 from bench.training.compilation.identity import digest
 from bench.workflows.scale.record import SIZES
 
@@ -19,7 +19,7 @@ LARGEST = 2**31 - 1  # examples and positions are counted in 32 bits
 
 
 @dataclass(frozen=True)
-class Request:
+class ScalingRequest:
     over: str
     plans: Mapping[int, Plan]  # by value, the smallest first
     cost_only: bool
@@ -43,7 +43,9 @@ class Request:
         return shlex.join([*words[:3], "scale", *words[3:], *flags, *["--cost-only"] * self.cost_only])
 
 
-def request_for(config: Mapping[str, Any], over: str, values: Sequence[int], cost_only: bool) -> Request:
+def request_for(
+    config: Mapping[str, Any], over: str, values: Sequence[int], cost_only: bool
+) -> ScalingRequest:
     """`config` has the command line's keys."""
     require_choice("--over", over, tuple(SIZES))
     for value in values:
@@ -69,7 +71,7 @@ def request_for(config: Mapping[str, Any], over: str, values: Sequence[int], cos
         except InputError as error:
             raise InputError(f"At {over} {value}: {error}") from error
 
-    return Request(over, {value: plan_at(value) for value in sorted(values)}, cost_only, keys)
+    return ScalingRequest(over, {value: plan_at(value) for value in sorted(values)}, cost_only, keys)
 
 
 def _keys(config: Mapping[str, Any], over: str) -> list[tuple[str, str]]:

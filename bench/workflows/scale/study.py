@@ -4,78 +4,135 @@ import contextlib
 import gc
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from bench.core.errors import InputError, TooLarge
-from bench.core.record import Json, json_safe
+from bench.core.record import dumps, json_safe
+from bench.core.text import plain
+from bench.core.verdict import FAILED, direction
+from bench.core.warning import codes_of
+from bench.experiment.changes import stored_setting
+from bench.experiment.identity import provenance_of
 from bench.experiment.plan import Plan
-from bench.experiment.provenance import provenance_of
-from bench.experiment.restore import stored_setting
 from bench.experiment.running import execute
 from bench.experiment.tuning.space import space_for
-from bench.report.view import View
-from bench.stats.holm import holm, levelled
-from bench.training.devices.placement import choose_placement
+from bench.report import files
+from bench.report.document import html
+from bench.report.provenance import PARTS, installed_versions
+from bench.report.report import record_of
+from bench.stats.holm import holm
 from bench.workflows.scale.cost import cost_of
-from bench.workflows.scale.record import DONE, FAILED, REFUSED, Measured, Obstacle, Point, Scaling, Score
-from bench.workflows.scale.request import Request
+from bench.workflows.scale.description import describe
+from bench.workflows.scale.record import (
+    DONE,
+    PAGE,
+    REFUSED,
+    SCALING,
+    SCALING_VERSION,
+    Measured,
+    Obstacle,
+    Point,
+    PointScore,
+    Scaling,
+    StudyProvenance,
+)
+from bench.workflows.scale.request import ScalingRequest
 
 
-def progress_of(request: Request, folder: Path, announce: Callable[[str], None]) -> Iterator[Scaling]:
-    """The record before the first point, and again after each. Each point's report is saved in `folder`."""
-    record = _begun(request)
-    yield record
+def run_study(request: ScalingRequest, folder: Path, announce: Callable[[str], None]) -> Scaling:
+    """Saves the record before the first point and again after each, with each point's report beside it."""
+    study = _saved(_begun(request), folder)
     for at, (value, plan) in enumerate(request.plans.items()):
         announce(f"{request.over} {value} ({at + 1} of {len(request.plans)})")
-        place = None if request.cost_only else folder / f"{request.over}={value}"
-        points = list(record.points)
-        points[at] = _measured(points[at], plan, place)
-        record = replace(record, points=_corrected(points))
-        yield record
+        points = list(study.points)
+        points[at] = _measured(
+            points[at], plan, None if request.cost_only else folder / f"{request.over}={value}"
+        )
+        study = _saved(study.replace(points=_corrected(points)), folder)
+    return study
 
 
-def _begun(request: Request) -> Scaling:
-    plan = request.first
-    where = provenance_of(plan, choose_placement())
+def read_scaling(path: Path) -> Scaling:
+    return Scaling.parse(files.read_versioned(path, "scaling_version", SCALING_VERSION), plain(path))
+
+
+def require_room(folder: Path, request: ScalingRequest) -> None:
+    """`confirm` takes every run below a `scaling.json` for a part of that study, so none may be there."""
+    files.require_writable(folder)
+    if (folder / SCALING).is_file():
+        if not _holds(folder, request):
+            raise InputError(
+                f"{folder} holds a {SCALING} that is damaged or of another study (the values, the settings "
+                "or the code differ). Choose another `out`, or delete that folder."
+            )
+    elif any(not path.name.startswith(".") for path in folder.glob("*")):
+        raise InputError(f"{folder} is not empty, and a scaling study needs its own. Choose another `out`.")
+
+
+def _holds(folder: Path, request: ScalingRequest) -> bool:
+    """An upgrade changes a study's identity. Its reports then tell whether the user's code is the same."""
+    with contextlib.suppress(InputError):
+        earlier = read_scaling(folder / SCALING).provenance
+        if earlier.study == request.study or earlier.versions == installed_versions():
+            return earlier.study == request.study
+        places = {folder / f"{request.over}={value}": plan for value, plan in request.plans.items()}
+        reports = [files.require_room(place, provenance_of(plan)) for place, plan in places.items()]
+        is_built_in = not any(map(provenance_of(request.first).is_users, PARTS))
+        return earlier.command == request.command and (is_built_in or any(reports))
+    return False
+
+
+def _saved(study: Scaling, folder: Path) -> Scaling:
+    files.write_files(folder, {SCALING: dumps(study.to_dict()), PAGE: html.write(describe(study))})
+    return study
+
+
+def _begun(request: ScalingRequest) -> Scaling:
+    plan, where = request.first, provenance_of(request.first)
     return Scaling(
         over=request.over,
         cost_only=request.cost_only,
-        track=plan.track.name,
-        metric=plan.track.metric.name,
-        metric_direction=f"{'higher' if plan.track.metric.higher_is_better else 'lower'} is better",
+        track=str(plan.track.name),
+        metric=str(plan.track.metric.name),
+        metric_direction=direction(plan.track.metric.higher_is_better),
         names={"baseline": plan.baseline.name, "idea": plan.idea.name},
-        batch_size=plan.budget.batch_size,
-        points=[Point(value=value, steps=each.budget.steps) for value, each in request.plans.items()],
-        provenance={
-            "study": request.study,
-            "command": request.command,
-            **{key: where[key] for key in ("track_version", "versions", "device", "precision")},
-        },
+        batch_size=int(plan.budget.batch_size),
+        points=[Point(value=value, steps=int(each.budget.steps)) for value, each in request.plans.items()],
+        provenance=StudyProvenance(
+            study=request.study,
+            command=request.command,
+            track_version=where.track_version,
+            versions=where.versions,
+            device=where.device,
+            precision=where.precision,
+        ),
     )
 
 
 def _measured(point: Point, plan: Plan, place: Path | None) -> Point:
     obstacles: list[Obstacle] = []
-    content = None
+    run = None
     if place is not None:
         with _noted(obstacles):
-            report = execute(plan, progress=True)
-            content = report.to_dict()
-            point = _judged(point, View(content))
-            point = replace(point, report=report.save(place).name)
+            run = record_of(report := execute(plan, progress=True))
+            p_value = None if run.is_invalid else run.comparison.levelled_p
+            point = point.replace(
+                practical_verdict=run.verdict.practical, p_value=p_value, warnings=codes_of(run.warnings)
+            )
+            point = point.replace(report=report.save(place).name)
     arms, of_run = {}, list(obstacles)
     for role, idea in (("baseline", plan.baseline), ("idea", plan.idea)):
-        tuned = content[role] if content and content[role]["best_cfg"] else None
-        setting = stored_setting(idea, tuned["best_cfg"]) if tuned else space_for(idea, plan.sweep).start
-        arms[role] = Measured(setting=json_safe(setting), score=_score(tuned) if tuned else None)
+        tuned = run.arms[role] if run and not run.is_invalid else None
+        setting = stored_setting(idea, tuned.best_cfg) if tuned else space_for(idea, plan.sweep).start
+        score = PointScore(mean=tuned.mean, std=tuned.std, per_seed=tuned.per_seed) if tuned else None
+        arms[role] = Measured(setting=json_safe(setting), score=score)
         with _noted(obstacles):
-            arms[role] = replace(arms[role], cost=cost_of(plan, idea, setting))
+            arms[role] = arms[role].replace(cost=cost_of(plan, idea, setting))
     if any(obstacle.status == REFUSED for obstacle in of_run):  # its estimate is the one that counts
         obstacles = [each for each in obstacles if each in of_run or each.status != REFUSED]
     statuses = {obstacle.status for obstacle in obstacles}
     status = FAILED if FAILED in statuses else REFUSED if statuses else DONE
-    return replace(point, status=status, obstacles=list(dict.fromkeys(obstacles)), arms=arms)
+    return point.replace(status=status, obstacles=list(dict.fromkeys(obstacles)), arms=arms)
 
 
 @contextlib.contextmanager
@@ -84,32 +141,20 @@ def _noted(obstacles: list[Obstacle]) -> Iterator[None]:
     try:
         yield
     except TooLarge as error:
-        obstacles.append(Obstacle(REFUSED, str(error), error.needed_bytes or None))
+        obstacles.append(
+            Obstacle(status=REFUSED, message=str(error), needed_bytes=error.needed_bytes or None)
+        )
     except InputError as error:
-        obstacles.append(Obstacle(FAILED, str(error)))
+        obstacles.append(Obstacle(status=FAILED, message=str(error)))
     except Exception as error:
         traceback.print_exc()
-        obstacles.append(Obstacle(FAILED, f"{type(error).__name__}: {error}"))
-
-
-def _score(arm: Json) -> Score:
-    return Score(arm["mean"], arm["std"], arm["per_seed"])
-
-
-def _judged(point: Point, view: View) -> Point:
-    p_value = view.comparison["p_value"]
-    return replace(
-        point,
-        practical_verdict=view.practical_verdict,
-        p_value=None if p_value is None else levelled(p_value, view.comparison["alpha"]),
-        warnings=list(dict.fromkeys(warning["code"] for warning in view.warnings)),
-    )
+        obstacles.append(Obstacle(status=FAILED, message=f"{type(error).__name__}: {error}"))
 
 
 def _corrected(points: Sequence[Point]) -> list[Point]:
     """Over all the sizes asked for, so that stopping at a good moment gains nothing."""
     adjusted = holm([1.0 if point.p_value is None else point.p_value for point in points])
     return [
-        replace(point, p_holm=None if point.p_value is None else p_holm)
+        point.replace(p_holm=None if point.p_value is None else p_holm)
         for point, p_holm in zip(points, adjusted, strict=True)
     ]

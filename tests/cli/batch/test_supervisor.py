@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from bench.cli.batch import supervisor
-from bench.cli.batch.job import Job, record
-from bench.report.failure import read_failure
+from bench.cli.batch.worker import BatchJob
+from bench.report.failure import Failure, read_failure
 from tests.support import a_win
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="signals")]
@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="s
 def job_of(folder, source, **options):
     (folder / "idea.py").write_text(source)
     config = {"idea": {"name": "idea.py"}, "track": {"name": "toy.py"}, "model": {"name": "toy.py"}}
-    return Job(config=config, folder=folder / "out", **options)
+    return BatchJob(config=config, folder=folder / "out", **options)
 
 
 @pytest.mark.parametrize(
@@ -74,16 +74,16 @@ def test_a_worker_does_not_outlive_a_killed_batch(folder):
 
 def test_a_record_never_replaces_a_report_or_a_user_s_file(folder):
     job = job_of(folder, "")
-    failure, path = job.failure("error", "x"), folder / "out/failure.json"
-    record(job, failure)
+    failure, path = Failure.of(job.config, "error", "x"), folder / "out/failure.json"
+    failure.try_to_save(job.folder)
     assert path.exists()
     a_win().save(folder / "out")
     assert not path.exists()
-    record(job, failure)
+    failure.try_to_save(job.folder)
     assert not path.exists()
     shutil.rmtree(folder / "out")
     path.parent.mkdir()
     path.write_text("mine")
-    record(job, failure)
+    failure.try_to_save(job.folder)
     a_win().save(folder / "out")
     assert path.read_text() == "mine"

@@ -5,18 +5,16 @@ import math
 import re
 import shutil
 import subprocess
-from dataclasses import fields
 
 import pytest
 
 import bench
 from bench.cli.main import main
-from bench.workflows.board.records import Record
-from bench.workflows.suite.summary import summarise
+from bench.workflows.board.records import CSV_HEADER
 from tests.report.support import HOSTILE
 from tests.report.test_browser import BAD_LABELS, CHROMIUM, OVERFLOW, browser, page  # noqa: F401
 from tests.support import ROOT
-from tests.workflows.suite.support import BASELINE, DOUBLED, HALVED, MIXED, content, failure, store
+from tests.workflows.suite.support import BASELINE, DOUBLED, HALVED, MIXED, content, failure, store, summarise
 
 NAMES = [
     HOSTILE,
@@ -155,5 +153,5 @@ def test_bad_input_names_its_cause(board, tmp_path):
 
 def test_every_stored_key_is_documented():
     suite = summarise("trial", {"a": content(HALVED)}).to_dict()
-    keys = {*suite, *suite["aggregate"], *suite["tracks"]["a"], *(field.name for field in fields(Record))}
+    keys = {*suite, *suite["aggregate"], *suite["tracks"]["a"], *CSV_HEADER}
     assert keys - set(re.findall(r"`(\w+)`", (ROOT / "docs" / "suites.md").read_text())) == set()

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from bench.report.reading import parse_report
 from bench.workflows.board import records
 from bench.workflows.board.layout import board_of
 from bench.workflows.confirm.selection import decide
@@ -134,7 +135,11 @@ def test_a_candidate_that_lost_loosens_no_other_s_threshold(tmp_path):
     reports = [content([BASELINE[0] + 0.5, *HALVED[1:]], idea="ahead"), content(DOUBLED, idea="behind")]
     (store(tmp_path, *reports) / "confirmation.json").write_text("{}")
     on_the_board = [p_holm for _, p_holm in cells(tmp_path, "idea", "p_holm")]
-    assert on_the_board == [decision.p_holm for decision in decide(reports)] == [2 * 4 / 256, 1]
+    assert (
+        on_the_board
+        == [decision.p_holm for decision in decide(list(map(parse_report, reports)))]
+        == [2 * 4 / 256, 1]
+    )
 
 
 def test_the_earlier_bench_s_reports_get_an_exact_p_and_no_rank(tmp_path):

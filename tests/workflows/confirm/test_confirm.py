@@ -8,7 +8,7 @@ import pytest
 
 import bench
 from bench.cli.main import main
-from bench.experiment import running as entry
+from bench.experiment import running
 from bench.workflows.board.layout import board_of
 from bench.workflows.confirm.screen import read_screen
 from tests.formats.support import SCHEMA, closed, faults
@@ -65,7 +65,7 @@ def test_the_leaders_run_with_frozen_settings_on_fresh_seeds(confirm, capsys):
 def test_asking_again_draws_no_new_seeds_but_another_shortlist_does(confirm, monkeypatch):
     first = confirm("--top", "1", "--seeds", "8")
     with monkeypatch.context() as patch:
-        patch.setattr(entry, "execute", lambda *_, **__: pytest.fail("It ran again."))
+        patch.setattr(running, "execute", lambda *_, **__: pytest.fail("It ran again."))
         assert confirm("--top", "1", "--seeds", "8", files=[]) == first
     second = confirm("--top", "1", "--seeds", "9")
     assert second["out"] != first["out"]
@@ -74,7 +74,7 @@ def test_asking_again_draws_no_new_seeds_but_another_shortlist_does(confirm, mon
 
     # Seen from the folder above, with one record damaged.
     Path(second["out"], "confirmation.json").write_text("{")
-    monkeypatch.setattr(entry, "execute", Mock(side_effect=MemoryError))
+    monkeypatch.setattr(running, "execute", Mock(side_effect=MemoryError))
     third = confirm("--top", "1", "--seeds", "8", screen=".", status=1)
     assert not set(third["seeds"]) & {*first["seeds"], *second["seeds"]}
     assert [warning["code"] for warning in third["warnings"]] == ["tried_before"] * 2
@@ -97,7 +97,7 @@ def test_an_edited_idea_fails_and_an_interrupted_one_goes_on_with_its_seeds(conf
     path.write_text(original)
     words, record = ["confirm", "screen", *FILES, "--seeds", "8"], Path(first["out"], "confirmation.json")
     with monkeypatch.context() as patch:
-        patch.setattr(entry, "execute", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(running, "execute", Mock(side_effect=KeyboardInterrupt))
         assert main(words) == 130
     assert outcomes(read(record)) == {"good": "pending", "fair": "confirmed"}
 
@@ -123,8 +123,8 @@ def test_a_screen_of_objects_is_confirmed_from_files_with_all_its_arms_frozen(co
     record = confirm("--seeds", "8", screen="objects", files=["idea=wide.py", *TOY_FILES])
     content = read(f"{record['out']}/bench_report.json")
     assert content["timing"]["steps"] + content["timing"]["reused_steps"] == 4 * 8 * 96
-    assert codes(record) == {"unchecked_source"}
-    # With one trial the baseline's rate is at an edge, and new seeds do not mend that.
+    assert codes(record) == set()  # the programs show that the files hold the same code
+    # With one trial the baseline's rate is at an edge, and new seeds do not fix that.
     assert outcomes(record) == {"curved": "doubted"}
     assert "grid_edge" in codes(record["candidates"][0], "doubts")
 

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from bench.cli.main import main
+from bench.experiment.identity import config_of, experiment_id
 from bench.experiment.plan import make_plan
-from bench.experiment.provenance import config_of, experiment_id, source_hash
-from bench.report.view import View
+from bench.experiment.source_hashes import source_hash
+from bench.report.reading import parse_report
 from bench.workflows.rerun import request
 from bench.workflows.rerun.agreement import agreement
 from bench.workflows.rerun.rebuild import plan_again
@@ -49,7 +50,7 @@ def test_an_edited_idea_does_not_match_and_the_edit_is_named(capsys):
 def test_one_seed_of_any_arm_decides(factor, tolerance, match):
     saved, fresh = a_win().to_dict(), a_win().to_dict()
     fresh["ablation"]["per_seed"][5] *= factor
-    found = agreement(View(saved), View(fresh), tolerance)
+    found = agreement(parse_report(saved), parse_report(fresh), tolerance=tolerance)
     assert found.match == match
     assert found.gaps == {"baseline": 0, "idea": 0, "ablation": pytest.approx(1 - 1 / factor)}
 
@@ -66,7 +67,7 @@ def test_one_seed_of_any_arm_decides(factor, tolerance, match):
 def test_equal_scores_are_not_enough(change):
     saved = a_win().to_dict()
     change(saved)
-    assert agreement(View(saved), View(a_win().to_dict())).match == "different"
+    assert agreement(parse_report(saved), parse_report(a_win().to_dict())).match == "different"
 
 
 @pytest.mark.parametrize(
@@ -81,9 +82,17 @@ def test_equal_scores_are_not_enough(change):
 )
 def test_built_ins_need_no_naming_and_give_the_same_experiment(idea, track, options):
     plan = make_plan(idea, track, **options)
-    view = View({"bench_version": 2, "provenance": {"config": config_of(plan)}})
-    assert list(request.needs(view)) == []
-    assert experiment_id(plan_again(view, request.config_with(view, {}))) == experiment_id(plan)
+    record = parse_report(
+        {
+            "bench_version": 2,
+            "baseline": {},
+            "idea": {},
+            "comparison": {},
+            "provenance": {"config": config_of(plan)},
+        }
+    )
+    assert list(request.needs(record)) == []
+    assert experiment_id(plan_again(record, request.config_with(record, {}))) == experiment_id(plan)
 
 
 def test_a_module_s_hash_is_its_file_s_on_any_python():
@@ -115,9 +124,9 @@ def test_data_is_read_only_from_where_the_user_says():
     track = {"name": "series", "path": "C:\\old\\a.csv", "test_path": None, "target": "y"}
     content["provenance"]["config"] |= {"idea": {"name": "mealy"}, "model": {"name": "mlp"}, "track": track}
     Path("b.csv").touch()
-    view = View(content)
-    found = request.files_for(request.needs(view), request.named_files(["track.path=b.csv"]))
-    assert request.config_with(view, found)["track"] == track | {"path": "b.csv"}
+    record = parse_report(content)
+    found = request.files_for(request.needs(record), request.named_files(["track.path=b.csv"]))
+    assert request.config_with(record, found)["track"] == track | {"path": "b.csv"}
 
 
 def test_an_object_is_not_taken_for_the_built_in_of_its_name(capsys):

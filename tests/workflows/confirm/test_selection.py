@@ -6,8 +6,9 @@ import pytest
 from scipy import stats
 
 from bench.core.verdict import BETTER, NO_DIFFERENCE, WORSE
-from bench.workflows.board.collect import Run
+from bench.report.reading import parse_report
 from bench.workflows.confirm.selection import decide, fresh_seeds, seed_count, shortlist
+from bench.workflows.saved_runs import SavedRun
 from studies.confirm_simulated import Scenario, one_screen
 
 
@@ -22,7 +23,14 @@ def report(name, delta, p_value=0.5, **more):
 
 
 def chosen(*reports, top=None):
-    return [run.content["idea"]["name"] for run in shortlist([Run(Path(), each) for each in reports], top)]
+    return [
+        run.record.idea.name
+        for run in shortlist([SavedRun(Path(), parse_report(each)) for each in reports], top)
+    ]
+
+
+def decided(reports):
+    return decide([each and parse_report(each) for each in reports])
 
 
 def test_the_shortlist_has_those_ahead_by_their_lead():
@@ -48,7 +56,7 @@ def test_an_idea_that_ran_twice_counts_with_its_most_seeds():
 
 
 def test_the_decision_is_holm_s_over_the_whole_shortlist():
-    decisions = decide([report("a", -1, 0.01), report("b", -1, 0.02), report("worse", 1, 0.001), None])
+    decisions = decided([report("a", -1, 0.01), report("b", -1, 0.02), report("worse", 1, 0.001), None])
     assert [each.p_holm for each in decisions] == pytest.approx([0.04, 0.06, 1, 1])
     assert [each.outcome for each in decisions] == ["confirmed", *["unconfirmed"] * 3]
 
@@ -56,7 +64,7 @@ def test_the_decision_is_holm_s_over_the_whole_shortlist():
 def test_a_win_must_hold_against_the_resized_baseline_after_the_correction_too():
     def outcome(p_value):
         resized = {"params": {"comparison": comparison(-1, p_value)}}
-        return decide([report("a", -2, 0.001, matched=resized), None])[0].outcome
+        return decided([report("a", -2, 0.001, matched=resized), None])[0].outcome
 
     assert (outcome(0.02), outcome(0.03)) == ("confirmed", "doubted")
 
@@ -64,7 +72,7 @@ def test_a_win_must_hold_against_the_resized_baseline_after_the_correction_too()
 def test_a_baseline_that_never_trained_is_not_beaten():
     content = report("a", -1, 0.001)
     content["comparison"]["verdict"] = NO_DIFFERENCE
-    assert decide([content])[0].outcome == "unconfirmed"
+    assert decided([content])[0].outcome == "unconfirmed"
 
 
 @pytest.mark.parametrize("candidates", [1, 3, 10, 100])

@@ -3,9 +3,12 @@
 import json
 import statistics
 
+import bench
 from bench.core.record import json_safe
 from bench.report.failure import Failure
+from bench.report.report import record_of
 from bench.stats.paired import barring_untrained, compare_paired
+from bench.workflows.suite.judging import judge_suite
 from tests.support import a_win
 
 BASELINE = [4.0, 5, 6, 7, 8, 9, 10, 11]
@@ -40,6 +43,18 @@ def invalid(**names):
 def failure(idea="mine", track="toy", reason="timeout", message="It ran for over 60 s.", **config):
     asked = {"idea": {"name": idea}, "track": {"name": track}, "protocol": {"name": "short"}, **config}
     return Failure(idea=idea, track=track, reason=reason, message=message, config=asked)
+
+
+def summarise(name, outcomes, command=None):
+    """A suite of failures, reports, and contents of reports. Saving it saves all but the contents."""
+    reports = {
+        track: bench.Report(each) if isinstance(each, dict) else each for track, each in outcomes.items()
+    }
+    records = {
+        track: each if isinstance(each, Failure) else record_of(each) for track, each in reports.items()
+    }
+    kept = {track: each for track, each in outcomes.items() if not isinstance(each, dict)}
+    return bench.SuiteReport(judge_suite(name, records, command).to_dict(), kept)
 
 
 def store(folder, *outcomes):

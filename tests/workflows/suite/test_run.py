@@ -1,6 +1,7 @@
 import functools
 import inspect
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -8,10 +9,9 @@ import pytest
 import bench
 from bench.core import catalog
 from bench.workflows.suite.members import members
-from bench.workflows.suite.summary import summarise
 from tests.report.support import HOSTILE
 from tests.support import CURVED, LINEAR, RATES, SHORT, TOY
-from tests.workflows.suite.support import DOUBLED, HALVED, content, failure
+from tests.workflows.suite.support import DOUBLED, HALVED, content, failure, summarise
 
 OPTIONS = {"baseline": LINEAR, "protocol": SHORT, "sweep": RATES, "progress": False}
 
@@ -45,7 +45,7 @@ def test_a_saved_suite_opens_again_with_its_tracks(tmp_path):
         bench.load(folder)
 
 
-def test_saving_mends_a_failure_and_never_overwrites_other_results(tmp_path):
+def test_saving_replaces_a_failure_and_never_overwrites_other_results(tmp_path):
     won, lost = bench.Report(content(HALVED)), bench.Report(content(DOUBLED))
     summarise("trial", {"a": won, "b": failure()}).save(tmp_path)
     summarise("trial", {"a": won, "b": won}).save(tmp_path)
@@ -113,6 +113,6 @@ def test_names_stay_text():
     tracks = {HOSTILE: content(HALVED, idea=HOSTILE), "b": failure(message=f"\x1b[2J{HOSTILE}")}
     suite = summarise(HOSTILE, tracks, command=HOSTILE)
     assert "<script" not in suite._repr_html_() and "&lt;script&gt;window.ran" in suite._repr_html_()
-    prose = [line for line in suite._repr_markdown_().splitlines() if not line.startswith("    ")]
+    prose = re.sub(r"^```.*?^```", "", suite._repr_markdown_(), flags=re.S | re.M)
     assert "<" not in "".join(prose).replace("\\<", "")
     assert "\x1b" not in str(suite) and "[bold]" in str(suite)

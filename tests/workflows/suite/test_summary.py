@@ -3,9 +3,17 @@ import pytest
 from scipy import stats
 
 from bench.stats.gain import gains
-from bench.workflows.suite.summary import summarise
 from tests.support import codes
-from tests.workflows.suite.support import BASELINE, DOUBLED, HALVED, MIXED, content, failure, invalid
+from tests.workflows.suite.support import (
+    BASELINE,
+    DOUBLED,
+    HALVED,
+    MIXED,
+    content,
+    failure,
+    invalid,
+    summarise,
+)
 
 # Better on seven seeds, and worse on one by the least: p = 4 / 256.
 NEARLY = [4.1, *HALVED[1:]]

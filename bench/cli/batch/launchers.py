@@ -1,0 +1,98 @@
+"""Hands a batch's jobs to one of Hydra's launchers, which decides where and when each runs."""
+
+import contextlib
+import functools
+import os
+import re
+import traceback
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from hydra import compose
+from hydra._internal.callbacks import Callbacks  # a launcher's context needs one, and it has no public name
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext
+from omegaconf import DictConfig
+
+from bench.cli.batch.supervisor import supervise
+from bench.cli.batch.worker import BatchJob
+from bench.cli.config import hydra_started
+from bench.core.errors import InputError
+from bench.experiment.command import spelled
+from bench.report.failure import Failure
+
+LOGS = ".launcher"  # within the output folder; hidden, so that the board passes over it
+_INSTALL = "The launchers come with: pip install 'pairedbench[cluster]'"
+
+
+class LaunchFailed(Exception):
+    """The launcher could not start the jobs, or broke down."""
+
+
+def require_launcher(overrides: Sequence[str], config_dir: Path | None, root: Path) -> None:
+    with _launcher(overrides, config_dir, root.absolute() / LOGS, ()):
+        pass
+
+
+def launch(
+    jobs: Sequence[BatchJob], overrides: Sequence[str], config_dir: Path | None, root: Path
+) -> list[Failure | None]:
+    with _launcher(overrides, config_dir, root.absolute() / LOGS, jobs) as launcher:
+        try:
+            returned = launcher.launch([[f"job={number}"] for number in range(len(jobs))], initial_job_idx=0)
+            return [each.return_value for each in returned]
+        except Exception as error:
+            if len(submitted := _submitted_before(error)) != len(jobs):
+                raise LaunchFailed(f"{type(error).__name__}: {str(error).strip()[:2000]}") from error
+    return list(map(_awaited, jobs, submitted))
+
+
+def _submitted_before(error: Exception) -> list[Any]:
+    """Hydra raises at the first job that submitit loses. The others run on, known only to its frame."""
+    lists = (frame.f_locals.get("jobs") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return next((jobs for jobs in lists if isinstance(jobs, list) and hasattr(jobs[0], "results")), [])
+
+
+def _awaited(job: BatchJob, submitted: Any) -> Failure | None:
+    try:
+        return submitted.results()[0].return_value
+    except Exception as error:
+        message = "The launcher lost its job, as when one is cancelled, passes its limits or loses its node."
+        failure = Failure.of(job.config, "crash", message, str(error))
+        failure.try_to_save(job.folder)
+        return failure
+
+
+@contextlib.contextmanager
+def _launcher(
+    overrides: Sequence[str], config_dir: Path | None, logs: Path, jobs: Sequence[BatchJob]
+) -> Iterator[Any]:
+    if sign := re.search(r"\$\{|%", str(logs)):
+        raise InputError(
+            f"A launcher reads {sign[0]} in the path {logs.parent} as a pattern. Choose another `out`."
+        )
+    folder = spelled(str(logs))
+    with hydra_started(config_dir):
+        try:
+            config = compose("launch", [*overrides, f"hydra.sweep.dir={folder}"], return_hydra_config=True)
+            if "joblib" in config.hydra.launcher._target_:  # its jobs share one terminal
+                jobs = [replace(job, progress=False) for job in jobs]
+            launcher = Plugins.instance().instantiate_launcher(
+                hydra_context=HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config)),
+                task_function=functools.partial(_run_numbered, jobs, Path.cwd()),
+                config=config,
+            )
+        except Exception as error:  # Hydra's and OmegaConf's errors have no common kind
+            cause = re.split("Config search path:|To append to your config", str(error))[0].split()
+            hint = "" if find_spec("submitit") and find_spec("joblib") else f"\n{_INSTALL}"
+            raise InputError(f"The launcher cannot be set up. {' '.join(cause)}{hint}") from None
+        yield launcher
+
+
+def _run_numbered(jobs: Sequence[BatchJob], working_folder: Path, config: DictConfig) -> Failure | None:
+    os.chdir(working_folder)  # the jobs' paths count from there
+    return supervise(jobs[config.job])

@@ -1,0 +1,161 @@
+"""What makes an experiment this one: its config, its claims, and the programs that it runs.
+
+As in the store, code is known by the program that it lowers to, so moving or tidying it changes nothing.
+"""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bench.core.idea import Idea
+from bench.core.protocol import Protocol
+from bench.core.record import Json, canonical, json_safe
+from bench.core.track import Track
+from bench.core.types import PyTree, Setting
+from bench.experiment.command import command_for
+from bench.experiment.plan import Plan
+from bench.experiment.source_hashes import file_hashes, object_hashes, source_hashes
+from bench.experiment.tuning.space import space_for
+from bench.report.provenance import (
+    PARTS,
+    Config,
+    Device,
+    FrozenArm,
+    Precision,
+    Provenance,
+    installed_versions,
+)
+from bench.training import lane
+from bench.training.compilation.identity import digest, digest_of_arrays, program_hash
+from bench.training.data import SEED
+from bench.training.devices.placement import choose_placement
+from bench.training.lane import Job, Lane
+from bench.training.runtime import numerics
+from bench.training.trainer import job_for
+
+# No config can spell frozen settings. Not `python -m`, which would import from the report's folder.
+_RERUN = "pairedbench rerun bench_report.json"
+
+
+def provenance_of(plan: Plan) -> Provenance:
+    config, devices, sources = config_of(plan), choose_placement().devices, source_hashes(plan)
+    objects = [part for part in PARTS if part not in plan.named]
+    return Provenance(
+        experiment=experiment_id(plan),
+        config=Config.parse(config, "The config"),
+        python_objects=objects,
+        command=_RERUN if plan.frozen else None if objects else command_for(config),
+        frozen=[FrozenArm(role=choice.role, name=choice.name) for choice in plan.frozen],
+        track_version=json_safe(plan.track.version),
+        idea_source_hash=sources["idea"],
+        model_source_hash=sources["model"],
+        track_source_hash=sources["track"],
+        file_hashes=file_hashes(plan),
+        object_hashes=object_hashes(plan),
+        program_hashes=program_hashes(plan),
+        versions=installed_versions(),
+        device=Device(
+            platform=devices[0].platform,
+            kind=devices[0].device_kind,
+            count=len(devices),
+            hosts=len({device.process_index for device in devices}),
+        ),
+        precision=Precision(matmul=plan.matmul, deterministic=plan.deterministic),
+    )
+
+
+def experiment_id(plan: Plan) -> str:
+    code: dict[str, Any] = dict(program_hashes(plan))
+    for part in set(PARTS) - set(code):  # it calls something that its program does not show
+        code[part] = [hashes(plan).get(part) for hashes in (source_hashes, file_hashes, object_hashes)]
+    arms = [_declared(arm) for arm in (plan.baseline, plan.idea)]
+    track = plan.track.name, plan.track.version, plan.track.data, plan.budget
+    frozen = [(choice.role, choice.name, choice.setting) for choice in plan.frozen]
+    return digest(canonical([config_of(plan), code, arms, track, frozen]))[:16]
+
+
+def arm_hash(plan: Plan, idea: Idea, setting: Setting) -> str | None:
+    """Of an arm's start, step and score at one setting, on the plan's track but under no special protocol."""
+    track = plan.track
+    with numerics(), contextlib.suppress(Exception):  # the run itself reports a faulty model
+        job, one_lane = job_for(idea, setting, track, Protocol(), track.budget)
+        step, key = functools.partial(_one_step, job), (idea, repr(job.architecture))
+        program = _hashed(plan, key, step, track.source, one_lane)
+        return program and digest(program, digest_of_arrays(one_lane))[:16]
+    return None
+
+
+def track_hash(plan: Plan) -> str | None:
+    """Of its data. Its head, loss and metric are part of each arm's program."""
+    with numerics(), contextlib.suppress(Exception):  # the run itself reports a faulty track
+        program = _hashed(plan, plan.track, functools.partial(_examples, plan.track), SEED)
+        return program and digest(program, digest_of_arrays(plan.track.source))[:16]
+    return None
+
+
+def config_of(plan: Plan) -> Json:
+    """The resolved config, under the command line's keys."""
+    own_names = {"idea": plan.idea.name, "model": plan.baseline.name, "track": plan.track.name}
+    return json_safe(
+        {
+            **{part: _spelled_out(plan.named.get(part, {"name": name})) for part, name in own_names.items()},
+            "protocol": asdict(plan.protocol),
+            "sweep": asdict(plan.sweep),
+            "seeds": "auto" if plan.sequential else plan.seeds,
+            "match": plan.match,
+            "ablate": plan.ablate,
+            "margin": plan.margin,
+            "effect": plan.effect,
+            "matmul": plan.matmul,
+            "deterministic": plan.deterministic,
+        }
+    )
+
+
+def _spelled_out(value: Any) -> Any:
+    """An option of NaN or infinity as a word, since strict JSON would make it null: another option."""
+    if isinstance(value, Mapping):
+        return {key: _spelled_out(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_spelled_out, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def program_hashes(plan: Plan) -> dict[str, str]:
+    """The arms are taken where tuning starts."""
+    arms = {"idea": plan.idea, "model": plan.baseline}
+    hashes = {part: arm_hash(plan, arm, space_for(arm, plan.sweep).start) for part, arm in arms.items()}
+    return {part: found for part, found in {**hashes, "track": track_hash(plan)}.items() if found}
+
+
+def _declared(arm: Idea) -> list[Any]:
+    """With its claims, so that moving a bound cannot erase the report in which it failed."""
+    claims = [(each.name, each.low, each.high) for each in arm.signatures]
+    return [arm.name, arm.grid, arm.fixed, arm.claim, arm.ablation, claims]
+
+
+def _hashed(plan: Plan, key: object, function: Callable[..., PyTree], *shapes: PyTree) -> str | None:
+    if key not in plan.hashed:
+        plan.hashed[key] = program_hash(function, *shapes)
+    return plan.hashed[key]
+
+
+def _examples(track: Track, seed: Array) -> PyTree:
+    key = jax.random.key(seed, impl="threefry2x32")
+    return {split: track.generate(key, split, count) for split, count in track.budget.counts.items()}
+
+
+def _one_step(job: Job, source: PyTree, one_lane: Lane) -> PyTree:
+    shapes = jax.eval_shape(lambda: job.track.generate(jax.random.key(0), "train", job.budget.n_train))
+    examples = jax.tree.map(lambda column: jnp.zeros(column.shape, column.dtype), shapes)
+    learner = lane.start(job, source, one_lane, examples).learner
+    batch = job.track.batch(source, jax.tree.map(lambda column: column[: job.budget.batch_size], examples))
+    stepped = lane.step(job, learner, one_lane, batch, jnp.int32(0))
+    return stepped, lane.evaluate(job, source, one_lane, examples, learner.weights)

@@ -1,0 +1,162 @@
+"""Turns an experiment's findings into the record of `bench_report.json`."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from bench.core.record import Json, json_safe
+from bench.core.text import number
+from bench.core.verdict import BETTER, direction
+from bench.core.warning import ResultWarning
+from bench.experiment import matching
+from bench.experiment.arm import Arm
+from bench.experiment.context import RunContext
+from bench.experiment.findings import ControlArm, Findings, Leak
+from bench.experiment.identity import arm_hash
+from bench.experiment.readings import readings_by_role
+from bench.experiment.tuning.search import Trial
+from bench.experiment.warnings import warnings_of
+from bench.report.record import (
+    BENCH_VERSION,
+    AblationRecord,
+    ArmRecord,
+    ControlRecord,
+    GridRecord,
+    MechanismRecord,
+    ProtocolRecord,
+    ReadingsRecord,
+    RunRecord,
+    Scores,
+    Timing,
+    TrialRecord,
+)
+from bench.stats.comparison import no_comparison
+from bench.stats.holm import holm
+
+
+def report_content(context: RunContext, outcome: Findings | Leak) -> Json:
+    record = _unscored(context, outcome.idea.seeds if isinstance(outcome, Findings) else context.plan.seeds)
+    if isinstance(outcome, Findings):
+        record = _with_findings(record, context, outcome)
+    else:
+        record = record.replace(warnings=[_leak_warning(outcome, record.track)])
+    runtime = context.runtime
+    timing = Timing(
+        compile_s=runtime.clock.seconds["compile"],
+        train_s=runtime.clock.seconds["train"],
+        total_s=context.log.elapsed,
+        steps=runtime.steps,
+        reused_steps=runtime.reused_steps,
+    )
+    record = record.replace(
+        system_verdict=record.verdict.system,
+        practical_verdict=record.verdict.practical,
+        math_check=json_safe(outcome.identities),
+        timing=timing,
+    )
+    return record.to_dict() | {"data": json_safe(context.plan.track.data)}  # under the track's own keys
+
+
+def _unscored(context: RunContext, seeds: Sequence[int]) -> RunRecord:
+    """What is known before any training."""
+    plan, track = context.plan, context.plan.track
+    tuning_seeds = () if plan.protocol.replays_v1 else plan.protocol.seeds_for_tuning
+    rules = {**asdict(plan.protocol), **asdict(plan.budget), "seeds": seeds, "tuning_seeds": tuning_seeds}
+    return RunRecord(
+        bench_version=BENCH_VERSION,
+        track=track.name,
+        model=plan.baseline.name,
+        metric=track.metric.name,
+        metric_direction=direction(context.higher_is_better),
+        n_seeds=len(seeds),
+        baseline=ArmRecord(name=plan.baseline.name),
+        idea=ArmRecord(name=plan.idea.name),
+        comparison=no_comparison(),
+        mechanism_signature=MechanismRecord(prediction=plan.idea.claim or None),
+        track_justification=plan.idea.justification.get(track.name),
+        track_caveat=track.caveat or None,
+        protocol=ProtocolRecord(**json_safe(rules)),
+        provenance=context.provenance,
+    )
+
+
+def _with_findings(record: RunRecord, context: RunContext, findings: Findings) -> RunRecord:
+    plan, pairing, ablation = context.plan, findings.pairing, findings.ablation
+    # One test for each arm that the idea met, however many measures of cost that arm matches.
+    tests = {id(findings.baseline): pairing.comparison}
+    tests |= {id(control.arm): control.pairing.comparison for control in findings.controls.values()}
+    p_holm = dict(zip(tests, holm([test.levelled_p for test in tests.values()]), strict=True))
+
+    def control(met: ControlArm) -> dict[str, Any]:
+        comparison = met.pairing.comparison.replace(p_holm=p_holm[id(met.arm)])
+        return {**dict(_arm(context, met.arm, met.pairing.control)), "comparison": comparison}
+
+    warnings = warnings_of(plan, findings)
+    # The earlier bench knew no doubts, and its replay gives the verdict that it would have given.
+    can_doubt = pairing.comparison.verdict == BETTER and not plan.protocol.replays_v1
+    return record.replace(
+        baseline=_arm(context, findings.baseline, pairing.control),
+        idea=_arm(context, findings.idea, pairing.idea),
+        comparison=pairing.comparison.replace(p_holm=p_holm[id(findings.baseline)]),
+        matched={measure: ControlRecord(**control(met)) for measure, met in findings.matched.items()},
+        ablation=ablation
+        and AblationRecord(**control(ablation), earned=ablation.pairing.comparison.verdict == BETTER),
+        references={name: sum(scores) / len(scores) for name, scores in findings.references.items()},
+        readings=_readings(context, findings),
+        mechanism_signature=record.mechanism_signature.replace(
+            confirmed=findings.mechanism_confirmed, checks=list(findings.checks)
+        ),
+        warnings=warnings,
+        doubts=[warning for warning in warnings if can_doubt and warning.undermines_win],
+    )
+
+
+def _leak_warning(leak: Leak, track: str) -> ResultWarning:
+    return ResultWarning(
+        "causal_leak",
+        f"{leak.name} reads the future: changing later inputs moves earlier outputs by {number(leak.effect)} "
+        f"of their size, and {track} scores every position. Normalising or pooling over time is the usual "
+        "cause.",
+    )
+
+
+def _readings(context: RunContext, findings: Findings) -> ReadingsRecord | None:
+    if (readings := context.plan.track.readings) is None:
+        return None
+    arms, references = json_safe((readings_by_role(context, findings), findings.reference_readings))
+    return ReadingsRecord(along=str(readings.along), arms=arms, references=references)
+
+
+def _arm(context: RunContext, arm: Arm, scores: Sequence[float]) -> ArmRecord:
+    programs, space = arm.spec.trainer.programs(arm.setting), arm.spec.space
+    points = {repr({**trial.setting, "lr": None}) for trial in arm.trials}
+    summary = Scores(
+        mean=statistics.fmean(scores), std=statistics.pstdev(scores), per_seed=list(scores), n=len(scores)
+    )
+    return ArmRecord(
+        name=arm.spec.name,
+        best_cfg=json_safe(arm.setting),
+        **dict(summary),
+        full=summary,
+        params=programs.parameters,
+        flops=programs.step_flops,
+        memory_bytes=programs.memory_bytes,
+        step_s=matching.cost_of(arm, "time"),
+        diverged=arm.diverged,
+        grid=GridRecord(size=space.size, tried=len(points), subsampled=len(points) != space.size),
+        sweep=list(map(_trial, arm.trials)),
+        run_off=list(map(_trial, arm.run_off)),
+        program_hash=arm_hash(context.plan, arm.spec.trainer.idea, arm.setting),
+    )
+
+
+def _trial(trial: Trial) -> TrialRecord:
+    return TrialRecord(
+        cfg=json_safe(trial.setting),
+        mean=trial.mean,
+        split=trial.split,
+        stage=trial.stage,
+        seeds=list(trial.seeds),
+        per_seed=list(trial.scores),
+    )

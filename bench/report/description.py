@@ -1,0 +1,103 @@
+"""A run as a document, in the order in which a reader's questions come."""
+
+from bench.core.text import number, p_text, signed
+from bench.core.verdict import direction
+from bench.report import summary
+from bench.report.archive import Archive
+from bench.report.document.blocks import (
+    Block,
+    Bullets,
+    Cell,
+    Code,
+    Detail,
+    Document,
+    Header,
+    Row,
+    Section,
+    Span,
+    Table,
+    note,
+)
+from bench.report.figures import samples, seeds, signatures, training
+from bench.report.record import RunRecord
+
+_NO_ARRAYS = Archive()
+_NO_WARNINGS_IN_VERSION_1 = (
+    "The earlier bench gave none. `python -m bench audit` looks for faults in its reports."
+)
+
+
+def describe(record: RunRecord, archive: Archive = _NO_ARRAYS) -> Document:
+    protocol = f"protocol {record.protocol.name}" if record.protocol.name else "from the earlier bench"
+    seed_count = summary.paired_seeds(record)
+    setup = f"System verdict: {record.verdict.system}; track {record.track}, {protocol}, {seed_count}"
+    none = Row("Warnings", _NO_WARNINGS_IN_VERSION_1 if record.is_version_1 else "none")
+    rows = [
+        *summary.findings(record),
+        *([Row("Data", " ".join(record.data.summary))] if record.data and record.data.summary else []),
+        *(summary.warning_rows(record.warnings, record.doubts) or [none]),
+    ]
+    facts = [f"{name} {version}" for name, version in record.provenance.versions.items()]
+    facts += [f"experiment {record.provenance.experiment}"] if record.provenance.experiment else []
+    blocks = [
+        Header(
+            summary.headline(record),
+            setup,
+            record.verdict.practical,
+            [] if record.is_invalid else _tiles(record),
+        ),
+        Bullets(rows),
+        *([] if record.is_invalid else _evidence(record, archive)),
+        Detail([Section("Repeat it", [Code(summary.how_to_run(record))]), note(" · ".join(facts))]),
+        note(_reuse(record)),
+    ]
+    return Document(record.title, blocks)
+
+
+def _evidence(record: RunRecord, archive: Archive) -> list[Block]:
+    spread = f"Mean ± standard deviation over the seeds; {direction(record.higher_is_better)}."
+    if record.comparison.relative_change is not None:
+        spread += " The ratio in the verdict is the geometric mean of the seeds' ratios."
+    return [
+        Section(
+            "Paired seeds", [Detail(seeds.paired_seeds(record)), _arm_table(record), Detail([note(spread)])]
+        ),
+        training.readings(record),
+        training.learning_curves(record, archive),
+        training.tuning(record),
+        training.cost(record),
+        signatures.signatures(record),
+        Detail([samples.sample_predictions(record, archive)]),
+        Detail([Section("Method and limits", [Bullets([*summary.method(record), *summary.limits(record)])])]),
+    ]
+
+
+def _tiles(record: RunRecord) -> list[tuple[str, str]]:
+    comparison, better = record.comparison, direction(record.higher_is_better)
+    if comparison.relative_change is None:
+        effect = signed(comparison.delta_mean), f"difference in {record.metric}; {better}"
+    else:
+        effect = f"{number(1 + comparison.relative_change)}×", f"the baseline's {record.metric}; {better}"
+    ties, pairs = comparison.diffs.count(0), comparison.n_pairs or len(comparison.diffs)
+    wins = "n/a" if comparison.idea_wins is None else f"{comparison.idea_wins} of {pairs}"
+    return [
+        effect,
+        (wins, "seeds won by the idea" + (f", {ties} tied" if ties else "")),
+        (p_text(comparison.p_value) or "n/a", "p, two-sided"),
+        (summary.mechanism_state(record), "mechanism"),
+    ]
+
+
+def _arm_table(record: RunRecord) -> Table:
+    rows: list[list[Cell]] = [["", f"test {record.metric}", "params", "MFLOP/step", "ms/step", "setting"]]
+    for arm in record.arms.values():
+        costs = summary.parameters(arm), summary.megaflops(arm), number(arm.step_s and arm.step_s * 1e3, 2)
+        rows.append([arm.name, summary.score(arm), *costs, summary.setting(arm)])
+    for name, mean in record.references.items():
+        rows.append([Span(text, "muted") for text in (name, number(mean), "", "", "", "reference")])
+    return Table(rows)
+
+
+def _reuse(record: RunRecord) -> str:
+    reused, total = record.timing.reused_steps, record.timing.reused_steps + record.timing.steps
+    return f"Reused {reused:,} of {total:,} training steps." if reused else ""

@@ -1,0 +1,135 @@
+"""What a document is made of. All text in it is plain: only a writer knows any markup.
+
+A `tone` is good, bad, warn or muted, with variants joined by dots: `good.pill`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from bench.report.document.charts import Bar, Chart
+
+TONES = {"helps": "good", "harms": "bad", "invalid": "bad", "failed": "bad", "neutral": "ink"}  # by verdict
+
+
+@dataclass(frozen=True)
+class Span:
+    """A table's cell with more to it than its text. Each format shows what it can of the rest."""
+
+    text: str
+    tone: str = ""
+    link: str | None = None  # the folder of a saved result, from where the document lies
+    tooltip: str = ""
+    shade: float = 0.0  # in a matrix, how strongly its tone fills the cell, from 0 to 1
+
+
+Cell: TypeAlias = str | Span
+
+
+@dataclass(frozen=True)
+class Header:
+    headline: str
+    subtitle: str = ""
+    verdict: str = ""
+    tiles: Sequence[tuple[str, str]] = ()  # key figures and their meanings, which a page repeats in large
+
+
+@dataclass(frozen=True)
+class Row:
+    """A labelled line."""
+
+    label: str
+    text: str
+    tone: str = ""
+
+
+@dataclass(frozen=True)
+class Bullets:
+    """Sentences, or labelled lines."""
+
+    items: Sequence[str] | Sequence[Row]
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+    tone: str = ""
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first row is the header. A later row of one cell is a heading for those below it."""
+
+    rows: Sequence[Sequence[Cell]]
+    caption: str = ""
+    minor: Sequence[str] = ()  # columns for which a terminal has no room
+    matrix: bool = False  # its first column names the rows, and it may have any number of others
+    verbatim: bool = False  # its cells draw with characters, so they need a fixed width
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    drawing: Chart | Sequence[Bar]
+    note: str = ""
+    badge: Span | None = None
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Figures that share a legend. A format that cannot draw shows `as_text` in their place."""
+
+    figures: Sequence[Figure | None]
+    legend: Sequence[tuple[str, str]] = ()  # each mark's style, and its meaning
+    note: str = ""
+    as_text: Table | None = None
+
+
+@dataclass(frozen=True)
+class Section:
+    """It is left out of a format in which none of its blocks shows anything."""
+
+    title: str
+    blocks: Sequence["Block"]
+    folded: bool = False  # a page shows it on request
+
+
+@dataclass(frozen=True)
+class Detail:
+    """What a saved file has, and the summary in a terminal does not."""
+
+    blocks: Sequence["Block"]
+
+
+Block: TypeAlias = Header | Bullets | Paragraph | Code | Table | Figures | Section | Detail | None
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    blocks: Sequence[Block]
+
+
+def text_of(cell: Cell) -> str:
+    return cell if isinstance(cell, str) else cell.text
+
+
+def labelled_once(rows: Sequence[Row]) -> list[Row]:
+    """For a format with a column of labels: a row that has the label of the one above leaves it out."""
+    above = [None, *(row.label for row in rows)]
+    return [
+        replace(row, label="") if row.label == label else row for row, label in zip(rows, above, strict=False)
+    ]
+
+
+def note(text: str) -> Paragraph:
+    return Paragraph(text, "muted")
+
+
+def verdict_cell(verdict: str, text: str) -> Span:
+    return Span(text, f"{TONES.get(verdict, 'muted')}.pill")

@@ -1,0 +1,157 @@
+"""Charts as data: axes and marks. They know nothing of reports, or of how they are drawn.
+
+A mark's `style` is a colour and its variants, joined by dots: `idea.faint`. style.css lists them.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+LOG_FROM = 20  # the ratio of the ends beyond which a linear axis would hide the small values
+_MARGIN = 0.06
+_LARGEST = 1e300
+_MOST_TICKS = 5
+
+
+@dataclass(frozen=True)
+class Axis:
+    start: float
+    end: float
+    ticks: Mapping[float, str]
+    title: str = ""
+    log: bool = False
+
+    def place(self, value: float) -> float:
+        """From 0 at the start to 100 at the end. What lies beyond an end is drawn on it."""
+        if self.log and value <= 0:
+            return 0.0
+        at, start, end = (math.log10(v) if self.log else v for v in (value, self.start, self.end))
+        return min(max(100 * (at - start) / (end - start), 0.0), 100.0)
+
+
+@dataclass(frozen=True)
+class Line:
+    """Broken wherever a value is not finite."""
+
+    xs: Sequence[float]
+    ys: Sequence[float]
+    style: str
+
+
+@dataclass(frozen=True)
+class Dot:
+    x: float
+    y: float
+    style: str
+    tooltip: str = ""
+    radius: float = 4.5
+
+
+@dataclass(frozen=True)
+class Band:
+    """A range of x, over the whole height."""
+
+    low: float
+    high: float
+    style: str
+
+
+@dataclass(frozen=True)
+class Label:
+    """Text that starts at a point, and is cut off at the chart's edge."""
+
+    x: float
+    y: float
+    text: str
+
+
+Mark: TypeAlias = Line | Dot | Band | Label
+
+
+@dataclass(frozen=True)
+class Chart:
+    x: Axis
+    y: Axis
+    marks: Sequence[Mark]  # later ones cover earlier ones
+    description: str  # what a screen reader says
+    height: int = 220  # in pixels
+
+
+@dataclass(frozen=True)
+class Bar:
+    """One of a set of bars that start at zero."""
+
+    name: str
+    size: float
+    text: str  # the size in words
+    style: str
+
+
+def upright(at: float, y: Axis, style: str) -> Line:
+    return Line([at, at], [y.start, y.end], style)
+
+
+def fitted_axis(values: Iterable[float], title: str = "", *, log: bool | None = None) -> Axis:
+    """An axis for the finite values. It is logarithmic if they are positive and far apart, or if asked."""
+    finite = [value for value in values if abs(value) < _LARGEST] or [0.0]
+    low, high = min(finite), max(finite)
+    if low > 1 / _LARGEST and (high / low > LOG_FROM if log is None else log):
+        start, end = (10 ** min(exponent, 305) for exponent in _padded(math.log10(low), math.log10(high)))
+        start = max(start, 1e-305)
+        return Axis(start, end, _log_ticks(start, end), title, log=True)
+    start, end = _padded(low, high)
+    return Axis(start, end, _even_ticks(start, end), title)
+
+
+def counting_axis(last: int, title: str) -> Axis:
+    """For steps or positions, from 0 to `last`."""
+    ticks = {tick: f"{tick:,.0f}" for tick in _even_ticks(0, max(last, 1)) if tick == round(tick)}
+    return Axis(0, max(last, 1), ticks, title)
+
+
+def row_axis(labels: list[str], title: str = "") -> Axis:
+    """Row 0 is on top. An empty label gives its row no tick."""
+    return Axis(len(labels) - 0.4, -0.6, {row: label for row, label in enumerate(labels) if label}, title)
+
+
+def _padded(low: float, high: float) -> tuple[float, float]:
+    size = max(abs(low), abs(high))
+    distinct = high - low > max(1e-9 * size, 1 / _LARGEST)
+    margin = _MARGIN * (high - low) if distinct else 0.1 * size if size > 1 / _LARGEST else 1
+    return low - margin, high + margin
+
+
+def _even_ticks(start: float, end: float) -> dict[float, str]:
+    unit = 10.0 ** math.floor(math.log10((end - start) / _MOST_TICKS))
+    step = next(
+        unit * factor for factor in (1, 2, 5, 10, 20) if (end - start) / (unit * factor) <= _MOST_TICKS
+    )
+    ticks = [step * count for count in range(math.ceil(start / step), math.floor(end / step) + 1)]
+    labels = {tick: _label(tick, max(abs(start), abs(end))) for tick in ticks}
+    # Long labels would run into each other on a phone.
+    crowded = len(labels) * max(map(len, labels.values()), default=0) > 36
+    return {tick: labels[tick] for tick in (ticks[::2] if crowded else ticks)}
+
+
+def _log_ticks(start: float, end: float) -> dict[float, str]:
+    decades = range(math.floor(math.log10(start)), math.floor(math.log10(end)) + 1)
+    for factors in ((1, 2, 5), (1, 3), (1,)):
+        ticks = [f * 10.0**decade for decade in decades for f in factors if start <= f * 10.0**decade <= end]
+        if len(ticks) <= _MOST_TICKS:
+            break
+    if len(ticks) < 2:
+        return _even_ticks(start, end)
+    size = ticks[0] if ticks[0] < 1e-3 else ticks[-1]
+    return {tick: _label(tick, size) for tick in ticks[:: math.ceil(len(ticks) / _MOST_TICKS)]}
+
+
+def _label(tick: float, size: float) -> str:
+    """`size` decides the notation, so that one axis has one."""
+    if tick == 0:
+        return "0"
+    if 0.999e-3 <= size < 1e5:
+        return f"{tick:.12f}".rstrip("0").rstrip(".") if abs(tick) < 1 else f"{tick:,.12g}"
+    mantissa, exponent = f"{tick:.11e}".split("e")
+    digits = mantissa.rstrip("0").rstrip(".")
+    return f"{digits}e{int(exponent)}" if int(exponent) else digits

@@ -1,0 +1,131 @@
+"""The paired seeds: both scores of each, their differences, and the interval."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from bench.core.text import number, signed
+from bench.core.verdict import direction
+from bench.report.document.blocks import Figure, Figures, Table
+from bench.report.document.charts import Axis, Chart, Dot, Label, Line, Mark, fitted_axis, row_axis, upright
+from bench.report.record import ArmRecord, RunRecord
+from bench.stats.comparison import Comparison
+
+_MOST_LABELS = 16
+
+
+def style_of(role: str) -> str:
+    """An arm's colour, the same in every chart."""
+    return {"matched_flops": "matched-2", "matched_time": "matched-3"}.get(role, role.partition("_")[0])
+
+
+def legend_of(arms: Mapping[str, ArmRecord]) -> list[tuple[str, str]]:
+    return [(style_of(role), arm.name) for role, arm in arms.items()]
+
+
+def paired_seeds(record: RunRecord) -> list[Figures]:
+    arms = {"baseline": record.baseline, "idea": record.idea}
+    legend = legend_of(arms)
+    if any(arm.diverged for arm in arms.values()):
+        legend.append(("muted.hollow", "diverged: counts with the worst score"))
+    pairs = list(zip(record.seeds, record.baseline.per_seed, record.idea.per_seed, strict=False))
+    rows = [
+        [str(seed), number(baseline), number(idea), signed(idea - baseline)] for seed, baseline, idea in pairs
+    ]
+    table = Table([["seed", record.baseline.name, record.idea.name, "difference"], *rows])
+    figures = [_scores(record, arms, pairs), _differences(record, pairs)]
+    return [Figures(figures, legend, as_text=table), Figures([_against_every_arm(record)])]
+
+
+def _scores(
+    record: RunRecord, arms: dict[str, ArmRecord], pairs: list[tuple[int, float, float]]
+) -> Figure | None:
+    if not (count := len(pairs)):
+        return None
+    marks: list[Mark] = [Line(scores, [row, row], "link") for row, (_, *scores) in enumerate(pairs)]
+    for role, arm in arms.items():
+        rim = 2 * (role == "baseline")  # so that a tie shows both
+        for row, (seed, baseline, idea) in enumerate(pairs):
+            score, style = arm.per_seed[row], f"{role}.hollow" if seed in arm.diverged else role
+            radius = _radius(count) + rim * (baseline == idea)
+            marks.append(Dot(score, row, style, f"{arm.name}, seed {seed}: {number(score)}", radius))
+        if arm.mean is not None:
+            radius = 6 + rim * (record.comparison.delta_mean == 0)
+            marks.append(Dot(arm.mean, count + 1, role, f"mean: {number(arm.mean)}", radius))
+    x = fitted_axis([mark.x for mark in marks if isinstance(mark, Dot)], f"test {record.metric}")
+    return Figure(
+        "Each seed's scores",
+        Chart(x, _seed_rows(record, count), marks, "Both arms' scores on each seed", _height(count)),
+        f"The arms share a seed's data and order; {direction(record.higher_is_better)}.",
+    )
+
+
+def _differences(record: RunRecord, pairs: list[tuple[int, float, float]]) -> Figure | None:
+    comparison = record.comparison
+    diffs = comparison.diffs or [idea - baseline for _, baseline, idea in pairs]
+    if not (count := len(diffs)):
+        return None
+    x, y = _difference_axis(record, [*diffs, *(comparison.ci95 or ())]), _seed_rows(record, count)
+    marks: list[Mark] = [upright(0, y, "rule")]
+    for row, diff in enumerate(diffs):
+        marks.append(Line([0, diff], [row, row], "link"))
+        marks.append(Dot(diff, row, _tone(record, diff), signed(diff), _radius(count)))
+    marks += _interval(comparison, count + 1)
+    if ends := comparison.ci95:
+        note = (
+            f"The bar is the {comparison.level} interval of the mean, {signed(ends[0])} to {signed(ends[1])}."
+        )
+    elif record.is_version_1:
+        note = "The earlier bench gave no interval."
+    else:
+        note = "These seeds are too few for an interval."
+    return Figure(
+        "Idea minus baseline",
+        Chart(x, y, marks, "The difference on each seed, and their mean", _height(count)),
+        f"{'Right' if record.higher_is_better else 'Left'} of the line, the idea is better. {note}",
+    )
+
+
+def _against_every_arm(record: RunRecord) -> Figure | None:
+    if len(met := record.comparisons) < 2:
+        return None
+    x = _difference_axis(record, [value for _, each in met for value in (*each.diffs, *(each.ci95 or ()))])
+    y = row_axis([""] * 2 * len(met))
+    marks: list[Mark] = [upright(0, y, "rule")]
+    for place, (arm, comparison) in enumerate(met):
+        marks.append(Label(x.start, 2 * place, f"against {arm.name}"))
+        marks += [
+            Dot(diff, 2 * place + 0.7, _tone(record, diff), signed(diff), 3) for diff in comparison.diffs
+        ]
+        marks += _interval(comparison, 2 * place + 1.15)
+    return Figure(
+        "Against every arm", Chart(x, y, marks, "The idea's differences from each arm", 68 * len(met))
+    )
+
+
+def _interval(comparison: Comparison, row: float) -> Iterator[Mark]:
+    if comparison.ci95:
+        yield Line(comparison.ci95, [row, row], "ink.interval")
+    if comparison.delta_mean is not None:
+        yield Dot(comparison.delta_mean, row, "ink", f"mean: {signed(comparison.delta_mean)}", 6)
+
+
+def _difference_axis(record: RunRecord, values: list[float]) -> Axis:
+    return fitted_axis([0, *values], f"difference in {record.metric}")
+
+
+def _tone(record: RunRecord, diff: float) -> str:
+    return "muted" if diff == 0 else "good" if (diff > 0) == record.higher_is_better else "bad"
+
+
+def _seed_rows(record: RunRecord, count: int) -> Axis:
+    seeds = [*record.seeds, *range(len(record.seeds), count)][:count]
+    every = math.ceil(count / _MOST_LABELS)
+    return row_axis([*("" if row % every else f"seed {seed}" for row, seed in enumerate(seeds)), "", "mean"])
+
+
+def _height(count: int) -> int:
+    return min(24 * (count + 2), 440)
+
+
+def _radius(count: int) -> float:
+    return 4.5 if count <= 32 else 2.5

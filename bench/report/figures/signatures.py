@@ -1,0 +1,68 @@
+"""Each signature on every trained seed, against its bounds and the baseline."""
+
+import math
+
+from bench.core.text import number
+from bench.report import summary
+from bench.report.document.blocks import Cell, Detail, Figure, Figures, Section, Span, Table, note
+from bench.report.document.charts import Axis, Band, Chart, Dot, Mark, fitted_axis, row_axis, upright
+from bench.report.record import CheckRecord, RunRecord
+
+
+def signatures(record: RunRecord) -> Section:
+    checks = record.mechanism_signature.checks
+    about = "A dot is a trained seed. The shaded range is what the claim allows."
+    rows: list[list[Cell]] = [["signature", "bound", "idea", "baseline", ""]]
+    for check in checks:
+        spans = map(summary.span, (check.per_seed, check.baseline_per_seed))
+        rows.append([check.name, summary.bounds(check), *spans, _result(check)])
+    # Version 1 has no checks, but measurements under any names.
+    recorded = record.mechanism_signature.extras if record.is_version_1 else {}
+    facts = [[name, _fact(value)] for name, value in {**recorded, **(record.math_check or {})}.items()]
+    return Section(
+        "Signatures",
+        [
+            Figures(list(map(_figure, checks)), note=about * any(check.bounded for check in checks)),
+            Table(rows),
+            *(note(f"{check.name}: {check.note}.") for check in checks if check.note),
+            Detail([Table([["recorded" if recorded else "checked before training", "value"], *facts])]),
+        ],
+    )
+
+
+def _result(check: CheckRecord) -> Span:
+    if check.confirmed is None:
+        return Span("observed", "muted.pill")
+    if not check.confirmed:
+        return Span("fails", "bad.pill")
+    return Span("holds in both", "warn.pill") if check.distinguishes is False else Span("holds", "good.pill")
+
+
+def _figure(check: CheckRecord) -> Figure:
+    measured = {"idea": check.per_seed or [], "baseline": check.baseline_per_seed or []}
+    low, high = check.low, check.high
+    bounds = [bound for bound in (low, high) if bound is not None]
+    x, y = _axis([*bounds, *measured["idea"], *measured["baseline"]]), row_axis(list(measured))
+    marks: list[Mark] = [upright(bound, y, "good.bound") for bound in bounds]
+    if bounds:
+        marks.insert(0, Band(x.start if low is None else low, x.end if high is None else high, "good"))
+    for row, (role, values) in enumerate(measured.items()):
+        # Seeds fan out a little, since many measure the same.
+        offsets = (0.5 * ((place + 0.5) / len(values) - 0.5) for place in range(len(values)))
+        marks += [Dot(v, row + offset, role, number(v), 4) for v, offset in zip(values, offsets, strict=True)]
+    chart = Chart(x, y, marks, f"{check.name} on each seed of both arms", 84)
+    return Figure(check.name, chart, badge=_result(check))
+
+
+def _axis(values: list[float]) -> Axis:
+    """Errors of 0, 1e-15 and 1 need a logarithmic axis, so 0 gets a place of its own at its start."""
+    finite = list(filter(math.isfinite, values))
+    positive = [value for value in finite if value > 0]
+    if not positive or min(finite) != 0 or not (wide := fitted_axis(positive)).log:
+        return fitted_axis(finite)
+    start = max(wide.start * (wide.start / wide.end) ** 0.2, 1e-307)
+    return Axis(start, wide.end, {start: "0", **wide.ticks}, log=True)
+
+
+def _fact(value: object) -> str:
+    return number(value) if isinstance(value, float) else f"{value!s:.300}"

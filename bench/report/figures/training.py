@@ -1,0 +1,173 @@
+"""Curves of the trained arms, how they were tuned, and what they cost."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from bench.core.text import number, readable_size, settings
+from bench.report.archive import CURVES, Archive
+from bench.report.document.blocks import Detail, Figure, Figures, Section, Table, note
+from bench.report.document.charts import Bar, Chart, Dot, Line, Mark, counting_axis, fitted_axis
+from bench.report.figures.seeds import legend_of, style_of
+from bench.report.record import ArmRecord, RunRecord, TrialRecord, curves_of, median_curve
+
+_MOST_POINTS, _MOST_LINES = 100, 8
+_REFERENCE = "muted.bound"  # the style of a reference's curve
+_CURVES_NOTE = (
+    f"A bold line is the median of all seeds, and a faint one a single seed ({_MOST_LINES} at most)."
+)
+_COSTS: dict[str, tuple[Callable[[ArmRecord], float | None], Callable[[float], str]]] = {
+    "Parameters": (lambda arm: arm.params, lambda count: f"{count:,.0f}"),
+    "FLOPs per step": (lambda arm: arm.flops, lambda flops: _scaled(flops, ("", " k", " M", " G", " T"))),
+    "Time per step": (lambda arm: arm.step_s, lambda seconds: _scaled(seconds * 1e6, (" µs", " ms", " s"))),
+    "Memory": (lambda arm: arm.memory_bytes, readable_size),
+}
+
+
+def learning_curves(record: RunRecord, archive: Archive) -> Section:
+    kept = {style_of(role): found for role in record.arms if (found := archive.under(role, CURVES))}
+    loss = {style: _averaged(curves["loss"]) for style, curves in kept.items()}
+    validation = {
+        style: (curves["validation_steps"].tolist(), curves["validation"].tolist())
+        for style, curves in kept.items()
+    }
+    figures = [
+        _curves("Training loss", "step", loss),
+        _curves(f"Validation {record.metric}", "step", validation),
+    ]
+    return Section("Learning curves", [Figures(figures, legend_of(record.arms), _CURVES_NOTE)])
+
+
+def readings(record: RunRecord) -> Section | None:
+    """A track's further figures, of each arm and of the best reference. The table gives a curve's ends."""
+    if (taken := record.readings) is None:
+        return None
+    columns = [
+        (style_of(role), arm.name, taken.arms[role])
+        for role, arm in record.arms.items()
+        if role in taken.arms
+    ]
+    names = dict.fromkeys(name for _, _, series in columns for name in series)
+    if (best := record.best_reference) in taken.references:
+        columns.append((_REFERENCE, best, taken.references[best]))
+    rows, figures = [["reading", *(title for _, title, _ in columns)]], []
+    for name in names:
+        curves = {style: curves_of(series, name) for style, _, series in columns}
+        medians = list(map(median_curve, curves.values()))
+        last = max(map(len, medians))
+        for point in dict.fromkeys((1, last) if last else ()):
+            values = (number(median[point - 1] if point <= len(median) else None) for median in medians)
+            rows.append([f"{name} at {taken.along} {point}" if last > 1 else name, *values])
+        if last > 1:
+            lines = {style: (range(1, last + 1), each) for style, each in curves.items()}
+            figures.append(_curves(name[:1].upper() + name[1:], taken.along, lines))
+    legend = [
+        (style, f"{title}, the best reference" if style == _REFERENCE else title)
+        for style, title, _ in columns
+    ]
+    about = "Readings are medians over the seeds, on test data. They decide nothing."
+    return Section("Readings", [Figures(figures, legend, _CURVES_NOTE), Table(rows), Detail([note(about)])])
+
+
+def _averaged(curve: np.ndarray) -> tuple[list[float], list[list[float]]]:
+    """Means over runs of steps, which keep the page small and the noise of single batches out."""
+    blocks = np.array_split(np.arange(curve.shape[1]), min(curve.shape[1], _MOST_POINTS))
+    with np.errstate(all="ignore"):
+        means = np.stack([curve[:, block].mean(1, dtype=float) for block in blocks], 1)
+    return [float(block.mean()) + 1 for block in blocks], means.tolist()
+
+
+def _curves(
+    title: str, along: str, arms: Mapping[str, tuple[Sequence[float], list[list[float]]]]
+) -> Figure | None:
+    """From each style's steps, and its curve on each seed."""
+    seeds, medians = [], []
+    for style, (steps, curves) in arms.items():
+        shown = curves[:_MOST_LINES] if style != _REFERENCE else []
+        seeds += [Line(steps[: len(curve)], curve, f"{style}.faint") for curve in shown]
+        if median := median_curve(curves):
+            medians.append(Line(steps[: len(median)], median, style))
+    if not (finite := [abs(value) for line in medians for value in line.ys if math.isfinite(value)]):
+        return None
+    # One seed on its way to infinity must not flatten all the others.
+    y = fitted_axis(
+        value for line in (*medians, *seeds) for value in line.ys if abs(value) <= 10 * max(finite)
+    )
+    x = counting_axis(math.ceil(max(line.xs[-1] for line in medians)), along)
+    zero = [Line([x.start, x.end], [0, 0], "rule")] if y.start < 0 < y.end else []
+    ends = [Dot(line.xs[-1], line.ys[-1], line.style, number(line.ys[-1]), 3.5) for line in medians]
+    return Figure(title, Chart(x, y, [*zero, *seeds, *medians, *ends], title))
+
+
+def tuning(record: RunRecord) -> Section | None:
+    tried = {role: [trial for trial in arm.sweep if _rate(trial) > 0] for role, arm in record.arms.items()}
+    if not (every := [trial for trials in tried.values() for trial in trials]):
+        return None
+    splits = " and ".join(dict.fromkeys(trial.split or "test" for trial in every))
+    x = fitted_axis(map(_rate, every), "learning rate", log=True)
+    y = fitted_axis(map(_mean, every), f"{splits} {record.metric}")
+    worst = y.start if record.higher_is_better else y.end
+    marks = [mark for role, arm in record.arms.items() for mark in _sweep(role, arm, tried[role], worst)]
+    legend = [
+        *legend_of({role: arm for role, arm in record.arms.items() if tried[role]}),
+        ("muted.ring", "chosen"),
+    ]
+    for variant, meaning in (("faint", "other hyperparameters changed"), ("hollow", "diverged")):
+        if any(isinstance(mark, Dot) and mark.style.endswith(variant) for mark in marks):
+            legend.append((f"muted.{variant}", meaning))
+    about = "A well-tuned arm has worse trials on both sides of its chosen learning rate."
+    if len(record.idea.run_off) > 1:
+        about += " The choice is made in a run-off of the best trials, so it need not be the best point here."
+    chart = Chart(x, y, marks, f"{record.metric} against learning rate, for each arm", 260)
+    return Section("Tuning", [Figures([Figure("", chart)], legend, about)])
+
+
+def _sweep(role: str, arm: ArmRecord, trials: list[TrialRecord], worst: float) -> Iterator[Mark]:
+    """The line joins the largest set of trials that differ in the learning rate alone."""
+    groups = defaultdict[str, list[TrialRecord]](list)
+    for trial in trials:
+        groups[settings({**trial.cfg, "lr": None})].append(trial)
+    largest: list[TrialRecord] = max(groups.values(), key=len, default=[])
+    joined, style = sorted(largest, key=_rate), style_of(role)
+    yield Line(list(map(_rate, joined)), list(map(_mean, joined)), style)
+    for trial in trials:
+        at = _rate(trial), worst if trial.mean is None else trial.mean
+        variant = "hollow" if trial.mean is None else "" if trial in joined else "faint"
+        score = "diverged" if trial.mean is None else number(trial.mean)
+        if trial.cfg == arm.best_cfg:
+            yield Dot(*at, f"{style}.ring", radius=9)
+        yield Dot(*at, f"{style}.{variant}", f"{arm.name}, {settings(trial.cfg)}: {score}", 4)
+
+
+def _rate(trial: TrialRecord) -> float:
+    return trial.lr or 0.0
+
+
+def _mean(trial: TrialRecord) -> float:
+    return math.nan if trial.mean is None else trial.mean
+
+
+def cost(record: RunRecord) -> Section:
+    figures = []
+    for title, (size_of, written) in _COSTS.items():
+        unit, bars = size_of(record.baseline), []
+        for role, arm in record.arms.items():
+            if (size := size_of(arm)) is not None:
+                factor = f" · {number(size / unit)}×" if unit and role != "baseline" else ""
+                bars.append(Bar(arm.name, size, written(size) + factor, style_of(role)))
+        figures.append(Figure(title, bars))
+    about = "× is against the baseline. A step is one seed's; memory is one training call's, on one device."
+    timing, device = record.timing, record.provenance.device
+    if math.isfinite(timing.total_s):
+        about += (
+            f" The whole run took {number(timing.total_s)} s on {device.count} × {device.kind}, "
+            f"with {number(timing.compile_s)} s of compiling."
+        )
+    return Section("Cost", [Figures(figures, note=about)])
+
+
+def _scaled(value: float, units: tuple[str, ...]) -> str:
+    power = min(int(math.log10(min(max(value, 1), 1e300)) // 3), len(units) - 1)
+    return number(value / 1000**power) + units[power]

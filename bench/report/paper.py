@@ -1,0 +1,59 @@
+"""A run as a table for a paper, with a caption that states its method."""
+
+from collections.abc import Iterator
+
+from bench.core.text import number, p_text, signed, with_spread
+from bench.core.warning import codes_of
+from bench.report import summary
+from bench.report.document.blocks import Document, Table
+from bench.report.record import ArmRecord, RunRecord
+from bench.stats.comparison import ALPHA, Comparison
+
+_IN_THE_TABLE = ("How much", "How sure", "Equal cost", "Ablation")  # rows of the summary
+
+
+def paper_table(record: RunRecord) -> Document:
+    """The idea first, then each arm that it was compared with, then the references."""
+    metric = f"Test {summary.metric_with_arrow(record.metric, record.higher_is_better)}"
+    rows = [["Model", metric, f"Difference [{record.comparison.level} CI]", "p", "Params", "MFLOP/step"]]
+    for arm, met in [(record.idea, None), *record.comparisons]:
+        test = [difference(met), p_text(met.p_holm or met.p_value)] if met else ["", ""]
+        rows.append([arm.name, score(arm), *test, summary.parameters(arm), summary.megaflops(arm)])
+    rows += [
+        [f"{name} (reference)", number(mean), "", "", "", ""] for name, mean in record.references.items()
+    ]
+    return Document("", [Table(rows, " ".join(_caption(record)))])
+
+
+def score(arm: ArmRecord) -> str:
+    return with_spread(arm.mean, arm.sample_std)
+
+
+def difference(comparison: Comparison) -> str:
+    ends = f" [{', '.join(map(signed, comparison.ci95))}]" if comparison.ci95 else ""
+    return signed(comparison.delta_mean) + ends
+
+
+def _caption(record: RunRecord) -> Iterator[str]:
+    tests = [met for _, met in record.comparisons]
+    kind = "exact " if all(met.p_exact for met in tests) else ""
+    source = f"its interval and p are from the {kind}two-sided sign-flip test"
+    if record.is_version_1:
+        source = "p is as the earlier bench gave it"
+    yield f"{record.title}: mean ± sample standard deviation over {summary.paired_seeds(record)}."
+    yield from summary.method(record)
+    yield f"The difference is {record.idea.name} minus the row's model; {source}."
+    if len(tests) > 1:
+        yield f"p has Holm's correction for {len(tests)} comparisons; the intervals do not."
+    if (threshold := record.comparison.threshold) != ALPHA:
+        yield f"Seeds were added in rounds, so the threshold for the baseline's p is {threshold:g}."
+    for arm in record.arms.values():
+        if arm.diverged:
+            yield f"{arm.name} diverged on {len(arm.diverged)} of them, which count with the worst score."
+    yield from (
+        f"{row.label}: {row.text}" for row in summary.findings(record) if row.label not in _IN_THE_TABLE
+    )
+    if record.protocol.smoke:
+        yield "This is a smoke run, too short to support a claim."
+    if record.warnings:
+        yield f"Warnings: {', '.join(codes_of(record.warnings))}."

@@ -1,0 +1,151 @@
+"""A report's `provenance`: what was asked for, which code ran, and where."""
+
+import functools
+import platform
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import Field, WithJsonSchema
+
+from bench.core.catalog import is_file_name
+from bench.core.record import Count, Flag, Json, Number, Record, canonical, one_of
+from bench.version import VERSION
+
+PARTS = ("idea", "model", "track")  # of an experiment, those that are code
+_TRACERS = ("pairedbench", "jax", "jaxlib", "flax", "optax")  # whose versions shape a lowered program
+
+Seeds: TypeAlias = Annotated[list[Count], Field(json_schema_extra={"uniqueItems": True})]
+Hash: TypeAlias = Annotated[str, WithJsonSchema({"type": "string", "pattern": "^[0-9a-f]+$"})]
+
+
+class Group(Record):
+    """A name, with the options that go with it."""
+
+    OPEN = True
+    LENIENT = ("name",)
+
+    name: str = ""
+
+
+class SweepGroup(Group):
+    OPTIONAL = ("idea", "model")
+
+    idea: Json = {}
+    model: Json = {}
+
+
+class Config(Record):
+    """What was asked for, under the command line's keys."""
+
+    idea: Group = Group()
+    model: Group = Group()
+    track: Group = Group()
+    protocol: Group = Group()
+    sweep: SweepGroup = SweepGroup()
+    seeds: Literal["auto"] | Seeds = []
+    match: Annotated[str, one_of("auto", "none", "params", "flops", "time", "all")] = "auto"
+    ablate: Flag = False
+    margin: Number = None
+    effect: Number = None
+    matmul: Annotated[str, one_of("highest", "high", "default")] = "highest"
+    deterministic: Flag = True
+
+    @property
+    def code(self) -> dict[str, Group]:
+        return dict(zip(PARTS, (self.idea, self.model, self.track), strict=True))
+
+
+class FrozenArm(Record):
+    role: Annotated[str, one_of("baseline", "idea", "matched", "ablation")]
+    name: str
+
+
+class Device(Record):
+    platform: str = ""
+    kind: str = ""
+    count: Count = 0
+    hosts: Count = 0
+
+
+class Precision(Record):
+    training: str = "float32"
+    matmul: str = ""
+    deterministic: Flag = True
+    signatures: str = "float64"
+
+
+class Provenance(Record):
+    """What was run and where."""
+
+    OPTIONAL = ("object_hashes", "program_hashes")
+    LENIENT = ("track_version",)
+
+    experiment: Hash = ""
+    config: Config = Config()
+    python_objects: list[Annotated[str, one_of(*PARTS)]] = []
+    command: str | None = None
+    frozen: list[FrozenArm] = []
+    track_version: Annotated[Count | float | str | None, WithJsonSchema({"type": "integer"})] = None
+    idea_source_hash: Hash = ""
+    model_source_hash: Hash = ""
+    track_source_hash: Hash = ""
+    file_hashes: dict[str, Hash] = {}
+    object_hashes: dict[str, Hash] = {}
+    program_hashes: dict[str, Hash] = {}
+    versions: dict[str, str] = {}
+    device: Device = Device()
+    precision: Precision = Precision()
+
+    @property
+    def source_hashes(self) -> dict[str, str]:
+        hashes = self.idea_source_hash, self.model_source_hash, self.track_source_hash
+        return dict(zip(PARTS, hashes, strict=True))
+
+    @property
+    def programs_are_comparable(self) -> bool:
+        """Whether unchanged code would lower to the same programs here as it did then."""
+        here = installed_versions()
+        return bool(self.program_hashes) and all(self.versions.get(name) == here[name] for name in _TRACERS)
+
+    def is_users(self, part: str) -> bool:
+        """Whether the idea, the model or the track was the user's own, and not built in."""
+        return part in self.python_objects or is_file_name(self.config.code[part].name)
+
+    def is_repeated_by(self, later: "Provenance") -> bool:
+        """Whether both are one experiment.
+
+        Where an upgrade lies between them, their identities differ, so the request and the user's own
+        source must be the same.
+        """
+        if self.experiment == later.experiment or self.programs_are_comparable:
+            return self.experiment == later.experiment
+        return bool(self.experiment) and self._request() == later._request()
+
+    def _request(self) -> str:
+        own = [
+            self.file_hashes.get(part) or (self.source_hashes[part], self.object_hashes.get(part))
+            for part in filter(self.is_users, PARTS)
+        ]
+        return canonical([self.config, self.frozen, own])
+
+
+@dataclass(frozen=True)
+class Change:
+    """Something that is no longer as a report has it."""
+
+    what: str
+    saved: Any
+    now: Any
+
+
+def changed(what: str, saved: Any, now: Any) -> Iterator[Change]:
+    if saved != now:
+        yield Change(what, saved, now)
+
+
+@functools.cache
+def installed_versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in (*_TRACERS[1:], "numpy", "scipy")}
+    return {"pairedbench": VERSION, "python": platform.python_version(), **libraries}

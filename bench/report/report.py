@@ -1,0 +1,209 @@
+"""`Report`: the result of one experiment, fresh or loaded."""
+
+import contextlib
+import copy
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bench.core.catalog import Named
+from bench.core.errors import InputError, require_choice, unknown
+from bench.core.files import user_path
+from bench.core.record import Json, dumps
+from bench.report import files
+from bench.report.archive import CURVES, WEIGHTS, Archive, nested, read_archive
+from bench.report.description import describe
+from bench.report.document import html, latex, markdown, terminal
+from bench.report.envelope import envelope_of
+from bench.report.failure import remove_failure
+from bench.report.paper import paper_table
+from bench.report.reading import ENVELOPE, REPORT, parse_report, read_saved
+from bench.report.record import RunRecord, learning_rate
+
+if TYPE_CHECKING:
+    import pandas
+
+    from bench.core.idea import Idea
+    from bench.core.track import Track
+
+_STYLES = {"markdown": markdown.write, "latex": latex.write}
+_COLUMNS = ["track", "arm", "name", "seed", "score", "diverged", "lr", "params", "flops", "step_s"]
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Comes from `bench.run` or `bench.load`. Printing it gives the summary; a notebook shows its page.
+
+    An `arm` is "idea", "baseline", or where they were run "ablation", "matched_params", "matched_flops"
+    or "matched_time". A `seed` is one of `protocol.seeds`, by default the first.
+    """
+
+    _content: Json  # as it is stored, so that keys of a later release survive
+    _log: str = field(default="", compare=False)
+    # Version 1's, which was written and not computed.
+    _envelope: Json | None = field(default=None, compare=False)
+    _archive: Archive = field(default_factory=Archive, compare=False)
+    # The idea, the baseline and the track of a fresh report.
+    _code: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    _record: RunRecord = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_record", parse_report(self._content))
+
+    @property
+    def practical_verdict(self) -> str:
+        """helps, harms, neutral, inconclusive or invalid."""
+        return self._record.verdict.practical
+
+    @property
+    def system_verdict(self) -> str:
+        """worked, partial or failed: the result together with its mechanism and its doubts."""
+        return self._record.verdict.system
+
+    def to_dict(self) -> Json:
+        """The content of `bench_report.json`, as a copy."""
+        return copy.deepcopy(self._content)
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """One row for each arm and seed, with its test score and its cost. Needs pandas."""
+        try:
+            import pandas
+        except ImportError:
+            raise ImportError("A DataFrame needs pandas. Install it with `pip install pandas`.") from None
+        record = self._record
+        rows = [
+            (
+                *(record.track, role, arm.name, seed, score, seed in arm.diverged),
+                *(learning_rate(arm.best_cfg), arm.params, arm.flops, arm.step_s),
+            )
+            for role, arm in record.arms.items()
+            for seed, score in zip(record.seeds, arm.per_seed, strict=False)
+        ]
+        return pandas.DataFrame(rows, columns=_COLUMNS)
+
+    def to_table(self, style: str = "markdown") -> str:
+        """A table for a paper, with its caption, as "markdown" or "latex"."""
+        require_choice("style", style, list(_STYLES))
+        if self.practical_verdict == "invalid":
+            raise InputError("This report is invalid, so it has no scores to put in a table.")
+        return _STYLES[style](paper_table(self._record))
+
+    def curves(self, arm: str = "idea") -> dict[str, np.ndarray]:
+        """An arm's learning curves, with a row for each seed.
+
+        `loss`, `gradient_norm` and `update_norm` have a column for each step. `validation`, the track's
+        score, has one for each of `validation_steps`.
+        """
+        return {name: curve.copy() for name, curve in self._archive.require(self._role(arm), CURVES).items()}
+
+    def weights(self, arm: str = "idea", seed: int | None = None) -> dict[str, Any]:
+        """One seed's trained `params` and `state` (such as batch statistics), as nested dicts of arrays."""
+        return {"state": {}, **nested(self._weights(self._role(arm), seed))}
+
+    def predictor(
+        self,
+        arm: str = "idea",
+        seed: int | None = None,
+        *,
+        idea: "Idea | Named | None" = None,
+        baseline: "Idea | Named | None" = None,
+        track: "Track | Named | None" = None,
+    ) -> Callable[[ArrayLike], np.ndarray]:
+        """One seed's trained model, as a function from a batch of the track's inputs to its predictions.
+
+        A loaded report rebuilds what is built in. It runs no other code by itself, so pass your own
+        `idea`, `baseline` or `track` as you passed it to `bench.run`.
+
+        Raises:
+            InputError: Something must be passed, or the saved weights do not fit what was.
+
+        Example:
+            >>> report = bench.run("mlp", baseline="mlp", protocol="quick", seeds=2)
+            >>> report.predictor(seed=1)(jax.numpy.zeros((5, 8, 3))).shape  # (examples, time, features)
+            (5, 1)
+        """
+        role = self._role(arm)
+        weights = self._weights(role, seed)
+        from bench.experiment.restore import restore  # with it comes JAX
+
+        parts = {"idea": idea, "baseline": baseline, "track": track}
+        passed = {part: given for part, given in parts.items() if given is not None}
+        as_run = bool(self._code) and not passed
+        return restore(self, role, weights, {**self._code, **passed}, as_run)
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Writes the report's files, and returns the folder.
+
+        Raises:
+            InputError: The folder cannot be written, or holds another experiment or other results.
+        """
+        root, record, document = user_path(folder), self._record, describe(self._record, self._archive)
+        others: dict[str, str | bytes] = {
+            files.PAGE: html.write(document),
+            files.README: markdown.write(document),
+            files.LOG: self._log,
+            **({files.ARRAYS: self._archive.to_bytes(record)} if self._archive.arrays else {}),
+        }
+        envelope = self._envelope or envelope_of(record, self._content, [REPORT, ENVELOPE, *others]).to_dict()
+        files.require_nothing_lost(root, record)
+        files.write_files(root, {REPORT: dumps(self._content), ENVELOPE: dumps(envelope), **others})
+        remove_failure(root)
+        return root
+
+    def _role(self, arm: str) -> str:
+        """The role under which an arm is kept, as one arm may match several measures of cost."""
+        arms, controls = self._record.arms, self._record.controls
+        if arm in arms:
+            return arm
+        if arm not in controls:
+            raise unknown("arm", arm, {*arms, *controls})
+        return next(role for role, kept in arms.items() if role != "idea" and kept.name == controls[arm].name)
+
+    def _weights(self, role: str, seed: int | None) -> dict[str, np.ndarray]:
+        stacked, seeds = self._archive.require(role, WEIGHTS), self._record.seeds
+        if seed is not None and seed not in seeds:
+            raise InputError(f"This report has no seed {seed!r}. Choose from: {', '.join(map(str, seeds))}.")
+        row = 0 if seed is None else seeds.index(seed)
+        return {path: np.array(rows[row]) for path, rows in stacked.items()}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the code, whose closures would keep a worker process from returning its report."""
+        return {**vars(self), "_code": {}}
+
+    def __str__(self) -> str:
+        return terminal.write(describe(self._record))
+
+    __repr__ = __str__
+
+    def _repr_markdown_(self) -> str:
+        return markdown.write(describe(self._record))
+
+    def _repr_html_(self) -> str:
+        return html.fragment(describe(self._record, self._archive))
+
+
+def record_of(report: Report) -> RunRecord:
+    """For the kit's own use: the record's classes are not public, and may change."""
+    return report._record
+
+
+def archive_of(report: Report) -> Archive:
+    return report._archive
+
+
+def load(path: str | os.PathLike[str]) -> Report:
+    """Opens a run's folder, or a report of any version in a file. No code in it is run."""
+    path = user_path(path)
+    saved, folder, log = read_saved(path), path if path.is_dir() else path.parent, ""
+    with contextlib.suppress(OSError):
+        log = (folder / files.LOG).read_text(encoding="utf-8", errors="replace")
+    if saved.record.is_version_1:
+        return Report(
+            saved.content, log, saved.envelope_content, Archive(absence="the earlier bench kept none")
+        )
+    return Report(saved.content, log, None, read_archive(folder / files.ARRAYS, saved.record))

@@ -1,0 +1,205 @@
+"""A run's result in sentences. Every format takes its summary from `findings` and `warning_rows`."""
+
+import math
+from collections.abc import Sequence
+
+from bench.core.text import counted, number, p_text, settings, signed, with_spread
+from bench.core.verdict import BETTER, WORSE
+from bench.core.warning import ResultWarning
+from bench.report.document.blocks import Row
+from bench.report.record import ArmRecord, CheckRecord, RunRecord
+from bench.stats.comparison import ALPHA, Comparison
+
+COSTS = {"params": "parameters", "flops": "FLOPs", "time": "time per step"}  # by measure of cost
+
+
+def findings(record: RunRecord) -> list[Row]:
+    """The rows of the summary."""
+    if record.is_invalid:
+        return []
+    return [
+        Row("How much", _how_much(record)),
+        Row("How sure", f"It is {_test(record.comparison)}."),
+        *_controls(record),
+        Row("Mechanism", _mechanism(record)),
+    ]
+
+
+def warning_rows(warnings: Sequence[ResultWarning], doubts: Sequence[ResultWarning] = ()) -> list[Row]:
+    """A row for each, with the doubts first."""
+    return [
+        Row("In doubt" if warning in doubts else "Warnings", f"{warning.message} [{warning.code}]", "warn")
+        for warning in dict.fromkeys([*doubts, *warnings])
+    ]
+
+
+def headline(record: RunRecord) -> str:
+    idea, baseline, margin = record.idea.name, record.baseline.name, record.comparison.margin or 0
+    return {
+        "helps": f"{idea} beats {baseline}.",
+        "harms": f"{idea} loses to {baseline}.",
+        "neutral": f"{idea} and {baseline} differ by less than {100 * margin:g}%.",
+        "inconclusive": f"These seeds cannot tell {idea} from {baseline}.",
+        "invalid": "A model reads the future, so nothing is compared.",
+    }[record.verdict.practical]
+
+
+def paired_seeds(record: RunRecord) -> str:
+    seeds = record.n_seeds or len(record.seeds)
+    return counted(seeds, "paired seed") if seeds else "an unstated number of paired seeds"
+
+
+def mechanism_state(record: RunRecord) -> str:
+    mechanism = record.mechanism_signature
+    if mechanism.confirmed:
+        return "Confirmed"
+    claimed = mechanism.prediction or any(check.confirmed is not None for check in mechanism.checks)
+    failed_in_version_1 = record.is_version_1 and "confirmed" in mechanism.model_fields_set
+    return "Not confirmed" if claimed or failed_in_version_1 else "None claimed"
+
+
+def tuning(record: RunRecord) -> str:
+    """How the arms were tuned, as a clause."""
+    rules = record.protocol
+    choice = (
+        "each arm's setting was chosen from a fixed grid, on test data"
+        if rules.select_on == "test"
+        else f"each arm had {counted(rules.trials, 'tuning trial')} on "
+        f"{counted(len(rules.tuning_seeds), 'separate seed')}, and its setting was chosen on validation data"
+    )
+    frozen = " The settings were frozen after a screen, and these seeds are new."
+    return f"{choice}.{frozen if record.provenance.frozen else ''}"
+
+
+def method(record: RunRecord) -> list[str]:
+    """How the arms were tuned and trained, as far as the report records it."""
+    if record.is_version_1:
+        return ["The report is from the earlier bench, which chose settings on test data."]
+    rules = record.protocol
+    return [
+        f"Protocol {rules.name}: {tuning(record)}",
+        f"Each seed trained on {rules.n_train} examples for {counted(rules.epochs, 'epoch')}, in batches "
+        f"of {rules.batch_size}, and was tested on {rules.n_test}.",
+    ]
+
+
+def limits(record: RunRecord) -> list[str]:
+    """What the result does not show, whatever it is."""
+    tried = [
+        f"{arm.name} tried {arm.grid.tried} of {arm.grid.size or 'a range of'} settings"
+        for arm in record.arms.values()
+        if arm.grid and arm.grid.subsampled
+    ]
+    sentences = [
+        f"This is one track, {record.track}, at one size and length of training.",
+        record.track_caveat,
+        f"Besides the learning rate, {'; '.join(tried)}." if tried else None,
+    ]
+    return list(filter(None, sentences))
+
+
+def how_to_run(record: RunRecord) -> str:
+    if command := record.provenance.command:
+        return command
+    if objects := record.provenance.python_objects:
+        given = ", ".join("baseline" if part == "model" else part for part in objects)
+        return f"# From Python: bench.run, with this run's objects ({given}) and its provenance.config"
+    return "# This report does not record its command."
+
+
+def score(arm: ArmRecord) -> str:
+    return with_spread(arm.mean, None if len(arm.per_seed) == 1 else arm.std)
+
+
+def setting(arm: ArmRecord) -> str:
+    return settings(arm.best_cfg)
+
+
+def parameters(arm: ArmRecord) -> str:
+    return "n/a" if arm.params is None else f"{arm.params:,}"
+
+
+def megaflops(arm: ArmRecord) -> str:
+    return number(arm.flops and arm.flops / 1e6)
+
+
+def metric_with_arrow(metric: str, higher_is_better: bool) -> str:
+    return f"{metric} {'↑' if higher_is_better else '↓'}"
+
+
+def bounds(check: CheckRecord) -> str:
+    ends = [f"{sign} {value:g}" for sign, value in (("≥", check.low), ("≤", check.high)) if value is not None]
+    return ", ".join(ends).replace("e-0", "e-") or "none"
+
+
+def span(values: list[float] | None) -> str:
+    """The range of a signature over the seeds."""
+    if not values:
+        return "n/a"
+    finite = list(filter(math.isfinite, values))
+    if not finite:
+        return "not finite"
+    ends = " to ".join(dict.fromkeys(number(end(finite), 2) for end in (min, max)))
+    return ends + (f", {len(values) - len(finite)} not finite" if len(finite) < len(values) else "")
+
+
+def _how_much(record: RunRecord) -> str:
+    comparison = record.comparison
+    difference = signed(comparison.delta_mean)
+    if ends := comparison.ci95:
+        difference += f" ({comparison.level} interval {signed(ends[0])} to {signed(ends[1])})"
+    imputed = " Diverged seeds are imputed." if comparison.imputed else ""
+    if comparison.relative_change is None:
+        return f"Its {record.metric} differs by {difference}.{imputed}"
+    ends = comparison.relative_ci95
+    between = f" ({number(1 + ends[0])} to {number(1 + ends[1])})" if ends else ""
+    return (
+        f"Its {record.metric} is {number(1 + comparison.relative_change)} times the baseline's{between}, "
+        f"a difference of {difference}.{imputed}"
+    )
+
+
+def _mechanism(record: RunRecord) -> str:
+    state, claim = mechanism_state(record), record.mechanism_signature.prediction
+    if claim and not record.mechanism_signature.checks and not record.is_version_1:
+        state += ", as no signature was measured"
+    return f"{state}. The claim: {claim}" if claim else f"{state}."
+
+
+def _controls(record: RunRecord) -> list[Row]:
+    rows = []
+    for name, arm in {arm.name: arm for arm in record.matched.values()}.items():
+        equal = " and ".join(
+            COSTS.get(measure, measure) for measure, other in record.matched.items() if other.name == name
+        )
+        outcome = {BETTER: "beats", WORSE: "loses to"}.get(arm.comparison.verdict, "cannot be told from")
+        rows.append(
+            Row("Equal cost", f"At equal {equal}, the idea {outcome} {name}: {_test(arm.comparison)}.")
+        )
+    if ablation := record.ablation:
+        earned = "earns its place" if ablation.earned else "is not shown to help"
+        text = f"The mechanism {earned}: with it, the idea is {_test(ablation.comparison)}."
+        rows.append(Row("Ablation", text))
+    return rows
+
+
+def _test(comparison: Comparison) -> str:
+    kind = {True: "exact ", False: "sampled ", None: ""}[comparison.p_exact]
+    result = "p unknown" if comparison.p_value is None else f"{kind}p = {p_text(comparison.p_value)}"
+    if comparison.threshold != ALPHA:
+        result += f" against a threshold of {comparison.threshold:g}"
+    if comparison.p_holm not in (None, comparison.p_value):
+        result += f" ({p_text(comparison.p_holm)} after Holm's correction)"
+    return f"{_tally(comparison)}, {result}"
+
+
+def _tally(comparison: Comparison) -> str:
+    wins, diffs = comparison.idea_wins, comparison.diffs
+    if wins is None:
+        on_average = {BETTER: "better on average", WORSE: "worse on average"}
+        return on_average.get(comparison.verdict, "not clearly different")
+    ties = diffs.count(0)
+    seeds = f"of {counted(comparison.n_pairs or len(diffs), 'seed')}" + (f" ({ties} tied)" if ties else "")
+    if comparison.verdict == WORSE and diffs:
+        return f"worse on {len(diffs) - ties - wins} {seeds}"
+    return f"better on {wins} {seeds}"

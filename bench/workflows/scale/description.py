@@ -1,0 +1,180 @@
+"""A scaling study as a document: the curves, and the tables behind them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+from bench.core.text import counted, number, p_text, readable_size, with_spread
+from bench.report.document.blocks import (
+    Block,
+    Bullets,
+    Cell,
+    Code,
+    Detail,
+    Document,
+    Figure,
+    Figures,
+    Header,
+    Row,
+    Section,
+    Span,
+    Table,
+    note,
+)
+from bench.report.document.charts import Axis, Chart, Dot, Line, Mark, fitted_axis
+from bench.workflows.scale.record import PENDING, ROLES, SIZES, Cost, Point, Scaling
+
+_Figure: TypeAlias = Callable[[Point, Cost], float | None]
+
+_CLOSEST_TICKS = 17  # in percent of the axis, so that labels stay apart on a phone
+_DRAWN: dict[str, _Figure] = {
+    "Milliseconds per step": lambda point, cost: cost.step_s * 1e3,
+    "Memory without data, MB": lambda point, cost: cost.working_bytes and cost.working_bytes / 1e6,
+    "Seconds per training": lambda point, cost: cost.step_s * point.steps,
+    "Memory, MB": lambda point, cost: cost.memory_bytes and cost.memory_bytes / 1e6,
+}
+_GROWING = {
+    "training time grows": _DRAWN["Seconds per training"],
+    "memory without data": _DRAWN["Memory without data, MB"],
+}
+
+
+def describe(study: Scaling) -> Document:
+    title = (
+        f"{study.names['idea']} and {study.names['baseline']} on {study.track}, against {SIZES[study.over]}"
+    )
+    versions = " · ".join(f"{name} {version}" for name, version in study.provenance.versions.items())
+    blocks: list[Block] = [
+        Header(title, "Scaling: cost only, nothing is scored" if study.cost_only else "Scaling"),
+        Bullets([*_growth(study), *gaps(study)]),
+        None if study.cost_only else _scores(study),
+        _costs(study),
+        Detail([Section("Repeat it", [Code(study.provenance.command)]), note(versions)]),
+    ]
+    return Document(title, blocks)
+
+
+def gaps(study: Scaling) -> Iterator[Row]:
+    """Whatever is missing."""
+    for point in study.points:
+        for obstacle in point.obstacles:
+            text = f"At {study.over} {point.value:,}: {' '.join(obstacle.message.split())}"
+            yield Row(obstacle.status.capitalize(), text, "warn")
+    if waiting := ", ".join(str(point.value) for point in study.points if point.status == PENDING):
+        yield Row("Unfinished", f"Not measured yet: {study.over} {waiting}.", "warn")
+
+
+def _growth(study: Scaling) -> Iterator[Row]:
+    """For each arm, the powers of the size between its last two points, where overheads matter least."""
+    for role in ROLES:
+        costs = [(point, cost) for point in study.points if (cost := point.arms[role].cost)][-2:]
+        if len(costs) < 2:
+            continue
+        small, large, powers = costs[0][0].value, costs[1][0].value, []
+        for name, figure in _GROWING.items():
+            low, high = (figure(*each) for each in costs)
+            if low and high:
+                power = round(math.log(high / low) / math.log(large / small), 1) + 0.0  # never -0.0
+                powers.append(f"{name} as {study.over}^{power:.1f}")
+        yield Row(study.names[role], f"From {small:,} to {large:,}: {', '.join(powers)}.")
+
+
+def _scores(study: Scaling) -> Section:
+    rows: list[list[Cell]] = [
+        [study.over, *(study.names[role] for role in ROLES), "verdict", "p", "p after Holm", "warnings"]
+    ]
+    means: dict[str, list[float | None]] = {role: [] for role in ROLES}
+    seeds = []
+    for point in study.points:
+        scores = {role: point.arms[role].score for role in ROLES}
+        for role, score in scores.items():
+            means[role].append(score.mean if score else None)
+            seeds += [
+                Dot(point.value, value, f"{role}.faint", radius=2.5)
+                for value in (score.per_seed if score else ())
+            ]
+        cells = (with_spread(score.mean, score.std) if score else "" for score in scores.values())
+        test = point.practical_verdict or point.status, p_text(point.p_value), p_text(point.p_holm)
+        rows.append([Span(f"{point.value:,}", link=point.report), *cells, *test, ", ".join(point.warnings)])
+    about = (
+        f"Test {study.metric}, mean ± standard deviation over the seeds; {study.metric_direction}. "
+        f"Each size is tuned alone; Holm's correction is over {counted(len(study.points), 'size')}."
+    )
+    figure = _curves(study, f"Test {study.metric}", means, seeds, log=None, height=280)
+    return Section(
+        "Score", [Figures([figure], _legend(study), "A faint dot is one seed."), Table(rows), note(about)]
+    )
+
+
+def _costs(study: Scaling) -> Section:
+    titles = "params", "MFLOP/step", "ms/step", "CPU ms/step", "s/training", "memory", "without data"
+    rows = [[study.over, "arm", *titles]]
+    rows += [
+        [f"{point.value:,}", study.names[role], *_cost_cells(point, role)]
+        for role in ROLES
+        for point in study.points
+    ]
+    figures = []
+    for title, figure in _DRAWN.items():
+        heights = {
+            role: [
+                figure(point, cost) or None if (cost := point.arms[role].cost) else None
+                for point in study.points
+            ]
+            for role in ROLES
+        }
+        figures.append(_curves(study, title, heights))
+    setting = "where tuning starts" if study.cost_only else "that tuning chose"
+    about = (
+        f"Costs are of one seed alone on one device ({study.provenance.device.kind}), in batches of "
+        f"{study.batch_size}, at the setting {setting}. "
+        "A training's time is a step's times the steps. Memory includes the training set."
+    )
+    return Section("Cost", [Figures(figures, _legend(study)), Table(rows), note(about)])
+
+
+def _cost_cells(point: Point, role: str) -> list[str]:
+    if (cost := point.arms[role].cost) is None:
+        return [point.status, *[""] * 6]
+    figures = cost.flops / 1e6, cost.step_s * 1e3, cost.step_cpu_s * 1e3, cost.step_s * point.steps
+    sizes = (
+        "n/a" if size is None else readable_size(size) for size in (cost.memory_bytes, cost.working_bytes)
+    )
+    return [f"{cost.params:,}", *map(number, figures), *sizes]
+
+
+def _legend(study: Scaling) -> list[tuple[str, str]]:
+    return [(role, study.names[role]) for role in ROLES]
+
+
+def _curves(
+    study: Scaling,
+    title: str,
+    heights: dict[str, list[float | None]],
+    behind: Sequence[Dot] = (),
+    log: bool | None = True,
+    height: int = 220,
+) -> Figure | None:
+    sizes, marks = [point.value for point in study.points], list[Mark](behind)
+    for role, curve in heights.items():
+        marks.append(Line(sizes, [math.nan if value is None else value for value in curve], role))
+        marks += [
+            Dot(size, value, role, f"{study.names[role]} at {size:,}: {number(value)}", 4)
+            for size, value in zip(sizes, curve, strict=True)
+            if value is not None
+        ]
+    # The axes fit the dots, since a refused size far beyond the others would squeeze them together.
+    if not (dots := [mark for mark in marks if isinstance(mark, Dot)]):
+        return None
+    x = _size_axis(sorted({int(dot.x) for dot in dots}), SIZES[study.over])
+    y = fitted_axis((dot.y for dot in dots), log=log)
+    return Figure(title, Chart(x, y, marks, f"{title} against {study.over}", height))
+
+
+def _size_axis(sizes: list[int], title: str) -> Axis:
+    """With its ticks at the sizes that were measured."""
+    span, ticks = fitted_axis(sizes, log=True), [sizes[-1]]
+    for size in reversed(sizes):
+        if span.place(ticks[-1]) - span.place(size) >= max(_CLOSEST_TICKS, 3.5 * len(f"{ticks[-1]:,}")):
+            ticks.append(size)
+    return Axis(span.start, span.end, {size: f"{size:,}" for size in ticks}, title, log=True)

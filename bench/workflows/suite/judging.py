@@ -1,0 +1,108 @@
+"""One record from an idea's runs on several tracks: a verdict for each, and one across them."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bench.core.verdict import BETTER, FAILED, INVALID, judge
+from bench.report import summary
+from bench.report.failure import Failure
+from bench.report.record import RunRecord
+from bench.stats import signflip
+from bench.stats.comparison import ALPHA, LOOKS, agreeing, verdict_of
+from bench.workflows.correction import Corrected, corrected, gains_of
+from bench.workflows.suite.record import Aggregate, Cause, Gain, SuiteRecord, TrackResult
+from bench.workflows.suite.warnings import doubts_of, warnings_of
+
+
+def judge_suite(
+    name: str, outcomes: Mapping[str, RunRecord | Failure], command: str | None = None
+) -> SuiteRecord:
+    """`outcomes` are by the name of each track's folder, and `command` repeats the whole suite."""
+    runs = {track: each for track, each in outcomes.items() if isinstance(each, RunRecord)}
+    verdicts = corrected([runs.get(track) for track in outcomes])
+    tracks = dict(zip(outcomes, map(_result, outcomes.values(), verdicts), strict=True))
+    scored = {track: run for track, run in runs.items() if tracks[track].per_seed_gains}
+    aggregate = _aggregate(scored)
+    warnings = warnings_of(tracks, runs, aggregate)
+    doubts = doubts_of(tracks, scored) if aggregate.verdict == BETTER else []
+    failed = (each.idea for each in outcomes.values() if isinstance(each, Failure))
+    return SuiteRecord(
+        suite=name,
+        idea=[*(run.idea.name for run in runs.values()), *failed][0],
+        practical_verdict=_verdict(aggregate, verdicts),
+        aggregate=aggregate,
+        tracks=tracks,
+        warnings=[*warnings, *(doubt for doubt in doubts if doubt not in warnings)],
+        doubts=doubts,
+        command=command,
+    )
+
+
+def mean_gain(gains: Sequence[float]) -> Gain:
+    if not gains:
+        return Gain()
+    values, mean = np.array(gains), statistics.fmean(gains)
+    # Scores are float32, and a gain is a difference of two of them that are scaled to at most 1.
+    p_value = signflip.p_value(values, 2 * float(np.finfo(np.float32).eps))
+    return Gain(
+        gain=mean,
+        ci95=agreeing(signflip.interval(values, ALPHA), p_value <= ALPHA),
+        p_value=p_value,
+        p_exact=signflip.p_error(p_value, len(gains)) is None,
+        verdict=verdict_of(p_value <= ALPHA, mean, higher_is_better=True),
+    )
+
+
+def _result(run: RunRecord | Failure, verdict: Corrected) -> TrackResult:
+    result = TrackResult(
+        practical_verdict=verdict.practical,
+        system_verdict=verdict.system,
+        p_holm=verdict.p_holm,
+        track=run.track,
+    )
+    if isinstance(run, Failure):
+        return result.replace(failure=Cause(reason=run.reason, message=run.message))
+    gain = mean_gain(gains := gains_of(run))
+    return result.replace(
+        gain=gain.gain,
+        gain_ci95=gain.ci95,
+        per_seed_gains=gains,
+        baseline=run.baseline.name,
+        metric=run.metric,
+        metric_direction=run.metric_direction,
+        n_seeds=len(run.seeds),
+        baseline_mean=run.baseline.mean,
+        idea_mean=run.idea.mean,
+        delta_mean=run.comparison.delta_mean,
+        ci95=run.comparison.ci95,
+        alpha=run.comparison.alpha,
+        p_value=run.comparison.p_value,
+        verdict_alone=run.verdict.practical,
+        method=summary.method(run),
+        experiment=run.provenance.experiment,
+        doubts=run.doubts if verdict.practical == "helps" else [],
+    )
+
+
+def _aggregate(scored: Mapping[str, RunRecord]) -> Aggregate:
+    """A seed is the unit: its tracks may depend on each other in any way, since they are averaged first."""
+    by_seed = list(map(_gains_by_seed, scored.values()))
+    seeds = [seed for seed in next(iter(by_seed), {}) if all(seed in gains for gains in by_seed)]
+    means = [statistics.fmean(gains[seed] for gains in by_seed) for seed in seeds]
+    return Aggregate(**dict(mean_gain(means)), per_seed=means, seeds=seeds, tracks=list(scored))
+
+
+def _gains_by_seed(run: RunRecord) -> dict[int, float]:
+    pairs = list(zip(run.seeds, gains_of(run), strict=False))
+    # Under seeds=auto, whether later seeds ran depends on the scores, so only the first look is a fair draw.
+    return dict(pairs[: LOOKS[0][0]] if run.provenance.config.seeds == "auto" else pairs)
+
+
+def _verdict(aggregate: Aggregate, verdicts: Sequence[Corrected]) -> str:
+    practical = {verdict.practical for verdict in verdicts}
+    if not aggregate.tracks:
+        return INVALID if INVALID in practical else FAILED
+    alike = practical == {"neutral"}
+    return judge(str(aggregate.verdict), mechanism_confirmed=False, doubted=False, equivalent=alike).practical

@@ -1,0 +1,77 @@
+"""Reasons to distrust a suite's result: its own, and those that carry over from its tracks."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from bench.core.text import number
+from bench.core.warning import ResultWarning, codes_of
+from bench.report.record import RunRecord
+from bench.report.summary import COSTS
+from bench.stats import holm
+from bench.stats.comparison import COST_TOLERANCE
+from bench.workflows.audit.faults import grid_edge
+from bench.workflows.suite.record import Aggregate, SuiteWarning, TrackResult
+
+_FLAWED_PROTOCOL = ("smoke_run", "selection_on_test")
+
+
+def warnings_of(
+    tracks: Mapping[str, TrackResult], runs: Mapping[str, RunRecord], aggregate: Aggregate
+) -> list[SuiteWarning]:
+    seeds = max(len(result.per_seed_gains) for result in tracks.values())
+    own = [*(holm.warnings(len(tracks), seeds) if seeds else ()), *_incomplete(tracks)]
+    if (shared := len(aggregate.seeds)) < seeds:
+        message = f"The mean gain uses only the {shared} seeds that every track was certain to run."
+        own.append(ResultWarning("fewer_seeds", message))
+    return _merged(own, {track: run.warnings for track, run in runs.items()})
+
+
+def doubts_of(tracks: Mapping[str, TrackResult], scored: Mapping[str, RunRecord]) -> list[SuiteWarning]:
+    """What could explain a win across the tracks: anything that casts doubt on a track that adds to it."""
+    ahead = {track: _doubts_about(run) for track, run in scored.items() if (tracks[track].gain or 0) > 0}
+    return _merged(_incomplete(tracks), ahead)
+
+
+def _incomplete(tracks: Mapping[str, TrackResult]) -> Iterator[ResultWarning]:
+    absent = [track for track, result in tracks.items() if not result.per_seed_gains]
+    if 0 < len(absent) < len(tracks):
+        message = (
+            f"The mean gain leaves out {', '.join(absent)}, which gave no scores. "
+            f"Holm's correction counts all {len(tracks)} tracks."
+        )
+        yield ResultWarning("incomplete_suite", message)
+
+
+def _doubts_about(run: RunRecord) -> Iterator[ResultWarning]:
+    yield from (warning for warning in run.warnings if warning.code in _FLAWED_PROTOCOL)
+    yield from run.doubts
+    if run.verdict.practical == "helps":
+        return
+    # A lead that is too small to win alone can still carry the mean, and its run weighed no doubts.
+    if "grid_edge" in codes_of(run.warnings):
+        yield from grid_edge("baseline", run.baseline, run.higher_is_better)
+    for measure in ("params", "flops"):
+        cost, usual, matched = run.idea.cost(measure), run.baseline.cost(measure), run.matched.get(measure)
+        if (
+            cost
+            and usual
+            and cost > COST_TOLERANCE * usual
+            and not (matched and run.lead(matched.comparison) > 0)
+        ):
+            message = (
+                f"The idea has {number(cost / usual)} times the baseline's {COSTS[measure]}, and is not "
+                "shown to lead at equal cost. match=all runs a baseline of its cost on every track."
+            )
+            yield ResultWarning("cost_mismatch", message)
+
+
+def _merged(
+    own: Iterable[ResultWarning], by_track: Mapping[str, Iterable[ResultWarning]]
+) -> list[SuiteWarning]:
+    """Each warning once, with the tracks that raised it."""
+    sources: dict[ResultWarning, list[str]] = {warning: [] for warning in own}
+    for track, warnings in by_track.items():
+        for warning in dict.fromkeys(warnings):
+            sources.setdefault(warning, []).append(track)
+    return [
+        SuiteWarning(code=each.code, message=each.message, tracks=tracks) for each, tracks in sources.items()
+    ]

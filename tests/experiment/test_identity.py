@@ -1,0 +1,110 @@
+"""An experiment is known by what it runs, and a report of the first release by what it recorded."""
+
+import shutil
+import sys
+from dataclasses import replace
+
+import jax
+import pytest
+
+import bench
+from bench.experiment.changes import changes
+from bench.experiment.identity import experiment_id, provenance_of
+from bench.experiment.plan import make_plan
+from bench.report.files import require_room
+from bench.report.report import record_of
+from bench.workflows.rerun import request
+from bench.workflows.rerun.rebuild import plan_again
+from tests.support import LINEAR, ROOT, SHORT, TOY, run
+
+SAMPLE = ROOT / "tests/formats/samples/report-2"
+IDEA = """\
+import bench, jax, jax.numpy as jnp
+from helper import GAIN
+
+def build(mode="plain"):
+    def apply(params, x):
+        drive = GAIN * x @ params
+        return jnp.tanh(drive) if mode == "squashed" else 1 * drive
+
+    return bench.Model(lambda key, x: jax.random.normal(key, (2, 8)), apply)
+
+idea = bench.Idea(build, name="mine", grid={"mode": ["plain", "squashed"]})
+"""
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def write(source=IDEA, gain=1.0):
+        (tmp_path / "mine.py").write_text(source)
+        (tmp_path / "helper.py").write_text(f"GAIN = {gain}")
+        return make_plan(
+            "mine.py", TOY, baseline=LINEAR, protocol=SHORT, sweep={"lr": [0.004, 0.02, 0.1, 0.5, 2.5]}
+        )
+
+    return write
+
+
+def test_tidying_changes_no_experiment_and_another_computation_does(write):
+    first = experiment_id(write())
+    tidied = "# A remark.\n" + IDEA.replace("drive", "hidden").replace("apply", "forward")
+    assert experiment_id(write(tidied)) == first
+    assert len({first, experiment_id(write(gain=2.0)), experiment_id(write(IDEA.replace("1 *", "2 *")))}) == 3
+
+
+def test_an_edit_that_only_the_chosen_setting_reaches_is_a_change(write):
+    write()
+    report = run("mine.py")
+    assert report.to_dict()["idea"]["best_cfg"]["mode"] == "squashed"
+    assert changes(report, write(IDEA.replace("drive", "hidden"))) == []
+    for plan in (write(IDEA.replace("tanh", "sin")), write(gain=2.0)):
+        assert [change.what for change in changes(report, plan)] == ["the idea's source"]
+
+
+def test_a_program_that_calls_back_into_python_is_known_by_its_source(write):
+    printing = IDEA.replace("        drive =", "        jax.debug.print('x')\n        drive =")
+    plan = write(printing)
+    first = experiment_id(plan)
+    assert set(provenance_of(plan).program_hashes) == {"model", "track"}
+    assert experiment_id(write(printing)) == first != experiment_id(write(f"# A remark.\n{printing}"))
+
+
+def released():
+    """The first release's run of built-ins, as if their files had been tidied since."""
+    report = bench.load(SAMPLE)
+    content = report.to_dict()
+    hashes = dict.fromkeys(("idea", "model", "track"), "0123")
+    content["provenance"] |= {"file_hashes": hashes, **{f"{part}_source_hash": "0123" for part in hashes}}
+    record = record_of(report)
+    return replace(report, _content=content), plan_again(record, request.config_with(record, {}))
+
+
+def test_a_built_in_that_was_tidied_since_the_first_release_has_not_changed():
+    assert changes(*released()) == []
+
+
+def test_a_built_in_that_now_computes_something_else_has():
+    report, plan = released()
+
+    def generate(key, split, count):
+        return plan.track.generate(jax.random.fold_in(key, 1), split, count)
+
+    assert changes(report, replace(plan, track=replace(plan.track, generate=generate)))
+    other = make_plan("lstm", "dynamics").idea
+    found = changes(
+        report,
+        replace(
+            plan, idea=replace(plan.idea, build=other.build, grid={}, fixed={}, traced=(), ablation=None)
+        ),
+    )
+    assert [change.what for change in found] == ["the idea's source"]
+
+
+def test_the_first_release_s_folder_takes_its_own_experiment_again_and_no_other(tmp_path):
+    folder, (_, plan) = shutil.copytree(SAMPLE, tmp_path / "run"), released()
+    assert require_room(folder, provenance_of(plan)).provenance.experiment != experiment_id(plan)
+    with pytest.raises(bench.InputError, match="different experiment"):
+        require_room(folder, provenance_of(replace(plan, seeds=(4, 5))))
