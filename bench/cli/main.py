@@ -1,6 +1,8 @@
 """The entry point: picks the command, and turns errors into exit statuses."""
 
+import atexit
 import contextlib
+import gc
 import importlib
 import os
 import signal
@@ -80,6 +82,10 @@ class _Terminated(KeyboardInterrupt):
 
 
 def main(argv: list[str] | None = None) -> int:
+    if argv is None:  # the process is the kit's own
+        # Importing and tracing make millions of objects that live on. Searching them costs about a second.
+        gc.set_threshold(50_000, 20, 100)
+        atexit.register(gc.freeze)
     try:
         with _interrupted_by_sigterm():
             return _dispatch(sys.argv[1:] if argv is None else argv)
