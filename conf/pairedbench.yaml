@@ -11,7 +11,7 @@ defaults:
 
 seeds: null  # a count, a list, or auto; by default 8, and 16 in a suite
 match: auto  # auto, none, params, flops, time or all
-ablate: false
+ablate: null
 margin: null
 effect: null
 matmul: highest  # highest, high or default

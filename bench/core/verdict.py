@@ -19,13 +19,6 @@ def direction(higher_is_better: bool) -> str:
     return f"{'higher' if higher_is_better else 'lower'} is better"
 
 
-def is_broken(identity: object) -> bool:
-    """Whether an identity's value, as JSON holds it, has anything false or not finite in it."""
-    if isinstance(identity, list):
-        return any(map(is_broken, identity))
-    return identity is False or identity is None
-
-
 def judge(comparison: str, *, mechanism_confirmed: bool, doubted: bool, equivalent: bool) -> Verdict:
     """Only a significant win, with its mechanism confirmed and no doubt left, has `worked`."""
     if comparison == INVALID:

@@ -15,7 +15,7 @@ from bench.core.sweep import Sweep
 _USUAL = {
     "seeds": list(range(8)),
     "match": "auto",
-    "ablate": False,
+    "ablate": None,
     "margin": None,
     "effect": None,
     "matmul": "highest",

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from bench.core.identities import is_broken
 from bench.core.record import json_safe
-from bench.core.verdict import is_broken
 from bench.experiment.arm import Arm
 from bench.experiment.pairing import Pairing
 from bench.experiment.references import Taken

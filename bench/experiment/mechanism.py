@@ -1,37 +1,22 @@
-"""Checks an idea's claims: its identities and causality before training, its signatures after."""
+"""Measures an idea's signatures on its trained seeds, and on its controls."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-
-from bench.core.errors import InputError, blamed_on
-from bench.core.idea import Idea
+from bench.core.errors import blamed_on
 from bench.core.signature import Signature, TooShort
 from bench.core.types import Setting
 from bench.experiment.arm import Arm, ArmSpec
 from bench.experiment.context import RunContext
 from bench.report.record import CheckRecord
 from bench.signatures.compiled import CompiledSignatures, describe
-from bench.signatures.invariants import causality
 from bench.training.programs import Programs
 from bench.training.trainer import Trained
 
-_CAUSALITY = causality()
 _NOT_FINITE = (
     "not finite on some seed: training diverged, or jacfwd disagrees with finite differences, "
     "as it does under stop_gradient or a straight-through estimator"
 )
-
-
-def identities_of(idea: Idea) -> Mapping[str, Any] | None:
-    if idea.identities is None:
-        return None
-    with blamed_on(f"The identities of {idea.name}"):
-        return {name: np.asarray(value).tolist() for name, value in idea.identities().items()}
 
 
 class SignatureChecker:
@@ -106,36 +91,3 @@ def _judged(
     return check.replace(
         confirmed=check.holds_on(idea), distinguishes=not check.holds_on(trained) if trained else None
     )
-
-
-class LeakTest:
-    """Finds a model that reads the future, on a track where that would be cheating."""
-
-    def __init__(self, context: RunContext):
-        self._context, self._checker = context, SignatureChecker(context, [_CAUSALITY])
-
-    def before_training(self, spec: ArmSpec) -> float | None:
-        if not self._context.plan.track.needs_causality:
-            return None
-        self._checker.require_measurable(spec)
-        lane = spec.trainer.untrained(spec.space.start, self._context.plan.seeds[0])
-        generator = np.random.default_rng(0)
-
-        def shaken(leaf: np.ndarray) -> np.ndarray:
-            """A gate that starts at zero would hide the leak behind it."""
-            is_float = jnp.issubdtype(leaf.dtype, jnp.floating)
-            return (leaf + 0.05 * generator.normal(size=leaf.shape)).astype(leaf.dtype) if is_float else leaf
-
-        weights = lane.weights._replace(params=jax.tree.map(shaken, lane.weights.params))
-        return self._leak(spec, [Trained(lane.setting, lane.seed, weights, lane.diagnostics, math.nan)])
-
-    def after_training(self, arm: Arm) -> float | None:
-        """Tuning may have chosen another architecture than the one that was checked."""
-        return self._leak(arm.spec, arm.lanes) if self._context.plan.track.needs_causality else None
-
-    def _leak(self, spec: ArmSpec, lanes: Sequence[Trained]) -> float | None:
-        """How strongly later inputs move earlier outputs, or None if they do not."""
-        (effects,) = self._checker.measure(spec, lanes)
-        if effects is None:
-            raise InputError(f"{spec.name} does not run in float64, so its causality cannot be checked.")
-        return max((effect for effect in effects if _CAUSALITY.excess(effect) > 0), default=None)

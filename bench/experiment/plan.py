@@ -48,7 +48,7 @@ class Plan:
     seeds: tuple[int, ...]  # with `sequential`, those of the first look
     sequential: bool
     match: str
-    ablate: bool
+    ablate: bool | None  # None runs the ablation where the idea wins
     margin: float | None
     effect: float | None
     matmul: str
@@ -69,7 +69,7 @@ def make_plan(
     sweep: Sweep | Named = "default",
     seeds: int | Iterable[int] | str = SEEDS,
     match: str = "auto",
-    ablate: bool = False,
+    ablate: bool | None = None,
     margin: float | None = None,
     effect: float | None = None,
     matmul: str = "highest",
@@ -79,7 +79,8 @@ def make_plan(
     ask_for_one_device_per_core()  # before an idea's file can start JAX
     rules, spaces = _preset("protocol", protocol, Protocol), _preset("sweep", sweep, Sweep)
     require_choice("match", match, MATCHES)
-    require_switch("ablate", ablate)
+    if ablate is not None:
+        require_switch("ablate", ablate)
     require_choice("matmul", matmul, MATMULS)
     require_switch("deterministic", deterministic)
     require_switch("cache", cache)

@@ -26,7 +26,7 @@ def run(
     sweep: Sweep | Named = "default",
     seeds: int | Iterable[int] | str = SEEDS,
     match: str = "auto",
-    ablate: bool = False,
+    ablate: bool | None = None,
     margin: float | None = None,
     effect: float | None = None,
     matmul: str = "highest",
@@ -44,7 +44,7 @@ def run(
         seeds: A count, a list, or "auto" to add seeds in rounds until the result is clear.
         match: "auto" resizes the baseline where the winner costs over 10% more. "params", "flops",
             "time" and "all" do so whatever the result, and "none" never.
-        ablate: Also run the idea's variant without its mechanism.
+        ablate: Whether to run the idea's variant without its mechanism. By default, only if the idea wins.
         margin: The fraction of the baseline's score within which the arms count as equal (`neutral`).
         effect: The fraction of the baseline's score that `seeds_needed` is for; 0.1 unless given.
         matmul: The precision of products on a GPU or TPU: "highest" (float32), "high" or "default".

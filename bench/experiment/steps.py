@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bench.core.idea import Idea
+from bench.core.identities import identities_of
 from bench.core.verdict import NO_DIFFERENCE
 from bench.experiment import matching
 from bench.experiment.arm import Arm, extend, planned_steps, prepare_arm, tune_and_test
 from bench.experiment.context import RunContext
 from bench.experiment.findings import ControlArm, Findings, Leak
-from bench.experiment.mechanism import LeakTest, SignatureChecker, identities_of
+from bench.experiment.leaks import LeakTest
+from bench.experiment.mechanism import SignatureChecker
 from bench.experiment.pairing import Pairing, pair
 from bench.experiment.references import References
 from bench.stats.comparison import LOOKS

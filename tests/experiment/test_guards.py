@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import pytest
 
 import bench
+from bench.core.identities import is_broken
 from bench.core.record import json_safe
 from bench.core.track import Batch
-from bench.core.verdict import is_broken
 from bench.experiment.mechanism import Check
 from bench.experiment.pairing import pair
 from bench.experiment.plan import make_plan

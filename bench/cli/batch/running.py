@@ -83,7 +83,7 @@ def _check(given: Arguments, request: Request) -> None:
 
 def _without_idea(config: Json) -> Json:
     sweep = {key: value for key, value in config["sweep"].items() if key != "idea"}
-    ablate = config["ablate"] is not True and config["ablate"]
+    ablate = None if config["ablate"] is True else config["ablate"]
     return {**config, "idea": {"name": _STAND_IN}, "sweep": sweep, "ablate": ablate}
 
 

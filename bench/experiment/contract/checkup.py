@@ -9,12 +9,12 @@ from bench.core import catalog
 from bench.core.catalog import Named
 from bench.core.errors import InputError
 from bench.core.idea import Idea
+from bench.core.identities import identities_of
 from bench.core.sweep import RECIPE_KEYS, ends_or_values
 from bench.core.text import plain, settings
 from bench.core.track import Track
 from bench.experiment.contract import check_contract, check_shapes, check_signatures
 from bench.experiment.contract.clauses import Clause
-from bench.experiment.mechanism import identities_of
 from bench.experiment.plan import Plan, make_plan
 
 

@@ -3,7 +3,7 @@
 import math
 
 from bench.core.errors import InputError
-from bench.core.verdict import is_broken
+from bench.core.identities import is_broken
 from bench.core.warning import ResultWarning
 from bench.report.record import ArmRecord, CheckRecord, RunRecord
 from bench.stats.comparison import Comparison

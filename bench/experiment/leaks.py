@@ -1,0 +1,50 @@
+"""Finds a model that reads the future, before training and after."""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bench.core.errors import InputError
+from bench.experiment.arm import Arm, ArmSpec
+from bench.experiment.context import RunContext
+from bench.experiment.mechanism import SignatureChecker
+from bench.signatures.invariants import causality
+from bench.training.trainer import Trained
+
+_CAUSALITY = causality()
+
+
+class LeakTest:
+    """Finds a model that reads the future, on a track where that would be cheating."""
+
+    def __init__(self, context: RunContext):
+        self._context, self._checker = context, SignatureChecker(context, [_CAUSALITY])
+
+    def before_training(self, spec: ArmSpec) -> float | None:
+        if not self._context.plan.track.needs_causality:
+            return None
+        self._checker.require_measurable(spec)
+        lane = spec.trainer.untrained(spec.space.start, self._context.plan.seeds[0])
+        generator = np.random.default_rng(0)
+
+        def shaken(leaf: np.ndarray) -> np.ndarray:
+            """A gate that starts at zero would hide the leak behind it."""
+            is_float = jnp.issubdtype(leaf.dtype, jnp.floating)
+            return (leaf + 0.05 * generator.normal(size=leaf.shape)).astype(leaf.dtype) if is_float else leaf
+
+        weights = lane.weights._replace(params=jax.tree.map(shaken, lane.weights.params))
+        return self._leak(spec, [Trained(lane.setting, lane.seed, weights, lane.diagnostics, math.nan)])
+
+    def after_training(self, arm: Arm) -> float | None:
+        """Tuning may have chosen another architecture than the one that was checked."""
+        return self._leak(arm.spec, arm.lanes) if self._context.plan.track.needs_causality else None
+
+    def _leak(self, spec: ArmSpec, lanes: Sequence[Trained]) -> float | None:
+        """How strongly later inputs move earlier outputs, or None if they do not."""
+        (effects,) = self._checker.measure(spec, lanes)
+        if effects is None:
+            raise InputError(f"{spec.name} does not run in float64, so its causality cannot be checked.")
+        return max((effect for effect in effects if _CAUSALITY.excess(effect) > 0), default=None)
