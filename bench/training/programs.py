@@ -14,10 +14,11 @@ from bench.core.errors import TooLarge, is_exhaustion
 from bench.core.types import PyTree, Split
 from bench.training import lane
 from bench.training.compilation import kernels
-from bench.training.compilation.flops import count_flops
+from bench.training.compilation.flops import Cost, cost_of
 from bench.training.data import Data, batch_at
 from bench.training.devices import hosts
 from bench.training.devices.memory import Workload, bytes_of, most_bytes
+from bench.training.fixed_weights import count_fixed_weights
 from bench.training.lane import Job, Lane
 from bench.training.runtime import Program, Runtime, shapes_of
 
@@ -63,14 +64,23 @@ class Programs:
         with runtime.clock.phase("compile"):
             self._start = trace(functools.partial(lane.start, job), source, self.lane, examples)
             self.progress: lane.Progress = shapes_of(self._start.results)
-            batch = shapes_of(jax.eval_shape(self._first_batch, source, examples))
-            arguments = (self.progress.learner, self.lane, batch, _STEP_NUMBER)
+            self._batch = shapes_of(jax.eval_shape(self._first_batch, source, examples))
+            arguments = (self.progress.learner, self.lane, self._batch, _STEP_NUMBER)
             self.step = trace(functools.partial(lane.step, job), *arguments)
 
     @functools.cached_property
+    def _step_cost(self) -> Cost:
+        return cost_of(self.step.jaxpr)
+
+    @property
     def step_flops(self) -> int:
         """Forward pass, backward pass and optimiser, for one batch of one lane."""
-        return count_flops(self.step.jaxpr.jaxpr)
+        return self._step_cost.flops
+
+    @property
+    def flops_are_exact(self) -> bool:
+        """False where `step_flops` misses work: a loop of unknown length, a callback or a kernel."""
+        return self._step_cost.is_exact
 
     @functools.cached_property
     def start(self) -> Program:
@@ -150,6 +160,11 @@ class Programs:
         return sum(
             math.prod(leaf.shape) * (1 + jnp.issubdtype(leaf.dtype, jnp.complexfloating)) for leaf in leaves
         )
+
+    @functools.cached_property
+    def fixed_weights(self) -> int:
+        """The number of the model's weights that neither the optimiser nor the model itself updates."""
+        return count_fixed_weights(self.job, self.lane, self.progress.learner.weights, self._batch.x)
 
     @property
     def memory_bytes(self) -> int | None:
