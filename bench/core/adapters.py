@@ -16,6 +16,7 @@ from bench.core import objects
 from bench.core.blueprint import Blueprint
 from bench.core.errors import InputError
 from bench.core.model import Model, Network, Output, Weights
+from bench.core.modes import mode_flags, note_call
 from bench.core.types import PyTree
 
 Sown: TypeAlias = dict[str, tuple[Array, ...]]
@@ -47,11 +48,6 @@ def _named_by(function: Callable[..., Any], **offers: Any) -> dict[str, Any]:
     return {name: value for name, value in offers.items() if name in accepted}
 
 
-def _mode(training: bool) -> dict[str, bool]:
-    """The training flag under each of its usual names."""
-    return {"training": training, "train": training, "deterministic": not training, "inference": not training}
-
-
 def _call(function: Callable[..., Any], *inputs: Any, training: bool, **offers: Any) -> tuple[PyTree, Sown]:
     """Calls with those of the flag, `sow` and the offers that the function names."""
     sown: Sown = {}
@@ -59,7 +55,9 @@ def _call(function: Callable[..., Any], *inputs: Any, training: bool, **offers: 
     def sow(name: str, value: PyTree) -> None:
         sown[name] = (*sown.get(name, ()), *jax.tree.leaves(value))
 
-    return function(*inputs, **_named_by(function, sow=sow, **_mode(training), **offers)), sown
+    named = _named_by(function, sow=sow, **mode_flags(training), **offers)
+    note_call(function, inputs, named)
+    return function(*inputs, **named), sown
 
 
 def _with_state(result: PyTree, subject: str, first: str) -> tuple[PyTree, PyTree]:
@@ -85,7 +83,7 @@ def _from_functions(model: Model) -> Network:
 
 def _from_linen(module: nn.Module) -> Network:
     def mode(training: bool) -> dict[str, Any]:
-        return _named_by(module.__call__, **_mode(training))
+        return _named_by(module.__call__, **mode_flags(training))
 
     def init(key: Array, *inputs: Any) -> Weights:
         # Flax draws every other stream from `params` where that stream has no key of its own.
@@ -160,8 +158,8 @@ def _run_equinox(
 ) -> tuple[PyTree, Any, Sown]:
     equinox = sys.modules["equinox"]
     module = equinox.nn.inference_mode(module, not training)
-    if isinstance(module, equinox.nn.GRUCell):
-        inputs = inputs[::-1]  # it takes the input before the state
+    if isinstance(module, equinox.nn.GRUCell | equinox.nn.LSTMCell):
+        inputs = inputs[::-1]  # they take the input before the state
     if not any(map(objects.is_state_index, jax.tree.leaves(module, is_leaf=objects.is_state_index))):
         y, sown = _call(module.__call__, *inputs, training=training, key=key)
         return y, module, sown

@@ -8,12 +8,13 @@ import os
 import sys
 import types
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import yaml
 
-from bench.core import sibling_imports
+from bench.core import naming, sibling_imports
 from bench.core.errors import InputError, Unloadable, blamed_on, located, unknown
 from bench.core.files import user_path
 
@@ -101,6 +102,7 @@ def preset(kind: str, name: str) -> dict[str, Any]:
 
 
 def load_idea(kind: str, name: str) -> "Idea":
+    """One that has no telling name of its own is named for its file."""
     from bench.core.idea import Idea
 
     try:
@@ -109,6 +111,9 @@ def load_idea(kind: str, name: str) -> "Idea":
         raise Unloadable(str(error)) from error.__cause__
     if not isinstance(idea, Idea):
         raise Unloadable(f"{name} must define `idea = bench.Idea(...)` at the top level.")
+    is_unnamed = idea.former_name and idea.name == naming.default_name(idea.build, idea.fixed)
+    if is_unnamed and not naming.is_telling(idea.build, idea.fixed):
+        return replace(idea, name=find(kind, name).stem)
     return idea
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from bench.core import naming
 from bench.core.blueprint import model_or_blueprint, signature_of, supplied_to
 from bench.core.errors import InputError, require_count, require_number, require_switch, unknown
 from bench.core.objects import framework_of
@@ -39,6 +40,7 @@ class Idea:
         build: From hyperparameters to a module of Flax linen, Flax nnx or Equinox, or a `bench.Model`.
             The kit supplies `in_features`, `rngs` and `key` where it names them. None takes the
             baseline's model, with its initial weights, to train it another way.
+        name: By default that of the model's class, the part swapped into a built-in, or the idea's file.
         grid: For each hyperparameter to tune, a list of values or `{"low":, "high":, "log":}`.
         fixed: Hyperparameters that are set and not tuned.
         traced: Float hyperparameters that may be JAX tracers. Their values share one compilation.
@@ -76,6 +78,8 @@ class Idea:
     aux_loss: Callable[..., Any] | None = None
     after_step: Callable[..., Any] | None = None
     v1: Replay | None = None
+    # Where the kit chose the name, the one that pairedbench 0.1 chose and wrote into its reports.
+    former_name: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
         self._check_functions()
@@ -85,7 +89,9 @@ class Idea:
             raise InputError(
                 "`signatures` must be a list of bench.Signature, such as [signatures.log_det()]."
             )
-        object.__setattr__(self, "name", str(self.name or _name_of(self.build)))
+        if not self.name:
+            object.__setattr__(self, "former_name", naming.builder_name(self.build))
+        object.__setattr__(self, "name", str(self.name or naming.default_name(self.build, self.fixed)))
         object.__setattr__(self, "grid", as_grid("`grid`", self.grid))
         object.__setattr__(self, "traced", (self.traced,) if isinstance(self.traced, str) else self.traced)
         # Without a model, the hyperparameters are known only once the baseline is.
@@ -170,8 +176,3 @@ def _keywords(function: Callable[..., Any], role: str) -> dict[str, Any]:
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
         and parameter.name not in reserved
     }
-
-
-def _name_of(build: Callable[..., Any] | None) -> str:
-    name = getattr(getattr(build, "func", build), "__name__", "")
-    return name if name.isidentifier() else "idea"

@@ -5,10 +5,13 @@ or before an edit, and the wrong model would be tested without a word.
 """
 
 import contextlib
+import functools
+import os
 import sys
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class _Imported(NamedTuple):
@@ -19,19 +22,26 @@ class _Imported(NamedTuple):
 
 _imported: dict[str, _Imported] = {}  # by the users' files; what the program imported itself is left alone
 _added: list[str] = []  # to the search path
+_loaded: dict[Path, tuple[int, int] | None] = {}  # the files that were read while they were imported
+_opened: ContextVar[set[Path] | None] = ContextVar("opened", default=None)
 
 
 @contextlib.contextmanager
 def of(path: Path) -> Iterator[None]:
     """While the file at `path` runs, its imports find the modules beside it."""
     folder = path.parent
-    if any(each.folder != folder or each.source != _source(each.file) for each in _imported.values()):
+    edited = any(each.folder != folder or each.source != _source(each.file) for each in _imported.values())
+    if edited or any(stamp != _stamp(file) for file, stamp in _loaded.items()):
         _forget()
     _search_first(str(folder))
-    before = set(sys.modules)
+    _watch_opened_files()
+    before, opened = set(sys.modules), set[Path]()
+    token = _opened.set(opened)
     try:
         yield
     finally:
+        _opened.reset(token)
+        _loaded.update({file: _stamp(file) for file in opened})
         for name in set(sys.modules) - before:
             top, file = name.partition(".")[0], Path(getattr(sys.modules[name], "__file__", None) or "")
             if top != "bench" and (file == folder / f"{top}.py" or file.is_relative_to(folder / top)):
@@ -48,6 +58,28 @@ def _forget() -> None:
         # A folder without __init__.py has no file, and would hand out its old submodules.
         sys.modules.pop(name.partition(".")[0], None)
     _imported.clear()
+    _loaded.clear()
+
+
+@functools.cache
+def _watch_opened_files() -> None:
+    """A module that loads an array as it is imported is out of date once that file changes."""
+
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and (opened := _opened.get()) is not None and not isinstance(arguments[0], int):
+            file = Path(os.fsdecode(arguments[0])).absolute()
+            if not {".py", ".pyc"} & set(file.suffixes):
+                opened.add(file)
+
+    sys.addaudithook(note)
+
+
+def _stamp(file: Path) -> tuple[int, int] | None:
+    try:
+        status = file.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_mtime_ns, status.st_size
 
 
 def _search_first(folder: str) -> None:

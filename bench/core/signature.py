@@ -20,6 +20,10 @@ class TooShort(NotMeasurable):
     """The track's sequences are too short for a sound signature. The run goes on, and its report says so."""
 
 
+class ComplexValue(InputError):
+    """A measurement that is not real."""
+
+
 @dataclass(frozen=True)
 class Signature:
     """A quantity that must lie within bounds on every trained seed.
@@ -56,16 +60,25 @@ class Signature:
     def bounded(self) -> bool:
         return self.low is not None or self.high is not None
 
+    def real(self, values: Any) -> Any:
+        """The values as they are. Complex ones are refused, since a cast would drop their imaginary part."""
+        if np.iscomplexobj(values):
+            raise ComplexValue(
+                f"The signature {self.name!r} measures a complex number, which no bound can judge. "
+                "Return its abs(), or its real or imaginary part."
+            )
+        return values
+
     def excess(self, values: ArrayLike) -> np.ndarray:
         """How far each value lies outside the bounds; negative inside them."""
-        values = np.asarray(values, np.float64)
+        values = np.asarray(self.real(values), np.float64)
         below = -np.inf if self.low is None else self.low - values
         above = -np.inf if self.high is None else values - self.high
         return np.maximum(below, above)
 
     def worst(self, values: ArrayLike) -> float:
         """The one number that stands for a measurement: its element least in favour of the claim."""
-        flat = np.asarray(values, np.float64).ravel()
+        flat = np.asarray(self.real(values), np.float64).ravel()
         if flat.size == 0 or not np.isfinite(flat).all():
             return math.nan
         if not self.bounded:
@@ -77,4 +90,4 @@ class Signature:
         return float(self.excess(value)), value if self.low is None else -value
 
     def holds(self, value: float) -> bool:
-        return math.isfinite(value) and bool(self.excess(value) <= 0)
+        return math.isfinite(self.real(value)) and bool(self.excess(value) <= 0)

@@ -2,31 +2,47 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from bench.core.errors import InputError
 from bench.experiment.arm import Arm, ArmSpec
 from bench.experiment.context import RunContext
 from bench.experiment.mechanism import SignatureChecker
 from bench.signatures.invariants import causality
+from bench.signatures.probe import Probe
+from bench.signatures.training_mode import leak_in_training
 from bench.training.trainer import Trained
 
-_CAUSALITY = causality()
+_IN_EVALUATION = causality()
+
+
+def _in_either_mode(probe: Probe) -> Array:
+    """What batch statistics let through while training does not count: scores use the running ones."""
+    return jnp.fmax(jnp.asarray(_IN_EVALUATION.measure(probe)), leak_in_training(probe))
+
+
+_CAUSALITY = replace(_IN_EVALUATION, measure=_in_either_mode)
 
 
 class LeakTest:
-    """Finds a model that reads the future, on a track where that would be cheating."""
+    """Finds a model that reads the future in either mode, on a track where that would be cheating."""
 
     def __init__(self, context: RunContext):
         self._context, self._checker = context, SignatureChecker(context, [_CAUSALITY])
 
+    def require_measurable(self, spec: ArmSpec) -> None:
+        if self._context.plan.track.needs_causality:
+            self._checker.require_measurable(spec)
+
     def before_training(self, spec: ArmSpec) -> float | None:
         if not self._context.plan.track.needs_causality:
             return None
-        self._checker.require_measurable(spec)
+        self.require_measurable(spec)
         lane = spec.trainer.untrained(spec.space.start, self._context.plan.seeds[0])
         generator = np.random.default_rng(0)
 

@@ -4,8 +4,11 @@ import functools
 import hashlib
 import inspect
 import json
+import sys
+import sysconfig
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -66,12 +69,54 @@ def _digest(text: str) -> str:
 
 
 def object_hashes(plan: Plan) -> dict[str, str]:
-    """For each part that was not given by name. A user's fixed data has a hash of its own."""
+    """Of what a part's source does not show. A user's fixed data has a hash of its own.
+
+    A part that was given by name has one under `PART_imports`, and only if it uses other modules of the
+    user's or holds arrays. Reports from pairedbench 0.1 lack that key, and so never differ in it.
+    """
     arms = {"idea": plan.idea, "model": plan.baseline}
     found = {part: _values_read_by(arm) for part, arm in arms.items() if part not in plan.named}
     if "track" not in plan.named and plan.track.data is None:
         found["track"] = _generator_of(plan.track, plan.budget)
+    functions = {part: [*arm.functions.values(), *arm.fixed.values()] for part, arm in arms.items()}
+    for part, entry in plan.named.items():
+        own_file = catalog.find(part, entry["name"]).resolve()
+        if used := _dependencies(functions.get(part, [plan.track.generate]), own_file):
+            found[f"{part}_imports"] = used
     return {part: digest(content)[:16] for part, content in found.items()}
+
+
+def _dependencies(roots: list[Any], own_file: Path) -> str:
+    """The source of the user's other modules that the roots can reach, and the arrays in any of them."""
+    found: set[str] = set()
+    seen: dict[int, Any] = {}  # with the object, so that its id is not reused
+    pending = list(roots)
+    while pending:
+        value = pending.pop()
+        if id(value) in seen:
+            continue
+        seen[id(value)] = value
+        if isinstance(value, np.ndarray | Array) and not isinstance(value, jax.core.Tracer):
+            found |= {digest_of_arrays(value)} if value.dtype != object else set()
+        elif isinstance(value, dict):
+            pending += [inner for name, inner in value.items() if not str(name).startswith("__")]
+        elif isinstance(value, list | tuple):
+            pending += value
+        elif isinstance(value, functools.partial):
+            pending += [value.func, value.args, value.keywords]
+        elif inspect.isfunction(value) or isinstance(value, type):
+            pending += [sys.modules.get(value.__module__), vars(value).get("__wrapped__")]
+        elif inspect.ismodule(value) and (file := _users_file(value)):
+            found |= {_digest(file.read_text("utf-8", "replace"))} if file != own_file else set()
+            pending.append(vars(value))
+    return "".join(sorted(found))
+
+
+def _users_file(module: ModuleType) -> Path | None:
+    file = Path(vars(module).get("__file__") or "").resolve()
+    is_library = "-packages" in str(file) or file.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
+    is_own = module.__name__.partition(".")[0] not in ("bench", "__main__") and not is_library
+    return file if is_own and file.suffix == ".py" and file.is_file() else None
 
 
 def _values_read_by(arm: Idea) -> str:

@@ -19,6 +19,7 @@ from bench.core.model import Network, Output, Recurrence, Weights
 from bench.core.objects import framework_of, outline
 from bench.core.types import PyTree
 
+DEFAULT_WIDTH = 64  # of a cell from Equinox, which has no default of its own
 FEWEST_FEATURES = 16  # with fewer, storing the products costs more than it saves
 
 Advance: TypeAlias = Callable[[PyTree, tuple[Array, Array]], tuple[PyTree, PyTree]]
@@ -45,6 +46,7 @@ def recurrent(cell: Callable[..., Any]) -> Callable[..., Network]:
         raise InputError(
             f"bench.recurrent takes a cell's class, or what builds one, not a {type(cell).__name__}."
         )
+    cell = _with_usual_names(cell)
     whole, supplied = signature_of(cell), supplied_to(cell)
     signature = whole.replace(parameters=[p for name, p in whole.parameters.items() if name not in supplied])
 
@@ -57,6 +59,25 @@ def recurrent(cell: Callable[..., Any]) -> Callable[..., Network]:
 
     vars(build)["__signature__"] = signature
     build.__name__ = getattr(getattr(cell, "func", cell), "__name__", "cell")
+    return build
+
+
+def _with_usual_names(cell: Callable[..., Any]) -> Callable[..., Any]:
+    """Equinox's cells take `input_size` and `hidden_size`. The kit knows `in_features` and `width`."""
+    layers = getattr(sys.modules.get("equinox"), "nn", None)
+    if layers is None or cell not in (layers.GRUCell, layers.LSTMCell):
+        return cell
+    whole = signature_of(cell)
+    others = [p.replace(kind=p.KEYWORD_ONLY) for p in whole.parameters.values() if p.name != "key"]
+
+    def build(*, in_features: int, key: Array, width: int = DEFAULT_WIDTH, **options: Any) -> Any:
+        sizes = {"input_size": in_features, "hidden_size": width}
+        return cell(**{**sizes, **options}, key=key)
+
+    own = [p for p in signature_of(build).parameters.values() if p.name != "options"]
+    optional = [p.replace(default=None) if p.default is p.empty else p for p in others]
+    functools.update_wrapper(build, cell, updated=())
+    vars(build)["__signature__"] = whole.replace(parameters=[*own, *optional])
     return build
 
 
@@ -76,7 +97,9 @@ def _first_state(module: Any, width: int | None, x_t: Array) -> PyTree:
             carry = module.initialize_carry(key, x_t.shape)
         # Cast, because signatures run in float64 and a scan's state must keep its type.
         return jax.tree.map(lambda part: part.astype(jnp.promote_types(part.dtype, x_t.dtype)), carry)
-    width = getattr(module, "width", width)
+    if framework_of(module) == "equinox" and isinstance(module, sys.modules["equinox"].nn.LSTMCell):
+        return (jnp.zeros(module.hidden_size, x_t.dtype),) * 2
+    width = getattr(module, "width", getattr(module, "hidden_size", None) if width is None else width)
     if width is None:
         raise InputError(
             f"The cell {type(module).__name__} needs a `width` or an `initialize_carry` method, "

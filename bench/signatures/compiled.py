@@ -1,7 +1,9 @@
 """Measures a list of signatures on one architecture, seed by seed, in float64."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -9,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bench.core.model import Weights
-from bench.core.signature import NotMeasurable, Signature
+from bench.core.model import Network, Output, Weights
+from bench.core.signature import ComplexValue, NotMeasurable, Signature
 from bench.core.types import PyTree
+from bench.signatures.precision import call_in_float64, wide_type, widened_shape
 from bench.signatures.probe import Probe
 from bench.training.data import Data
 from bench.training.lane import DIAGNOSTICS, Job, Lane
@@ -42,9 +45,13 @@ class CompiledSignatures:
         x = jax.eval_shape(self._inputs, data.source, data.shapes("validation"))
         arguments = (programs.lane, programs.progress.learner.weights, programs.progress.diagnostics, x)
         with _in_float64():
-            self._program = runtime.compile(
-                self._measure_all, *jax.tree.map(widened_shape, arguments), device=_cpu()
-            )
+            shapes = jax.tree.map(widened_shape, arguments)
+            self._program = runtime.compile(self._measure_all, *shapes, device=_cpu())
+            for at in self._uncompiled:
+                try:
+                    require_real(signatures[at], self._job, *shapes)
+                except ComplexValue as error:
+                    self.obstacles[at] = error
 
     def measure(
         self, lane: Lane, weights: Weights, diagnostics: np.ndarray, examples: PyTree
@@ -58,7 +65,7 @@ class CompiledSignatures:
                 probe = probe_of(self._job, *jax.tree.map(jnp.asarray, arguments))
                 for at in self._uncompiled:
                     try:
-                        values[at] = np.asarray(self.signatures[at].measure(probe), np.float64)
+                        values[at] = np.asarray(measured(self.signatures[at], probe))
                     except Exception as error:  # the training that is done must not be lost to it
                         self.obstacles[at] = error
         return {at: self.signatures[at].worst(value) for at, value in values.items()}
@@ -72,7 +79,7 @@ class CompiledSignatures:
         probe, values = probe_of(self._job, *arguments), {}
         for at, signature in enumerate(self.signatures):
             try:
-                values[at] = jnp.asarray(signature.measure(probe), jnp.float64)
+                values[at] = measured(signature, probe)
             except NEEDS_VALUES:
                 self._uncompiled.append(at)
             except Exception as error:  # a claim written for the idea need not fit the baseline
@@ -83,7 +90,40 @@ class CompiledSignatures:
 def probe_of(job: Job, lane: Lane, weights: Weights, diagnostics: Array, x: Array) -> Probe:
     setting = {**job.idea.defaults, **job.setting(lane)}
     columns = dict(zip(DIAGNOSTICS, diagnostics.T, strict=True))
-    return Probe(job.predictor(lane), weights, x, setting, columns)
+    predictor = replace(job.predictor(lane), network=_network_in_float64(job, lane))
+    return Probe(predictor, weights, x, setting, columns)
+
+
+def measured(signature: Signature, probe: Probe) -> Array:
+    return signature.real(jnp.asarray(signature.measure(probe))).astype(jnp.float64)
+
+
+def require_real(signature: Signature, job: Job, *shapes: PyTree) -> None:
+    """Runs a measure that cannot be traced on invented values, only to see the type of its result."""
+    try:
+        with np.errstate(all="ignore"):
+            values = signature.measure(probe_of(job, *_invented(shapes)))
+    except Exception:  # on trained weights it may well run
+        return
+    signature.real(values)
+
+
+def _network_in_float64(job: Job, lane: Lane) -> Network:
+    def run(training: bool, lane: Lane, weights: Weights, x: Array, key: Array) -> Output:
+        return job.predictor(lane).network.apply(weights, x, key=key, training=training)
+
+    def apply(weights: Weights, x: Array, *, key: Array, training: bool) -> Output:
+        return call_in_float64(functools.partial(run, training), lane, weights, x, key)
+
+    def step(lane: Lane, *arguments: PyTree) -> PyTree:
+        recurrence: Any = job.predictor(lane).network.recurrence
+        return recurrence.step(*arguments)
+
+    network = job.predictor(lane).network
+    recurrence = network.recurrence and replace(
+        network.recurrence, step=functools.partial(call_in_float64, step, lane)
+    )
+    return replace(network, apply=apply, recurrence=recurrence)
 
 
 def describe(obstacle: Exception) -> str:
@@ -102,13 +142,16 @@ def _cpu() -> Any:
     return jax.local_devices(backend="cpu")[0]
 
 
-def _wide_type(dtype: Any) -> Any:
-    return np.promote_types(dtype, np.float64) if jnp.issubdtype(dtype, jnp.inexact) else dtype
-
-
 def _widened(leaf: Any) -> np.ndarray:
-    return np.asarray(leaf, _wide_type(leaf.dtype))
+    return np.asarray(leaf, wide_type(leaf.dtype))
 
 
-def widened_shape(leaf: Any) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(leaf.shape, _wide_type(leaf.dtype))
+def _invented(shapes: PyTree) -> PyTree:
+    """Stands in for a trained model before there is one."""
+    generator = np.random.default_rng(0)
+
+    def draw(leaf: Any) -> Array:
+        is_float = jnp.issubdtype(leaf.dtype, jnp.inexact)
+        return jnp.asarray(is_float * generator.normal(0, 0.3, leaf.shape), leaf.dtype)
+
+    return jax.tree.map(draw, shapes)

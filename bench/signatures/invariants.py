@@ -104,21 +104,23 @@ def causality(*, high: float = 1e-5, name: str = "effect of the future") -> Sign
     """
 
     def measure(probe: Probe) -> Array:
-        x = probe.inputs[:CAUSAL_EXAMPLES]
-        length = x.shape[1]
-        cuts = np.unique(np.linspace(1, max(length - 1, 1), MOST_CUTS).round())
-
-        def outputs(cut: Array) -> Array:
-            return jax.vmap(probe.model)(jnp.where((jnp.arange(length) >= cut)[:, None], x[::-1, ::-1], x))
-
-        runs = jax.lax.map(outputs, np.append(cuts, length))
-        finite = jnp.isfinite(runs)
-        sizes = jnp.where(finite, runs, 0)
-        # An output that the future turns to NaN, or from it, has moved too.
-        moved = jnp.abs(sizes[:-1] - sizes[-1]) / (jnp.abs(sizes[-1]).max() + 1e-30) + (
-            finite[:-1] != finite[-1]
-        )
-        effect = jnp.where(np.arange(length) < cuts[:, None], moved.max(axis=(1, 3)), 0).max()
-        return jnp.where(finite[-1].any(), effect, jnp.nan)
+        return effect_of_the_future(jax.vmap(probe.model), probe.inputs[:CAUSAL_EXAMPLES])
 
     return Signature(name, measure, high=high)
+
+
+def effect_of_the_future(model: Callable[[Array], Array], x: Array) -> Array:
+    """What `causality` measures, for a function of a whole batch."""
+    length = x.shape[1]
+    cuts = np.unique(np.linspace(1, max(length - 1, 1), MOST_CUTS).round())
+
+    def outputs(cut: Array) -> Array:
+        return model(jnp.where((jnp.arange(length) >= cut)[:, None], x[::-1, ::-1], x))
+
+    runs = jax.lax.map(outputs, np.append(cuts, length))
+    finite = jnp.isfinite(runs)
+    sizes = jnp.where(finite, runs, 0)
+    # An output that the future turns to NaN, or from it, has moved too.
+    moved = jnp.abs(sizes[:-1] - sizes[-1]) / (jnp.abs(sizes[-1]).max() + 1e-30) + (finite[:-1] != finite[-1])
+    effect = jnp.where(np.arange(length) < cuts[:, None], moved.max(axis=(1, 3)), 0).max()
+    return jnp.where(finite[-1].any(), effect, jnp.nan)

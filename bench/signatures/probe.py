@@ -54,6 +54,11 @@ class Probe:
         """The track's prediction for one sequence."""
         return self._predictor.head.apply(self._head, self.model(x))
 
+    def training_pass(self, x: Array, key: Array) -> tuple[Array, PyTree]:
+        """The output and the new state in training mode. Map it over a batch with the axis name "batch"."""
+        output = self._predictor.network.apply(self._weights, x, key=key, training=True)
+        return output.y, output.state
+
     @property
     def outputs(self) -> Array:
         """The model's output for `inputs`, `(examples, time, width)`."""

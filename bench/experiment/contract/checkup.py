@@ -1,6 +1,5 @@
 """`bench.check`: everything about an idea that can be told in seconds, before a run."""
 
-import functools
 import inspect
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -9,12 +8,14 @@ from bench.core import catalog
 from bench.core.catalog import Named
 from bench.core.errors import InputError
 from bench.core.idea import Idea
-from bench.core.identities import identities_of
+from bench.core.identities import can_fail, identities_of, is_broken
+from bench.core.naming import definition_of
 from bench.core.sweep import RECIPE_KEYS, ends_or_values
 from bench.core.text import plain, settings
 from bench.core.track import Track
 from bench.experiment.contract import check_contract, check_shapes, check_signatures
-from bench.experiment.contract.clauses import Clause
+from bench.experiment.contract.clauses import Clause, check_modes
+from bench.experiment.contract.preparation import prepare_run
 from bench.experiment.plan import Plan, make_plan
 
 
@@ -54,7 +55,7 @@ class Checkup:
 def check(
     idea: Idea | Named, track: Track | Named = "dynamics", *, baseline: Idea | Named | None = None
 ) -> Checkup:
-    """Holds an idea to the contract on a few examples, and tries its grid, signatures and identities.
+    """Holds an idea to the contract on a few examples, and takes the steps that a run takes before training.
 
     The arguments are those of `bench.run`. The baseline matters only to an idea without a model.
 
@@ -72,10 +73,21 @@ def check_plan(plan: Plan) -> Checkup:
     idea, track = plan.idea, plan.track
     clauses = [_with_closed_tracks(clause) for clause in check_contract(idea, track)]
     if clauses[0].passed:
+        clauses += check_modes(idea, track)
         clauses += _variants(idea, track)
         clauses += [check_signatures(idea, track)] if idea.signatures else []
         clauses += [_identities(idea)] if idea.identities else []
+    if all(clause.passed for clause in clauses if clause.required):
+        clauses += _obstacles_to_a_run(plan)
     return Checkup(idea.name, track.name, tuple(clauses), _place_of(idea))
+
+
+def _obstacles_to_a_run(plan: Plan) -> list[Clause]:
+    try:
+        prepare_run(plan)
+    except InputError as error:
+        return [Clause("run", False, f"A run would stop before training. {error}")]
+    return []
 
 
 def _with_closed_tracks(clause: Clause) -> Clause:
@@ -114,15 +126,17 @@ def _identities(idea: Idea) -> Clause:
         facts = identities_of(idea) or {}
     except InputError as error:
         return Clause("identities", False, str(error))
-    if false := [str(name) for name, value in facts.items() if value is False]:
-        return Clause("identities", False, f"These are false, which voids the claim: {', '.join(false)}.")
+    if false := [str(name) for name, value in facts.items() if is_broken(value)]:
+        message = f"These are false or not finite, which voids the claim: {', '.join(false)}."
+        return Clause("identities", False, message)
+    if not any(map(can_fail, facts.values())):
+        message = f"None is True or False, so none can fail: {settings(facts)}. Compare each with a bound."
+        return Clause("identities", False, message, required=False)
     return Clause("identities", True, f"None is false: {settings(facts)}.")
 
 
 def _place_of(idea: Idea) -> str | None:
-    definition: Any = idea.build and inspect.unwrap(idea.build)
-    while isinstance(definition, functools.partial):
-        definition = definition.func
+    definition = definition_of(idea.build)
     body = inspect.unwrap(definition.__call__) if isinstance(definition, type) else definition
     code = getattr(body, "__code__", None)
     return code and f"{code.co_filename}:{code.co_firstlineno}"

@@ -6,23 +6,25 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from bench.core.errors import InputError, blamed_on
 from bench.core.idea import Idea
-from bench.core.signature import TooShort
+from bench.core.modes import looks_like_mode, unset_modes
+from bench.core.signature import Signature, TooShort
 from bench.core.track import Track
 from bench.core.types import PyTree, Setting
 from bench.experiment.contract import dry_run
 from bench.experiment.contract.dry_run import STEPS, Measurements
-from bench.signatures.compiled import NEEDS_VALUES, probe_of, widened_shape
+from bench.signatures.compiled import NEEDS_VALUES, measured, probe_of, require_real
+from bench.signatures.precision import widened_shape
 from bench.training import lane
 from bench.training.lane import DIAGNOSTICS, Job
 from bench.training.runtime import numerics
 
 LEAST_FALL = 0.05  # of the first loss
+LEAST_EFFECT = 1e-5  # of what the model learns, on predictions and relative to their size
 TOLERANCE = 1e-3  # relative to the outputs' size; well above float32's rounding
 
 
@@ -72,6 +74,10 @@ def check_contract(idea: Idea, track: Track, setting: Setting | None = None) -> 
                 seen = jax.device_get(measure(*arguments))
                 if _learning(seen, float(tried)).passed:
                     break
+            # An optimiser's own weight decay moves parameters that no gradient reaches.
+            by_gradient_alone = idea.optimizer and not (idea.aux_loss or idea.after_step)
+            if by_gradient_alone and not dry_run.quickly(dry_run.gets_gradient, job)(*arguments):
+                seen = seen._replace(learned_gap=np.zeros(()))
             return [
                 _fits(track),
                 _determinism(seen),
@@ -94,19 +100,37 @@ def check_signatures(idea: Idea, track: Track) -> Clause:
             x = jax.eval_shape(track.batch, track.source, examples).x
         shapes = jax.tree.map(widened_shape, (one_lane, progress.learner.weights, progress.diagnostics, x))
         with numerics(float64=True), blamed_on(idea.name):
-            jax.eval_shape(functools.partial(_trace_signatures, job), *shapes)
+            for signature in idea.signatures:
+                _try_signature(signature, job, shapes)
     except InputError as error:
         return Clause("signatures", False, str(error))
     names = ", ".join(signature.name for signature in idea.signatures)
     return Clause("signatures", True, f"A run will measure: {names}.")
 
 
-def _trace_signatures(job: Job, *arguments: PyTree) -> None:
-    probe = probe_of(job, *arguments)
-    for signature in job.idea.signatures:
-        # One that needs values, as NumPy does, runs uncompiled after training.
-        with blamed_on(f"The signature {signature.name!r}"), contextlib.suppress(TooShort, *NEEDS_VALUES):
-            jnp.asarray(signature.measure(probe), jnp.float64)
+def check_modes(idea: Idea, track: Track) -> list[Clause]:
+    """A note on arguments that look like the training flag, and that nothing sets."""
+    with unset_modes() as unset:
+        check_shapes(idea, track)
+    chosen = {*idea.grid, *idea.fixed, *(idea.ablation or ())}
+    unset += [
+        f"the hyperparameter `{name}={default!r}`"
+        for name, default in idea.defaults.items()
+        if name not in chosen and looks_like_mode(name, default)
+    ]
+    message = (
+        f"Nothing sets {', '.join(dict.fromkeys(unset))}, so training and evaluation both use the default. "
+        "To be given the mode, name an argument of the model's call `training`, and pass it on."
+    )
+    return [Clause("mode", False, message, required=False)] if unset else []
+
+
+def _try_signature(signature: Signature, job: Job, shapes: PyTree) -> None:
+    with blamed_on(f"The signature {signature.name!r}"), contextlib.suppress(TooShort):
+        try:
+            jax.eval_shape(lambda *arguments: measured(signature, probe_of(job, *arguments)), *shapes)
+        except NEEDS_VALUES:  # as NumPy does, so it runs uncompiled after training
+            require_real(signature, job, *shapes)
 
 
 def _clause(name: str, passed: object, seen: str, remedy: str) -> Clause:
@@ -156,14 +180,22 @@ def _gradients(seen: Measurements, finite_by_parameter: Callable[[], PyTree]) ->
 
 
 def _causal(seen: Measurements, track: Track) -> Clause:
-    clause = _within(
-        "causality",
-        seen.leak,
-        TOLERANCE / 10,
-        "When later inputs change, earlier outputs move",
-        "So it cannot enter a track that scores every position. The usual causes are a mean or norm "
-        "over time, attention without a causal mask, and a convolution padded on both sides.",
+    most, moves = TOLERANCE / 10, "When later inputs change, earlier outputs move"
+    barred = "So it cannot enter a track that scores every position."
+    remedy = (
+        f"{barred} The usual causes are a mean or norm over time, attention without a causal mask, "
+        "and a convolution padded on both sides."
     )
+    clause = _within("causality", seen.leak, most, moves, remedy)
+    if clause.passed and seen.training_leak > most:
+        remedy = f"{barred} Look at what the model does only while `training`."
+        clause = _within("causality", seen.training_leak, most, f"In training mode, {moves.lower()}", remedy)
+    if clause.passed and seen.statistics_leak > most:
+        message = (
+            f"While it trains, batch statistics pool over time, so later inputs move earlier outputs by "
+            f"{seen.statistics_leak:.2g} of their size. Scores use the running statistics, and stay valid."
+        )
+        return Clause("causality", False, message, required=False)
     return replace(clause, required=track.needs_causality)
 
 
@@ -179,13 +211,14 @@ def _mapping(seen: Measurements) -> Clause:
 
 
 def _learning(seen: Measurements, rate: float) -> Clause:
-    if not seen.model_moved:
+    first, last = seen.diagnostics[[0, -1], DIAGNOSTICS.index("loss")]
+    if seen.learned_gap < LEAST_EFFECT and np.isfinite(last):
         message = (
-            "No gradient reaches the model's parameters, so only the track's head learns. "
-            "Look for `stop_gradient`, rounding or a comparison, and give it a straight-through gradient."
+            "No gradient reaches the model's parameters, or what they learn changes no prediction, so only "
+            "the track's head learns. Look for a product with 0 or a state that stays at 0. After "
+            "`stop_gradient`, rounding or a comparison, give it a straight-through gradient."
         )
         return Clause("the loss falls", False, message)
-    first, last = seen.diagnostics[[0, -1], DIAGNOSTICS.index("loss")]
     return _clause(
         "the loss falls",
         last < first - LEAST_FALL * abs(first),

@@ -19,6 +19,7 @@ from bench.core.types import PyTree, Setting
 from bench.experiment.tuning.space import space_for
 from bench.signatures.invariants import causality
 from bench.signatures.probe import Probe
+from bench.signatures.training_mode import leak_in_training, leak_with_statistics
 from bench.training import lane
 from bench.training.compilation.compiler import accepted_options
 from bench.training.data import Stream
@@ -35,8 +36,10 @@ class Measurements(NamedTuple):
     repeat_gap: Array
     mapping_gap: Array
     leak: Array
+    training_leak: Array  # with batch statistics held fixed
+    statistics_leak: Array
     diagnostics: Array
-    model_moved: Array
+    learned_gap: Array  # between predictions with the model's trained parameters and with its first
 
 
 def small_job(idea: Idea, track: Track, setting: Setting | None) -> tuple[Job, Lane]:
@@ -84,7 +87,9 @@ def measure(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> Measu
     weights = jax.tree.map(
         lambda new, old: jnp.where(jnp.isfinite(new), new, old), last.weights, first.weights
     )
-    lanes = jax.tree.map(lambda *both: jnp.stack(both), first.weights, weights)
+    first_model = first.weights.params["model"]
+    only_head_trained = weights._replace(params={**weights.params, "model": first_model})
+    lanes = jax.tree.map(lambda *each: jnp.stack(each), first.weights, weights, only_head_trained)
 
     def one_by_one(weights: Weights) -> Array:
         return jax.lax.map(lambda example: predictor.predict(weights, example[None])[0], x)
@@ -101,21 +106,35 @@ def measure(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> Measu
         repeat_gap=repeat_gap,
         mapping_gap=_gap(mapped, jax.lax.map(one_by_one, lanes)),
         leak=jnp.asarray(causality().measure(probe)),
+        training_leak=leak_in_training(probe),
+        statistics_leak=leak_with_statistics(probe),
         diagnostics=diagnostics,
-        model_moved=_gap(first.weights.params["model"], last.weights.params["model"], empty=1.0) != 0,
+        learned_gap=_gap(mapped[1], mapped[2]) if jax.tree.leaves(first_model) else jnp.ones(()),
     )
 
 
-def _gap(one: PyTree, other: PyTree, empty: float = 0.0) -> Array:
+def _gap(one: PyTree, other: PyTree) -> Array:
     """The largest difference between two trees, relative to the size of the array that it is in."""
     pairs = zip(jax.tree.leaves(one), jax.tree.leaves(other), strict=True)
     gaps = [jnp.abs(1.0 * a - b).max() / (jnp.abs(a).max() + 1e-6) for a, b in pairs if a.size]
-    return jnp.array(gaps or [empty]).max()
+    return jnp.array(gaps or [0.0]).max()
 
 
 def finite_gradients(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> PyTree:
     """For each parameter, whether its first gradient is finite."""
     weights = lane.start(job, source, one_lane, examples).learner.weights
+    gradients = _gradients(job, source, one_lane, examples, weights)
+    return jax.tree.map(lambda gradient: jnp.isfinite(gradient).all(), gradients)
+
+
+def gets_gradient(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> Array:
+    """Whether the loss has a gradient by any of the model's parameters after the dry run, if it has any."""
+    weights = train(job, source, one_lane, examples)[1].weights
+    gradients = jax.tree.leaves(_gradients(job, source, one_lane, examples, weights)["model"])
+    return jnp.array([(gradient != 0).any() for gradient in gradients] or [True]).any()
+
+
+def _gradients(job: Job, source: PyTree, one_lane: Lane, examples: PyTree, weights: Weights) -> PyTree:
     batch: Batch = job.track.batch(source, examples)
 
     def loss(params: PyTree) -> Array:
@@ -123,4 +142,4 @@ def finite_gradients(job: Job, source: PyTree, one_lane: Lane, examples: PyTree)
         y = job.predictor(one_lane).apply_batch(changed, batch.x, jax.random.key(0), training=True).y
         return jnp.where(batch.weights > 0, job.track.loss(y, batch.y), 0).sum()
 
-    return jax.tree.map(lambda gradient: jnp.isfinite(gradient).all(), jax.grad(loss)(weights.params))
+    return jax.grad(loss)(weights.params)

@@ -1,0 +1,43 @@
+"""The name of an idea whose author gave it none."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from bench.core.types import Setting
+
+
+def default_name(build: Callable[..., Any] | None, fixed: Setting) -> str:
+    """That of what builds the model, or of the parts that were swapped into a built-in one."""
+    return "+".join(_swapped(build, fixed)) or builder_name(build)
+
+
+def builder_name(build: Callable[..., Any] | None) -> str:
+    return _own_name(build) or "idea"
+
+
+def is_telling(build: Callable[..., Any] | None, fixed: Setting) -> bool:
+    """Whether the default name tells the idea from others. A function's, such as `build`, seldom does."""
+    is_own_class = isinstance(definition_of(build), type) and not _is_built_in(build)
+    return is_own_class or bool(_swapped(build, fixed))
+
+
+def definition_of(build: Callable[..., Any] | None) -> Any:
+    """The class or function behind any partials and wrappers."""
+    definition = build and inspect.unwrap(build)
+    return definition_of(definition.func) if isinstance(definition, functools.partial) else definition
+
+
+def _swapped(build: Callable[..., Any] | None, fixed: Setting) -> list[str]:
+    parts = {**getattr(build, "keywords", {}), **fixed} if _is_built_in(build) else {}
+    return [name for part in parts.values() if callable(part) and (name := _own_name(part))]
+
+
+def _own_name(function: Callable[..., Any] | None) -> str:
+    name = getattr(getattr(function, "func", function), "__name__", "")
+    return name if name.isidentifier() else ""
+
+
+def _is_built_in(build: Callable[..., Any] | None) -> bool:
+    return str(getattr(definition_of(build), "__module__", "")).startswith("bench.models.")
