@@ -24,10 +24,6 @@ SHARED = ROOT.parent / "shared"
 SETTING = {"lr": 0.03, "weight_decay": 0.0}
 RATES = {"lr": [0.004, 0.02, 0.1, 0.5, 2.5]}
 SHORT = {"name": "short", "trials": 10, "tuning_seeds": 2, "finalists": 2}
-# XLA's flags for programs that run for milliseconds. An unknown one ends the process.
-QUICK_COMPILATION = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
-if jax.__version_info__ < (0, 11):
-    QUICK_COMPILATION += " --xla_cpu_use_fusion_emitters=false"
 
 
 def curved(key, split, count):

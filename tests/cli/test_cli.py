@@ -204,7 +204,9 @@ def test_a_folder_takes_its_experiment_again_and_refuses_any_other(folder, capsy
     saved = (folder / "run/bench_report.json").read_bytes()
     monkeypatch.setattr(Trainer, "train", lambda *given, **options: pytest.fail("training began"))
     assert main([*words, "seeds=9"]) == 2
-    (folder / "mine.py").write_text(IDEA + "# edited")
+    (folder / "mine.py").write_text(
+        IDEA.replace('name="mine"', 'name="mine", aux_loss=lambda params, _: params.sum()')
+    )
     assert main(words) == 2
     assert capsys.readouterr().err.count("different experiment") == 2
     assert (folder / "run/bench_report.json").read_bytes() == saved

@@ -36,18 +36,24 @@ SAMPLES = {
     "text": {"path": ROOT / "bench/guide.md"},
 }
 TRACKS = [name for name in catalog.files("track") if name in SAMPLES or not needs_options(name)]
-# A model meets a track only through (time, features), so no test takes all pairs: a new model or track
-# adds a few cases. Each model is run in full on one track in turn and on one of each kind of input, and
-# each track is traced.
-RUN = sorted({*zip(MODELS, itertools.cycle(TRACKS)), *itertools.product(MODELS, ["dynamics", "parity"])})
-TRACED = [
-    (MODELS[at % len(MODELS)], TRACKS[-1 - at % len(TRACKS)]) for at in range(max(map(len, (MODELS, TRACKS))))
-]
 
 
 @functools.cache
 def track_named(name):
     return catalog.load_track(name)(**SAMPLES.get(name, {}))
+
+
+# A model meets a track only through (time, features), so no test takes all pairs: a new model or track
+# adds a few cases. Each model is run in full on one track in turn and on one with the other kind of input,
+# real numbers or tokens. Each track is traced.
+RUN = [
+    (model, track)
+    for model, in_turn in zip(MODELS, itertools.cycle(TRACKS))
+    for track in (in_turn, "dynamics" if track_named(in_turn).encoder else "parity")
+]
+TRACED = [
+    (MODELS[at % len(MODELS)], TRACKS[-1 - at % len(TRACKS)]) for at in range(max(map(len, (MODELS, TRACKS))))
+]
 
 
 def failures(idea, track, setting=None):

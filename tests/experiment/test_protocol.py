@@ -179,15 +179,16 @@ def test_each_size_changes_the_plan(change, part):
     assert getattr(plan(**change), part) != getattr(plan(), part)
 
 
+@functools.cache
+def final_losses(**change):
+    protocol = bench.Protocol(**change)
+    with trainer_for(CURVED, protocol=protocol) as trainer:
+        return [each.diagnostics[-1, 0] for each in trainer.train([SETTING], protocol.seeds_for_tuning)[0]]
+
+
 @pytest.mark.parametrize("change", [{"warmup": 0.5}, {"decay": False}, {"clip": None}, {"tuning_seeds": 1}])
 def test_each_part_of_the_recipe_changes_the_scores(change):
-    def final_losses(protocol):
-        with trainer_for(CURVED, protocol=protocol) as trainer:
-            return [
-                each.diagnostics[-1, 0] for each in trainer.train([SETTING], protocol.seeds_for_tuning)[0]
-            ]
-
-    assert final_losses(bench.Protocol(**change)) != final_losses(bench.Protocol())
+    assert final_losses(**change) != final_losses()
 
 
 def test_the_user_s_rates_beat_an_arm_s_own():

@@ -7,6 +7,7 @@ import bench
 from bench.tracks.sequence import autoregression, track
 from bench.training.data import Stream
 from bench.training.runtime import numerics
+from tests.support import LINEAR
 
 
 def examples(count, stream=Stream.TRAIN, **options):
@@ -66,6 +67,8 @@ def test_bad_options_are_named(options):
 
 
 @pytest.mark.slow
-def test_the_tuned_transformer_beats_every_reference():
-    report = bench.run("mealy", "sequence", protocol={"trials": 4, "finalists": 1}, match="none").to_dict()
+def test_the_tuned_transformer_beats_every_reference(optimised):
+    protocol = {"trials": 4, "tuning_seeds": 1, "finalists": 1}
+    report = bench.run(LINEAR, "sequence", protocol=protocol, seeds=4, match="none").to_dict()
+    assert report["baseline"]["name"] == "transformer_tiny"
     assert report["baseline"]["mean"] < 0.7 * min(report["references"].values())

@@ -26,7 +26,7 @@ def assert_same_weights(actual, expected, tolerance=1e-5):
         np.testing.assert_allclose(mine, theirs, atol=tolerance)
 
 
-def test_eight_seeds_in_one_call_equal_eight_plain_optax_runs():
+def test_eight_seeds_in_one_call_equal_eight_plain_optax_runs(optimised):
     """The reference shares the model and the data, and has its own loop, schedule and optimiser."""
     idea = replace(catalog.load_idea("model", "rnn_small"), fixed={"width": 8})
     setting = {"lr": 0.01, "weight_decay": 0.1, "width": 8}

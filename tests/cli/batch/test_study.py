@@ -3,7 +3,6 @@
 import pytest
 
 from studies import batch
-from tests.support import QUICK_COMPILATION
 
 
 @pytest.mark.slow
@@ -19,5 +18,4 @@ def test_several_processes_give_the_scores_of_one(check, tmp_path, monkeypatch):
     )
     monkeypatch.setattr(batch, "SMALL", (*toys, "match=none", "protocol.trials=4", "protocol.finalists=2"))
     (tmp_path / "ideas/quiet.py").write_text("from tests.support import CURVED as idea")
-    monkeypatch.setenv("XLA_FLAGS", QUICK_COMPILATION)
     assert "scores" in check(tmp_path)

@@ -88,9 +88,16 @@ def test_a_program_that_calls_unseen_code_has_no_hash():
     assert program_hash(jax.ffi.ffi_call("my_kernel", X), X) is None
 
 
-def test_an_option_that_xla_does_not_know_is_left_out():
+def test_an_option_that_xla_does_not_know_is_left_out(optimised):
     accepted = compiler.accepted_options(xla_no_such_option=1, xla_backend_optimization_level=1)
     assert accepted == {"xla_backend_optimization_level": 1}
+
+
+def test_the_kit_s_options_yield_to_the_user_s_flags(optimised, monkeypatch):
+    assert compiler.options_for("cpu", True)["xla_backend_optimization_level"] == 1
+    monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=2")
+    compiler.accepted_options.cache_clear()
+    assert "xla_backend_optimization_level" not in compiler.options_for("cpu", True)
 
 
 def test_trimming_keeps_what_was_used_last(disk_cache):
