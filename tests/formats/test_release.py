@@ -102,9 +102,11 @@ def test_every_environment_variable_is_still_read():
 
 
 @pytest.mark.slow
-def test_a_user_s_copies_of_a_model_and_a_track_give_the_scores_of_the_built_ins():
+def test_a_user_s_copies_of_a_model_and_a_track_give_the_scores_of_the_built_ins(optimised):
+    protocol = {"name": "quick", "trials": 2, "epoch_share": 0.05}
+
     def scores(idea, track):
-        content = bench.run(idea, track, protocol="quick", progress=False).to_dict()
+        content = bench.run(idea, track, protocol=protocol, progress=False).to_dict()
         checks = content["mechanism_signature"]["checks"]
         return [each["per_seed"] for each in (content["idea"], content["baseline"], *checks)]
 

@@ -12,6 +12,7 @@ import pytest
 import bench
 from bench.core import catalog
 from bench.core.track import Batch
+from bench.experiment import identity
 from bench.training import lane, programs, resumable
 from bench.training.data import Stream, batch_at, score_split
 from bench.training.devices import placement
@@ -112,6 +113,7 @@ def test_eight_seeds_have_eight_initialisations_data_sets_and_orders():
 @pytest.mark.parametrize(("traced", "architectures"), [(["gain"], 1), ([], 3)])
 @pytest.mark.slow
 def test_the_step_is_traced_once_per_architecture(monkeypatch, traced, architectures):
+    monkeypatch.setattr(identity, "program_hash", lambda *given: "0")  # its trace is not training's
     traces, step = [], lane.step
     monkeypatch.setattr(lane, "step", lambda job, *rest: (traces.append(job.idea.name), step(job, *rest))[1])
     idea = bench.Idea(layer, name="tuned", grid={"gain": [0.5, 1.0, 2.0]}, traced=traced)
