@@ -13,7 +13,7 @@ import bench
 from bench.core.identities import is_broken
 from bench.core.record import json_safe
 from bench.core.track import Batch
-from bench.experiment.mechanism import Check
+from bench.experiment.mechanism import _judged
 from bench.experiment.pairing import pair
 from bench.experiment.plan import make_plan
 from bench.parts.heads import linear_head
@@ -245,7 +245,7 @@ def test_a_leak_is_found_in_a_model_with_a_narrow_domain_on_a_track_that_does_no
     ("baseline", "distinguishes"), [([math.nan, 0.5], False), ([math.nan, 2.0], True), ([math.nan], None)]
 )
 def test_a_diverged_baseline_seed_is_no_evidence_that_a_signature_is_specific(baseline, distinguishes):
-    assert Check(CURVED.signatures[0], [0.5], baseline, None).distinguishes is distinguishes
+    assert _judged(CURVED.signatures[0], [0.5], baseline, None).distinguishes is distinguishes
 
 
 @pytest.mark.parametrize(
