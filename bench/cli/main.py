@@ -1,15 +1,13 @@
 """The entry point: picks the command, and turns errors into exit statuses."""
 
 import atexit
-import contextlib
+import errno
 import gc
 import importlib
-import os
-import signal
 import sys
-import threading
-from collections.abc import Iterator
 
+from bench.cli.signals import Interrupted, ended_by_signals, enforce_signals
+from bench.cli.streams import guard_streams, output_error
 from bench.core.errors import InputError, unknown
 from bench.core.text import plain
 from bench.version import VERSION
@@ -77,44 +75,41 @@ Exit status: 0 for any verdict, 1 if part of a batch failed, 2 for bad input or 
 """
 
 
-class _Terminated(KeyboardInterrupt):
-    """SIGTERM, so that a scheduler's notice saves what Ctrl-C does."""
-
-
 def main(argv: list[str] | None = None) -> int:
     if argv is None:  # the process is the kit's own
+        guard_streams()  # first, since what is opened next would take a closed stream's descriptor
+        enforce_signals()
         # Importing and tracing make millions of objects that live on. Searching them costs about a second.
         gc.set_threshold(50_000, 20, 100)
         atexit.register(gc.freeze)
     try:
-        with _interrupted_by_sigterm():
-            return _dispatch(sys.argv[1:] if argv is None else argv)
+        with ended_by_signals():
+            status = _dispatch(sys.argv[1:] if argv is None else argv)
+            return _status_of_output() or status
     except InputError as error:
         print_error(error)
         return 2
     except KeyboardInterrupt as interrupt:
         print("Interrupted.", file=sys.stderr)
-        return 143 if isinstance(interrupt, _Terminated) else 130
-    except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141  # as for any program that SIGPIPE ends
+        return interrupt.status if isinstance(interrupt, Interrupted) else 130
+    except SystemExit:  # argparse's, after it has printed its help
+        if status := _status_of_output():
+            return status
+        raise
 
 
 def print_error(error: Exception | str) -> None:
     print("Error:", "\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)
 
 
-@contextlib.contextmanager
-def _interrupted_by_sigterm() -> Iterator[None]:
-    def interrupt(*_: object) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one would break into the checkpoint
-        raise _Terminated
-
-    with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, interrupt))
-        yield
+def _status_of_output() -> int:
+    if (error := output_error()) is None:
+        return 0
+    if isinstance(error, BrokenPipeError):  # the reader has gone, as `head` does
+        return 141  # as for any program that SIGPIPE ends
+    cause = "It is closed" if error.errno == errno.EBADF else error.strerror
+    print_error(f"Cannot write to standard output: {cause}. Files that the command saves are not affected.")
+    return 2
 
 
 def _dispatch(argv: list[str]) -> int:

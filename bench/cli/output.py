@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -62,18 +62,27 @@ def default_folder(name: str) -> Path:
     return files.new_folder(DEFAULT_OUT / f"{files.folder_name(name)}-{time.strftime('%Y%m%d-%H%M%S')}")
 
 
-def save_somewhere(report: Report, wanted: Path | None) -> tuple[Path, InputError | None]:
-    """The folder that took the report, and why `wanted` did not, although it was free when the run began.
+def save_somewhere(
+    report: Report, wanted: Path | None, save: Callable[[Report, Path], Path] = Report.save
+) -> tuple[Path, InputError | None]:
+    record = record_of(report)
+    return in_some_folder(lambda folder: save(report, folder), wanted, f"{record.idea.name}-{record.track}")
+
+
+def in_some_folder(
+    save: Callable[[Path], Path], wanted: Path | None, name: str
+) -> tuple[Path, InputError | None]:
+    """The folder that took a result, and why `wanted` did not, although it was free when the run began.
 
     A result that took hours must not be lost for lack of a folder.
     """
-    obstacle, record = None, record_of(report)
+    obstacle = None
     if wanted is not None:
         try:
-            return report.save(wanted), None
+            return save(wanted), None
         except InputError as error:
             obstacle = error
     try:
-        return report.save(default_folder(f"{record.idea.name}-{record.track}")), obstacle
+        return save(default_folder(name)), obstacle
     except InputError as error:
         raise obstacle or error from None

@@ -1,6 +1,5 @@
 """Spreads a command line over its experiments: the values of a sweep, a folder's ideas, a suite's tracks."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from bench.core import catalog
 from bench.core.errors import InputError, require_number, require_switch
 from bench.core.files import user_path
 from bench.core.record import Json
-from bench.experiment.command import spelled
+from bench.experiment.command import command_of, spelled
 from bench.report.files import folder_name
 from bench.workflows.suite.members import members, name_of
 
@@ -114,6 +113,4 @@ def _tracks_of(suite: Json, overrides: dict[str, Any], config_dir: Path | None) 
 
 def _command(overrides: dict[str, Any], config_dir: Path | None) -> str:
     words = [f"{key}={spelled(value)}" for key, value in overrides.items() if key not in BATCH_SETTINGS]
-    return shlex.join(
-        ["python", "-m", "bench", *(["--config-dir", str(config_dir)] if config_dir else []), *words]
-    )
+    return command_of([*(["--config-dir", str(config_dir)] if config_dir else []), *words])

@@ -10,8 +10,13 @@ def user_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def partial_for(path: Path) -> Path:
+    """A hidden name beside it, for a file that is about to be renamed or removed."""
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+
+
 def write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    partial = partial_for(path)
     try:
         with partial.open("xb") as file:
             file.write(content)

@@ -2,17 +2,25 @@
 
 import math
 import re
+import shlex
+import sys
 import unicodedata
 from collections.abc import Mapping
 
 
 def number(value: float | None, digits: int = 3) -> str:
+    """The notation follows from the rounded value, so 999.7 is written as 1,000 is."""
     if value is None or math.isnan(value):
         return "n/a"
-    if value != 0 and abs(value) < 1e-2:
+    size = abs(_rounded(value, digits))
+    if 0 < size < 1e-2:
         mantissa, exponent = f"{value:.{digits - 1}e}".split("e")
         return f"{mantissa}e{int(exponent)}"
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
+    return f"{value:,.0f}" if size >= 10**digits and abs(value) < 1e9 - 0.5 else f"{value:.{digits}g}"
+
+
+def _rounded(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
 
 
 def signed(value: float | None, digits: int = 3) -> str:
@@ -27,7 +35,11 @@ def percent(fraction: float | None) -> str:
 
 
 def p_text(p_value: float | None) -> str:
-    return "" if p_value is None else f"{p_value:.2g}".replace("e-0", "e-")
+    """Two digits, or as many more as show on which side of 0.05 it lies."""
+    if p_value is None:
+        return ""
+    digits = next((digits for digits in range(2, 7) if _rounded(p_value, digits) != 0.05), 2)
+    return f"{p_value:.{digits}g}".replace("e-0", "e-")
 
 
 def counted(count: int, noun: str) -> str:
@@ -38,6 +50,7 @@ def with_spread(mean: float | None, spread: float | None) -> str:
     """The mean gets digits down to the spread's first, so that 0.9993 ± 0.0002 is not shown as 0.999."""
     if mean is None or spread is None:
         return number(mean)
+    spread = _rounded(spread, 2) if spread < 1 else spread
     gap = math.floor(math.log10(abs(mean))) - math.floor(math.log10(spread)) if mean and spread > 0 else 0
     return f"{number(mean, min(max(3, gap + 1), 7))} ± {number(spread, 2)}"
 
@@ -48,6 +61,16 @@ def plain(text: object) -> str:
         repr(sign)[1:-1] if unicodedata.category(sign) in ("Cc", "Cf", "Cs", "Zl", "Zp") else sign
         for sign in str(text)
     )
+
+
+def quoted(word: str) -> str:
+    """One argument of a command, for this platform's shell: a POSIX one, or cmd.exe on Windows."""
+    if sys.platform != "win32":
+        return shlex.quote(word)
+    if re.fullmatch(r"[\w+=:./\\-]+", word):
+        return word
+    # Backslashes are escapes only before a quote. A doubled quote, unlike \", keeps cmd.exe in the string.
+    return '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""') + '"'
 
 
 def one_line(text: object, most: int = 300) -> str:

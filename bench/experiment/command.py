@@ -2,8 +2,7 @@
 
 import json
 import re
-import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -11,6 +10,7 @@ from bench.core import catalog
 from bench.core.protocol import Budget, Protocol
 from bench.core.record import Json, json_safe
 from bench.core.sweep import Sweep
+from bench.core.text import quoted
 
 _USUAL = {
     "seeds": list(range(8)),
@@ -25,7 +25,16 @@ _BARE_WORD = re.compile(r"(?!(?:true|false|null)$)[a-z_/][\w./-]*$", re.IGNORECA
 
 
 def command_for(config: Json) -> str:
-    words = ["python", "-m", "bench"]
+    return command_of(settings_for(config))
+
+
+def command_of(arguments: Iterable[str]) -> str:
+    """Not `python -m bench`, which would run a user's own bench.py in the working folder."""
+    return " ".join(["pairedbench", *map(quoted, arguments)])
+
+
+def settings_for(config: Json) -> list[str]:
+    words = []
     for group, key in (("idea", "+idea"), ("track", "track"), ("model", "model")):
         words += [
             f"{key}={config[group]['name']}",
@@ -41,7 +50,7 @@ def command_for(config: Json) -> str:
         if (value := config[key]) != usual:
             is_count = key == "seeds" and value == list(range(len(value)))
             words.append(f"{key}={spelled(len(value) if is_count else value)}")
-    return shlex.join(words)
+    return words
 
 
 def _changes(group: str, values: Json, usual: Json) -> Iterator[str]:

@@ -47,8 +47,9 @@ class Failure(Record):
     def save(self, folder: Path) -> None:
         """Replaces an earlier failure alone. It never lies beside a report, which stays a true result."""
         path = folder / FAILURE
-        if not os.path.lexists(folder / REPORT) and (_is_failure(path) or not os.path.lexists(path)):
-            files.write_files(folder, {FAILURE: dumps(self.to_dict())})
+        with files.locked(folder):
+            if not os.path.lexists(folder / REPORT) and (_is_failure(path) or not os.path.lexists(path)):
+                files.write_files(folder, {FAILURE: dumps(self.to_dict())})
 
     def try_to_save(self, folder: Path) -> None:
         """For a batch, whose summary and exit status tell of a failure that the disk could not take."""

@@ -6,12 +6,11 @@ import itertools
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from bench.core.errors import InputError
-from bench.core.files import write_whole
+from bench.core.files import partial_for, write_whole
 from bench.core.record import Json, canonical, finite
 from bench.core.text import plain
 from bench.data.files import read_text
@@ -20,6 +19,8 @@ from bench.report.reading import ENVELOPE, REPORT, read_report
 from bench.report.record import RunRecord
 
 README, LOG, PAGE, ARRAYS = "README.md", "bench_run.log", "report.html", "trained.npz"
+LOCK = ".saving.lock"
+PATIENCE_SECONDS = 60.0  # no save takes so long, so the lock's owner was killed
 
 
 def read_versioned(path: Path, key: str, version: int) -> Json:
@@ -59,14 +60,46 @@ def writing(folder: Path) -> Iterator[None]:
         raise InputError(f"Cannot write to {plain(folder)}: {error.strerror}. {remedy}.") from None
 
 
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Creates the folder, and keeps other processes from saving there between a check and its write.
+
+    The lock is a file that exists only while it is held, which works across hosts and on any file system.
+    """
+    import filelock  # slow to import, and reading a report does not need it
+
+    require_writable(folder)
+    with contextlib.ExitStack() as held:
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            lock = filelock.SoftFileLock(folder / LOCK)
+            while not lock.is_locked:
+                try:
+                    held.enter_context(lock.acquire(timeout=PATIENCE_SECONDS))
+                except filelock.Timeout:
+                    (folder / LOCK).unlink(missing_ok=True)
+        yield
+
+
 def require_writable(folder: Path) -> None:
     """Creates nothing, so that a run that is refused or interrupted leaves nothing behind."""
     with writing(folder):
         nearest = next(path for path in (folder, *folder.absolute().parents) if _is_there(path))
         if not nearest.is_dir():
             raise InputError(f"Cannot write to {folder}: {nearest} is not a folder. Choose another `out`.")
-        with tempfile.TemporaryFile(dir=nearest):
-            pass
+        # Not with tempfile, which on Windows takes a refusal for a name in use, and tries 2**31 others.
+        probe = partial_for(nearest / "probe")
+        try:
+            probe.touch(exist_ok=False)
+        finally:
+            probe.unlink(missing_ok=True)
+
+
+def require_empty(folder: Path) -> None:
+    """The files that exist only while someone checks or saves there do not count."""
+    require_writable(folder)
+    if any(path.name != LOCK and not path.match(".*.partial") for path in folder.glob("*")):
+        raise InputError(f"{folder} is not empty. Give --out a new folder.")
 
 
 def require_room(folder: Path, provenance: Provenance) -> RunRecord | None:

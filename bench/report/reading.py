@@ -1,5 +1,6 @@
 """The edge at which saved reports of versions 1 and 2 become records. Nothing in a file is ever run."""
 
+import contextlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,11 +44,13 @@ def read_saved(path: str | os.PathLike[str]) -> SavedReport:
     """As `read_report`, with the envelope that wraps the report or lies beside it in a run's folder.
 
     Version 2's content is as written. Version 1 takes version 2's spellings, with None for what it lacks.
-    NaN and infinity, which strict JSON cannot hold, become None.
+    NaN and infinity, which strict JSON cannot hold, become None. An envelope beside the report only repeats
+    it, so a damaged one is passed over.
     """
     saved, beside = _read_file(_file_at(Path(path))), Path(path, ENVELOPE)
     if saved.envelope_content is None and os.path.isfile(beside):
-        return SavedReport(saved.content, saved.record, _read_file(beside).envelope_content)
+        with contextlib.suppress(InputError):
+            return SavedReport(saved.content, saved.record, _read_file(beside).envelope_content)
     return saved
 
 

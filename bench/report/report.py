@@ -142,7 +142,10 @@ class Report:
         Raises:
             InputError: The folder cannot be written, or holds another experiment or other results.
         """
-        root, record, document = user_path(folder), self._record, describe(self._record, self._archive)
+        return self._save(user_path(folder), lambda root: files.require_nothing_lost(root, self._record))
+
+    def _save(self, root: Path, require_room: Callable[[Path], None]) -> Path:
+        record, document = self._record, describe(self._record, self._archive)
         others: dict[str, str | bytes] = {
             files.PAGE: html.write(document),
             files.README: markdown.write(document),
@@ -150,9 +153,10 @@ class Report:
             **({files.ARRAYS: self._archive.to_bytes(record)} if self._archive.arrays else {}),
         }
         envelope = self._envelope or envelope_of(record, self._content, [REPORT, ENVELOPE, *others]).to_dict()
-        files.require_nothing_lost(root, record)
-        files.write_files(root, {REPORT: dumps(self._content), ENVELOPE: dumps(envelope), **others})
-        remove_failure(root)
+        with files.locked(root):
+            require_room(root)
+            files.write_files(root, {REPORT: dumps(self._content), ENVELOPE: dumps(envelope), **others})
+            remove_failure(root)
         return root
 
     def _role(self, arm: str) -> str:
@@ -194,6 +198,11 @@ def record_of(report: Report) -> RunRecord:
 
 def archive_of(report: Report) -> Archive:
     return report._archive
+
+
+def save_alone(report: Report, folder: Path) -> Path:
+    """As `Report.save`, but only into an empty folder."""
+    return report._save(folder, files.require_empty)
 
 
 def load(path: str | os.PathLike[str]) -> Report:

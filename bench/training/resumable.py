@@ -159,12 +159,12 @@ class ResumableTraining:
                 if self._store and hosts.agreed(is_due):
                     self._save(call, current)
                     saved_at = time.monotonic()
+            return self._save(call, current)
         except KeyboardInterrupt:
             # Saving takes every host, and the others may not have been interrupted.
             if self._store and current is not first and not hosts.are_several():
                 self._save(call, current)
             raise
-        return self._save(call, current)
 
     def _begin(self, lanes: Sequence[Lane]) -> _CallState:
         own = self._placement.stack(list(lanes)), self._examples(lanes, "train")

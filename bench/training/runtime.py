@@ -8,10 +8,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import jax
 
+from bench.core.interrupts import interruptible
 from bench.core.types import PyTree
 from bench.training.cache import COMPILED, private_cache
 from bench.training.compilation.compiler import compile_program, on_device, options_for
@@ -90,7 +91,10 @@ class Program:
 
 
 class Runtime(contextlib.AbstractContextManager):
-    """Compiles programs and counts steps for one run. On exit it trims the caches."""
+    """Compiles programs and counts steps for one run, and sees that no Ctrl-C is lost.
+
+    On exit it trims the caches.
+    """
 
     def __init__(
         self,
@@ -112,6 +116,7 @@ class Runtime(contextlib.AbstractContextManager):
         self.abandoned = threading.Event()  # tells calls on other threads to stop
         self._on_steps, self._counting = on_steps, threading.Lock()
         self._compilers = ThreadPoolExecutor(min(usable_cores(), 8), "compile")
+        self._exits = contextlib.ExitStack()
 
     def count_steps(self, steps: int) -> None:
         with self._counting:
@@ -170,7 +175,15 @@ class Runtime(contextlib.AbstractContextManager):
         )
         return Program(lowered, identity, compiling, self.clock, workload, limit)
 
-    def __exit__(self, *exception: object) -> None:
+    def __enter__(self) -> Self:
+        self._exits.enter_context(interruptible())
+        self._exits.callback(self._close)
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self._exits.__exit__(*exception)
+
+    def _close(self) -> None:
         self._compilers.shutdown(wait=False, cancel_futures=True)
         if self._code_cache:
             self._code_cache.trim(COMPILED_CODE_BYTES)

@@ -101,7 +101,7 @@ def test_the_user_s_config_folder_adds_options_and_beats_the_built_in_ones(confi
 )
 def test_the_recorded_command_gives_the_same_config(config, words):
     resolved = config(*words)
-    assert config(*shlex.split(command_for(resolved))[3:]) == resolved
+    assert config(*shlex.split(command_for(resolved))[1:]) == resolved
 
 
 @pytest.mark.parametrize(

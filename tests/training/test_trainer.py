@@ -86,14 +86,13 @@ def test_chunks_change_nothing(monkeypatch):
 
 def test_ctrl_c_stops_training_at_the_next_chunk():
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
-    with trainer_for(CURVED) as trainer:
+    with pytest.raises(KeyboardInterrupt), trainer_for(CURVED) as trainer:
         chunks = []
         trainer.runtime.count_steps = lambda steps: (
             chunks.append(steps),
             os.kill(os.getpid(), signal.SIGINT),
         )
-        with pytest.raises(KeyboardInterrupt):
-            trainer.train([SETTING], SEEDS)
+        trainer.train([SETTING], SEEDS)
     assert len(chunks) == 1
 
 

@@ -153,7 +153,7 @@ def test_an_interruption_keeps_the_finished_points_and_only_the_same_study_may_r
     assert "Not measured yet: n_train 64" in Path("out/scaling.html").read_text()
     assert (main([*command, "32,48"]), saved()) == (2, before)
     stop = None
-    assert main([*shlex.split(before["provenance"]["command"])[3:], "out=out"]) == 0
+    assert main([*shlex.split(before["provenance"]["command"])[1:], "out=out"]) == 0
 
 
 def test_a_study_of_built_ins_goes_on_in_its_folder_after_an_upgrade(monkeypatch):

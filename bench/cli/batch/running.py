@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import jax
@@ -15,7 +15,7 @@ from bench.cli.batch.summaries import Outcome, SuiteOutcome
 from bench.cli.batch.supervisor import supervise
 from bench.cli.batch.worker import BatchJob
 from bench.cli.main import print_error
-from bench.cli.output import DEFAULT_OUT, default_folder, printing_aside, show_report
+from bench.cli.output import DEFAULT_OUT, default_folder, in_some_folder, printing_aside, show_report
 from bench.cli.tasks import Request, Task
 from bench.core import catalog
 from bench.core.errors import InputError
@@ -26,8 +26,9 @@ from bench.experiment.plan import plan_of
 from bench.report import files
 from bench.report.failure import Failure
 from bench.report.reading import read_saved
-from bench.report.report import Report
+from bench.report.report import Report, load
 from bench.workflows.suite.judging import judge_suite
+from bench.workflows.suite.record import SuiteRecord
 from bench.workflows.suite.report import SuiteReport, require_room
 
 _STAND_IN = "rnn_small"  # for a user's idea, whose file only a worker may run
@@ -58,8 +59,8 @@ def run_batch(given: Arguments, request: Request) -> int:
         summaries.show_failure(result, given.as_json)
     else:
         show_report(result, root, given.as_json)
-    unsaved = any(suite.folder is None for suite in suites)
-    return int(unsaved or any(isinstance(outcome.result, Failure) for outcome in outcomes))
+    displaced = any(suite.is_displaced for suite in suites)
+    return int(displaced or any(isinstance(outcome.result, Failure) for outcome in outcomes))
 
 
 def _check(given: Arguments, request: Request) -> None:
@@ -123,14 +124,33 @@ def _outcome(task: Task, job: BatchJob, failure: Failure | None) -> Outcome:
 def _suites(outcomes: Sequence[Outcome], root: Path) -> Iterator[SuiteOutcome]:
     for suite, group in itertools.groupby(outcomes, key=lambda outcome: outcome.task.suite):
         if suite:
+            tracks = {each.task.place.name: each for each in group}
             record = judge_suite(
-                suite.name, {each.task.place.name: each.record for each in group}, suite.command
+                suite.name, {name: each.record for name, each in tracks.items()}, suite.command
             )
-            try:
-                yield SuiteOutcome(record, SuiteReport(record.to_dict()).save(root / suite.place))
-            except InputError as error:
-                print_error(error)
-                yield SuiteOutcome(record, None)
+            yield _saved(record, tracks, root / suite.place)
+
+
+def _saved(record: SuiteRecord, tracks: Mapping[str, Outcome], wanted: Path) -> SuiteOutcome:
+    def save(folder: Path) -> Path:
+        if folder == wanted:  # the workers have saved the tracks there
+            return SuiteReport(record.to_dict()).save(folder)
+        copies = {
+            name: each.result if isinstance(each.result, Failure) else load(each.folder)
+            for name, each in tracks.items()
+        }
+        return SuiteReport(record.to_dict(), copies).save(folder)
+
+    try:
+        if all(isinstance(each.result, Failure) for each in tracks.values()):  # nothing to keep elsewhere
+            return SuiteOutcome(record, save(wanted))
+        folder, obstacle = in_some_folder(save, wanted, record.suite)
+    except InputError as error:
+        print_error(error)
+        return SuiteOutcome(record, None, is_displaced=True)
+    if obstacle:
+        print_error(f"{obstacle} This suite's report is in {folder}.")
+    return SuiteOutcome(record, folder, is_displaced=obstacle is not None)
 
 
 def _say(message: str) -> None:

@@ -41,6 +41,7 @@ class Outcome:
 class SuiteOutcome:
     record: SuiteRecord
     folder: Path | None  # None where it could not be saved
+    is_displaced: bool = False  # whether `out` refused it
 
     def where(self) -> str:
         return "Not saved." if self.folder is None else f"Saved in {self.folder}."

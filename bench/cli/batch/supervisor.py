@@ -1,6 +1,7 @@
 """Runs a job in a process of its own, within its time and memory, and says how it ended."""
 
 import contextlib
+import itertools
 import json
 import math
 import pickle
@@ -10,6 +11,7 @@ import sys
 import threading
 import time
 from collections import deque
+from pathlib import Path
 
 import psutil
 
@@ -19,12 +21,15 @@ from bench.report.failure import Failure
 from bench.training.devices.memory import limit_of_host
 
 POLL_SECONDS = 0.1
+FAMILY_POLLS = 10  # finding a process's children means reading every process of the machine
 OWN_BYTES = 2e9  # what Python and the compiler may take beside the programs
 MOST_LINES = 200
-# With this process's search path, since `bench` may have come from a checkout that is not installed.
+# With this process's kit and search path: `bench` may be a checkout that is not installed, and the path may
+# hold a folder with a user's own bench.py.
+_KIT = str(Path(__file__).parents[3])
 _START = (
     "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); sys.path[:] = sys.argv[1:]; "
-    "del sys.argv[1:]; from bench.cli.batch.worker import main; main()"
+    "import bench; del sys.argv[1:], sys.path[0]; from bench.cli.batch.worker import main; main()"
 )
 
 
@@ -39,7 +44,7 @@ def _outcome(job: BatchJob) -> Failure | None:
     most_bytes = limit_of_host() + OWN_BYTES
     said: deque[bytes] = deque(maxlen=MOST_LINES)
     worker = psutil.Popen(
-        [sys.executable, "-c", _START, *sys.path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        [sys.executable, "-P", "-c", _START, _KIT, *sys.path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     )
     # A thread, since a process that the idea started may hold the line open.
     listener = threading.Thread(target=said.extend, args=(worker.stdout,), daemon=True)
@@ -71,23 +76,35 @@ def _outcome(job: BatchJob) -> Failure | None:
 
 
 def _watch(worker: psutil.Popen, seconds: float, most_bytes: float) -> str | None:
-    """Until it ends, or passes a limit."""
-    began = time.monotonic()
+    """Until it ends, or passes a limit.
+
+    Its children are watched too: on Windows, a virtual environment's Python only starts the real one.
+    Each counts alone, since forked processes share most of their memory.
+    """
+    began, polls, family = time.monotonic(), itertools.count(), []
     while worker.poll() is None:
         if time.monotonic() - began > seconds:
             return "timeout"
-        with contextlib.suppress(psutil.Error):
-            if worker.memory_info().rss > most_bytes:
-                return "memory"
+        if next(polls) % FAMILY_POLLS == 0:
+            family = _family(worker)
+        for process in family:
+            with contextlib.suppress(psutil.Error):
+                if process.memory_info().rss > most_bytes:
+                    return "memory"
         time.sleep(POLL_SECONDS)
     return None
 
 
+def _family(worker: psutil.Popen) -> list[psutil.Process]:
+    try:
+        return [worker, *worker.children(recursive=True)]
+    except psutil.Error:
+        return [worker]
+
+
 def _stop(worker: psutil.Popen, grace: float) -> None:
     """Lets it save a checkpoint, and then ends it and whatever it started."""
-    family = [worker]
-    with contextlib.suppress(psutil.Error):
-        family += worker.children(recursive=True)
+    family = _family(worker)
     with contextlib.suppress(OSError):
         worker.stdin.close()
     try:

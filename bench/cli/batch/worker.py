@@ -18,6 +18,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, TextIO
 
+from bench.cli.streams import guard_streams
+from bench.core.interrupts import interrupted_by, signal_main_thread
 from bench.core.record import Json
 from bench.report.failure import Failure
 
@@ -40,29 +42,26 @@ class BatchJob:
 def main() -> NoReturn:
     told_to_stop = threading.Event()
 
-    def on_signal(*_: object) -> None:
-        if told_to_stop.is_set():
-            told_to_stop.clear()  # once, or a second signal would break into the checkpoint
-            raise KeyboardInterrupt
-
     for name in _GROUP_SIGNALS:
         if hasattr(signal, name):
-            signal.signal(getattr(signal, name), on_signal)
+            signal.signal(getattr(signal, name), lambda *_: None)
     orders, line_back = (
         os.fdopen(os.dup(0), "rb"),
         os.fdopen(os.dup(1), "w", encoding="utf-8", errors="replace"),
     )
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # an idea that asks for input gets none
     os.dup2(2, 1)
+    guard_streams()
     faulthandler.enable(line_back, all_threads=False)
     try:
         job = pickle.load(orders)
-        threading.Thread(
-            target=_await_end, args=(orders.fileno(), line_back, told_to_stop), daemon=True
-        ).start()
-        failure = _attempt(job)
-        print(f"\n{RESULT}{json.dumps(failure and failure.to_dict())}", file=line_back, flush=True)
-        sys.stdout.flush()
+        with interrupted_by([signal.SIGINT], only_if=told_to_stop.is_set):
+            threading.Thread(
+                target=_await_end, args=(orders.fileno(), line_back, told_to_stop), daemon=True
+            ).start()
+            failure = _attempt(job)
+            print(f"\n{RESULT}{json.dumps(failure and failure.to_dict())}", file=line_back, flush=True)
+            sys.stdout.flush()
     finally:
         os._exit(0)  # without waiting for threads that the idea left running
 
@@ -74,10 +73,7 @@ def _await_end(orders: int, line_back: TextIO, told_to_stop: threading.Event) ->
         with contextlib.suppress(OSError):  # nobody may be listening
             print("It was here:\n", *stack[-20:], sep="", file=line_back, flush=True)
         told_to_stop.set()
-        if hasattr(signal, "pthread_kill"):  # which also wakes it from a sleep
-            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-        else:
-            signal.raise_signal(signal.SIGINT)
+        signal_main_thread(signal.SIGINT)
         time.sleep(GRACE_SECONDS)
     finally:
         os._exit(1)

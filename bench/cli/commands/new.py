@@ -1,15 +1,15 @@
 """`python -m bench new NAME`: writes an idea that works, to be edited into yours."""
 
 import argparse
+import errno
 import json
-import shlex
 import sys
 from pathlib import Path
 
 from bench.core import catalog
 from bench.core.errors import InputError
 from bench.core.files import user_path
-from bench.core.text import plain
+from bench.core.text import plain, quoted
 
 # Python looks in the working folder first, so a file of such a name would be imported in its place.
 _IMPORTED = {"bench", "chex", "equinox", "flax", "hydra", "jax", "jaxlib", "numpy", "omegaconf", "optax"}
@@ -25,19 +25,32 @@ def main(argv: list[str]) -> int:
     text = template.replace('"NAME"', json.dumps(path.stem, ensure_ascii=False))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
+        _create(path, text)
     except OSError as error:
         if isinstance(error, FileExistsError) and error.filename == str(path):
             raise InputError(f"{path} exists already, and is left as it is. Choose another name.") from None
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another name or folder.") from None
+        remedy = (
+            "Make room" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Choose another name or folder"
+        )
+        raise InputError(f"Cannot write {path}: {error.strerror}. {remedy}.") from None
     print(
         f"Wrote {path}. Edit it, then:\n"
-        f"  python -m bench check {shlex.quote(f'idea={path}' if '=' in str(path) else str(path))}\n"
-        f"  python -m bench {shlex.quote(f'+idea={path}')} track=dynamics protocol=quick\n"
+        f"  python -m bench check {quoted(f'idea={path}' if '=' in str(path) else str(path))}\n"
+        f"  python -m bench {quoted(f'+idea={path}')} track=dynamics protocol=quick\n"
         "To see what else an idea can be: python -m bench guide"
     )
     return 0
+
+
+def _create(path: Path, text: str) -> None:
+    """Whole or not at all, since an empty file would block its name."""
+    file = path.open("x", encoding="utf-8")
+    try:
+        with file:
+            file.write(text)
+    except BaseException:
+        path.unlink()
+        raise
 
 
 def _path_for(name: str) -> Path:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from bench.cli.commands import parser_for
-from bench.cli.output import printing_aside, show
+from bench.cli.output import printing_aside, save_somewhere, show
 from bench.core.errors import InputError, require_number
 from bench.core.files import user_path
 from bench.core.record import json_safe
@@ -13,7 +13,7 @@ from bench.core.text import plain
 from bench.report import files
 from bench.report.provenance import PARTS
 from bench.report.record import RunRecord
-from bench.report.report import load, record_of
+from bench.report.report import load, record_of, save_alone
 from bench.workflows.rerun import request
 from bench.workflows.rerun.agreement import DIFFERENT, TOLERANCE, agreement, describe
 
@@ -31,7 +31,8 @@ def main(argv: list[str]) -> int:
     require_number("--tolerance", given.tolerance, zero=True)
     saved = record_of(original := load(given.report))
     config = request.config_with(saved, _files(saved, request.named_files(given.files)))
-    out = given.out and _free(user_path(given.out))
+    if out := given.out and user_path(given.out):
+        files.require_empty(out)  # a repeat may differ, so it cannot share even its own experiment's folder
     # JAX is imported only now that the request is known good.
     from bench.experiment.changes import changes
     from bench.experiment.running import execute
@@ -43,7 +44,10 @@ def main(argv: list[str]) -> int:
     found = agreement(saved, record_of(report), edits, given.tolerance)
     show(describe(found, record_of(report)), {**json_safe(found), "report": report.to_dict()}, given.json)
     if out:
-        print(f"\nSaved in {plain(report.save(out))}.", file=sys.stderr if given.json else sys.stdout)
+        folder, obstacle = save_somewhere(report, out, save_alone)
+        if obstacle:
+            raise InputError(f"{obstacle} This run's report is in {folder}.")
+        print(f"\nSaved in {plain(folder)}.", file=sys.stderr if given.json else sys.stdout)
     return int(found.match == DIFFERENT)
 
 
@@ -73,11 +77,3 @@ def _files(saved: RunRecord, named: request.NamedFiles) -> dict[request.Need, Pa
         if len(paths) > 1 or (key in PARTS and paths[0].is_dir()):
             raise InputError(f"rerun takes one file as {key}, not several or a folder.")
     return request.files_for(needs, named)
-
-
-def _free(out: Path) -> Path:
-    """A repeat may differ, so it cannot share a folder even with its own experiment."""
-    files.require_writable(out)
-    if out.is_dir() and any(out.iterdir()):
-        raise InputError(f"{out} is not empty. Give --out a new folder.")
-    return out

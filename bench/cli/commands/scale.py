@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from bench.cli import arguments
-from bench.cli.output import default_folder, printing_aside, show
+from bench.cli.main import print_error
+from bench.cli.output import in_some_folder, printing_aside, show
 from bench.cli.tasks import config_of_one
 from bench.core.errors import InputError
 from bench.core.files import user_path
@@ -47,11 +48,11 @@ def main(argv: list[str]) -> int:
     flags, given = _parsed(argv)
     config = config_of_one(given, "scale")
     with printing_aside(given.as_json):
-        folder, record = _run(flags, config)
+        folder, record, is_displaced = _run(flags, config)
     show(describe(record), {**record.to_dict(), "out": str(folder)}, given.as_json, f"Saved in {folder}.")
     if not any(arm.cost or arm.score for point in record.points for arm in point.arms.values()):
         raise InputError(f"Nothing could be measured. {next(gaps(record)).text}")
-    return int(any(point.status != DONE for point in record.points))
+    return int(is_displaced or any(point.status != DONE for point in record.points))
 
 
 def _parsed(argv: list[str]) -> tuple[argparse.Namespace, arguments.Arguments]:
@@ -78,21 +79,23 @@ def _parsed(argv: list[str]) -> tuple[argparse.Namespace, arguments.Arguments]:
     return flags, given
 
 
-def _run(flags: argparse.Namespace, config: dict[str, Any]) -> tuple[Path, Scaling]:
+def _run(flags: argparse.Namespace, config: dict[str, Any]) -> tuple[Path, Scaling, bool]:
+    """The last is whether another study took `out` first."""
     # JAX is imported only now that the names are known good.
     from bench.training.devices.placement import ask_for_one_device_per_core
     from bench.workflows.scale.request import request_for
-    from bench.workflows.scale.study import require_room, run_study
+    from bench.workflows.scale.study import require_room, reserve, run_study
 
     ask_for_one_device_per_core()
     request = request_for(config, flags.over, flags.values, flags.cost_only)
-    if config["out"]:
-        folder = user_path(str(config["out"]))
-        require_room(folder, request)
-    else:
-        folder = default_folder(f"scale-{request.over}")
+    if wanted := user_path(str(config["out"])) if config["out"] else None:
+        require_room(wanted, request)
+    folder, obstacle = in_some_folder(lambda at: reserve(at, request), wanted, f"scale-{request.over}")
+    if obstacle:
+        print_error(f"{obstacle} This study goes to {folder}.")
     try:
-        return folder, run_study(request, folder, lambda stage: print(stage, file=sys.stderr, flush=True))
+        record = run_study(request, folder, lambda stage: print(stage, file=sys.stderr, flush=True))
     except KeyboardInterrupt:
         print(f"The finished points are in {plain(folder)}.", file=sys.stderr)
         raise
+    return folder, record, obstacle is not None

@@ -9,7 +9,7 @@ from typing import Any
 
 from bench.core import catalog
 from bench.core.errors import InputError, require_choice, require_count
-from bench.experiment.command import command_for
+from bench.experiment.command import command_of, settings_for
 from bench.experiment.identity import config_of, experiment_id
 from bench.experiment.plan import Plan, plan_of
 from bench.training.compilation.identity import digest
@@ -35,12 +35,19 @@ class ScalingRequest:
 
     @property
     def command(self) -> str:
+        return command_of(self._arguments)
+
+    def is_spelled_by(self, command: str) -> bool:
+        """Version 0.2 began its commands with `python -m bench`, and quoted them for POSIX everywhere."""
+        return command in (self.command, shlex.join(["python", "-m", "bench", *self._arguments]))
+
+    @property
+    def _arguments(self) -> list[str]:
         config = config_of(self.first)
         for group, option in self.keys:
             del config[group][option]
         flags = ["--over", self.over, "--values", ",".join(map(str, self.plans))]
-        words = shlex.split(command_for(config))
-        return shlex.join([*words[:3], "scale", *words[3:], *flags, *["--cost-only"] * self.cost_only])
+        return ["scale", *settings_for(config), *flags, *["--cost-only"] * self.cost_only]
 
 
 def request_for(

@@ -39,9 +39,17 @@ from bench.workflows.scale.record import (
 from bench.workflows.scale.request import ScalingRequest
 
 
+def reserve(folder: Path, request: ScalingRequest) -> Path:
+    """Saves the record with every point pending, which keeps any other study out of the folder."""
+    with files.locked(folder):
+        require_room(folder, request)
+        _saved(_begun(request), folder)
+    return folder
+
+
 def run_study(request: ScalingRequest, folder: Path, announce: Callable[[str], None]) -> Scaling:
-    """Saves the record before the first point and again after each, with each point's report beside it."""
-    study = _saved(_begun(request), folder)
+    """In a reserved folder. Saves the record after each point, with the point's report beside it."""
+    study = _begun(request)
     for at, (value, plan) in enumerate(request.plans.items()):
         announce(f"{request.over} {value} ({at + 1} of {len(request.plans)})")
         points = list(study.points)
@@ -78,7 +86,7 @@ def _holds(folder: Path, request: ScalingRequest) -> bool:
         places = {folder / f"{request.over}={value}": plan for value, plan in request.plans.items()}
         reports = [files.require_room(place, provenance_of(plan)) for place, plan in places.items()]
         is_built_in = not any(map(provenance_of(request.first).is_users, PARTS))
-        return earlier.command == request.command and (is_built_in or any(reports))
+        return request.is_spelled_by(earlier.command) and (is_built_in or any(reports))
     return False
 
 

@@ -55,6 +55,11 @@ class SuiteReport:
         """
         root = user_path(folder)
         _require_folder_names(self._record)
+        with files.locked(root):
+            self._write(root)
+        return root
+
+    def _write(self, root: Path) -> None:
         _require_nothing_lost(root, self._record, self.reports)
         for track, report in self.reports.items():  # every refusal comes before the first write
             files.require_nothing_lost(root / track, record_of(report))
@@ -72,7 +77,6 @@ class SuiteReport:
             files.PAGE: html.write(document),
         }
         files.write_files(root, texts)
-        return root
 
     def __str__(self) -> str:
         return terminal.write(describe(self._record))

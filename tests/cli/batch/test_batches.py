@@ -56,7 +56,7 @@ def test_a_suite_runs_through_a_launcher(folder):
     assert json.loads(printed) == suite.to_dict()
     assert [report.to_dict()["n_seeds"] for report in suite.reports.values()] == [16, 16]
     assert len(list(folder.glob("é, 'a'/.launcher/.submitit/*/*_result.pkl"))) == 2
-    assert places(*shlex.split(suite.to_dict()["command"])[3:]).keys() == {"toy", "other"}
+    assert places(*shlex.split(suite.to_dict()["command"])[1:]).keys() == {"toy", "other"}
 
 
 @pytest.mark.slow

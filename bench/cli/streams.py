@@ -1,0 +1,53 @@
+"""Standard output and error that may be closed, full or unread. No `print` fails and costs a result."""
+
+import io
+import os
+import sys
+from typing import Any, TextIO
+
+
+class _Forgiving(io.FileIO):
+    """Keeps its first error, and drops what comes after it."""
+
+    error: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        if self.error is None:
+            try:
+                return super().write(content)
+            except OSError as error:
+                self.error = error
+        return len(content)
+
+
+def guard_streams() -> None:
+    """For a process that is the kit's own. A closed descriptor is filled, or the next file would get it."""
+    for descriptor, stream, mode in ((1, sys.stdout, os.O_RDONLY), (2, sys.stderr, os.O_WRONLY)):
+        if stream is None:  # read-only for the output, so that writing to it still fails
+            os.dup2(os.open(os.devnull, mode), descriptor)
+            os.set_inheritable(descriptor, True)
+    sys.stdout, sys.stderr = _guarded(sys.stdout, 1), _guarded(sys.stderr, 2)
+
+
+def output_error() -> OSError | None:
+    """Why what was printed did not all arrive, once `guard_streams` is in force."""
+    sys.stdout.flush()
+    buffer = getattr(sys.stdout, "buffer", None)
+    raw = getattr(buffer, "raw", buffer)
+    return raw.error if isinstance(raw, _Forgiving) else None
+
+
+def _guarded(stream: Any, descriptor: int) -> TextIO:
+    if stream is None:
+        return io.TextIOWrapper(_Forgiving(descriptor, "w", closefd=False), "utf-8", "backslashreplace")
+    if stream.isatty() or stream not in (sys.__stdout__, sys.__stderr__):
+        return stream
+    stream.flush()
+    raw = _Forgiving(descriptor, "w", closefd=False)
+    return io.TextIOWrapper(
+        raw if stream.write_through else io.BufferedWriter(raw),
+        stream.encoding,
+        stream.errors,
+        line_buffering=stream.line_buffering,
+        write_through=stream.write_through,
+    )
