@@ -149,7 +149,7 @@ def test_matching_on_request_happens_whatever_the_result(monkeypatch):
 def test_a_diverged_seed_gets_the_worse_of_the_worst_score_and_the_trivial_one(broken):
     plan = make_plan(CURVED, TOY, baseline=LINEAR)
     pairing = pair(plan, [1.0, broken, 5.0, 1.0], [broken, 2.0, 2.0, broken], trivial=[3.0, 9.0, 3.0, 7.0])
-    assert (pairing.control, pairing.idea, pairing.imputed) == ([1, 9, 5, 1], [5, 2, 2, 7], True)
+    assert (pairing.control, pairing.idea, pairing.comparison.imputed) == ([1, 9, 5, 1], [5, 2, 2, 7], True)
 
 
 def failing(threshold):
