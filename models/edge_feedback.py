@@ -41,7 +41,7 @@ class EdgeFeedback(nn.Module):
         require_count("reach", self.reach)
         require_size("damping", self.damping)
         if not isinstance(self.damping, jax.Array) and self.damping > 1:
-            raise InputError(f"damping is a share of an edge, so at most 1, not {self.damping}.")
+            raise InputError(f"damping is a fraction of an edge, so at most 1, not {self.damping}.")
         super().__post_init__()
 
     @nn.compact

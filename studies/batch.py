@@ -41,7 +41,8 @@ idea = bench.Idea(Net)
 BAD_IDEAS = {"syntax": "def (", "loop": "while True: pass", "crash": "import ctypes; ctypes.string_at(0)"}
 # Checkpoints come sooner, so that trials of a second or two are resumed from inside as long ones are.
 EAGER = (
-    "import sys, bench.training.resumable as course; course.CHECKPOINT_SECONDS = course.CHUNK_SECONDS = 0.2; "
+    "import sys; from bench.training import resumable; "
+    "resumable.CHECKPOINT_SECONDS = resumable.CHUNK_SECONDS = 0.2; "
     "from bench.cli.main import main; sys.exit(main())"
 )
 

@@ -1,8 +1,8 @@
 """How often the kit is fooled: on simulated scores, by a model against itself, and by impostors.
 
-    python studies/calibration.py [simulated] [itself] [impostors]
+    python studies/calibration.py [simulated] [itself] [impostors] [causes]
 
-The last two train a GRU of width 8 on small versions of the tracks, through the kit's own protocol. Every
+The last three train a GRU of width 8 on small versions of the tracks, through the kit's own protocol. Every
 experiment has its own tuning seeds, paired seeds and initial weights. Results are appended to a file
 as they come, and a second call goes on from there; delete the file after changing the kit.
 """
@@ -10,19 +10,19 @@ as they come, and a second call goes on from there; delete the file after changi
 import argparse
 import copy
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import calibration_simulated
-import jax
-import jax.numpy as jnp
+import numpy as np
+from impostors import ADVANTAGES, WRONG_CAUSES, Case, arm
 from scipy.stats import binomtest
 
 import bench
 from bench.core import catalog
-from bench.core.model import Network
 from bench.core.protocol import FIRST_TUNING_SEED, Budget
 from bench.core.verdict import BETTER, WORSE
 from bench.experiment.context import RunContext
@@ -30,31 +30,14 @@ from bench.experiment.plan import make_plan
 from bench.experiment.progress import ProgressLog
 from bench.experiment.reporting import report_content
 from bench.experiment.steps import run_protocol
-from bench.models.rnn_small import GRUCell
+from bench.report.provenance import Provenance
 from bench.training.data import Data
 from bench.training.devices.placement import choose_placement
 from bench.training.runtime import Runtime, numerics
 from bench.training.trainer import Trainer
 
-SEEDS, WIDTH, DRAWS = 8, 8, 16
+SEEDS = 8
 BUDGET = Budget(epochs=10, batch_size=25, n_train=200, n_val=200, n_test=200)
-IMPOSTORS: dict[str, dict[str, Any]] = {
-    "a wider learning-rate grid": {"lr": [0.001, 0.003, 0.01, 0.03, 0.1, 0.3]},
-    "twice the width": {"width": [2 * WIDTH]},
-    # The most dangerous useless hyperparameter: each value draws the initial weights again.
-    "a useless hyperparameter": {"redraw": [float(draw) for draw in range(DRAWS)]},
-}
-
-
-def gru(width: int = WIDTH, family: float = 0.0, redraw: float = 0.0) -> Network:
-    """`family` and `redraw` only choose the initial weights. Being traced, they need no new compilation."""
-    network = bench.recurrent(GRUCell)(width=width)
-    draw = jnp.int32(family * DRAWS + redraw)
-    return replace(network, init=lambda key, x: network.init(jax.random.fold_in(key, draw), x))
-
-
-def arm(name: str, family: int, grid: dict[str, Any]) -> bench.Idea:
-    return bench.Idea(gru, name=name, grid=grid, fixed={"family": float(family)}, traced=["family", "redraw"])
 
 
 @dataclass(frozen=True)
@@ -70,47 +53,77 @@ class Retuned(bench.Protocol):
 
 
 @dataclass(frozen=True)
-class WarmLab(RunContext):
+class WarmContext(RunContext):
     """Shares compiled programs between experiments."""
 
-    template: Trainer
+    templates: dict[tuple[Any, ...], Trainer]
 
     def trainer(self, idea: bench.Idea) -> Trainer:
-        trainer = copy.copy(self.template)
-        trainer.idea = idea
+        trainer = copy.copy(self.templates.setdefault(tuple(idea.functions.items()), super().trainer(idea)))
+        trainer.idea, trainer.data = idea, self.data
         return trainer
 
 
-def experiments(task: str, protocol: str, grid: dict[str, Any], numbers: range) -> Iterator[dict[str, Any]]:
-    full = catalog.load_track(task)(length=8)
-    track = replace(full, budget=BUDGET, v1_budget=None, references={"mean": full.references["mean"]})
-    rules = Retuned(**catalog.preset("protocol", protocol))
+class Unhashed(dict[object, None]):
+    """No report is kept, and tracing each arm for its identity would take longer than training it."""
+
+    def __contains__(self, key: object) -> bool:
+        return True
+
+    def __missing__(self, key: object) -> None:
+        return None
+
+
+def tracks_of(task: str) -> Callable[[int], bench.Track]:
+    """For each experiment. Noise is fixed data, as a user's is, so all seeds share their luck with it."""
+    if task != "noise":
+        full = catalog.load_track(task)(length=8)
+        track = replace(full, budget=BUDGET, v1_budget=None, references={"mean": full.references["mean"]})
+        return lambda number: track
+
+    def noise(seed: int, shape: tuple[int, ...]) -> np.ndarray:
+        return np.random.default_rng([seed, len(shape)]).normal(size=shape).astype(np.float32)
+
+    first = bench.Track.from_arrays(noise(0, (300, 4, 1)), noise(0, (300,)))
+    budget = replace(first.budget, epochs=3, batch_size=25)
+    first = replace(first, budget=budget, references={"mean": first.references["mean"]})
+    x, y, weights = first.source
+    return lambda number: replace(first, source=(noise(number, x.shape), noise(number, y.shape), weights))
+
+
+def experiments(case: Case, protocol: str, numbers: range) -> Iterator[dict[str, Any]]:
+    rules, track_for = Retuned(**catalog.preset("protocol", protocol)), tracks_of(case.task)
+    templates: dict[tuple[Any, ...], Trainer] = {}
+    data = None
     with numerics(), Runtime(choose_placement()) as runtime:
-        template = Trainer(arm("gru", 0, {}), rules, Data(track, BUDGET, runtime), runtime)
         for number in numbers:
             plan = make_plan(
-                arm("idea", 2 * number + 1, grid),
-                track,
-                baseline=arm("baseline", 2 * number, {}),
+                arm("idea", 2 * number + 1, case.idea),
+                track_for(number),
+                baseline=arm("baseline", 2 * number, case.baseline),
                 protocol=replace(rules, number=number),
                 seeds=range(number * SEEDS, (number + 1) * SEEDS),
             )
-            context = WarmLab(plan, template.data, runtime, ProgressLog(), template)
+            object.__setattr__(plan, "hashed", Unhashed())
+            if data is None or case.task == "noise":
+                data = Data(plan.track, plan.budget, runtime)
+            context = WarmContext(plan, data, runtime, ProgressLog(), Provenance(), templates)
             report = report_content(context, run_protocol(context))
             yield {
                 "verdict": report["comparison"]["verdict"],
-                "matched": [rival["comparison"]["verdict"] for rival in report["matched"].values()],
+                "system": report["system_verdict"],
+                "matched": [control["comparison"]["verdict"] for control in report["matched"].values()],
                 "doubts": [doubt["code"] for doubt in report["doubts"]],
                 "settings": [report[role]["best_cfg"] for role in ("baseline", "idea")],
             }
 
 
-def outcomes(log: Path, task: str, name: str, protocol: str, count: int) -> list[dict[str, Any]]:
-    lines = log.read_text().splitlines() if log.exists() else []
-    done = [row for row in map(json.loads, lines) if row["case"] == [task, name, protocol]]
+def outcomes(log: Path, name: str, case: Case, protocol: str, count: int) -> list[dict[str, Any]]:
+    lines, key = log.read_text().splitlines() if log.exists() else [], [case.task, name, protocol]
+    done = [row for row in map(json.loads, lines) if row["case"] == key]
     log.parent.mkdir(parents=True, exist_ok=True)
-    for outcome in experiments(task, protocol, IMPOSTORS.get(name, {}), range(len(done), count)):
-        done.append({"case": [task, name, protocol], **outcome})
+    for outcome in experiments(case, protocol, range(len(done), count)):
+        done.append({"case": key, **outcome})
         with log.open("a") as file:
             file.write(json.dumps(done[-1]) + "\n")
     return done[:count]
@@ -122,7 +135,7 @@ def rate(events: list[bool]) -> str:
 
 
 def against_itself(log: Path, task: str, count: int) -> None:
-    verdicts = [row["verdict"] for row in outcomes(log, task, "itself", "fair", count)]
+    verdicts = [row["verdict"] for row in outcomes(log, "itself", Case(task=task), "fair", count)]
     false = [verdict in (BETTER, WORSE) for verdict in verdicts]
     excess = binomtest(sum(false), count, 0.05, alternative="greater").pvalue
     print(f"\nAgainst itself on {task}, {count} experiments: declared different in {rate(false)}", end=" ")
@@ -136,20 +149,31 @@ def impostors(log: Path, count: int) -> None:
     print(
         "| The baseline with | Protocol | Wins | Wins, against the matched baseline too |\n|---|---|---|---|"
     )
-    for name in IMPOSTORS:
+    for name, case in ADVANTAGES.items():
         for protocol in ("v1", "fair"):
-            rows = outcomes(log, "dynamics", name, protocol, count)
+            rows = outcomes(log, name, case, protocol, count)
             wins = [row["verdict"] == BETTER for row in rows]
             held = [{row["verdict"], *row["matched"]} == {BETTER} for row in rows]
             matched = rate(held) if any(row["matched"] for row in rows) else "none is run"
             print(f"| {name} | `{protocol}` | {rate(wins)} | {matched} |", flush=True)
 
 
+def wrong_causes(log: Path, count: int) -> None:
+    print(f"\n{count} experiments each.\n")
+    print("| The idea | Wins | `worked` | Doubts on its wins |\n|---|---|---|---|")
+    for name, case in WRONG_CAUSES.items():
+        rows = outcomes(log, name, case, "fair", count)
+        wins, worked = [row["verdict"] == BETTER for row in rows], [row["system"] == "worked" for row in rows]
+        doubts = Counter(code for row in rows for code in set(row["doubts"]))
+        named = ", ".join(f"`{code}` {times}" for code, times in doubts.most_common())
+        print(f"| {name} | {rate(wins)} | {rate(worked)} | {named} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("parts", nargs="*", help="simulated, itself or impostors; all by default")
+    parser.add_argument("parts", nargs="*", help="simulated, itself, impostors or causes; all by default")
     parser.add_argument("--itself", type=int, default=300, help="experiments against itself, on each track")
     parser.add_argument(
         "--impostors", type=int, default=60, help="experiments for each impostor and protocol"
@@ -162,6 +186,7 @@ def main() -> None:
             against_itself(given.log, task, given.itself) for task in ("dynamics", "sequence")
         ],
         "impostors": lambda: impostors(given.log, given.impostors),
+        "causes": lambda: wrong_causes(given.log, given.impostors),
     }
     if unknown := set(given.parts) - set(parts):
         parser.error(f"unknown part: {', '.join(unknown)}")

@@ -91,10 +91,10 @@ def known_results(log: Path, tracks: list[dict[str, str]]) -> None:
     print("\n| Track | ControlArm | Its score (range) | Baseline ahead on | Exact p |\n|---|---|---|---|---|")
     for track in tracks:
         if track["name"] in EXPECTED_LOSERS:
-            rival, baseline = recorded(log, track, EXPECTED_LOSERS[track["name"]]), recorded(log, track)
-            comparison = compare_paired(rival["scores"], baseline["scores"], higher_is_better=True)
+            other, baseline = recorded(log, track, EXPECTED_LOSERS[track["name"]]), recorded(log, track)
+            comparison = compare_paired(other["scores"], baseline["scores"], higher_is_better=True)
             print(
-                f"| `{track['name']}` | `{rival['model']}` | {spread(rival['scores'])} "
+                f"| `{track['name']}` | `{other['model']}` | {spread(other['scores'])} "
                 f"| {comparison.idea_wins} of {comparison.n_pairs} seeds | {comparison.p_value:.4f} |",
                 flush=True,
             )

@@ -117,6 +117,7 @@ class Track:
         return batch.weights.shape[1:2] == batch.x.shape[1:2]
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "name", str(self.name))
         if not self.references:
             raise InputError(f"The track {self.name!r} needs a reference predictor, such as the mean.")
 

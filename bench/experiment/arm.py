@@ -22,7 +22,7 @@ V1_BASELINE_SEEDS = 4
 class ArmSpec:
     """An arm before any training."""
 
-    role: str  # baseline, idea, matched or ablation
+    role: str  # baseline, idea, recipe, matched or ablation
     trainer: Trainer
     space: Space
     frozen: Choice | None = None

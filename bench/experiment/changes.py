@@ -23,7 +23,7 @@ from bench.experiment.source_hashes import file_hashes, source_hash, source_hash
 from bench.experiment.weights import unflattened
 from bench.report.archive import PREDICTIONS, TARGETS, WEIGHTS
 from bench.report.provenance import Change, changed
-from bench.report.record import DataRecord
+from bench.report.record import DataRecord, RunRecord
 from bench.report.report import Report, archive_of, record_of
 from bench.training import lane
 from bench.training.data import Stream
@@ -40,6 +40,8 @@ def changes(report: Report, plan: Plan, unchecked: Container[str] = ()) -> list[
     """In the whole experiment. `unchecked` has those of idea, model and track whose source may differ."""
     record = record_of(report)
     arms = {role: plan.idea if role in ROLES_OF_THE_IDEA else plan.baseline for role in record.arms}
+    if record.controls.recipe:  # it, and what was resized from it, are made of both arms' code
+        arms = {role: arm for role, arm in arms.items() if role in ("baseline", *ROLES_OF_THE_IDEA)}
     found = list(code_changes(report, plan, arms, file_hashes(plan), unchecked))
     if record.provenance.programs_are_comparable and not found:
         # A stored setting overrules an edit to `fixed` or `grid`, which shows only where tuning starts.
@@ -48,7 +50,7 @@ def changes(report: Report, plan: Plan, unchecked: Container[str] = ()) -> list[
                 found.append(Change(f"the {_NAMES[part]}'s source", *hashes))
     return [
         *found,
-        *changed("the idea's name", record.idea.name, plan.idea.name),
+        *changed("the idea's name", record.idea.name, _name_as_saved(record, plan.idea)),
         *changed("the baseline's name", record.model, plan.baseline.name),
         *changed("the track's name", record.track, plan.track.name),
     ]
@@ -99,7 +101,7 @@ def code_changes(
     yield from (
         Change(f"the {name}'s source", *found[part]) for part, name in _NAMES.items() if part in found
     )
-    yield from changed("the track's version", saved.track_version, plan.track.version)
+    yield from changed("the track's version", saved.track_version, json_safe(plan.track.version))
     yield from data
 
 
@@ -122,6 +124,13 @@ def stored_setting(idea: Idea, stored: Json | None) -> Setting:
     return {**idea.fixed, **{name: original(name, value) for name, value in (stored or {}).items()}}
 
 
+def _name_as_saved(record: RunRecord, idea: Idea) -> str:
+    """Release 0.1 named an idea for what builds it, even where the baseline had that name too."""
+    build = getattr(idea.build, "func", idea.build)
+    earlier = idea.name.removesuffix(" (idea)"), getattr(build, "__name__", ""), "idea"
+    return record.idea.name if record.changes is None and record.idea.name in earlier else idea.name
+
+
 def _part(role: str) -> str:
     return "idea" if role in ROLES_OF_THE_IDEA else "model"
 
@@ -137,7 +146,8 @@ def _edit(was: str | None, now: str | None) -> _Hashes | None:
 
 
 def _data_hash(plan: Plan) -> str:
-    return DataRecord.parse(json_safe(plan.track.data or {}), "The track's data").hash
+    described = plan.track.data if isinstance(plan.track.data, Mapping) else {}
+    return DataRecord.parse(json_safe(described), "The track's data").hash
 
 
 def _is_built_in(idea: Idea) -> bool:

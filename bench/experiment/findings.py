@@ -1,11 +1,9 @@
 """What an experiment found, before it is put into words and keys."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from bench.core.identities import is_broken
-from bench.core.record import json_safe
 from bench.experiment.arm import Arm
 from bench.experiment.pairing import Pairing
 from bench.experiment.references import Taken
@@ -26,19 +24,11 @@ class Findings:
     idea: Arm
     pairing: Pairing
     identities: Mapping[str, Any] | None
-    advantages: Mapping[str, float]  # by measure, how many times the loser's cost the winner has
-    matched: Mapping[str, ControlArm] = field(default_factory=dict)
-    unmatched: Mapping[str, str] = field(default_factory=dict)  # by measure, why no baseline fits
-    ablation: ControlArm | None = None
+    controls: Mapping[str, ControlArm]  # by role, in the order of `RunRecord.control_arms`
+    not_run: Mapping[str, str]  # by role, why a control that was due is missing
     references: Mapping[str, Sequence[float]]
-    reference_readings: Mapping[str, Taken] = field(default_factory=dict)
+    reference_readings: Mapping[str, Taken]
     checks: Sequence[CheckRecord]
-
-    @property
-    def controls(self) -> dict[str, ControlArm]:
-        """By role: the baseline at the idea's cost, and the idea without its mechanism."""
-        matched = {f"matched_{measure}": control for measure, control in self.matched.items()}
-        return matched | ({"ablation": self.ablation} if self.ablation else {})
 
     @property
     def arms(self) -> dict[str, Arm]:
@@ -48,15 +38,6 @@ class Findings:
             if not any(control.arm is known for known in arms.values()):
                 arms[role] = control.arm
         return arms
-
-    @property
-    def mechanism_confirmed(self) -> bool:
-        verdicts = [check.confirmed for check in self.checks if check.confirmed is not None]
-        return bool(verdicts) and all(verdicts) and not self.broken_identities
-
-    @property
-    def broken_identities(self) -> list[str]:
-        return [name for name, value in (self.identities or {}).items() if is_broken(json_safe(value))]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ As in the store, code is known by the program that it lowers to, so moving or ti
 
 import contextlib
 import functools
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
@@ -49,7 +50,8 @@ def provenance_of(plan: Plan) -> Provenance:
     objects = [part for part in PARTS if part not in plan.named]
     return Provenance(
         experiment=experiment_id(plan),
-        config=Config.parse(config, "The config"),
+        config=Config.parse(config | {"ablate": bool(plan.ablate)}, "The config"),
+        ablate_on_win=plan.ablate is None,
         python_objects=objects,
         command=_RERUN if plan.frozen else None if objects else command_for(config),
         frozen=[FrozenArm(role=choice.role, name=choice.name) for choice in plan.frozen],
@@ -93,10 +95,14 @@ def arm_hash(plan: Plan, idea: Idea, setting: Setting) -> str | None:
 
 
 def track_hash(plan: Plan) -> str | None:
-    """Of its data. Its head, loss and metric are part of each arm's program."""
+    """Of its data, and of what judges a score. Its head, loss and metric are part of each arm's program."""
+    track = plan.track
+    readings = [track.readings.tally, track.readings.finish] if track.readings else []
+    judges = [track.metric.higher_is_better, *track.references, *map(_text_of, track.references.values())]
     with numerics(), contextlib.suppress(Exception):  # the run itself reports a faulty track
-        program = _hashed(plan, plan.track, functools.partial(_examples, plan.track), SEED)
-        return program and digest(program, digest_of_arrays(plan.track.source))[:16]
+        program = _hashed(plan, track, functools.partial(_examples, track), SEED)
+        rest = digest_of_arrays(track.source), canonical([*judges, *map(_text_of, readings)])
+        return program and digest(program, *rest)[:16]
     return None
 
 
@@ -105,7 +111,7 @@ def config_of(plan: Plan) -> Json:
     own_names = {"idea": plan.idea.name, "model": plan.baseline.name, "track": plan.track.name}
     return json_safe(
         {
-            **{part: _spelled_out(plan.named.get(part, {"name": name})) for part, name in own_names.items()},
+            **{part: _nan_as_text(plan.named.get(part, {"name": name})) for part, name in own_names.items()},
             "protocol": asdict(plan.protocol),
             "sweep": asdict(plan.sweep),
             "seeds": "auto" if plan.sequential else plan.seeds,
@@ -119,26 +125,41 @@ def config_of(plan: Plan) -> Json:
     )
 
 
-def _spelled_out(value: Any) -> Any:
+def _nan_as_text(value: Any) -> Any:
     """An option of NaN or infinity as a word, since strict JSON would make it null: another option."""
     if isinstance(value, Mapping):
-        return {key: _spelled_out(item) for key, item in value.items()}
+        return {key: _nan_as_text(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(_spelled_out, value))
+        return list(map(_nan_as_text, value))
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def program_hashes(plan: Plan) -> dict[str, str]:
-    """The arms are taken where tuning starts."""
+    """The arms are taken where tuning starts, and the idea with its claims."""
     arms = {"idea": plan.idea, "model": plan.baseline}
     hashes = {part: arm_hash(plan, arm, space_for(arm, plan.sweep).start) for part, arm in arms.items()}
+    hashes["idea"] = hashes["idea"] and digest(hashes["idea"], canonical(_claims(plan.idea)))[:16]
     return {part: found for part, found in {**hashes, "track": track_hash(plan)}.items() if found}
 
 
 def _declared(arm: Idea) -> list[Any]:
-    """With its claims, so that moving a bound cannot erase the report in which it failed."""
-    claims = [(each.name, each.low, each.high) for each in arm.signatures]
-    return [arm.name, arm.grid, arm.fixed, arm.claim, arm.ablation, claims]
+    return [arm.name, arm.grid, arm.fixed, arm.claim, _claims(arm)]
+
+
+def _claims(arm: Idea) -> list[Any]:
+    """They count, so that moving a bound cannot erase the report in which it failed."""
+    signatures = [(each.name, each.low, each.high, _text_of(each.measure)) for each in arm.signatures]
+    return [signatures, arm.ablation, arm.identities and _text_of(arm.identities)]
+
+
+def _text_of(function: Any) -> Any:
+    """Code that is in no hashed program: a user's function by its own lines, and a built-in by its name."""
+    if isinstance(function, functools.partial):
+        return [_text_of(function.func), function.args, function.keywords]
+    if not str(getattr(function, "__module__", "")).startswith("bench."):
+        with contextlib.suppress(OSError, TypeError):  # that it has no source
+            return inspect.getsource(function)
+    return getattr(function, "__name__", type(function).__name__)
 
 
 def _hashed(plan: Plan, key: object, function: Callable[..., PyTree], *shapes: PyTree) -> str | None:

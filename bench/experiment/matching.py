@@ -37,24 +37,24 @@ def _counted(arm: Arm, setting: Setting, measure: str) -> int:
     return programs.parameters if measure == "params" else programs.step_flops
 
 
-def advantages(baseline: Arm, idea: Arm, verdict: str) -> dict[str, float]:
-    """The measures in which the winner has over 10% more than the loser, each with the factor."""
-    if verdict not in (BETTER, WORSE):
-        return {}
-    winner, loser = (idea, baseline) if verdict == BETTER else (baseline, idea)
-    factors = {measure: cost_of(winner, measure) / cost_of(loser, measure) for measure in ("params", "flops")}
-    return {measure: factor for measure, factor in factors.items() if factor > COST_TOLERANCE}
+def width_of(arm: Arm) -> object:
+    return arm.setting.get("width", arm.spec.trainer.idea.defaults.get("width"))
 
 
-def measures_to_match(context: RunContext, advantage: dict[str, float]) -> list[str]:
+def measures_to_match(context: RunContext, baseline: Arm, idea: Arm, verdict: str) -> list[str]:
+    """Those that were asked for, and those in which the winner has over 10% more than the loser."""
     request = context.plan.match
-    automatic = () if request == "none" or context.plan.protocol.replays_v1 else advantage
-    return [measure for measure in MEASURES if measure in automatic or request in (measure, "all")]
+    is_automatic = verdict in (BETTER, WORSE) and request != "none" and not context.plan.protocol.replays_v1
+    winner, loser = (idea, baseline) if verdict == BETTER else (baseline, idea)
+
+    def has_advantage(measure: str) -> bool:
+        return measure != "time" and cost_of(winner, measure) / cost_of(loser, measure) > COST_TOLERANCE
+
+    return [m for m in MEASURES if request in (m, "all") or (is_automatic and has_advantage(m))]
 
 
 def resize(context: RunContext, baseline: Arm, idea: Arm, measure: str) -> Resized:
-    original = baseline.spec.trainer.idea
-    width = baseline.setting.get("width", original.defaults.get("width"))
+    original, width = baseline.spec.trainer.idea, width_of(baseline)
     if not isinstance(width, int):
         return Resized(None, f"{original.name} has no `width` to adjust")
 

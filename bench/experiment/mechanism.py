@@ -1,7 +1,7 @@
 """Measures an idea's signatures on its trained seeds, and on its controls."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from bench.core.errors import blamed_on
 from bench.core.signature import Signature, TooShort
@@ -58,8 +58,9 @@ class SignatureChecker:
             for at in range(len(self._signatures))
         ]
 
-    def checks(self, baseline: Arm, idea: Arm) -> list[CheckRecord]:
+    def checks(self, idea: Arm, baseline: Arm, controls: Mapping[str, Arm]) -> list[CheckRecord]:
         on_idea, on_baseline = (self.measure(arm.spec, arm.lanes) for arm in (idea, baseline))
+        on_controls = {role: self.measure(arm.spec, arm.lanes) for role, arm in controls.items()}
         obstacles = self.compiled_for(idea.spec, idea.setting).obstacles
 
         def note(at: int) -> str | None:
@@ -68,21 +69,17 @@ class SignatureChecker:
             return None if all(map(math.isfinite, on_idea[at] or ())) else _NOT_FINITE
 
         return [
-            _judged(signature, on_idea[at], on_baseline[at], note(at))
+            judged(signature, on_idea[at], on_baseline[at]).replace(
+                controls_per_seed={role: found for role, rows in on_controls.items() if (found := rows[at])},
+                note=note(at),
+            )
             for at, signature in enumerate(self._signatures)
         ]
 
 
-def _judged(
-    signature: Signature, idea: list[float] | None, baseline: list[float] | None, note: str | None
-) -> CheckRecord:
+def judged(signature: Signature, idea: list[float] | None, baseline: list[float] | None) -> CheckRecord:
     check = CheckRecord(
-        name=signature.name,
-        low=signature.low,
-        high=signature.high,
-        per_seed=idea,
-        baseline_per_seed=baseline,
-        note=note,
+        name=signature.name, low=signature.low, high=signature.high, per_seed=idea, baseline_per_seed=baseline
     )
     if not check.bounded:
         return check

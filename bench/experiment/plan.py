@@ -5,7 +5,7 @@ import inspect
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -26,7 +26,7 @@ from bench.core.sweep import RECIPE_KEYS, Sweep
 from bench.core.text import settings
 from bench.core.track import Track
 from bench.experiment.tuning.search import Choice
-from bench.experiment.variants import configured, replayed, v1_sweep, with_model
+from bench.experiment.variants import ablated, configured, replayed, v1_sweep, with_model
 from bench.stats.comparison import LOOKS
 from bench.training.devices.placement import ask_for_one_device_per_core
 
@@ -116,14 +116,14 @@ def make_plan(
     candidate = configured(
         with_model(candidate, control), recipe, spaces.idea, _options(named.get("idea", {}))
     )
+    if candidate.name == control.name:
+        candidate = replace(candidate, name=f"{candidate.name} (idea)")
     if ablate and not candidate.ablation:
         raise InputError(
             f"ablate=true needs a variant without the mechanism, and {candidate.name} declares none. "
             "Give its Idea `ablation={hyperparameter: value}`."
         )
-    if ablate and all(
-        candidate.fixed.get(key, ...) == off for key, off in (candidate.ablation or {}).items()
-    ):
+    if ablate and not ablated(candidate):
         raise InputError(
             f"ablate=true would compare {candidate.name} with itself: it already runs with "
             f"{settings(candidate.ablation)}."

@@ -3,7 +3,6 @@
 import statistics
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 from bench.core.record import Json, json_safe
 from bench.core.text import number
@@ -15,13 +14,14 @@ from bench.experiment.context import RunContext
 from bench.experiment.findings import ControlArm, Findings, Leak
 from bench.experiment.identity import arm_hash
 from bench.experiment.readings import readings_by_role
+from bench.experiment.recipes import changes_of, recipe_of
 from bench.experiment.tuning.search import Trial
-from bench.experiment.warnings import warnings_of
 from bench.report.record import (
     BENCH_VERSION,
     AblationRecord,
     ArmRecord,
     ControlRecord,
+    Controls,
     GridRecord,
     MechanismRecord,
     ProtocolRecord,
@@ -31,12 +31,14 @@ from bench.report.record import (
     Timing,
     TrialRecord,
 )
+from bench.report.warnings import doubts_among, warnings_of
 from bench.stats.comparison import no_comparison
 from bench.stats.holm import holm
 
 
 def report_content(context: RunContext, outcome: Findings | Leak) -> Json:
     record = _unscored(context, outcome.idea.seeds if isinstance(outcome, Findings) else context.plan.seeds)
+    record = record.replace(math_check=json_safe(outcome.identities))
     if isinstance(outcome, Findings):
         record = _with_findings(record, context, outcome)
     else:
@@ -52,7 +54,6 @@ def report_content(context: RunContext, outcome: Findings | Leak) -> Json:
     record = record.replace(
         system_verdict=record.verdict.system,
         practical_verdict=record.verdict.practical,
-        math_check=json_safe(outcome.identities),
         timing=timing,
     )
     return record.to_dict() | {"data": json_safe(context.plan.track.data)}  # under the track's own keys
@@ -67,48 +68,59 @@ def _unscored(context: RunContext, seeds: Sequence[int]) -> RunRecord:
         bench_version=BENCH_VERSION,
         track=track.name,
         model=plan.baseline.name,
-        metric=track.metric.name,
+        metric=str(track.metric.name),
         metric_direction=direction(context.higher_is_better),
         n_seeds=len(seeds),
-        baseline=ArmRecord(name=plan.baseline.name),
-        idea=ArmRecord(name=plan.idea.name),
+        changes=changes_of(plan),
+        baseline=ArmRecord(name=plan.baseline.name, recipe=recipe_of(plan, plan.baseline, {})),
+        idea=ArmRecord(name=plan.idea.name, recipe=recipe_of(plan, plan.idea, {})),
         comparison=no_comparison(),
-        mechanism_signature=MechanismRecord(prediction=plan.idea.claim or None),
-        track_justification=plan.idea.justification.get(track.name),
-        track_caveat=track.caveat or None,
+        mechanism_signature=MechanismRecord(prediction=_text(plan.idea.claim)),
+        track_justification=_text(plan.idea.justification.get(track.name)),
+        track_caveat=_text(track.caveat),
         protocol=ProtocolRecord(**json_safe(rules)),
         provenance=context.provenance,
     )
 
 
+def _text(given: object) -> str | None:
+    """A stray comma makes a tuple of a sentence, which must not be lost for that."""
+    return str(given) if given else None
+
+
 def _with_findings(record: RunRecord, context: RunContext, findings: Findings) -> RunRecord:
-    plan, pairing, ablation = context.plan, findings.pairing, findings.ablation
+    plan, pairing = context.plan, findings.pairing
     # One test for each arm that the idea met, however many measures of cost that arm matches.
     tests = {id(findings.baseline): pairing.comparison}
     tests |= {id(control.arm): control.pairing.comparison for control in findings.controls.values()}
     p_holm = dict(zip(tests, holm([test.levelled_p for test in tests.values()]), strict=True))
 
-    def control(met: ControlArm) -> dict[str, Any]:
+    def control(met: ControlArm) -> ControlRecord:
         comparison = met.pairing.comparison.replace(p_holm=p_holm[id(met.arm)])
-        return {**dict(_arm(context, met.arm, met.pairing.control)), "comparison": comparison}
+        return ControlRecord(**dict(_arm(context, met.arm, met.pairing.control)), comparison=comparison)
 
-    warnings = warnings_of(plan, findings)
-    # The earlier bench knew no doubts, and its replay gives the verdict that it would have given.
-    can_doubt = pairing.comparison.verdict == BETTER and not plan.protocol.replays_v1
-    return record.replace(
+    controls = {role: control(met) for role, met in findings.controls.items()}
+    recipe, ablation = controls.pop("recipe", None), controls.pop("ablation", None)
+    record = record.replace(
         baseline=_arm(context, findings.baseline, pairing.control),
         idea=_arm(context, findings.idea, pairing.idea),
         comparison=pairing.comparison.replace(p_holm=p_holm[id(findings.baseline)]),
-        matched={measure: ControlRecord(**control(met)) for measure, met in findings.matched.items()},
-        ablation=ablation
-        and AblationRecord(**control(ablation), earned=ablation.pairing.comparison.verdict == BETTER),
-        references={name: sum(scores) / len(scores) for name, scores in findings.references.items()},
-        readings=_readings(context, findings),
-        mechanism_signature=record.mechanism_signature.replace(
-            confirmed=findings.mechanism_confirmed, checks=list(findings.checks)
+        matched={role.removeprefix("matched_"): arm for role, arm in controls.items()},
+        ablation=ablation and AblationRecord(**dict(ablation), earned=ablation.comparison.verdict == BETTER),
+        controls=Controls(recipe=recipe, not_run=dict(findings.not_run)),
+        references=json_safe(
+            {name: sum(scores) / len(scores) for name, scores in findings.references.items()}
         ),
-        warnings=warnings,
-        doubts=[warning for warning in warnings if can_doubt and warning.undermines_win],
+        readings=_readings(context, findings),
+        mechanism_signature=record.mechanism_signature.replace(checks=list(findings.checks)),
+    )
+    record = record.replace(
+        mechanism_signature=record.mechanism_signature.replace(confirmed=record.mechanism_holds)
+    )
+    warnings = [*warnings_of(record), *plan.track.notices]
+    # The earlier bench knew no doubts, and its replay gives the verdict that it would have given.
+    return record.replace(
+        warnings=warnings, doubts=[] if plan.protocol.replays_v1 else doubts_among(warnings, record)
     )
 
 
@@ -140,13 +152,21 @@ def _arm(context: RunContext, arm: Arm, scores: Sequence[float]) -> ArmRecord:
         **dict(summary),
         full=summary,
         params=programs.parameters,
+        fixed_params=programs.fixed_weights,
         flops=programs.step_flops,
+        flops_exact=programs.flops_are_exact,
         memory_bytes=programs.memory_bytes,
         step_s=matching.cost_of(arm, "time"),
         diverged=arm.diverged,
-        grid=GridRecord(size=space.size, tried=len(points), subsampled=len(points) != space.size),
+        grid=GridRecord(
+            size=space.size,
+            tried=len(points),
+            subsampled=len(points) != space.size,
+            lr_fixed=space.rate_is_fixed,
+        ),
         sweep=list(map(_trial, arm.trials)),
         run_off=list(map(_trial, arm.run_off)),
+        recipe=recipe_of(context.plan, arm.spec.trainer.idea, arm.setting),
         program_hash=arm_hash(context.plan, arm.spec.trainer.idea, arm.setting),
     )
 

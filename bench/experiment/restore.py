@@ -44,7 +44,9 @@ def restore(
         predictor = assemble(plan.idea, stored_setting(plan.idea, arm.best_cfg), plan.track)
         example = _example(plan.track, record.protocol.n_train)
         weights = unflattened(saved, jax.eval_shape(predictor.init, jax.random.key(0), example), arm.name)
-    for change in () if as_run else code_changes(report, plan, {role: plan.idea}, files={}):
+    # A control that was trained the idea's way has the baseline's model, and only that predicts.
+    checked = "baseline" if record.controls.recipe and role not in ROLES_OF_THE_IDEA else role
+    for change in () if as_run else code_changes(report, plan, {checked: plan.idea}, files={}):
         message = f"{change.what.capitalize()} has changed, so the predictions may differ from the run's."
         warnings.warn(message, stacklevel=3)
     compiled = jax.jit(predictor.predict)

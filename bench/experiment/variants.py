@@ -44,6 +44,14 @@ def configured(idea: Idea, recipe: Mapping[str, Axis], grid: Mapping[str, Axis],
     return replace(idea, grid={**idea.grid, **recipe, **grid}, fixed={**kept, **fixed})
 
 
+def ablated(idea: Idea) -> Idea | None:
+    """Its variant without the mechanism; None if it declares none, or runs as that already."""
+    off = idea.ablation or {}
+    if all(idea.fixed.get(name, ...) == value for name, value in off.items()):
+        return None
+    return replace(idea, name=f"{idea.name} (ablated)", fixed={**idea.fixed, **off})
+
+
 def v1_sweep(sweep: Sweep, idea: Idea) -> Sweep:
     """The earlier bench's rates and no weight decay, except where the sweep names other values."""
     rates = tuple((idea.v1 or Replay()).learning_rates)

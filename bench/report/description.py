@@ -1,6 +1,6 @@
 """A run as a document, in the order in which a reader's questions come."""
 
-from bench.core.text import number, p_text, signed
+from bench.core.text import number, p_text, settings, signed
 from bench.core.verdict import direction
 from bench.report import summary
 from bench.report.archive import Archive
@@ -55,7 +55,7 @@ def describe(record: RunRecord, archive: Archive = _NO_ARRAYS) -> Document:
 
 
 def _evidence(record: RunRecord, archive: Archive) -> list[Block]:
-    spread = f"Mean ± standard deviation over the seeds; {direction(record.higher_is_better)}."
+    spread = f"Mean ± sample standard deviation over the seeds; {direction(record.higher_is_better)}."
     if record.comparison.relative_change is not None:
         spread += " The ratio in the verdict is the geometric mean of the seeds' ratios."
     return [
@@ -68,7 +68,14 @@ def _evidence(record: RunRecord, archive: Archive) -> list[Block]:
         training.cost(record),
         signatures.signatures(record),
         Detail([samples.sample_predictions(record, archive)]),
-        Detail([Section("Method and limits", [Bullets([*summary.method(record), *summary.limits(record)])])]),
+        Detail(
+            [
+                Section(
+                    "Method and limits",
+                    [Bullets([*summary.method(record), *summary.limits(record)]), _recipe_table(record)],
+                )
+            ]
+        ),
     ]
 
 
@@ -96,6 +103,18 @@ def _arm_table(record: RunRecord) -> Table:
     for name, mean in record.references.items():
         rows.append([Span(text, "muted") for text in (name, number(mean), "", "", "", "reference")])
     return Table(rows)
+
+
+def _recipe_table(record: RunRecord) -> Table | None:
+    recipes = {arm.name: arm.recipe for arm in (record.baseline, record.idea) if arm.recipe}
+    columns = [
+        summary.recipe_parts(recipe) | {"values": settings(recipe.values)} for recipe in recipes.values()
+    ]
+    return (
+        Table([["recipe", *recipes], *([part, *(each[part] for each in columns)] for part in columns[0])])
+        if columns
+        else None
+    )
 
 
 def _reuse(record: RunRecord) -> str:

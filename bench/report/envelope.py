@@ -33,6 +33,7 @@ class Envelope(Record):
 def envelope_of(record: RunRecord, content: Json, files: Sequence[str]) -> Envelope:
     """`content` is the record as its own file has it."""
     rows = [*summary.findings(record), *summary.warning_rows(record.doubts, record.doubts)]
+    warnings = [warning.message for warning in record.warnings]
     return Envelope(
         worked=record.verdict.system == "worked",
         confidence=_confidence(record),
@@ -45,7 +46,7 @@ def envelope_of(record: RunRecord, content: Json, files: Sequence[str]) -> Envel
         ),
         how_to_run=summary.how_to_run(record),
         files=list(files),
-        limitations=" ".join([*(warning.message for warning in record.warnings), *summary.limits(record)]),
+        limitations=" ".join([*warnings, *summary.method(record), *summary.limits(record)]),
         bench_report=content,
         system_verdict=record.verdict.system,
         practical_verdict=record.verdict.practical,

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from bench.core.text import number, p_text, signed, with_spread
+from bench.core.text import number, p_text, signed
 from bench.core.warning import codes_of
 from bench.report import summary
 from bench.report.document.blocks import Document, Table
-from bench.report.record import ArmRecord, RunRecord
+from bench.report.record import RunRecord
 from bench.stats.comparison import ALPHA, Comparison
 
-_IN_THE_TABLE = ("How much", "How sure", "Equal cost", "Ablation")  # rows of the summary
+_IN_THE_TABLE = ("How much", "How sure", "Same recipe", "Equal cost", "Ablation")  # rows of the summary
 
 
 def paper_table(record: RunRecord) -> Document:
@@ -18,15 +18,11 @@ def paper_table(record: RunRecord) -> Document:
     rows = [["Model", metric, f"Difference [{record.comparison.level} CI]", "p", "Params", "MFLOP/step"]]
     for arm, met in [(record.idea, None), *record.comparisons]:
         test = [difference(met), p_text(met.p_holm or met.p_value)] if met else ["", ""]
-        rows.append([arm.name, score(arm), *test, summary.parameters(arm), summary.megaflops(arm)])
+        rows.append([arm.name, summary.score(arm), *test, summary.parameters(arm), summary.megaflops(arm)])
     rows += [
         [f"{name} (reference)", number(mean), "", "", "", ""] for name, mean in record.references.items()
     ]
     return Document("", [Table(rows, " ".join(_caption(record)))])
-
-
-def score(arm: ArmRecord) -> str:
-    return with_spread(arm.mean, arm.sample_std)
 
 
 def difference(comparison: Comparison) -> str:

@@ -58,7 +58,7 @@ class Config(Record):
 
 
 class FrozenArm(Record):
-    role: Annotated[str, one_of("baseline", "idea", "matched", "ablation")]
+    role: Annotated[str, one_of("baseline", "idea", "matched", "ablation", "recipe")]
     name: str
 
 
@@ -79,15 +79,15 @@ class Precision(Record):
 class Provenance(Record):
     """What was run and where."""
 
-    OPTIONAL = ("object_hashes", "program_hashes")
-    LENIENT = ("track_version",)
+    OPTIONAL = ("object_hashes", "program_hashes", "ablate_on_win")
 
     experiment: Hash = ""
     config: Config = Config()
+    ablate_on_win: Flag = False  # `ablate` was left open, where the config can only say false
     python_objects: list[Annotated[str, one_of(*PARTS)]] = []
     command: str | None = None
     frozen: list[FrozenArm] = []
-    track_version: Annotated[Count | float | str | None, WithJsonSchema({"type": "integer"})] = None
+    track_version: Annotated[Any, WithJsonSchema({"type": "integer"})] = None
     idea_source_hash: Hash = ""
     model_source_hash: Hash = ""
     track_source_hash: Hash = ""

@@ -6,10 +6,12 @@ Fields have defaults because version 1 lacks most of them. docs/report.md descri
 import itertools
 import math
 import statistics
+from collections.abc import Sequence
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator
 
+from bench.core.identities import is_broken
 from bench.core.record import Count, Flag, Json, Number, Record, Score, one_of
 from bench.core.verdict import Verdict, direction, judge
 from bench.core.warning import ResultWarning
@@ -49,9 +51,25 @@ class TrialRecord(Record):
 
 
 class GridRecord(Record):
+    OPTIONAL = ("lr_fixed",)
+
     size: Annotated[int, Field(strict=True)] | None = None
     tried: Count = 0
     subsampled: Flag = False
+    lr_fixed: Flag = False
+
+
+class Recipe(Record):
+    """How an arm was trained."""
+
+    optimizer: str
+    schedule: str
+    loss: str
+    batch_size: Count
+    clip: Number
+    aux_loss: str | None
+    after_step: str | None
+    values: Json  # of the learning rate, the weight decay and the hooks' hyperparameters
 
 
 class Scores(Record):
@@ -77,18 +95,31 @@ class _Tuned(Record):
 class ArmRecord(Scores, _Tuned):
     """The idea or a baseline: its chosen setting, test scores, cost and tuning."""
 
-    OPTIONAL = ("program_hash",)
+    OPTIONAL = ("fixed_params", "flops_exact", "recipe", "program_hash")
 
     full: Scores = Scores()  # the scores again, where version 1 had them
     params: Count | None = None
+    fixed_params: Count = 0
     flops: Count | Number = None
+    flops_exact: Flag = True
     memory_bytes: Count | None = None
     step_s: Number = None
     diverged: Seeds = []
     grid: GridRecord | None = None
     sweep: list[TrialRecord] = []
     run_off: list[TrialRecord] = []
+    recipe: Recipe | None = None
     program_hash: Hash | None = None
+
+    @property
+    def lr_is_fixed(self) -> bool:
+        return self.grid is not None and self.grid.lr_fixed
+
+    def best_trial(self, higher_is_better: bool) -> TrialRecord | None:
+        """The one with its chosen setting, and else the one with the best score."""
+        scored = [trial for trial in self.sweep if trial.mean is not None]
+        chosen = [trial for trial in scored if trial.cfg == self.best_cfg] or scored
+        return (max if higher_is_better else min)(chosen, key=lambda trial: trial.mean or 0, default=None)
 
     def cost(self, measure: str) -> float | None:
         return {"params": self.params, "flops": self.flops, "time": self.step_s}.get(measure)
@@ -104,14 +135,37 @@ class AblationRecord(ControlRecord):
     earned: Flag = False
 
 
+def confounders(changes: Sequence[str]) -> list[str]:
+    """Those changes that could earn a win which is credited to another.
+
+    An idea is about its model if it changes that, or else about what it adds to the loss or the step.
+    """
+    if "model" in changes:
+        return [change for change in changes if change != "model"]
+    how = [change for change in changes if change in ("optimizer", "schedule")]
+    return how if len(how) < len(changes) else []
+
+
+class Controls(Record):
+    """`not_run` says, by role, why a control that was due could not be run."""
+
+    OPTIONAL = ("recipe", "not_run")
+
+    recipe: Annotated[ControlRecord | None, Field(exclude_if=lambda arm: arm is None)] = None
+    not_run: Annotated[dict[str, str], Field(exclude_if=lambda reasons: not reasons)] = {}
+
+
 class CheckRecord(Record):
-    """One signature, measured on each seed of both arms."""
+    """One signature, measured on each seed of the idea and of its controls."""
+
+    OPTIONAL = ("controls_per_seed",)
 
     name: str = ""
-    low: Number = None
-    high: Number = None
+    low: float | None = None  # any real number that a user gives, False included
+    high: float | None = None
     per_seed: list[Score] | None = None
     baseline_per_seed: list[Score] | None = None
+    controls_per_seed: dict[str, list[Score]] = {}  # by role
     confirmed: Flag | None = None
     distinguishes: Flag | None = None
     note: str | None = None
@@ -196,6 +250,7 @@ class DataRecord(Record):
 class RunRecord(Record):
     """The report of one experiment."""
 
+    OPTIONAL = ("changes", "controls")
     LENIENT = ("track", "metric", "readings", "track_justification", "track_caveat", "data")
 
     bench_version: Annotated[int, WithJsonSchema({"const": BENCH_VERSION})]
@@ -207,11 +262,13 @@ class RunRecord(Record):
     # These two are as the file states them. `verdict` is what the rest of it gives.
     system_verdict: Annotated[str, one_of("worked", "partial", "failed")] = ""
     practical_verdict: Annotated[str, one_of("helps", "harms", "neutral", "inconclusive", "invalid")] = ""
+    changes: list[str] | None = None
     baseline: ArmRecord
     idea: ArmRecord
     comparison: Comparison
     matched: dict[Annotated[str, one_of("params", "flops", "time")], ControlRecord] = {}
     ablation: AblationRecord | None = None
+    controls: Controls = Controls()
     references: dict[str, Number] = {}
     readings: ReadingsRecord | None = None
     mechanism_signature: MechanismRecord = MechanismRecord()
@@ -256,20 +313,34 @@ class RunRecord(Record):
         )
 
     @property
+    def mechanism_holds(self) -> bool:
+        """From the checks' values and the identities. Version 1 has no checks, so its word is taken."""
+        if self.is_version_1:
+            return self.mechanism_signature.confirmed
+        checks = [check for check in self.mechanism_signature.checks if check.bounded]
+        holds = all(check.holds_on(check.per_seed) for check in checks)
+        return bool(checks) and holds and not any(map(is_broken, (self.math_check or {}).values()))
+
+    @property
     def is_invalid(self) -> bool:
         return self.verdict.practical == "invalid"
 
     @property
-    def controls(self) -> dict[str, ControlRecord]:
-        """The resized baselines and the ablation, by role. One arm can match several measures of cost."""
+    def confounders(self) -> list[str]:
+        return confounders(self.changes or ())
+
+    @property
+    def control_arms(self) -> dict[str, ControlRecord]:
+        """By role. One arm can have several, as when it matches two measures of cost."""
         matched = {f"matched_{measure}": arm for measure, arm in self.matched.items()}
-        return matched | ({"ablation": self.ablation} if self.ablation else {})
+        arms = {"recipe": self.controls.recipe, **matched, "ablation": self.ablation}
+        return {role: arm for role, arm in arms.items() if arm}
 
     @property
     def arms(self) -> dict[str, ArmRecord]:
         """The baseline, the idea, and each control once, under the first role that it has."""
         arms, names = {"baseline": self.baseline, "idea": self.idea}, [self.baseline.name]
-        for role, arm in self.controls.items():
+        for role, arm in self.control_arms.items():
             if arm.name not in names:
                 arms[role] = arm
                 names.append(arm.name)

@@ -39,8 +39,8 @@ _COLUMNS = ["track", "arm", "name", "seed", "score", "diverged", "lr", "params",
 class Report:
     """Comes from `bench.run` or `bench.load`. Printing it gives the summary; a notebook shows its page.
 
-    An `arm` is "idea", "baseline", or where they were run "ablation", "matched_params", "matched_flops"
-    or "matched_time". A `seed` is one of `protocol.seeds`, by default the first.
+    An `arm` is "idea", "baseline", or where they were run "recipe", "ablation", "matched_params",
+    "matched_flops" or "matched_time". A `seed` is one of `protocol.seeds`, by default the first.
     """
 
     _content: Json  # as it is stored, so that keys of a later release survive
@@ -161,7 +161,7 @@ class Report:
 
     def _role(self, arm: str) -> str:
         """The role under which an arm is kept, as one arm may match several measures of cost."""
-        arms, controls = self._record.arms, self._record.controls
+        arms, controls = self._record.arms, self._record.control_arms
         if arm in arms:
             return arm
         if arm not in controls:

@@ -42,6 +42,7 @@ _UNLESS_INVALID = {
             "comparison": {"$ref": "#/$defs/scored"},
             "matched": {"additionalProperties": _CONTROL},
             "ablation": _CONTROL,
+            "controls": {"properties": {"recipe": _CONTROL}},
         }
     },
 }

@@ -7,7 +7,7 @@ from bench.core.text import counted, number, p_text, settings, signed, with_spre
 from bench.core.verdict import BETTER, WORSE
 from bench.core.warning import ResultWarning
 from bench.report.document.blocks import Row
-from bench.report.record import ArmRecord, CheckRecord, RunRecord
+from bench.report.record import ArmRecord, CheckRecord, ControlRecord, Recipe, RunRecord
 from bench.stats.comparison import ALPHA, Comparison
 
 COSTS = {"params": "parameters", "flops": "FLOPs", "time": "time per step"}  # by measure of cost
@@ -20,6 +20,7 @@ def findings(record: RunRecord) -> list[Row]:
     return [
         Row("How much", _how_much(record)),
         Row("How sure", f"It is {_test(record.comparison)}."),
+        *_changes(record),
         *_controls(record),
         Row("Mechanism", _mechanism(record)),
     ]
@@ -108,7 +109,7 @@ def how_to_run(record: RunRecord) -> str:
 
 
 def score(arm: ArmRecord) -> str:
-    return with_spread(arm.mean, None if len(arm.per_seed) == 1 else arm.std)
+    return with_spread(arm.mean, arm.sample_std)
 
 
 def setting(arm: ArmRecord) -> str:
@@ -116,11 +117,23 @@ def setting(arm: ArmRecord) -> str:
 
 
 def parameters(arm: ArmRecord) -> str:
-    return "n/a" if arm.params is None else f"{arm.params:,}"
+    fixed = f" + {arm.fixed_params:,} fixed" if arm.fixed_params else ""
+    return "n/a" if arm.params is None else f"{arm.params:,}{fixed}"
 
 
 def megaflops(arm: ArmRecord) -> str:
-    return number(arm.flops and arm.flops / 1e6)
+    return ("" if arm.flops_exact else "over ") + number(arm.flops and arm.flops / 1e6)
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def recipe_parts(recipe: Recipe) -> dict[str, str]:
+    """In words, by the names that `changes` has."""
+    parts = {"optimizer": recipe.optimizer, "schedule": recipe.schedule, "loss": recipe.loss}
+    parts |= {"aux_loss": recipe.aux_loss or "none", "after_step": recipe.after_step or "none"}
+    return parts | {"batch_size": str(recipe.batch_size)}
 
 
 def metric_with_arrow(metric: str, higher_is_better: bool) -> str:
@@ -166,16 +179,36 @@ def _mechanism(record: RunRecord) -> str:
     return f"{state}. The claim: {claim}" if claim else f"{state}."
 
 
+def _changes(record: RunRecord) -> list[Row]:
+    idea, baseline = record.idea.recipe, record.baseline.recipe
+    if record.changes is None or idea is None or baseline is None:
+        return []
+    sentences = [f"The {listed(record.changes)}." if record.changes else "Nothing."]
+    ours, theirs = recipe_parts(idea), recipe_parts(baseline)
+    for change in (change for change in record.changes if change != "model"):
+        new, old = ours.get(change), theirs.get(change)
+        if new == old:  # the same function, at other values
+            new, old = (f"{new} with {settings(recipe.values)}" for recipe in (idea, baseline))
+        sentences.append(f"The idea's {change} is {new}; the baseline's is {old}.")
+    if "optimizer" not in record.changes:
+        sentences.append(f"Both arms train with {idea.optimizer}.")
+    return [Row("Changes", " ".join(sentences))]
+
+
+def _against(arm: ControlRecord) -> str:
+    outcome = {BETTER: "beats", WORSE: "loses to"}.get(arm.comparison.verdict, "cannot be told from")
+    return f"the idea {outcome} {arm.name}: {_test(arm.comparison)}."
+
+
 def _controls(record: RunRecord) -> list[Row]:
     rows = []
+    if recipe := record.controls.recipe:
+        rows.append(Row("Same recipe", f"With both trained alike, {_against(recipe)}"))
     for name, arm in {arm.name: arm for arm in record.matched.values()}.items():
         equal = " and ".join(
             COSTS.get(measure, measure) for measure, other in record.matched.items() if other.name == name
         )
-        outcome = {BETTER: "beats", WORSE: "loses to"}.get(arm.comparison.verdict, "cannot be told from")
-        rows.append(
-            Row("Equal cost", f"At equal {equal}, the idea {outcome} {name}: {_test(arm.comparison)}.")
-        )
+        rows.append(Row("Equal cost", f"At equal {equal}, {_against(arm)}"))
     if ablation := record.ablation:
         earned = "earns its place" if ablation.earned else "is not shown to help"
         text = f"The mechanism {earned}: with it, the idea is {_test(ablation.comparison)}."

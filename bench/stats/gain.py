@@ -19,8 +19,8 @@ def gains(baseline: Sequence[float], idea: Sequence[float], higher_is_better: bo
     of any mean of gains is exact. The bounds keep one diverged seed, or one track whose loss spans
     decades, from outweighing all the rest.
 
-    Accuracies have a scale already, so their gain is the plain difference. As a ratio, the noise
-    between two arms at chance would count as much as a solved task.
+    Where higher is better, as for an accuracy or an R², the scale is at least 1, so that a gain is the plain
+    difference. As a ratio, the noise between two arms at chance would count as much as a solved task.
 
     >>> gains([2.0, 1.0], [1.0, 2.0], higher_is_better=False).tolist()
     [0.5, -0.5]
@@ -28,8 +28,7 @@ def gains(baseline: Sequence[float], idea: Sequence[float], higher_is_better: bo
     [0.25, 0.0]
     """
     scores = np.array([baseline, idea], dtype=float)
-    if not (higher_is_better and np.all((scores >= 0) & (scores <= 1))):
-        size = np.abs(scores).max(axis=0)
-        scores /= np.where(size > 0, size, 1)
+    size = np.maximum(np.abs(scores).max(axis=0), 1.0 if higher_is_better else 0.0)
+    scores /= np.where(size > 0, size, 1)
     advantage = scores[1] - scores[0] if higher_is_better else scores[0] - scores[1]
     return np.clip(advantage, -1, 1)  # which binds only where the two scores differ in sign

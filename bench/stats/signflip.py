@@ -18,7 +18,7 @@ SAMPLES = 2**16  # the observed signs count as one of them, so a sampled p-value
 
 
 def p_value(diffs: Floats, rounding: Floats | float = 0.0) -> float:
-    """The share of sign flips whose sum is as far from zero as the observed one.
+    """The fraction of sign flips whose sum is as far from zero as the observed one.
 
     `rounding` bounds the error that each difference already carries. Sums that rounding alone could
     separate count as ties. The slack is per difference, so one huge value cannot swamp the others.

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.core.verdict import BETTER, FAILED, NO_DIFFERENCE, WORSE
+from bench.core.warning import ResultWarning, codes_of
 from bench.report.record import RunRecord
 from bench.stats import holm, signflip
-from bench.stats.comparison import ALPHA, within
+from bench.stats.comparison import ALPHA, Comparison, within
 from bench.stats.gain import gains
 from bench.stats.paired import never_trained
 
@@ -19,6 +20,7 @@ class Corrected:
     practical: str
     system: str
     p_holm: float | None  # None without a test
+    doubts: Sequence[ResultWarning] = ()
 
 
 def corrected(family: Sequence[RunRecord | None], wins_only: bool = False) -> list[Corrected]:
@@ -27,16 +29,24 @@ def corrected(family: Sequence[RunRecord | None], wins_only: bool = False) -> li
     Leaving it out would make the others' thresholds depend on what went wrong.
 
     Args:
-        wins_only: As in a confirmation, an idea that is behind counts with p = 1 too.
+        wins_only: As in a confirmation, an idea that is behind counts with p = 1 too, and a win must hold
+            against each baseline of equal cost or recipe after the correction as well.
     """
-    p_values = [None if record is None else _evidence(record, wins_only) for record in family]
+    p_values = [_evidence(record, record.comparison, wins_only) if record else None for record in family]
     counted = [1.0 if p_value is None else p_value for p_value in p_values]
+    if wins_only:
+        family = _held_to_their_controls(family, counted)
     return [
         _judged(record, None if p_value is None else adjusted, threshold)
         for record, p_value, adjusted, threshold in zip(
             family, p_values, holm.holm(counted), holm.thresholds(counted), strict=True
         )
     ]
+
+
+def control_comparisons(record: RunRecord) -> dict[str, Comparison]:
+    """By role, the idea against each stronger form of the baseline."""
+    return {role: arm.comparison for role, arm in record.control_arms.items() if role != "ablation"}
 
 
 def gains_of(record: RunRecord) -> list[float]:
@@ -50,8 +60,41 @@ def gains_of(record: RunRecord) -> list[float]:
     return found.tolist()
 
 
-def _evidence(record: RunRecord, wins_only: bool) -> float | None:
-    comparison = record.comparison
+def _held_to_their_controls(
+    family: Sequence[RunRecord | None], p_values: Sequence[float]
+) -> list[RunRecord | None]:
+    """To beat the baseline and each stronger form of it is one claim, whose p is the largest of theirs."""
+    controls = [
+        {
+            role: _evidence(record, each, wins_only=True) or 1.0
+            for role, each in control_comparisons(record).items()
+        }
+        if record
+        else {}
+        for record in family
+    ]
+    largest = holm.holm(
+        [max([own, *others.values()]) for own, others in zip(p_values, controls, strict=True)]
+    )
+
+    def held(
+        record: RunRecord | None, own: float, others: dict[str, float], p_holm: float
+    ) -> RunRecord | None:
+        if record is None or not others or not own <= ALPHA < p_holm:
+            return record
+        is_recipe = max(others, key=others.__getitem__) == "recipe"
+        code, kind = ("confounded", "the idea's recipe") if is_recipe else ("cost_mismatch", "equal cost")
+        message = f"With the baseline of {kind} counted in, p is {p_holm:.2g} after the correction."
+        return (
+            record
+            if code in codes_of(record.doubts)
+            else record.replace(doubts=[*record.doubts, ResultWarning(code, message)])
+        )
+
+    return list(map(held, family, holm.holm(p_values), controls, largest))
+
+
+def _evidence(record: RunRecord, comparison: Comparison, wins_only: bool) -> float | None:
     if comparison.p_value is None or not 0 <= comparison.p_value <= 1 or record.is_invalid:
         return None
     # A win that the run itself withheld must not loosen the others' thresholds either.
@@ -68,7 +111,7 @@ def _judged(record: RunRecord | None, p_holm: float | None, threshold: float) ->
         equivalent=_is_equivalent(record, threshold * record.comparison.threshold / ALPHA),
     )
     verdict = record.replace(comparison=comparison).verdict
-    return Corrected(verdict.practical, verdict.system, p_holm)
+    return Corrected(verdict.practical, verdict.system, p_holm, record.doubts)
 
 
 def _is_equivalent(record: RunRecord, alpha: float) -> bool:

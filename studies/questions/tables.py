@@ -15,7 +15,7 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -
 
 
 def ratio(comparison: Mapping[str, Any]) -> str:
-    """The geometric mean of the idea's score over its rival's, in bold where the arms differ at 0.05."""
+    """The geometric mean of the idea's score over the other arm's, in bold where the arms differ at 0.05."""
     if comparison["relative_change"] is None:
         return "n/a"
     text = number(1 + comparison["relative_change"])

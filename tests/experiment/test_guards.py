@@ -13,7 +13,7 @@ import bench
 from bench.core.identities import is_broken
 from bench.core.record import json_safe
 from bench.core.track import Batch
-from bench.experiment.mechanism import _judged
+from bench.experiment.mechanism import judged
 from bench.experiment.pairing import pair
 from bench.experiment.plan import make_plan
 from bench.parts.heads import linear_head
@@ -189,13 +189,15 @@ def test_a_baseline_that_never_trains_gives_no_win():
     assert "diverged on every seed" in content["warnings"][0]["message"]
 
 
-def test_an_untuned_baseline_and_a_better_reference_are_named():
+def test_a_baseline_held_to_one_rate_is_tuned_as_a_control_and_a_better_reference_is_named():
     def oracle(train, validation):
         return lambda x: jnp.sin(2 * x[:, -1, :1]) + x[:, -1, 1:] ** 2
 
     track = replace(TOY, references={**TOY.references, "oracle": oracle})
     content = run(track=track, baseline=replace(LINEAR, fixed={"lr": 1e-4})).to_dict()
-    assert codes(content, "doubts") == {"grid_edge"}
+    assert content["controls"]["recipe"]["best_cfg"]["lr"] > 1e-3
+    assert content["controls"]["recipe"]["mean"] < content["baseline"]["mean"]
+    assert "grid_edge" not in codes(content)  # the user chose that rate
     assert content["references"]["oracle"] == pytest.approx(0, abs=1e-10)
     assert "beaten_by_reference" in codes(content)
 
@@ -245,7 +247,7 @@ def test_a_leak_is_found_in_a_model_with_a_narrow_domain_on_a_track_that_does_no
     ("baseline", "distinguishes"), [([math.nan, 0.5], False), ([math.nan, 2.0], True), ([math.nan], None)]
 )
 def test_a_diverged_baseline_seed_is_no_evidence_that_a_signature_is_specific(baseline, distinguishes):
-    assert _judged(CURVED.signatures[0], [0.5], baseline, None).distinguishes is distinguishes
+    assert judged(CURVED.signatures[0], [0.5], baseline).distinguishes is distinguishes
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from bench.report.files import require_room
 from bench.report.report import record_of
 from bench.workflows.rerun import request
 from bench.workflows.rerun.rebuild import plan_again
-from tests.support import LINEAR, ROOT, SHORT, TOY, run
+from tests.support import BOUNDED, CURVED, LINEAR, RATES, ROOT, SHORT, TOY, run
 
 SAMPLE = ROOT / "tests/formats/samples/report-2"
 IDEA = """\
@@ -53,6 +53,29 @@ def test_tidying_changes_no_experiment_and_another_computation_does(write):
     tidied = "# A remark.\n" + IDEA.replace("drive", "hidden").replace("apply", "forward")
     assert experiment_id(write(tidied)) == first
     assert len({first, experiment_id(write(gain=2.0)), experiment_id(write(IDEA.replace("1 *", "2 *")))}) == 3
+
+
+def test_what_judges_a_score_belongs_to_the_experiment_though_no_trained_program_shows_it():
+    def identity(idea=CURVED, track=TOY):
+        return experiment_id(make_plan(idea, track, baseline=LINEAR))
+
+    mean_size = replace(BOUNDED, measure=lambda probe: abs(probe.outputs).mean())
+    others = [
+        identity(replace(CURVED, signatures=[mean_size])),
+        identity(replace(CURVED, signatures=[replace(BOUNDED, high=2.0)])),
+        identity(track=replace(TOY, metric=replace(TOY.metric, higher_is_better=True))),
+        identity(track=replace(TOY, references={"mean": lambda train, validation: lambda x: x[:, 0, :1]})),
+    ]
+    assert len({identity(), identity(), *others}) == 5
+
+
+def test_odd_values_in_an_idea_or_a_track_are_stored_and_are_no_change(tmp_path):
+    idea = replace(CURVED, claim=("It saturates.",), signatures=[replace(BOUNDED, low=False)], ablation=None)
+    track = replace(TOY, name=7, version=(1, 2), data=["my data"])
+    report = bench.load(run(idea, track).save(tmp_path))
+    assert "It saturates." in str(report)
+    assert report.to_dict()["provenance"]["track_version"] == [1, 2]
+    assert changes(report, make_plan(idea, track, baseline=LINEAR, protocol=SHORT, sweep=RATES)) == []
 
 
 def test_an_edit_that_only_the_chosen_setting_reaches_is_a_change(write):

@@ -8,7 +8,7 @@ import pytest
 import bench
 from bench.core.sweep import Sweep
 from bench.experiment.matching import closest_width
-from bench.experiment.tuning.search import Trial, finalists, is_at_edge, ranked, search
+from bench.experiment.tuning.search import Trial, finalists, ranked, search
 from bench.experiment.tuning.space import space_for
 from tests.support import layer
 
@@ -21,6 +21,10 @@ def tuned(score, budget=12, higher=False, sweep=None, **idea):
     return trials, ranked(trials, higher)[0].setting
 
 
+def rates_of(trials):
+    return [trial.setting["lr"] for trial in trials]
+
+
 def bowl(best_rate):
     return lambda setting: math.log2(setting["lr"] / best_rate) ** 2 + setting["weight_decay"]
 
@@ -29,13 +33,12 @@ def bowl(best_rate):
 def test_the_range_moves_to_the_best_rate_and_the_half_step_closes_in(best_rate):
     trials, best = tuned(bowl(best_rate))
     assert abs(math.log2(best["lr"] / best_rate)) <= 0.4
-    assert not is_at_edge(best, trials)
+    assert min(rates_of(trials)) < best["lr"] < max(rates_of(trials))
 
 
 def test_the_best_rate_is_at_the_edge_when_the_budget_ends_first():
     trials, best = tuned(bowl(50.0), budget=6)
-    assert best["lr"] == 1.73
-    assert is_at_edge(best, trials)
+    assert best["lr"] == 1.73 == max(rates_of(trials))
 
 
 @pytest.mark.parametrize("budget", [1, 2, 3, 7, 12, 30])

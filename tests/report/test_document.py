@@ -10,8 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from bench.core.warning import ResultWarning
-from bench.experiment import warnings
-from bench.report import summary
+from bench.report import summary, warnings
 from bench.report.description import describe
 from bench.report.document import html, latex, markdown, terminal
 from bench.report.document.blocks import (
@@ -53,7 +52,7 @@ def test_a_new_row_of_the_summary_appears_in_every_format(monkeypatch, tmp_path)
 
 def test_a_new_warning_appears_in_every_format_and_can_undermine_the_win(monkeypatch, tmp_path):
     new = ResultWarning("moonphase", "The moon was full.", undermines_win=True)
-    monkeypatch.setattr(warnings, "_about_protocol", lambda plan: [new])
+    monkeypatch.setattr(warnings, "_about_protocol", lambda record: [new])
     report = run(ablate=True)
     assert (a_win().system_verdict, report.system_verdict) == ("worked", "partial")
     assert report.to_dict()["doubts"] == [{"code": "moonphase", "message": "The moon was full."}]

@@ -32,7 +32,7 @@ class Trial:
 class Choice:
     """The outcome of tuning one arm, which a later experiment can take over unchanged."""
 
-    role: str  # baseline, idea, matched or ablation
+    role: str  # baseline, idea, recipe, matched or ablation
     name: str  # which tells resized baselines apart
     setting: Setting
     trials: Sequence[Trial]
@@ -85,11 +85,6 @@ def finalists(trials: Iterable[Trial], count: int, higher_is_better: bool) -> li
         if not any({**trial.setting, "weight_decay": 0} == {**other, "weight_decay": 0} for other in chosen):
             chosen.append(trial.setting)
     return chosen[:count]
-
-
-def is_at_edge(setting: Setting, trials: Iterable[Trial]) -> bool:
-    rates = [trial.setting["lr"] for trial in trials]
-    return setting["lr"] in (min(rates), max(rates))
 
 
 def _factors_past_edge(best: Setting, trials: Sequence[Trial]) -> tuple[float, ...]:

@@ -11,10 +11,11 @@ from bench.report.record import CheckRecord, RunRecord
 
 def signatures(record: RunRecord) -> Section:
     checks = record.mechanism_signature.checks
+    has_ablation = any("ablation" in check.controls_per_seed for check in checks)
     about = "A dot is a trained seed. The shaded range is what the claim allows."
-    rows: list[list[Cell]] = [["signature", "bound", "idea", "baseline", ""]]
+    rows: list[list[Cell]] = [["signature", "bound", "idea", "baseline", *["ablation"] * has_ablation, ""]]
     for check in checks:
-        spans = map(summary.span, (check.per_seed, check.baseline_per_seed))
+        spans = map(summary.span, _measured(check, has_ablation).values())
         rows.append([check.name, summary.bounds(check), *spans, _result(check)])
     # Version 1 has no checks, but measurements under any names.
     recorded = record.mechanism_signature.extras if record.is_version_1 else {}
@@ -22,7 +23,10 @@ def signatures(record: RunRecord) -> Section:
     return Section(
         "Signatures",
         [
-            Figures(list(map(_figure, checks)), note=about * any(check.bounded for check in checks)),
+            Figures(
+                [_figure(check, _measured(check, has_ablation)) for check in checks],
+                note=about * any(check.bounded for check in checks),
+            ),
             Table(rows),
             *(note(f"{check.name}: {check.note}.") for check in checks if check.note),
             Detail([Table([["recorded" if recorded else "checked before training", "value"], *facts])]),
@@ -35,14 +39,27 @@ def _result(check: CheckRecord) -> Span:
         return Span("observed", "muted.pill")
     if not check.confirmed:
         return Span("fails", "bad.pill")
-    return Span("holds in both", "warn.pill") if check.distinguishes is False else Span("holds", "good.pill")
+    ablated = check.controls_per_seed.get("ablation")
+    fails_ablated = ablated and not check.holds_on(ablated)
+    return (
+        Span("holds in both", "warn.pill")
+        if check.distinguishes is False and not fails_ablated
+        else Span("holds", "good.pill")
+    )
 
 
-def _figure(check: CheckRecord) -> Figure:
-    measured = {"idea": check.per_seed or [], "baseline": check.baseline_per_seed or []}
+def _measured(check: CheckRecord, has_ablation: bool) -> dict[str, list[float]]:
+    arms = {"idea": check.per_seed or [], "baseline": check.baseline_per_seed or []}
+    return arms | ({"ablation": check.controls_per_seed.get("ablation", [])} if has_ablation else {})
+
+
+def _figure(check: CheckRecord, measured: dict[str, list[float]]) -> Figure:
     low, high = check.low, check.high
     bounds = [bound for bound in (low, high) if bound is not None]
-    x, y = _axis([*bounds, *measured["idea"], *measured["baseline"]]), row_axis(list(measured))
+    x, y = (
+        _axis([*bounds, *(value for values in measured.values() for value in values)]),
+        row_axis(list(measured)),
+    )
     marks: list[Mark] = [upright(bound, y, "good.bound") for bound in bounds]
     if bounds:
         marks.insert(0, Band(x.start if low is None else low, x.end if high is None else high, "good"))
@@ -50,7 +67,7 @@ def _figure(check: CheckRecord) -> Figure:
         # Seeds fan out a little, since many measure the same.
         offsets = (0.5 * ((place + 0.5) / len(values) - 0.5) for place in range(len(values)))
         marks += [Dot(v, row + offset, role, number(v), 4) for v, offset in zip(values, offsets, strict=True)]
-    chart = Chart(x, y, marks, f"{check.name} on each seed of both arms", 84)
+    chart = Chart(x, y, marks, f"{check.name} on each seed of each arm", 42 * len(measured))
     return Figure(check.name, chart, badge=_result(check))
 
 

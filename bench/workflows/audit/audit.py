@@ -7,13 +7,13 @@ from typing import Any
 from bench.core.errors import InputError
 from bench.core.record import json_safe
 from bench.core.text import plain
-from bench.core.verdict import judge
 from bench.core.warning import ResultWarning, codes_of
 from bench.report.document import terminal
 from bench.report.document.blocks import Bullets, Document, Header, Row
 from bench.report.reading import SavedReport, read_saved
+from bench.report.record import RunRecord
 from bench.report.summary import warning_rows
-from bench.stats import paired
+from bench.report.warnings import doubts_among, warnings_of
 from bench.stats.comparison import Comparison, no_comparison
 from bench.workflows.audit import consistency, faults, stored
 from bench.workflows.compare.description import statistics_rows
@@ -30,6 +30,8 @@ class Audit:
     system_verdict: str
     practical_verdict: str
     warnings: tuple[ResultWarning, ...]
+    doubts: tuple[ResultWarning, ...]  # the report's own, and those of today's rules
+    system_verdict_today: str
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -38,14 +40,19 @@ class Audit:
             "system_verdict": self.system_verdict,
             "practical_verdict": self.practical_verdict,
             "warnings": json_safe(self.warnings),
+            "doubts": json_safe(self.doubts),
+            "system_verdict_today": self.system_verdict_today,
         }
 
     def __str__(self) -> str:
+        today = f", and by today's rules {self.system_verdict_today}" * (
+            self.system_verdict_today != self.system_verdict
+        )
         rows = [
-            Row("verdict", f"{self.practical_verdict}; system verdict: {self.system_verdict}"),
+            Row("verdict", f"{self.practical_verdict}; system verdict: {self.system_verdict}{today}"),
             Row("mechanism", "confirmed" if self.mechanism_confirmed else "not confirmed"),
             *(statistics_rows(self.comparison) if self.comparison else ()),
-            *warning_rows(self.warnings),
+            *warning_rows(self.warnings, self.doubts),
         ]
         header = Header(f"{self.title}: {(self.comparison or no_comparison()).verdict}")
         return terminal.write(Document(self.title, [header, Bullets(rows)]))
@@ -55,7 +62,7 @@ def audit(path: str | os.PathLike[str]) -> Audit:
     """Audits a run's folder, or a report of version 1 or 2 in a file.
 
     The verdicts follow from the recomputed test, the mechanism and the doubts that the report itself
-    records. Faults that only the audit finds are warnings: they do not change a verdict.
+    records. What only the audit finds joins `warnings` and `doubts`, and counts in `system_verdict_today`.
     """
     saved = read_saved(path)
     try:
@@ -65,53 +72,65 @@ def audit(path: str | os.PathLike[str]) -> Audit:
 
 
 def _audit(saved: SavedReport) -> Audit:
-    record = saved.record
-    comparison, mistakes, weaknesses = (no_comparison(), [], []) if record.is_invalid else _examine(saved)
-    confirmed = stored.mechanism_confirmed(record)
-    verdict = judge(
-        comparison.verdict,
-        mechanism_confirmed=confirmed,
-        doubted=bool(record.doubts) and record.protocol.name != "v1",
-        equivalent=bool(comparison.equivalent),
-    )
-    mistakes += consistency.of_verdict(saved, verdict, confirmed)
-    own = [*record.warnings, *record.doubts]
-    warnings = [*mistakes, *own, *(each for each in weaknesses if each.code not in codes_of(own))]
+    stated = saved.record
+    record, mistakes, weaknesses = (stated, [], []) if stated.is_invalid else _examine(saved)
+    confirmed = stated.mechanism_holds
+    record = record.replace(mechanism_signature=stated.mechanism_signature.replace(confirmed=confirmed))
+    mistakes += consistency.of_verdict(saved, record.verdict, confirmed)
+    own = [*stated.warnings, *stated.doubts]
+    doubts = [
+        *stated.doubts,
+        *(each for each in doubts_among(weaknesses, record) if each.code not in codes_of(stated.doubts)),
+    ]
+    warnings = [*mistakes, *own, *(each for each in weaknesses if each.code not in codes_of(own)), *doubts]
     return Audit(
         title=f"Audit of {record.title}",
-        comparison=None if record.is_invalid else comparison,
-        imputed=comparison.imputed,
+        comparison=None if record.is_invalid else record.comparison,
+        imputed=record.comparison.imputed,
         mechanism_confirmed=confirmed,
-        system_verdict=verdict.system,
-        practical_verdict=verdict.practical,
+        system_verdict=record.verdict.system,
+        practical_verdict=record.verdict.practical,
         warnings=tuple(dict.fromkeys(warnings)),
+        doubts=tuple(doubts),
+        system_verdict_today=record.replace(doubts=doubts).verdict.system,
     )
 
 
-def _examine(saved: SavedReport) -> tuple[Comparison, list[ResultWarning], list[ResultWarning]]:
-    """The recomputed comparison, the figures that the report has wrong, and the faults of its method."""
-    record = saved.record
-    stored.require_direction(record)
-    comparison, diverged = stored.recompute(record, record.baseline, record.comparison)
+def _examine(saved: SavedReport) -> tuple[RunRecord, list[ResultWarning], list[ResultWarning]]:
+    """The record with its comparisons recomputed, the figures that were wrong, and its method's faults."""
+    metrics, stated = saved.envelope.metrics, saved.record
+    stored.require_direction(stated)
+    stated = stated.replace(
+        baseline=faults.with_parameters(stated.baseline, metrics.baseline),
+        idea=faults.with_parameters(stated.idea, metrics.idea),
+    )
+    comparison, diverged = stored.recompute(stated, stated.baseline, stated.comparison)
     mistakes = [
-        *consistency.of_comparison(record, record.comparison, comparison, "comparison"),
-        *consistency.of_arm(record.baseline, "baseline"),
-        *consistency.of_arm(record.idea, "idea"),
-        *consistency.of_seeds(record, comparison),
+        *consistency.of_comparison(stated, stated.comparison, comparison, "comparison"),
+        *consistency.of_arm(stated.baseline, "baseline"),
+        *consistency.of_arm(stated.idea, "idea"),
+        *consistency.of_seeds(stated, comparison),
     ]
-    controls = {}
-    for role, arm in record.controls.items():
-        if arm.per_seed:
-            controls[role], _ = stored.recompute(record, arm, arm.comparison)
-            key = role.replace("_", ".")
-            mistakes += consistency.of_comparison(record, arm.comparison, controls[role], f"{key}.comparison")
-            mistakes += consistency.of_arm(arm, key)
+
+    def recomputed(arm: Any, key: str) -> Any:
+        if arm is None or not arm.per_seed:
+            return arm
+        again, _ = stored.recompute(stated, arm, arm.comparison)
+        mistakes.extend(consistency.of_comparison(stated, arm.comparison, again, f"{key}.comparison"))
+        mistakes.extend(consistency.of_arm(arm, key))
+        return arm.replace(comparison=again)
+
+    record = stated.replace(
+        comparison=comparison,
+        controls=stated.controls.replace(recipe=recomputed(stated.controls.recipe, "controls.recipe")),
+        matched={measure: recomputed(arm, f"matched.{measure}") for measure, arm in stated.matched.items()},
+        ablation=recomputed(stated.ablation, "ablation"),
+    )
     weaknesses = [
         *diverged,
+        *warnings_of(record),
         *faults.of_tuning(record),
-        *faults.of_cost(saved, comparison, controls),
-        *faults.of_signatures(record),
-        *paired.warnings(comparison),
-        *faults.of_evidence(record, comparison),
+        *faults.of_version_1_signature(record),
+        *faults.of_evidence(stated, comparison),
     ]
-    return comparison, mistakes, weaknesses
+    return record, mistakes, weaknesses

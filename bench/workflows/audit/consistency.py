@@ -13,7 +13,6 @@ from bench.data.tables.table import folded
 from bench.report.reading import SavedReport
 from bench.report.record import ArmRecord, RunRecord
 from bench.stats.comparison import Comparison
-from bench.workflows.audit import stored
 
 _PRECISION = 1e-5  # summaries may have been computed in float32
 # Version 1 rounds its t quantile, and the power behind the last two is partly simulated.
@@ -92,7 +91,7 @@ def of_verdict(saved: SavedReport, verdict: Verdict, confirmed: bool) -> Iterato
             "inconsistent", "The report inside verdict.json is not the one in bench_report.json."
         )
     yield from _differs("mechanism_signature.confirmed", record.mechanism_signature.confirmed, confirmed)
-    for check in stored.bounded_checks(record):
+    for check in (check for check in record.mechanism_signature.checks if check.bounded):
         name = f"confirmed` of the check `{check.name}"
         yield from _differs(name, bool(check.confirmed), check.holds_on(check.per_seed))
 

@@ -3,9 +3,8 @@
 import math
 
 from bench.core.errors import InputError
-from bench.core.identities import is_broken
 from bench.core.warning import ResultWarning
-from bench.report.record import ArmRecord, CheckRecord, RunRecord
+from bench.report.record import ArmRecord, RunRecord
 from bench.stats.comparison import Comparison
 from bench.stats.paired import barring_untrained, compare_paired
 from bench.workflows.compare.scores import arm_of, with_diverged_imputed
@@ -49,15 +48,3 @@ def recompute(
         )
     comparison = comparison.replace(imputed=bool(warnings or arm.diverged or record.idea.diverged))
     return barring_untrained(comparison, len(arm.diverged), len(record.idea.diverged)), warnings
-
-
-def mechanism_confirmed(record: RunRecord) -> bool:
-    """From the checks' values. Version 1 has none, so its word is taken, with a warning elsewhere."""
-    if record.is_version_1:
-        return record.mechanism_signature.confirmed
-    checks, identity_failed = bounded_checks(record), any(map(is_broken, (record.math_check or {}).values()))
-    return bool(checks) and all(check.holds_on(check.per_seed) for check in checks) and not identity_failed
-
-
-def bounded_checks(record: RunRecord) -> list[CheckRecord]:
-    return [check for check in record.mechanism_signature.checks if check.bounded]

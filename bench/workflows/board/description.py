@@ -212,9 +212,8 @@ def _gain(cell: BoardCell, home: Path) -> Span:
         sign, tone, shade = "*", f"{tone}.faint", 0.08
     else:
         sign, tone, shade = "=" * (cell.verdict.practical == "neutral"), "", 0.0
-    about = (
-        f"{verdict(cell)}: {paper.score(run.idea)} against {paper.score(run.baseline)} of {run.baseline.name}"
-    )
+    ours, theirs = map(summary.score, (run.idea, run.baseline))
+    about = f"{verdict(cell)}: {ours} against {theirs} of {run.baseline.name}"
     return Span(percent(gain) + sign + "?" * bool(cell.doubts), tone, link, about, shade)
 
 
@@ -227,7 +226,7 @@ def _listing(column: Column, ideas: tuple[str, ...], home: Path) -> Table:
         if (run := cell.entry.run) and cell.entry.n_seeds:
             figures = [
                 replace(_gain(cell, home), link=None),
-                *(paper.score(run.idea), paper.score(run.baseline), paper.difference(run.comparison)),
+                *(summary.score(run.idea), summary.score(run.baseline), paper.difference(run.comparison)),
                 *(str(cell.entry.n_seeds), p_text(run.comparison.p_value), p_text(cell.verdict.p_holm)),
                 *(summary.parameters(run.idea), summary.megaflops(run.idea)),
             ]

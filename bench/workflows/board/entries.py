@@ -12,6 +12,7 @@ from bench.core.verdict import direction
 from bench.report.failure import Failure
 from bench.report.provenance import Config
 from bench.report.record import UNNAMED, RunRecord
+from bench.report.warnings import warnings_of
 from bench.stats.gain import gains
 from bench.workflows.audit import faults, stored
 from bench.workflows.correction import gains_of
@@ -100,7 +101,8 @@ def _checked(run: RunRecord) -> RunRecord:
     if not run.is_version_1 or run.is_invalid:
         return run
     comparison, diverged = stored.recompute(run, run.baseline, run.comparison)
-    return run.replace(comparison=comparison, warnings=[*diverged, *faults.of_tuning(run)])
+    run = run.replace(comparison=comparison)
+    return run.replace(warnings=[*diverged, *faults.of_tuning(run), *warnings_of(run)])
 
 
 def _gain(run: RunRecord) -> float | None:
@@ -126,4 +128,4 @@ def _result(entry: Entry) -> list[object]:
 
 def _thoroughness(entry: Entry) -> tuple[int, int]:
     """Of equal results, the one that met the most controls knows best what is in doubt."""
-    return (len(entry.run.controls), len(entry.run.doubts)) if entry.run else (0, 0)
+    return (len(entry.run.control_arms), len(entry.run.doubts)) if entry.run else (0, 0)

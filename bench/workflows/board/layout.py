@@ -32,7 +32,7 @@ class BoardCell:
 
     @property
     def doubts(self) -> list[str]:
-        return codes_of(self.entry.run.doubts) if self.entry.run else []
+        return codes_of(self.verdict.doubts)
 
     @property
     def warnings(self) -> list[str]:

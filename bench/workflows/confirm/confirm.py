@@ -38,7 +38,7 @@ def confirm(
     if not chosen:
         return None, wanted
     count = _seed_count(len(chosen), seeds)
-    folder = next((at for at, old in screen.earlier.items() if _is_same(old, wanted, count)), None)
+    folder = next((at for at, old in screen.earlier.items() if _is_same(old, screen, chosen, count)), None)
     record = screen.earlier[folder] if folder else wanted
     results = [_finished(folder, record, candidate) if folder else None for candidate in record.candidates]
     waiting = [at for at, result in enumerate(results) if result is None]
@@ -90,10 +90,12 @@ def _seed_count(candidates: int, asked: int | None) -> int:
     return asked
 
 
-def _is_same(earlier: Confirmation, wanted: Confirmation, seeds: int) -> bool:
+def _is_same(earlier: Confirmation, screen: Screen, chosen: Sequence[SavedRun], seeds: int) -> bool:
     """Finished ones count too: asking again must not be a way to draw seeds until an idea passes."""
-    old, new = ([(c.place, c.screen_experiment) for c in each.candidates] for each in (earlier, wanted))
-    return old == new and len(earlier.seeds) == seeds
+    return (len(earlier.candidates), len(earlier.seeds)) == (len(chosen), seeds) and all(
+        candidate.place == screen.place_of(run) and candidate.is_from(run.record)
+        for candidate, run in zip(earlier.candidates, chosen, strict=True)
+    )
 
 
 def _begin(screen: Screen, wanted: Confirmation, count: int) -> tuple[Path, Confirmation]:

@@ -8,6 +8,7 @@ from bench.core.verdict import FAILED
 from bench.core.warning import ResultWarning
 from bench.report import files
 from bench.report.document.blocks import Bullets, Document, Header, Row, Table
+from bench.report.record import RunRecord
 from bench.report.summary import warning_rows
 
 CONFIRMATION = "confirmation.json"
@@ -28,6 +29,14 @@ class Candidate(Record):
     doubts: list[ResultWarning] = []
     error: str | None = None
     attempts: Count = 0
+
+    def is_from(self, run: RunRecord) -> bool:
+        """Whether that is its screen. An upgrade gives an experiment a new identity, but the same result."""
+        result = run.idea.name, run.track, run.comparison.delta_mean
+        return (
+            self.screen_experiment == run.provenance.experiment
+            or (self.idea, self.track, self.screen_delta) == result
+        )
 
 
 class Confirmation(Record):

@@ -69,8 +69,8 @@ def read_screen(folder: Path) -> Screen:
 def warnings_of(screen: Screen, chosen: Sequence[SavedRun]) -> Iterator[ResultWarning]:
     """What the correction over one shortlist does not cover."""
     runs = [run.record for run in chosen]
-    tried = {each.screen_experiment for record in screen.earlier.values() for each in record.candidates}
-    if again := [run.idea.name for run in runs if run.provenance.experiment in tried]:
+    tried = [each for record in screen.earlier.values() for each in record.candidates]
+    if again := [run.idea.name for run in runs if any(each.is_from(run) for each in tried)]:
         yield ResultWarning(
             "tried_before",
             f"An earlier confirmation here had {', '.join(dict.fromkeys(again))} too. Each try is a further "

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
 from bench.core.record import canonical
-from bench.core.verdict import BETTER, NO_DIFFERENCE
-from bench.core.warning import ResultWarning, codes_of
+from bench.core.warning import ResultWarning
 from bench.report.record import RunRecord
-from bench.stats.comparison import ALPHA, Comparison
-from bench.stats.holm import holm
+from bench.stats.comparison import ALPHA
 from bench.stats.power import t_detectable
 from bench.workflows.confirm.record import CONFIRMED, DOUBTED, UNCONFIRMED
+from bench.workflows.correction import Corrected, control_comparisons, corrected
 from bench.workflows.saved_runs import SavedRun, conditions_of
 
 PLACES = 10  # on a shortlist, unless the user says otherwise
@@ -67,37 +66,19 @@ def fresh_seeds(experiments: Sequence[str], count: int, used: Container[object])
 
 def decide(runs: Sequence[RunRecord | None]) -> list[Decision]:
     """Corrects over the whole shortlist. A candidate without a report stays in it, as one that lost."""
-    p_values = [[_p_of_a_win(run, each) for each in _comparisons(run)] if run else [1.0] for run in runs]
-    # To beat the baseline and each resized one is a single claim, whose p is the largest of theirs.
-    against_baseline, against_all = holm([each[0] for each in p_values]), holm(list(map(max, p_values)))
-    return list(map(_decision, runs, against_baseline, against_all))
+    return list(map(_decision, corrected(runs, wins_only=True)))
 
 
-def _decision(run: RunRecord | None, against_baseline: float, against_all: float) -> Decision:
-    if run is None or against_baseline > ALPHA:
-        return Decision(UNCONFIRMED, against_baseline, [])
-    doubts = list(run.doubts)
-    if against_all > ALPHA and "cost_mismatch" not in codes_of(doubts):
-        message = f"With the baselines of equal cost counted in, p is {against_all:.2g} after the correction."
-        doubts.append(ResultWarning("cost_mismatch", message))
-    return Decision(DOUBTED if doubts else CONFIRMED, against_baseline, doubts)
-
-
-def _p_of_a_win(run: RunRecord, comparison: Comparison) -> float:
-    p_value, verdict = comparison.p_value, comparison.verdict
-    if p_value is None or run.lead(comparison) <= 0:
-        return 1.0
-    # A small p without the verdict means that an arm never trained.
-    return p_value if verdict == BETTER or (verdict == NO_DIFFERENCE and p_value > ALPHA) else 1.0
+def _decision(verdict: Corrected) -> Decision:
+    p_holm = 1.0 if verdict.p_holm is None else verdict.p_holm
+    if verdict.practical != "helps":
+        return Decision(UNCONFIRMED, p_holm, [])
+    return Decision(DOUBTED if verdict.doubts else CONFIRMED, p_holm, list(verdict.doubts))
 
 
 def _lead(run: SavedRun) -> float:
-    """Over the best of the baseline and its resized copies, so that size alone wins no place."""
-    return min(map(run.record.lead, _comparisons(run.record)))
-
-
-def _comparisons(run: RunRecord) -> list[Comparison]:
-    return [run.comparison, *(arm.comparison for arm in run.matched.values())]
+    """Over the best of the baseline and its stronger forms, so that size or a recipe alone wins no place."""
+    return min(map(run.record.lead, [run.record.comparison, *control_comparisons(run.record).values()]))
 
 
 def _idea_of(run: RunRecord) -> str:

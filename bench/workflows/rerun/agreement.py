@@ -41,6 +41,8 @@ def agreement(
     worst = max(math.inf if gap is None else gap for gap in gaps.values())
     match = DIFFERENT if results or worst > tolerance else ROUNDING if worst else EXACT
     conditions = [*edits, *_changes_of_machine(saved.provenance, fresh.provenance)]
+    if _has_older_rules(saved, fresh):
+        conditions += changed("system verdict", saved.system_verdict, fresh.system_verdict)
     return Agreement(match, tolerance, gaps, results, conditions)
 
 
@@ -77,12 +79,18 @@ def _changes_of_result(saved: RunRecord, fresh: RunRecord) -> Iterator[Change]:
         yield from changed(f"setting of {role}", old.best_cfg, new.best_cfg)
     yield from changed("comparison", saved.comparison.verdict, fresh.comparison.verdict)
     yield from changed("practical verdict", saved.practical_verdict, fresh.practical_verdict)
-    yield from changed("system verdict", saved.system_verdict, fresh.system_verdict)
+    if not _has_older_rules(saved, fresh):
+        yield from changed("system verdict", saved.system_verdict, fresh.system_verdict)
+
+
+def _has_older_rules(saved: RunRecord, fresh: RunRecord) -> bool:
+    """A later release may run further controls, and doubt a win whose scores it repeats exactly."""
+    return saved.provenance.versions.get("pairedbench") != fresh.provenance.versions.get("pairedbench")
 
 
 def _paired_arms(saved: RunRecord, fresh: RunRecord) -> Iterator[tuple[str, ArmRecord, ArmRecord]]:
-    old, new = ({"baseline": run.baseline, "idea": run.idea, **run.controls} for run in (saved, fresh))
-    for role in {**new, **old}:
+    old, new = ({"baseline": run.baseline, "idea": run.idea, **run.control_arms} for run in (saved, fresh))
+    for role in old if _has_older_rules(saved, fresh) else {**new, **old}:
         one, other = old.get(role, ArmRecord()), new.get(role, ArmRecord())
         # The clock chooses that arm's width, so another width is no disagreement.
         if role != "matched_time" or one.name == other.name:

@@ -10,6 +10,7 @@ from bench.core.record import Json, json_safe
 from bench.core.sweep import RECIPE_KEYS, Sweep
 from bench.experiment.changes import ROLES_OF_THE_IDEA, changes, stored_setting
 from bench.experiment.plan import Plan, plan_of
+from bench.experiment.recipes import recipe_control
 from bench.experiment.tuning.search import Choice, Trial
 from bench.experiment.variants import v1_sweep
 from bench.report.record import RunRecord, TrialRecord
@@ -26,7 +27,9 @@ def plan_again(record: RunRecord, config: Json) -> Plan:
 
 def plan_frozen(report: Report, config: Json) -> Plan:
     """An experiment in which every arm of the report keeps its setting."""
-    record, plan = record_of(report), _planned(config)
+    record = record_of(report)
+    # In release 0.1, ablate=false was the default, and so no one's choice.
+    plan = _planned(config | {"ablate": config["ablate"] or None} if record.changes is None else config)
     # A file that stands in for an object cannot have the source of the script or cell that made it.
     objects = record.provenance.python_objects
     is_built_on_one = "model" in objects and plan.idea.build is plan.baseline.build
@@ -58,6 +61,8 @@ def _choices(record: RunRecord, plan: Plan) -> Iterator[Choice]:
     for place, arm in record.arms.items():
         role = "matched" if place.startswith("matched") else place
         idea = plan.idea if role in ROLES_OF_THE_IDEA else plan.baseline
+        if record.controls.recipe and role in ("recipe", "matched"):
+            idea = recipe_control(plan)
         if not arm.sweep:
             raise InputError(f"The report is damaged: it has no tuning trials of the {role}.")
         # The plan's own names, so that these two stay frozen even if a rerun's file calls them otherwise.

@@ -96,6 +96,8 @@ def config_with(record: RunRecord, files: Mapping[Need, Path]) -> Json:
     config = stored.to_dict() | {
         part: {"name": group.name, **_revived(group.extras)} for part, group in stored.code.items()
     }
+    if record.provenance.ablate_on_win:
+        config["ablate"] = None
     for need in needs(record):
         part, _, option = need.key.partition(".")
         config[part][option or "name"] = str(files[need])

@@ -93,11 +93,11 @@ def _scores(study: Scaling) -> Section:
                 Dot(point.value, value, f"{role}.faint", radius=2.5)
                 for value in (score.per_seed if score else ())
             ]
-        cells = (with_spread(score.mean, score.std) if score else "" for score in scores.values())
+        cells = (with_spread(score.mean, score.sample_std) if score else "" for score in scores.values())
         test = point.practical_verdict or point.status, p_text(point.p_value), p_text(point.p_holm)
         rows.append([Span(f"{point.value:,}", link=point.report), *cells, *test, ", ".join(point.warnings)])
     about = (
-        f"Test {study.metric}, mean ± standard deviation over the seeds; {study.metric_direction}. "
+        f"Test {study.metric}, mean ± sample standard deviation over the seeds; {study.metric_direction}. "
         f"Each size is tuned alone; Holm's correction is over {counted(len(study.points), 'size')}."
     )
     figure = _curves(study, f"Test {study.metric}", means, seeds, log=None, height=280)

@@ -1,7 +1,10 @@
 """`scaling.json`: both arms at each size, as far as the study has come."""
 
+from typing import Any
+
 from bench.core.record import Count, Flag, Json, Number, Record, Score
 from bench.report.provenance import Device, Precision
+from bench.report.record import Scores
 
 SCALING, PAGE = "scaling.json", "scaling.html"
 SCALING_VERSION = 1
@@ -29,6 +32,10 @@ class PointScore(Record):
     mean: Number
     std: Number
     per_seed: list[Score]
+
+    @property
+    def sample_std(self) -> float | None:
+        return Scores(per_seed=self.per_seed).sample_std
 
 
 class Obstacle(Record):
@@ -63,7 +70,7 @@ class Point(Record):
 class StudyProvenance(Record):
     study: str
     command: str
-    track_version: int | float | str | None
+    track_version: Any
     versions: dict[str, str]
     device: Device
     precision: Precision

@@ -3,15 +3,16 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from bench.core.text import number
-from bench.core.warning import ResultWarning, codes_of
+from bench.core.verdict import BETTER
+from bench.core.warning import ResultWarning
+from bench.report import warnings as rules
 from bench.report.record import RunRecord
 from bench.report.summary import COSTS
 from bench.stats import holm
 from bench.stats.comparison import COST_TOLERANCE
-from bench.workflows.audit.faults import grid_edge
 from bench.workflows.suite.record import Aggregate, SuiteWarning, TrackResult
 
-_FLAWED_PROTOCOL = ("smoke_run", "selection_on_test")
+_NEED_A_CONTROL = ("cost_mismatch", "signature_not_specific")  # which a run without a win does not have
 
 
 def warnings_of(
@@ -42,13 +43,14 @@ def _incomplete(tracks: Mapping[str, TrackResult]) -> Iterator[ResultWarning]:
 
 
 def _doubts_about(run: RunRecord) -> Iterator[ResultWarning]:
-    yield from (warning for warning in run.warnings if warning.code in _FLAWED_PROTOCOL)
     yield from run.doubts
-    if run.verdict.practical == "helps":
+    if run.verdict.practical == "helps" and run.protocol.select_on != "test":
         return
     # A lead that is too small to win alone can still carry the mean, and its run weighed no doubts.
-    if "grid_edge" in codes_of(run.warnings):
-        yield from grid_edge("baseline", run.baseline, run.higher_is_better)
+    as_a_win = run.replace(comparison=run.comparison.replace(verdict=BETTER))
+    for doubt in rules.doubts_among(rules.warnings_of(as_a_win), as_a_win):
+        if doubt.code not in (*_NEED_A_CONTROL, "dominant_seed"):
+            yield doubt
     for measure in ("params", "flops"):
         cost, usual, matched = run.idea.cost(measure), run.baseline.cost(measure), run.matched.get(measure)
         if (
