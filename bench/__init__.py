@@ -13,6 +13,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bench.core.interrupts import interruptible
 from bench.version import VERSION
 
 if TYPE_CHECKING:
@@ -79,8 +80,8 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:  # so that type checkers still catch a misspelt name
 
     def __getattr__(name: str) -> Any:
-        if name == "signatures":
-            return importlib.import_module("bench.signatures")
-        if name not in _HOMES:
+        if name not in __all__:
             raise AttributeError(f"module 'bench' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"bench.{_HOMES[name]}"), name)
+        with interruptible():  # JAX's import can swallow a Ctrl-C
+            module = importlib.import_module(f"bench.{_HOMES.get(name, name)}")
+        return getattr(module, name) if name in _HOMES else module

@@ -55,10 +55,12 @@ def interrupted_by(
         raise error_for(interrupt.first)
 
 
-def interruptible() -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
     """Within a user's program or notebook: Ctrl-C alone, and only if nobody else handles it."""
     is_free = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    return interrupted_by([signal.SIGINT]) if is_free else contextlib.nullcontext()
+    with interrupted_by([signal.SIGINT]) if is_free else contextlib.nullcontext():
+        yield
 
 
 def signal_main_thread(number: int) -> None:

@@ -19,11 +19,11 @@ from bench.core.types import Setting
 from bench.experiment.collect import sample_predictions
 from bench.experiment.identity import arm_hash, program_hashes, track_hash
 from bench.experiment.plan import Plan
-from bench.experiment.source_hashes import file_hashes, source_hash, source_hashes
+from bench.experiment.source_hashes import file_hashes, object_hashes, source_hash, source_hashes
 from bench.experiment.weights import unflattened
 from bench.report.archive import PREDICTIONS, TARGETS, WEIGHTS
 from bench.report.provenance import Change, changed
-from bench.report.record import DataRecord, RunRecord
+from bench.report.record import DataRecord
 from bench.report.report import Report, archive_of, record_of
 from bench.training import lane
 from bench.training.data import Stream
@@ -50,8 +50,8 @@ def changes(report: Report, plan: Plan, unchecked: Container[str] = ()) -> list[
                 found.append(Change(f"the {_NAMES[part]}'s source", *hashes))
     return [
         *found,
-        *changed("the idea's name", record.idea.name, _name_as_saved(record, plan.idea)),
-        *changed("the baseline's name", record.model, plan.baseline.name),
+        *changed("the idea's name", record.idea.name, _name_as_saved(record.idea.name, plan.idea)),
+        *changed("the baseline's name", record.model, _name_as_saved(record.model, plan.baseline)),
         *changed("the track's name", record.track, plan.track.name),
     ]
 
@@ -73,7 +73,12 @@ def code_changes(
     sources = {"track": source_hashes(plan)["track"]} | {
         _part(role): source_hash(idea) for role, idea in arms.items()
     }
-    file_edits = {part: _edit(saved.file_hashes.get(part), files.get(part)) for part in sources}
+    objects = object_hashes(plan) if any(key.endswith("_imports") for key in saved.object_hashes) else {}
+    file_edits = {
+        part: _edit(saved.file_hashes.get(part), files.get(part))
+        or _edit(saved.object_hashes.get(f"{part}_imports"), objects.get(f"{part}_imports"))
+        for part in sources
+    }
     # The file says which functions are used, and how. They themselves may be defined elsewhere.
     edits = {part: file_edits[part] or _edit(saved.source_hashes[part], now) for part, now in sources.items()}
 
@@ -124,11 +129,9 @@ def stored_setting(idea: Idea, stored: Json | None) -> Setting:
     return {**idea.fixed, **{name: original(name, value) for name, value in (stored or {}).items()}}
 
 
-def _name_as_saved(record: RunRecord, idea: Idea) -> str:
-    """Release 0.1 named an idea for what builds it, even where the baseline had that name too."""
-    build = getattr(idea.build, "func", idea.build)
-    earlier = idea.name.removesuffix(" (idea)"), getattr(build, "__name__", ""), "idea"
-    return record.idea.name if record.changes is None and record.idea.name in earlier else idea.name
+def _name_as_saved(saved: str, idea: Idea) -> str:
+    """Release 0.1 named an arm for what builds it, even where the other arm had that name too."""
+    return saved if saved in (idea.former_name, idea.name.removesuffix(" (idea)")) else idea.name
 
 
 def _part(role: str) -> str:

@@ -77,6 +77,7 @@ def experiment_id(plan: Plan) -> str:
     code: dict[str, Any] = dict(program_hashes(plan))
     for part in set(PARTS) - set(code):  # it calls something that its program does not show
         code[part] = [hashes(plan).get(part) for hashes in (source_hashes, file_hashes, object_hashes)]
+        code[part].append(object_hashes(plan).get(f"{part}_imports"))
     arms = [_declared(arm) for arm in (plan.baseline, plan.idea)]
     track = plan.track.name, plan.track.version, plan.track.data, plan.budget
     frozen = [(choice.role, choice.name, choice.setting) for choice in plan.frozen]

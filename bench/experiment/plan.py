@@ -21,6 +21,7 @@ from bench.core.errors import (
     unknown,
 )
 from bench.core.idea import Idea
+from bench.core.interrupts import interruptible
 from bench.core.protocol import SEEDS, Budget, Protocol
 from bench.core.sweep import RECIPE_KEYS, Sweep
 from bench.core.text import settings
@@ -60,6 +61,7 @@ class Plan:
     hashed: dict[object, str | None] = field(default_factory=dict, init=False, repr=False)
 
 
+@interruptible()
 def make_plan(
     idea: Idea | Named,
     track: Track | Named,

@@ -9,6 +9,7 @@ import flax.linen as nn
 from jax import Array
 
 from bench.core.errors import InputError
+from bench.core.modes import mode_flags
 
 Part: TypeAlias = Callable[..., Any]  # a Flax module's class, or a function of the stream
 
@@ -17,7 +18,7 @@ class Slot(nn.Module):
     """Runs a part under a name of the slot's own.
 
     Flax derives a layer's initial weights from its path, so no choice of part changes another layer's.
-    A part is given those of `offers` that it names and has not bound itself, and `training` likewise.
+    A part is given those of `offers` that it names and has not bound itself, and the mode likewise.
     """
 
     part: Part
@@ -28,6 +29,8 @@ class Slot(nn.Module):
             raise InputError(
                 f"{self.name} must be a Flax module's class or a function of the stream, not {self.part!r}."
             )
+        if "training" in offers:
+            offers |= mode_flags(offers["training"])
         layer = self.part
         maker = layer.func if isinstance(layer, functools.partial) else layer
         if isinstance(maker, type):

@@ -9,6 +9,7 @@ from bench.core.catalog import Named
 from bench.core.errors import InputError
 from bench.core.idea import Idea
 from bench.core.identities import can_fail, identities_of, is_broken
+from bench.core.interrupts import interruptible
 from bench.core.naming import definition_of
 from bench.core.sweep import RECIPE_KEYS, ends_or_values
 from bench.core.text import plain, settings
@@ -69,6 +70,7 @@ def check(
     return check_plan(make_plan(idea, track, baseline=baseline))
 
 
+@interruptible()
 def check_plan(plan: Plan) -> Checkup:
     idea, track = plan.idea, plan.track
     clauses = [_with_closed_tracks(clause) for clause in check_contract(idea, track)]

@@ -2,13 +2,12 @@
 
 import contextlib
 import os
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from bench.core.text import counted, one_line, p_text, percent, shortened
+from bench.core.text import counted, one_line, p_text, percent, quoted, shortened
 from bench.core.warning import ResultWarning
 from bench.report import paper, summary
 from bench.report.document.blocks import (
@@ -181,7 +180,7 @@ def _table(board: Board, table: BoardTable, top: int | None, home: Path) -> Sect
         folded = [Section(title, [listing], folded=True) for title, listing in listings.items()]
         blocks = [_grid(table, ideas, home), Detail(folded)]
     if hidden := len(table.ideas) - len(ideas):
-        command = f"python -m bench board {shlex.quote(str(board.folder))} --top {len(table.ideas)}"
+        command = f"python -m bench board {quoted(str(board.folder))} --top {len(table.ideas)}"
         blocks.append(note(f"... and {hidden} more; `{command}` has all."))
     return Section(table.title, [note(" ".join(about)), *blocks])
 

@@ -3,7 +3,6 @@
 A report is untrusted: it chooses among the built-ins and sets their options. No path in it is opened.
 """
 
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -13,7 +12,7 @@ from bench.core import catalog
 from bench.core.errors import InputError
 from bench.core.files import user_path
 from bench.core.record import Json
-from bench.core.text import plain
+from bench.core.text import plain, quoted
 from bench.report.provenance import PARTS, Config
 from bench.report.record import RunRecord
 
@@ -145,7 +144,7 @@ def _best_fit(need: Need, named: Sequence[Path]) -> Path | None:
 def _not_named(missing: Sequence[Need]) -> InputError:
     lines = ["A report never runs or reads your files by itself. If you trust them, add to the command:"]
     for need in missing:
-        word = shlex.quote(f"{need.key}={plain(need.parts[0] if need.is_object else need.was)}")
+        word = quoted(f"{need.key}={plain(need.parts[0] if need.is_object else need.was)}")
         origin = f"  # it was a Python object: write a file that defines `{_defined(need)}`"
         lines.append(f"  {word}{origin if need.is_object else ''}")
     if [need.key for need in missing].count("idea") > 1:
