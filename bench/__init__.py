@@ -21,8 +21,11 @@ if TYPE_CHECKING:
     from bench.core.errors import InputError as InputError
     from bench.core.idea import Idea as Idea
     from bench.core.model import Model as Model
+    from bench.core.protocol import Budget as Budget
     from bench.core.protocol import Protocol as Protocol
     from bench.core.signature import Signature as Signature
+    from bench.core.track import Batch as Batch
+    from bench.core.track import Metric as Metric
     from bench.core.track import Track as Track
     from bench.experiment.contract.checkup import check as check
     from bench.experiment.running import run as run
@@ -38,8 +41,11 @@ if TYPE_CHECKING:
 __version__ = VERSION
 
 _HOMES = {
+    "Batch": "core.track",
+    "Budget": "core.protocol",
     "Idea": "core.idea",
     "InputError": "core.errors",
+    "Metric": "core.track",
     "Model": "core.model",
     "Protocol": "core.protocol",
     "Report": "report.report",

@@ -1,15 +1,18 @@
 """A task: its data, what surrounds the model, and how predictions are scored."""
 
 import functools
+import inspect
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
+import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from bench.core.errors import InputError
+from bench.core.errors import InputError, blamed_on, require_switch
 from bench.core.model import Model
 from bench.core.protocol import Budget
 from bench.core.types import PyTree, Split
@@ -17,29 +20,83 @@ from bench.core.warning import ResultWarning
 
 
 class Batch(NamedTuple):
-    x: Array  # (examples, time, features), or (examples, time) for tokens
+    """Examples, one in each row."""
+
+    x: PyTree  # (examples, time, features); or tokens, images, or a dict of arrays
     y: Array
     weights: Array  # of the loss's shape; 0 marks what is not scored
 
 
 Task: TypeAlias = Literal["regression", "classification"]
-Predict: TypeAlias = Callable[[Array], Array]  # a batch's x -> its predictions
+Predict: TypeAlias = Callable[[PyTree], Array]  # a batch's x -> its predictions
 Reference: TypeAlias = Callable[[Batch, Batch], Predict]  # (training data, validation data) -> predict
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A score built from sums, so that it does not depend on how a split is cut into batches.
+    """A score of a whole split, which does not depend on how the split is cut into batches.
 
     Args:
         tally: `(predict, batch) -> sums`. It may call `predict` many times, as a free run does.
         finish: From the sums over a whole split to the score.
+        in_numpy: `tally` gives rows in place of sums, and `finish` gets all of them as NumPy arrays.
     """
 
     name: str
     tally: Callable[[Predict, Batch], PyTree]
-    finish: Callable[[PyTree], Array]
+    finish: Callable[[PyTree], Array | float]
     higher_is_better: bool = False
+    in_numpy: bool = False
+
+    @staticmethod
+    def from_function(
+        function: Callable[[Any, Any], Any], *, higher_is_better: bool, name: str | None = None
+    ) -> "Metric":
+        """A metric from `function(predictions, targets)`, in NumPy, which sees a whole split at once.
+
+        Both have a row for each scored example or position. A classifier's predictions are logits,
+        `(rows, classes)`, and its targets count classes from 0. Otherwise both are `(rows, outputs)`.
+
+        >>> worst = bench.Metric.from_function(
+        ...     lambda predictions, targets: abs(predictions - targets).max(),
+        ...     name="worst error",
+        ...     higher_is_better=False,
+        ... )
+        """
+        if not callable(function):
+            raise InputError(f"Expected a function of (predictions, targets), not {function!r:.60}.")
+        require_switch("higher_is_better", higher_is_better)
+        own_name = getattr(function, "__name__", "")
+        name = str(name or (own_name if own_name.isidentifier() else "score"))
+        if inspect.isfunction(function) and [*inspect.signature(function).parameters][:1] == ["y_true"]:
+            raise InputError(
+                f"{own_name} takes the targets first, and a metric the predictions. Wrap it, as in "
+                f"`lambda predictions, targets: {own_name}(targets, predictions)`. A classifier's "
+                "predictions are logits, so its labels are `predictions.argmax(-1)`."
+            )
+        return Metric(name, _rows, functools.partial(_of_rows, function, name), higher_is_better, True)
+
+    def value(self, result: PyTree) -> float:
+        """The score, from what a compiled program could compute of it."""
+        return float(self.finish(result) if self.in_numpy else result)
+
+
+def _rows(predict: Predict, batch: Batch) -> tuple[Array, Array, Array]:
+    return predict(batch.x), batch.y, batch.weights > 0
+
+
+def _of_rows(function: Callable[[Any, Any], Any], name: str, rows: PyTree) -> float:
+    *both, scored = map(np.asarray, rows)
+    predictions, targets = (part[scored].astype(int if part.dtype.kind in "iu" else float) for part in both)
+    # A logit of -inf is sound beside a finite one. Anything else that is not finite has diverged.
+    if not np.isfinite(predictions.reshape(len(predictions), -1).max(1)).all():
+        return math.nan
+    subject = f"The metric {name}, given predictions {predictions.shape} and targets {targets.shape},"
+    with blamed_on(subject):
+        score = np.asarray(function(predictions, targets))
+    if score.size != 1 or score.dtype.kind not in "biuf":
+        raise InputError(f"{subject} must return one real number, not {score.tolist()!r:.60}.")
+    return float(score.item())
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,8 @@ def arm_hash(plan: Plan, idea: Idea, setting: Setting) -> str | None:
 def track_hash(plan: Plan) -> str | None:
     """Of its data, and of what judges a score. Its head, loss and metric are part of each arm's program."""
     track = plan.track
-    readings = [track.readings.tally, track.readings.finish] if track.readings else []
+    readings: list[Any] = [track.readings.tally, track.readings.finish] if track.readings else []
+    readings += [track.metric.finish] if track.metric.in_numpy else []
     judges = [track.metric.higher_is_better, *track.references, *map(_text_of, track.references.values())]
     with numerics(), contextlib.suppress(Exception):  # the run itself reports a faulty track
         program = _hashed(plan, track, functools.partial(_examples, track), SEED)
@@ -156,7 +157,8 @@ def _claims(arm: Idea) -> list[Any]:
 def _text_of(function: Any) -> Any:
     """Code that is in no hashed program: a user's function by its own lines, and a built-in by its name."""
     if isinstance(function, functools.partial):
-        return [_text_of(function.func), function.args, function.keywords]
+        arguments = [_text_of(each) if callable(each) else each for each in function.args]
+        return [_text_of(function.func), arguments, function.keywords]
     if not str(getattr(function, "__module__", "")).startswith("bench."):
         with contextlib.suppress(OSError, TypeError):  # that it has no source
             return inspect.getsource(function)

@@ -26,7 +26,7 @@ _SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 class References:
     def __init__(self, data: Data, runtime: Runtime):
         self._data = data
-        self._by_seed: dict[int, dict[str, tuple[Array, PyTree]]] = {}
+        self._by_seed: dict[int, dict[str, tuple[float, PyTree]]] = {}
         scores = functools.partial(_scores, data.track, data.budget.batch_size)
         with blamed_on(f"A reference predictor of {data.track.name}"):
             self._program = runtime.compile(scores, shapes_of(data.source), *map(data.shapes, _SPLITS))
@@ -34,7 +34,7 @@ class References:
     def scores(self, seeds: Sequence[int]) -> dict[str, list[float]]:
         """For each reference, in the track's order, its test score on every seed."""
         rows = list(map(self._of_seed, seeds))
-        return {name: [float(row[name][0]) for row in rows] for name in self._data.track.references}
+        return {name: [row[name][0] for row in rows] for name in self._data.track.references}
 
     def readings(self, seeds: Sequence[int]) -> dict[str, Taken]:
         rows = list(map(self._of_seed, seeds))
@@ -43,10 +43,14 @@ class References:
             for name in self._data.track.references
         }
 
-    def _of_seed(self, seed: int) -> dict[str, tuple[Array, PyTree]]:
+    def _of_seed(self, seed: int) -> dict[str, tuple[float, PyTree]]:
         if seed not in self._by_seed:
             splits = (self._data.examples(seed, split) for split in _SPLITS)
-            self._by_seed[seed] = jax.device_get(self._program.ready()(self._data.track.source, *splits))
+            track = self._data.track
+            results = jax.device_get(self._program.ready()(track.source, *splits))
+            self._by_seed[seed] = {
+                name: (track.metric.value(score), readings) for name, (score, readings) in results.items()
+            }
         return self._by_seed[seed]
 
 

@@ -1,13 +1,18 @@
 """Losses and metrics that tracks share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
 
 import chex
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
+from numpy.typing import NDArray
 
+from bench.core.errors import InputError
 from bench.core.track import Batch, Metric, Predict
 
 
@@ -22,6 +27,11 @@ def squared_error(predictions: Array, y: Array) -> Array:
     return jnp.mean((predictions - y) ** 2, axis=-1)
 
 
+def absolute_error(predictions: Array, y: Array) -> Array:
+    chex.assert_equal_shape([predictions, y])
+    return jnp.mean(jnp.abs(predictions - y), axis=-1)
+
+
 def cross_entropy(logits: Array, labels: Array) -> Array:
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels)
 
@@ -33,7 +43,10 @@ def is_correct(logits: Array, labels: Array) -> Array:
 
 def mean_of(name: str, score: Callable[[Array, Array], Array], *, higher_is_better: bool = False) -> Metric:
     def tally(predict: Predict, batch: Batch) -> tuple[Array, Array]:
-        return weighted_sums(score(predict(batch.x), batch.y), batch.weights)
+        scores = score(predict(batch.x), batch.y)
+        if further := tuple(range(batch.weights.ndim, scores.ndim)):  # the steps of a forecast
+            scores = scores.mean(further)
+        return weighted_sums(scores, batch.weights)
 
     return Metric(name, tally, lambda sums: sums[0] / sums[1], higher_is_better)
 
@@ -57,3 +70,60 @@ def _mean_over_classes(sums: tuple[Array, Array]) -> Array:
 
 
 CLASS_ACCURACY = Metric("per-class accuracy", _tally_by_class, _mean_over_classes, higher_is_better=True)
+
+
+def _tally_f1(predict: Predict, batch: Batch) -> tuple[Array, Array]:
+    logits = predict(batch.x)
+    right, asked = _tally_by_class(lambda x: logits, batch)
+    return right, asked.at[logits.argmax(-1)].add(batch.weights)
+
+
+def _f1(sums: tuple[Array, Array]) -> Array:
+    """Of the second of two classes. Of more, the mean over those that are asked for or named."""
+    right, asked_and_named = sums
+    if len(right) == 2:
+        return 2 * right[1] / jnp.where(asked_and_named[1] > 0, asked_and_named[1], 1)
+    return 2 * _mean_over_classes(sums)
+
+
+def _auc(logits: NDArray[Any], labels: NDArray[Any]) -> float:
+    """The area under the ROC curve. Of more than two classes, the mean of each against the rest."""
+    if len(present := np.unique(labels)) < 2:
+        raise InputError("AUC needs two classes in each split, but the examples of one are all of a class.")
+    if logits.shape[1] == 2:  # probabilities would round to 1, and tie
+        return _outranks(logits[:, 1] - logits[:, 0], labels == 1)
+    log_probabilities = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+    return float(np.mean([_outranks(log_probabilities[:, each], labels == each) for each in present]))
+
+
+def _outranks(scores: NDArray[Any], positive: NDArray[np.bool_]) -> float:
+    """The chance that a positive example scores above a negative one. A tie counts half."""
+    negatives = np.sort(scores[~positive])
+    below, up_to = (np.searchsorted(negatives, scores[positive], side) for side in ("left", "right"))
+    return float((below + up_to).mean() / (2 * len(negatives)))
+
+
+def _r2(predictions: NDArray[Any], targets: NDArray[Any]) -> float:
+    """The mean over outputs. One that never varies counts as 1 if it is met exactly, and else as 0."""
+    errors, varies = ((predictions - targets) ** 2).mean(0), np.ptp(targets, axis=0) > 0
+    return float(np.where(varies, 1 - errors / np.where(varies, targets.var(0), 1), errors == 0).mean())
+
+
+F1 = Metric("F1", _tally_f1, _f1, higher_is_better=True)
+AUC = Metric.from_function(_auc, name="AUC", higher_is_better=True)
+MAE = mean_of("MAE", absolute_error)
+
+# By the names that `metric=` takes. The first of each kind is the default.
+OF_LABELS: Mapping[str, Metric] = {
+    "accuracy": ACCURACY,
+    "auc": AUC,
+    "f1": F1,
+    "balanced_accuracy": replace(CLASS_ACCURACY, name="balanced accuracy"),
+    "log_loss": mean_of("log loss", cross_entropy),
+}
+OF_AMOUNTS: Mapping[str, Metric] = {
+    "mse": MSE,
+    "mae": MAE,
+    "rmse": RMSE,
+    "r2": Metric.from_function(_r2, name="R2", higher_is_better=True),  # whose sums would cancel in float32
+}

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from bench.core.errors import InputError, blamed_on
-from bench.core.protocol import Budget
+from bench.core.protocol import FIRST_TUNING_SEED, Budget
 from bench.core.track import Batch, Predict, Track
 from bench.core.types import PyTree, Split
 from bench.training.compilation.identity import digest, digest_of_arrays
@@ -55,6 +55,8 @@ class Data:
             }
         self._made: dict[tuple[int, Split], PyTree] = {}
         self._digests: dict[tuple[int, Split], str] = {}
+        # A metric in NumPy is in no program, so the store knows it by a score. A faulty one fails here.
+        self._metric_digest = [self._score_of_noise(runtime)] if track.metric.in_numpy else []
 
     def require_room(self, seeds: int) -> None:
         """Every seed's data stays in the host's memory until the run ends."""
@@ -80,13 +82,29 @@ class Data:
         """A digest of the very numbers that a lane reads."""
         if (seed, split) not in self._digests:
             self._digests[seed, split] = digest(
-                self._source_digest, digest_of_arrays(self.examples(seed, split))
+                self._source_digest,
+                digest_of_arrays(self.examples(seed, split)),
+                *(self._metric_digest if split != "train" else ()),
             )
         return self._digests[seed, split]
 
     @functools.cached_property
     def _source_digest(self) -> str:
         return digest_of_arrays(self.track.source)
+
+    def _score_of_noise(self, runtime: Runtime) -> float:
+        arguments = self.track.source, self.examples(FIRST_TUNING_SEED, "validation")
+        with blamed_on(f"The metric of {self.track.name}"):
+            tally = runtime.compile(functools.partial(_tally_of_noise, self.track), *shapes_of(arguments))
+        return self.track.metric.value(tally.ready()(*arguments))
+
+
+def _tally_of_noise(track: Track, source: PyTree, examples: PyTree) -> PyTree:
+    """Predicts other examples' targets, or random logits."""
+    batch = track.batch(source, examples)
+    shape = jax.eval_shape(next(iter(track.references.values()))(batch, batch), batch.x).shape
+    noise = jnp.roll(batch.y, 1, 0) if shape == batch.y.shape else jax.random.normal(jax.random.key(0), shape)
+    return track.metric.tally(lambda x: noise, batch)
 
 
 def _generate(track: Track, split: Split, count: int, seed: Array) -> PyTree:
@@ -104,6 +122,10 @@ def count_of(examples: PyTree) -> int:
     return len(jax.tree.leaves(examples)[0])
 
 
+def first_of(examples: PyTree) -> PyTree:
+    return jax.tree.map(lambda column: column[0], examples)
+
+
 def batch_at(track: Track, source: PyTree, examples: PyTree, order: Array, number: Array, size: int) -> Batch:
     """Batch `number` of `order`. A short last batch is filled with examples that have no weight."""
     size = min(size, len(order))
@@ -114,12 +136,14 @@ def batch_at(track: Track, source: PyTree, examples: PyTree, order: Array, numbe
     return batch._replace(weights=jnp.where(real, batch.weights, 0))
 
 
-def score_split(track: Track, predict: Predict, source: PyTree, examples: PyTree, batch_size: int) -> Array:
-    """The track's metric for any predictor, tallied batch by batch."""
+def score_split(track: Track, predict: Predict, source: PyTree, examples: PyTree, batch_size: int) -> PyTree:
+    """The track's metric for any predictor, tallied batch by batch. `Metric.value` makes a number of it."""
     order = jnp.arange(count_of(examples))
 
     def tally(number: Array) -> PyTree:
         return track.metric.tally(predict, batch_at(track, source, examples, order, number, batch_size))
 
     tallies = jax.lax.map(tally, jnp.arange(math.ceil(len(order) / batch_size)))
+    if track.metric.in_numpy:
+        return jax.tree.map(lambda rows: jax.lax.collapse(rows, 0, 2), tallies)
     return track.metric.finish(jax.tree.map(lambda sums: sums.sum(0), tallies))

@@ -18,7 +18,7 @@ from bench.core.protocol import Budget, Protocol
 from bench.core.track import Batch, Track
 from bench.core.types import PyTree, Setting
 from bench.parts.metrics import weighted_sums
-from bench.training.data import Stream, batch_at, score_split
+from bench.training.data import Stream, batch_at, first_of, score_split
 from bench.training.optimizer import optimizer_for
 from bench.training.predictor import Predictor, assemble
 
@@ -65,7 +65,7 @@ class Job:
 
 def start(job: Job, source: PyTree, lane: Lane, examples: PyTree) -> Progress:
     first = job.track.batch(source, jax.tree.map(lambda column: column[:1], examples))
-    weights = job.predictor(lane).init(Stream.WEIGHTS.key(lane.seed), first.x[0])
+    weights = job.predictor(lane).init(Stream.WEIGHTS.key(lane.seed), first_of(first.x))
     learner = Learner(weights, job.optimizer(lane).init(weights.params))
     return Progress(learner, jnp.zeros((job.budget.steps, len(DIAGNOSTICS))))
 
@@ -81,10 +81,10 @@ def step(job: Job, learner: Learner, lane: Lane, batch: Batch, number: Array) ->
         loss = total / jnp.where(weight > 0, weight, 1)
         if idea.aux_loss is None:
             return loss, (loss, output.state)
+        scored = (batch.weights > 0).reshape(len(batch.weights), -1).any(1)
         extras = jax.vmap(
-            lambda recorded: idea.call("aux_loss", setting, params["model"], recorded), axis_size=len(batch.x)
+            lambda recorded: idea.call("aux_loss", setting, params["model"], recorded), axis_size=len(scored)
         )(output.intermediates)
-        scored = (batch.weights > 0).reshape(len(batch.x), -1).any(1)
         return loss + (extras * scored).sum() / jnp.maximum(scored.sum(), 1), (loss, output.state)
 
     params = learner.weights.params
@@ -124,11 +124,17 @@ def advance(
     return jax.lax.fori_loop(first // per_epoch, (stop - 1) // per_epoch + 1, run_epoch, progress)
 
 
-def evaluate(job: Job, source: PyTree, lane: Lane, examples: PyTree, weights: Weights) -> Array:
+def evaluate(job: Job, source: PyTree, lane: Lane, examples: PyTree, weights: Weights) -> PyTree:
     """The track's score, or NaN after divergence, which an accuracy alone would hide."""
     predictor = job.predictor(lane)
     score = score_split(
         job.track, lambda x: predictor.predict(weights, x), source, examples, job.budget.batch_size
     )
     finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(weights.params)]).all()
+    if job.track.metric.in_numpy:  # its rows, of which the predictions are floats
+        return jax.tree.map(lambda rows: jnp.where(finite, rows, jnp.nan) if _is_float(rows) else rows, score)
     return jnp.where(finite, score, jnp.nan)
+
+
+def _is_float(array: Array) -> bool:
+    return jnp.issubdtype(array.dtype, jnp.floating)

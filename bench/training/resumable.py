@@ -200,7 +200,7 @@ class ResumableTraining:
                 yield _CallState(done, progress, scores, fastest)
 
     def _save(self, call: Sequence[LaneState], current: _CallState) -> list[StoredLane]:
-        finished = current.done == self._steps
+        finished, value = current.done == self._steps, self._data.track.metric.value
         kept = as_numbers(_kept(current.progress) if finished else current.progress)
         results = [
             StoredLane(
@@ -210,7 +210,7 @@ class ResumableTraining:
                 done=current.done,
                 finished=finished,
                 step_seconds=min(state.stored.step_seconds, self._per_lane(current)),
-                validation={**state.stored.validation, **{step: float(v) for step, v in scores.items()}},
+                validation={**state.stored.validation, **{step: value(v) for step, v in scores.items()}},
                 arrays=jax.tree.leaves(arrays),
             )
             for state, (arrays, scores) in zip(call, unstack((kept, current.scores), len(call)), strict=True)

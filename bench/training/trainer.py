@@ -127,7 +127,8 @@ class Trainer:
                 (self.lane(lane.setting, lane.seed), self.data.examples(lane.seed, split), lane.weights)
                 for lane in own
             ]
-            return list(map(float, self._call(programs, programs.scorer(split), arguments)))
+            results = self._call(programs, programs.scorer(split), arguments)
+            return list(map(self.data.track.metric.value, results))
 
         return self._by_architecture(score, lanes, [lane.setting for lane in lanes])
 
