@@ -109,7 +109,7 @@ def _values(key: str, text: str, multirun: bool) -> list[Any]:
     if key in _PATHS:
         return [None if text == "null" else _unquoted(text)]
     if key in (*_COLUMN, *_COLUMNS) and not set(text) & set("'\"") and text != "null":
-        values: list[Any] = _column_names(text, may_be_list=key in _COLUMNS)
+        values: list[Any] = _column_names(text, may_be_list=key in _COLUMNS or "," in text)
     elif key in GROUPS:
         is_one = text[0] in "'\"" or "," not in text or _exists(text)
         values = [_unquoted(text)] if is_one else [name.strip() for name in text.split(",")]

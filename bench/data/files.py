@@ -35,13 +35,21 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
 
 def decode(content: bytes, source: str, encoding: str | None = None) -> str:
-    text = _detected(content, source) if encoding is None else _decoded_as(encoding, content, source)
+    return decode_naming(content, source, encoding)[0]
+
+
+def decode_naming(content: bytes, source: str, encoding: str | None = None) -> tuple[str, str | None]:
+    """The text, and the encoding that was detected, unless that is UTF-8."""
+    if encoding is None:
+        text, detected = _detected(content, source)
+    else:
+        text, detected = _decoded_as(encoding, content, source), None
     text = text.lstrip("\ufeff").rstrip("\x00\x1a")  # old tools pad the end, or mark it with Ctrl-Z
     if "\x00" in text:
         raise InputError(f"{source} holds binary data, not text. Save it as UTF-8 text.")
     if not text or text.isspace():
         raise InputError(f"{source} is empty.")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, detected
 
 
 def _decoded_as(encoding: str, content: bytes, source: str) -> str:
@@ -59,7 +67,7 @@ def _decoded_as(encoding: str, content: bytes, source: str) -> str:
         ) from None
 
 
-def _detected(content: bytes, source: str) -> str:
+def _detected(content: bytes, source: str) -> tuple[str, str | None]:
     """Offered every encoding, the library takes short UTF-8 files for cp1252, and binary data for UTF-16."""
     head = content[:4096].rstrip(b"\0")
     if head.startswith(_BYTE_ORDER_MARKS):
@@ -68,7 +76,7 @@ def _detected(content: bytes, source: str) -> str:
         candidates = ["utf_16_be" if head[::2].count(0) > head[1::2].count(0) else "utf_16_le"]
     else:
         with suppress(UnicodeDecodeError):
-            return content.decode("utf-8")
+            return content.decode("utf-8"), None
         candidates = ["cp1252", "latin_1"]
     # Tables look messy beside prose, so no candidate is dropped for that.
     match = charset_normalizer.from_bytes(
@@ -76,4 +84,4 @@ def _detected(content: bytes, source: str) -> str:
     ).best()
     if match is None:
         raise InputError(f"{source} holds binary data or damaged text. Save it as UTF-8 text.")
-    return str(match)
+    return str(match), None if match.encoding == "utf_8" else match.encoding.replace("_", "-")

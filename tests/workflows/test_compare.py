@@ -90,7 +90,7 @@ def test_a_row_that_is_no_run_is_named_and_left_out(run, text, flags):
     [
         (WIDE + "7,1,2\n", (), "seed 7 of a is present twice, in rows 9 and 10"),
         (WIDE + "8,1,\n", (), "row 10, column 'b': seed 8 of b has no score"),
-        (WIDE + ",88,72\n", (), "row 10, column 'seed' is empty"),
+        (WIDE + ",31,5\n", (), "row 10, column 'seed' is empty"),
         (LONG + "t,a,8,1\n", LONG_FLAGS, "b has no score for seed 8"),
         (LONG + long_rows("u"), LONG_FLAGS, "give --task"),
         (LONG + "u,a,0,1\n", (*LONG_FLAGS, "--task", "task"), "Task 'u'"),

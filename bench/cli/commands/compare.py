@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from bench.cli.commands import parser_for
 from bench.cli.output import print_result
-from bench.core.warning import ResultWarning
 from bench.data.tables.reading import read_table
 from bench.workflows.compare.compare import Question, compare_arms, compare_tasks
+from bench.workflows.compare.conditions import Condition
 from bench.workflows.compare.score_table import ScoreColumns, arms_by_task
 
 _EXAMPLES = """examples:
@@ -20,15 +20,13 @@ def main(argv: list[str]) -> int:
     given = _parser().parse_args(argv)
     question = Question(given.higher_is_better, not given.unpaired, given.margin, given.effect)
     columns = ScoreColumns(given.baseline, given.idea, given.arm, given.score, given.seed, given.task)
+    conditions = list(map(Condition.parse, given.where))
     table = read_table(
         given.file, columns.names(), sheet=given.sheet, decimal=given.decimal, encoding=given.encoding
     )
-    arms, left_out = arms_by_task(table, columns, question.paired)
+    arms, warnings = arms_by_task(table, columns, question.paired, conditions)
     result = compare_arms(arms[""], question) if columns.task is None else compare_tasks(arms, question)
-    result = replace(
-        result, warnings=(*(ResultWarning("left_out", text) for text in left_out), *result.warnings)
-    )
-    print_result(result, given.json)
+    print_result(replace(result, warnings=(*warnings, *result.warnings)), given.json)
     return 0
 
 
@@ -47,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
         _EXAMPLES,
     )
     add = parser.add_argument
-    add("file", metavar="FILE", help="CSV, TSV, whitespace-separated text, Excel or JSON")
+    add("file", metavar="FILE", help="CSV, TSV, whitespace-separated text, Excel, JSON, Parquet or NPZ")
     add("--baseline", required=True, metavar="NAME", help="its column, or its value in the --arm column")
     add("--idea", required=True, metavar="NAME", help="its column, or its value in the --arm column")
     add("--higher-is-better", action="store_true", help="for accuracies and returns; lower is the default")
@@ -64,6 +62,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--score", metavar="COLUMN", help="holds the score, in a table with one row per run")
     add("--seed", metavar="COLUMN", help="holds the seed (default: a column named seed)")
     add("--task", metavar="COLUMN", help="compare each task on its own, under Holm's correction")
+    add(
+        "--where",
+        action="append",
+        default=[],
+        metavar="COLUMN=VALUE",
+        help="use only these rows; also COLUMN=A,B and COLUMN!=VALUE; may be repeated",
+    )
     add("--sheet", metavar="NAME", help="the sheet of a workbook with several tables")
     add("--encoding", metavar="NAME", help="of a text file, such as cp1251 (default: detected)")
     add("--decimal", choices=(".", ","), metavar="MARK", help=". or , where 1,234 could be read both ways")

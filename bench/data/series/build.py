@@ -11,10 +11,12 @@ from bench.core.files import user_path
 from bench.core.track import Track
 from bench.core.warning import ResultWarning
 from bench.data.arrays.splits import CAVEAT, SPLITS, content_hash
+from bench.data.series.forecast import forecast_track
+from bench.data.series.free_run import free_run_track
 from bench.data.series.loading import TimeSeries, load_series
 from bench.data.series.options import ReadOptions, SeriesColumns, WindowOptions
+from bench.data.series.scoring import Scoring
 from bench.data.series.splits import SplitSeries, check_leakage, choose_window, split_in_time
-from bench.data.series.tasks import forecast_track, free_run_track
 from bench.data.tables.assembly import listed
 from bench.data.tables.reading import read_table
 from bench.data.tables.table import DataTable
@@ -36,20 +38,23 @@ def series_track(
     series = split_in_time(records[0], records[1] if separate else None, windowing)
     ahead = 1 if windowing.free_run else windowing.horizon or 1
     window = choose_window(series, windowing.window, ahead)
-    if np.ptp(series.rows_of("train")[:, 0]) == 0:
-        raise InputError(
-            f"{records[0].names[0]!r} is constant in the training rows, so there is nothing to learn."
-        )
+    left_out = _left_out(series, window, ahead)
+    series, targets = series.reaching_back(window), records[0].names[: series.targets]
+    if not np.ptp(series.rows_of("train")[:, : series.targets], axis=0).any():
+        raise InputError(f"{listed(targets)} is constant in the training rows, so there is nothing to learn.")
+    if windowing.free_run and series.targets > 1:
+        raise InputError(f"A free run simulates one target, and track.target gives {listed(targets, 5)}.")
+    score = windowing.score or ("rmse" if series.targets == 1 else "standardized_mse")
+    scoring = Scoring(score == "standardized_mse", bool(windowing.split) or score == "standardized_mse")
     if windowing.free_run:
-        track = free_run_track(series, window, windowing.horizon)
+        track = free_run_track(series, window, windowing.horizon, scoring)
     else:
-        track = forecast_track(series, window, ahead, windowing.difference)
+        track = forecast_track(series, window, ahead, windowing.difference, scoring)
 
     missing: dict[str, int] = {}
     for record in records:
         for name, count in zip(record.names, np.isnan(record.values).sum(axis=0).tolist(), strict=True):
             missing[name] = missing.get(name, 0) + count
-    left_out = _left_out(series, window + ahead)
     examples = track.data or {}
     data = {
         "rows": records[0].rows + (records[-1].rows if separate and separate[0] != main[0] else 0),
@@ -75,18 +80,23 @@ def _table(origin: Origin, reading: ReadOptions) -> DataTable:
         raise InputError(
             f"Expected the path of a file, not a {type(path).__name__}. For arrays, use Track.from_arrays."
         )
-    expected = (*columns.measured, *(columns.time or ()), *columns.group)
     return read_table(
-        user_path(path), expected, sheet=reading.sheet, decimal=reading.decimal, encoding=reading.encoding
+        user_path(path),
+        columns.named,
+        sheet=reading.sheet,
+        decimal=reading.decimal,
+        encoding=reading.encoding,
     )
 
 
-def _left_out(series: SplitSeries, length: int) -> dict[str, int]:
+def _left_out(series: SplitSeries, window: int, ahead: int) -> dict[str, int]:
     """Counts of rows that are in no example, by reason."""
     later = series.splits == len(SPLITS)
+    reach = series.reaching_back(window).stretches
+    short = [own[reach[split].lengths < window + ahead] for split, (_, own) in series.stretches.items()]
     return {
         "incomplete": int((np.isnan(series.values).any(axis=1) & ~later).sum()),
-        "short_stretches": sum(int(rows[rows < length].sum()) for _, rows in series.stretches.values()),
+        "short_stretches": sum(int(rows.sum()) for rows in short),
         "later_folds": int(later.sum()),
     }
 
@@ -98,11 +108,13 @@ def _in_words(
     missing: dict[str, int],
     left_out: dict[str, int],
 ) -> list[str]:
-    target, *inputs = records[0].names
+    targets, inputs = records[0].names[: series.targets], records[0].names[series.targets :]
     others = f" and {listed(inputs)}" if inputs else ""
     sentences = [
         *records[0].summary,
-        f"The target is {target!r}; the inputs are its past{others}.",
+        f"The target is {listed(targets)}; the inputs are its past{others}."
+        if series.targets == 1
+        else f"The {series.targets:,} targets are {listed(targets)}; the inputs are their past{others}.",
     ]
     for test in records[1:]:
         if test.source == records[0].source:  # whose first account would call the test columns unused
@@ -111,11 +123,11 @@ def _in_words(
             sentences += test.summary
         sentences.append(f"The test record is {listed(test.names)} of {test.source}.")
     if counts := [f"{count:,} in {name!r}" for name, count in missing.items() if count]:
-        sentences.append(f"Missing values: {', '.join(counts)}.")
+        sentences.append(f"Missing values: {', '.join(counts[:20])}{' and more' * (len(counts) > 20)}.")
     reasons = {
         "incomplete": "with a missing value",
         "short_stretches": "in stretches too short for one example",
-        "later_folds": "after this fold's test block",
+        "later_folds": "after the test rows" if windowing.split else "after this fold's test block",
     }
     sentences += [f"Rows left out {reasons[why]}: {count:,}." for why, count in left_out.items() if count]
     train, validation, held_out = np.bincount(series.splits, minlength=len(SPLITS))[: len(SPLITS)]
@@ -123,13 +135,15 @@ def _in_words(
     sentences.append(
         f"In time order{fold}, {train:,} rows train, {validation:,} validate and {held_out:,} test."
     )
+    if windowing.split:
+        sentences.append("A window's inputs may reach back into the split before; its targets may not.")
     return sentences
 
 
 def _drift(series: SplitSeries, windowing: WindowOptions) -> list[ResultWarning]:
     """Judged on validation rows, since nothing may be chosen by looking at the test."""
-    train, validation = series.rows_of("train")[:, 0], series.rows_of("validation")[:, 0]
-    outside = np.mean((validation < train.min()) | (validation > train.max()))
+    train, validation = (series.rows_of(split)[:, : series.targets] for split in SPLITS[:2])
+    outside = np.mean((validation < train.min(axis=0)) | (validation > train.max(axis=0)))
     if windowing.difference or outside < 0.25:
         return []
     advice = "" if windowing.free_run else " Set track.difference=true to predict changes instead."

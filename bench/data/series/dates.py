@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.core.errors import InputError
+from bench.data.series.zones import utc_offsets
 from bench.data.tables.numbers import Texts
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
@@ -22,11 +23,12 @@ _CLOCK = (
 )
 _TIME_OF_DAY = re.compile(_CLOCK, re.IGNORECASE)
 _TIME_AT_END = re.compile(rf"(?:[\s_]|(?<=\d)t)({_CLOCK})$", re.IGNORECASE)
+_ZONE_NAME = re.compile(r"(.*\d:\d\d(?:\S*| [AP]M)) \(?(?!UTC|GMT)([A-Z]{3,5})\)?")
 _THREE_NUMBERS = re.compile(r"(\d{1,4})([-/. ]) ?(\d\d?)\2 ?(\d{1,4})\.?")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/m](\d\d?)|(\d\d)(\d\d)|年(\d\d?)月(?:(\d\d?)日)?)", re.IGNORECASE)
 _MONTH_AND_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
 _NAMED_MONTH_AND_YEAR = re.compile(r"([a-z]{3,9})[-/ ']+(\d\d)", re.IGNORECASE)
-_QUARTER = re.compile(r"(\d{4})[- ]?q([1-4])|q([1-4])[-/ ](\d{4})", re.IGNORECASE)
+_QUARTER = re.compile(r"(\d{4})[- ]?q0?([1-4])|q([1-4])[-/ ](\d{4})", re.IGNORECASE)
 _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _FULL_YEAR = re.compile(r"\d{4}")
 _LATEST_SHORT_YEAR = 2049
@@ -35,7 +37,12 @@ _WEEK = re.compile(r"\d{4}-?W\d\d(-?\d)?")
 
 
 def is_date(text: str) -> bool:
-    return any(_day(_parts(text)[0], order) is not None for order in DATE_ORDERS)
+    return any(_day(_parts(_zone_apart(text)[0])[0], order) is not None for order in DATE_ORDERS)
+
+
+def states_zone(text: str) -> bool:
+    """Whether a date's time of day ends in an offset or a zone's name."""
+    return bool(_zone_apart(text)[1] or re.search("[-+zut]", _parts(text)[1], re.IGNORECASE))
 
 
 def is_time_of_day(text: str) -> bool:
@@ -45,13 +52,18 @@ def is_time_of_day(text: str) -> bool:
 def parse_dates(
     cells: Texts, place: Callable[[int], str], order: str | None
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Seconds since 1970, in UTC where a cell states its offset; and days since 1970, as written."""
+    """Seconds since 1970, in UTC where a cell states its offset or zone; and days since 1970, as written."""
     if (seconds := _parse_iso(cells)) is not None:
         return seconds, seconds // DAY
     # Days and times of day repeat, so each spelling is parsed once.
-    dates, clocks = zip(*map(_parts, cells.tolist()), strict=True)
+    texts: Sequence[str] = cells.tolist()
+    zones: Sequence[str] = ()
+    if _zone_apart(texts[0])[1]:
+        texts, zones = zip(*map(_zone_apart, texts), strict=True)
+    dates, clocks = zip(*map(_parts, texts), strict=True)
     days = _days(dates, place, order)
-    return days * DAY + parse_times_of_day(clocks, place), days
+    seconds = days * DAY + parse_times_of_day(clocks, place)
+    return seconds - _zone_offsets(zones, seconds, place) if zones else seconds, days
 
 
 def parse_times_of_day(texts: Sequence[str], place: Callable[[int], str]) -> NDArray[np.float64]:
@@ -69,6 +81,26 @@ def _parse_iso(cells: Texts) -> NDArray[np.float64] | None:
     with warnings.catch_warnings(action="error"), contextlib.suppress(ValueError, Warning):
         return np.array(cells.tolist(), dtype="datetime64[us]").astype(np.int64) / 1e6
     return None
+
+
+def _zone_apart(text: str) -> tuple[str, str]:
+    found = _ZONE_NAME.fullmatch(text[:100])
+    return (found[1], found[2]) if found else (text, "")
+
+
+def _zone_offsets(
+    zones: Sequence[str], local: NDArray[np.float64], place: Callable[[int], str]
+) -> NDArray[np.float64]:
+    """A row without a name has its own offset, or says UTC or GMT."""
+    names = [name for name in dict.fromkeys(zones) if name]
+    # One name alone shifts all rows alike, so it need not be known.
+    offsets = utc_offsets({name: local[zones.index(name)] for name in names}) if len(names) < 20 else None
+    if offsets is None and len(set(zones)) > 1:
+        raise InputError(
+            f"{place(zones.index(names[-1]))}: no place is known to use the time zones "
+            f"{', '.join(names[:5])} at these dates. Write offsets, as in 2024-01-31 18:30+01:00."
+        )
+    return np.array([(offsets or {}).get(name, 0.0) for name in zones])
 
 
 def _parts(text: str) -> tuple[str, str]:

@@ -2,20 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bench.core.errors import InputError
 from bench.core.warning import ResultWarning
-from bench.data.arrays.validation import LARGEST, marker_warnings, precision_warnings
-from bench.data.series.options import ReadOptions, SeriesColumns
+from bench.data.series.channels import all_channels, read_values, value_warnings, without_markers
+from bench.data.series.dates import is_date, is_time_of_day
+from bench.data.series.options import ALL, ReadOptions, SeriesColumns
+from bench.data.series.orientation import (
+    ask_for_the_time,
+    falling_columns,
+    falling_warning,
+    require_series_in_columns,
+)
 from bench.data.series.timeline import Timeline, find_time, gaps, past_midnight, read_time
+from bench.data.series.zones import through_clock_changes
 from bench.data.tables.assembly import listed, note
+from bench.data.tables.numbers import is_number
+from bench.data.tables.summaries import without_summary
 from bench.data.tables.table import DataTable, folded
-
-MOST_ROWS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +31,8 @@ class TimeSeries:
 
     source: str
     rows: int  # that were read, repeated ones included
-    names: tuple[str, ...]  # of the measured columns, the target first
+    names: tuple[str, ...]  # of the measured columns, the targets first
+    targets: int  # how many
     columns: tuple[str, ...]  # all that are used
     values: NDArray[np.float64]  # (rows, measured columns)
     timeline: Timeline  # without a time column, the fraction of its group that lies before a row
@@ -35,23 +43,28 @@ class TimeSeries:
 
 
 def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) -> TimeSeries:
-    if len(table) > MOST_ROWS:
-        raise InputError(f"{table.source} has {len(table):,} rows, above the limit of {MOST_ROWS:,}.")
-    names, group = _as_spelt(table, columns.measured), _as_spelt(table, columns.group)
-    time = find_time(table, (names[0], *group)) if columns.time is None else _as_spelt(table, columns.time)
-    values = np.stack([_read_values(table, name, reading.missing) for name in names], axis=1)
-    warnings = []
-    for name, column in zip(names, values.T, strict=True):
-        advice = "If it marks a missing value, set track.missing={}."
-        warnings += marker_warnings(column, partial(table.place, name=name), advice)
-        warnings += precision_warnings(f"The column {name!r}", column)
+    inputs, group = _as_spelt(table, columns.inputs), _as_spelt(table, columns.group)
+    every_channel = columns.targets == (ALL,) and not table.has(ALL)
+    named = () if every_channel else columns.targets
+    guessed = columns.time is None
+    time = find_time(table, (*named, *group)) if columns.time is None else _as_spelt(table, columns.time)
+    require_series_in_columns(table, named, has_time=bool(time) or not guessed)
+    targets = _as_spelt(table, named)
+    measured = [name for name in table.names if name not in (*time, *group)] if every_channel else targets
+    table = without_markers(table, (*measured, *inputs), reading.missing)
+    targets = targets or all_channels(table, (*time, *group, *inputs))
+    names = tuple(dict.fromkeys((*targets, *inputs)))
+    table, values = _without_summary(table, names, read_values(table, names, reading.missing), time)
     rows, groups = len(table), _groups(table, group)
+    warnings = value_warnings(table, names, values)
+    # A target that was asked for by name is a measurement, whichever way it runs.
+    unexplained = [name for name in table.names if name not in (*time, *group, *_as_spelt(table, named))]
     # With a time column, the times tell whether anything is missing at an empty row.
     empty = [] if time else [row for row in table.empty_rows if table.rows[0] < row < table.rows[-1]]
     rows += len(empty)
     summary = [
         f"Read {rows:,} rows of {table.source}.",
-        *table.left_out,
+        *table.notes,
         *note("only empty cells, which count as missing values", empty),
     ]
     if unused := [name for name in table.names if name not in (*names, *time, *group)]:
@@ -60,16 +73,22 @@ def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) 
         summary.append(f"There are {groups.max() + 1:,} groups by {listed(group)}.")
         warnings += _stray_labels(table, group[-1], groups)
 
-    order = np.argsort(groups, kind="stable")
+    order, second_passes = np.argsort(groups, kind="stable"), np.zeros(0, np.intp)
     if time:
-        timeline = _timeline(table, time, reading, guessed=columns.time is None)
+        timeline = _timeline(table, time, reading, guessed)
         if timeline.clock:
             times = past_midnight(timeline.times, groups, lambda at: table.place(at, time[0]))
             if (times != timeline.times).any():
                 summary.append("The times of day pass midnight, where the next day is taken to begin.")
             timeline = replace(timeline, times=times)
-        how = _direction(table, time, timeline, order, groups, guessed=columns.time is None)
+        if timeline.local:
+            times, second_passes = through_clock_changes(timeline.times, groups, values)
+            timeline = replace(timeline, times=times)
+        how = _direction(table, time, timeline, order, groups, guessed)
         order = np.lexsort((timeline.times, groups))
+        if guessed and not timeline.dated:
+            falling = falling_columns(table, unexplained, order, groups)
+            warnings += [falling_warning(name, time) for name in falling[:1]]
         repeated = _repeats(table, time, order, timeline.times, groups, values)
         summary += [
             f"Time is {listed(time)}{how}.",
@@ -78,6 +97,10 @@ def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) 
         order = order[~repeated]
         timeline, values, groups = timeline.select(order), values[order], groups[order]
     else:
+        falling = falling_columns(table, unexplained, order, groups) if guessed else []
+        if unused := [name for name in falling if name not in inputs]:
+            raise ask_for_the_time(table, unused[0])
+        warnings += [falling_warning(name, time) for name in falling[:1]]
         summary.append("No time column is used: rows count as evenly spaced, the oldest first.")
         values, groups = _with_empty_rows(values[order], groups[order], table.rows[order], empty)
         sizes = np.bincount(groups)
@@ -85,6 +108,12 @@ def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) 
         timeline = Timeline(before / np.repeat(sizes, sizes), dated=False)
     same_group = np.diff(groups) == 0
     is_gap = gaps(timeline, groups, reading.max_step) if time else np.zeros_like(same_group)
+    if len(second_passes):
+        is_gap |= np.isin(order[1:], second_passes)
+        summary.append(
+            "The clocks go back, so an hour repeats. Its rows keep the file's order, and the series breaks "
+            f"before row {listed(sorted(table.rows[second_passes].tolist()), 8)}."
+        )
     if is_gap.any():
         first = table.rows[order[1:][is_gap][0]]
         summary.append(f"Gaps in time: {is_gap.sum():,}, the first before row {first}.")
@@ -92,6 +121,7 @@ def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) 
         source=table.source,
         rows=rows,
         names=names,
+        targets=len(targets),
         columns=tuple(dict.fromkeys((*names, *time, *group))),
         values=values,
         timeline=timeline,
@@ -104,6 +134,17 @@ def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) 
 
 def _as_spelt(table: DataTable, names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(table.names[table.position(name)] for name in names))
+
+
+def _without_summary(
+    table: DataTable, names: tuple[str, ...], values: NDArray[np.float64], time: tuple[str, ...]
+) -> tuple[DataTable, NDArray[np.float64]]:
+    """A row that has a time of its own is data, whatever it holds."""
+    ends = table.texts(time[0])[[0, -1]].tolist() if time else [""]
+    if all(is_number(text) or is_date(text) or is_time_of_day(text) for text in ends):
+        return table, values
+    rest = without_summary(table, dict(zip(names, values.T, strict=True)))
+    return rest, values if rest is table else values[np.isin(table.rows, rest.rows)]
 
 
 def _groups(table: DataTable, names: tuple[str, ...]) -> NDArray[np.int64]:
@@ -196,28 +237,3 @@ def _repeats(
             "make up the time, such as [Date,Time], or track.time=null for the file's order."
         )
     return repeated
-
-
-def _read_values(table: DataTable, name: str, markers: tuple[str, ...]) -> NDArray[np.float64]:
-    numbers, words = [], []
-    for marker in markers:
-        try:
-            numbers.append(float(marker))
-        except ValueError:
-            words.append(marker.lower())
-    if words:
-        cells, column = table.cells.copy(), table.position(name)
-        lowered = np.strings.lower(cells[:, column])
-        cells[np.logical_or.reduce([lowered == word for word in words]), column] = ""
-        table = replace(table, cells=cells)
-    values = table.numbers(name)
-    values[np.isin(values, numbers) | np.isnan(values)] = np.nan  # one NaN, whatever its sign was
-    if (beyond := np.abs(values) > LARGEST).any():
-        at = int(beyond.argmax())
-        raise InputError(
-            f"{table.place(at, name)}: {values[at]:g} is beyond the limit of {LARGEST:g}. Rescale the "
-            f"column or, if this marks a missing value, set track.missing={values[at]}."
-        )
-    if np.isnan(values).all():
-        raise InputError(f"{table.source}: the column {name!r} has no values.")
-    return values + 0.0  # -0.0 is 0.0

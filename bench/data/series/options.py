@@ -1,13 +1,17 @@
 """The options of the `series` track, checked before the file is opened."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from numbers import Real
+from numbers import Integral, Real
+from typing import Any
 
 from bench.core.errors import InputError, require_choice, require_count, require_number, require_switch
 from bench.data.arrays.splits import require_holdout
 from bench.data.series.dates import DATE_ORDERS
 
+ALL = "all"  # as the target, every column of numbers
+SCORES = ("rmse", "standardized_mse")
 LONGEST = 8192  # rows of a window, and of a horizon
 
 
@@ -15,15 +19,19 @@ LONGEST = 8192  # rows of a window, and of a horizon
 class SeriesColumns:
     """The columns of the file that the track uses."""
 
-    target: str
+    targets: tuple[str, ...]
     inputs: tuple[str, ...]
     time: tuple[str, ...] | None  # None: to be found
     group: tuple[str, ...]
 
+    def __post_init__(self) -> None:
+        if not self.targets:
+            raise InputError("track.target must name a column, a list of columns, or be all.")
+
     @property
-    def measured(self) -> tuple[str, ...]:
-        """The target first. Its past is always an input, so naming it as one changes nothing."""
-        return tuple(dict.fromkeys((self.target, *self.inputs)))
+    def named(self) -> tuple[str, ...]:
+        targets = () if self.targets == (ALL,) else self.targets
+        return (*targets, *self.inputs, *(self.time or ()), *self.group)
 
     def for_test(self, target: object, inputs: tuple[str, ...]) -> "SeriesColumns":
         if target is None and not inputs:
@@ -33,7 +41,7 @@ class SeriesColumns:
                 "Test columns stand in for the training columns one by one: give track.test_target, and "
                 f"as many track.test_inputs as track.inputs ({len(self.inputs)})."
             )
-        return replace(self, target=as_name("test_target", target), inputs=inputs)
+        return replace(self, targets=as_names("test_target", target), inputs=inputs)
 
 
 @dataclass(frozen=True)
@@ -67,8 +75,17 @@ class WindowOptions:
     folds: int
     fold: int | None
     separate_test: bool
+    split: tuple[float, ...] = ()  # rows, or fractions of them, for training, validation and test
+    score: str | None = None
 
     def __post_init__(self) -> None:
+        if self.score is not None:
+            require_choice("track.score", self.score, SCORES)
+        if self.split and (self.holdout is not None or self.folds != 1 or self.separate_test):
+            raise InputError(
+                "track.split sets all three splits, so it cannot go with track.holdout, track.folds or a "
+                "separate test record."
+            )
         for name in ("window", "horizon"):
             if (rows := getattr(self, name)) is not None:
                 require_count(f"track.{name}", rows)
@@ -91,9 +108,19 @@ class WindowOptions:
         if self.holdout is not None:
             require_holdout("track.holdout", self.holdout, blocks=1 if self.separate_test else self.folds + 1)
 
+    def ends(self, rows: int) -> list[int]:
+        """After how many of a record's rows training, validation and test end."""
+        if not self.split:
+            return [round(end * rows) for end in self._fractions]
+        if self.split[0] < 1:  # rounded as the forecasting benchmarks do: validation takes what is left
+            train, test, used = (int(rows * round(part, 9)) for part in (*self.split[::2], sum(self.split)))
+            return [train, used - test, used]
+        if sum(self.split) > rows:
+            raise InputError(f"track.split adds up to {sum(self.split):,} rows, but there are only {rows:,}.")
+        return list(itertools.accumulate(map(int, self.split)))
+
     @property
-    def ends(self) -> tuple[float, float, float]:
-        """Where training, validation and test end, as fractions of the record."""
+    def _fractions(self) -> tuple[float, float, float]:
         fraction = self.holdout or min(0.15, 0.6 / (self.folds + 1))
         if self.separate_test:
             return 1 - fraction, 1, 1
@@ -118,7 +145,21 @@ def as_markers(given: object) -> tuple[str, ...]:
     return tuple(map(str, _listed(given)))
 
 
-def _listed(given: object) -> list[object]:
+def as_split(given: object) -> tuple[float, ...]:
+    parts = _listed(given)
+    if len(parts) == 3 and all(isinstance(part, Real) and not isinstance(part, bool) for part in parts):
+        in_rows = all(isinstance(part, Integral) and int(part) >= 1 for part in parts)
+        if in_rows or (all(0 < part < 1 for part in parts) and round(sum(parts), 9) <= 1):
+            return tuple(parts)
+    if given is None:
+        return ()
+    raise InputError(
+        "track.split must be the rows for training, validation and test, such as [8640,2880,2880], or "
+        f"fractions that add up to at most 1, such as [0.7,0.1,0.2]. It is {given!r:.60}."
+    )
+
+
+def _listed(given: object) -> list[Any]:
     if given is None:
         return []
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

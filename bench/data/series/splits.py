@@ -1,7 +1,7 @@
 """Splits a series in time, finds its unbroken stretches of rows, and checks a separate test for leakage."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -44,9 +44,20 @@ class Stretches(NamedTuple):
 class SplitSeries:
     """All rows of the track, each assigned to a split."""
 
-    values: NDArray[np.float64]  # (rows, columns), the target first; any separate test record at the end
+    values: NDArray[np.float64]  # (rows, columns), the targets first; any separate test record at the end
     splits: Indices  # for each row, its place in SPLITS, or one more for a row after this fold's test
     stretches: Mapping[Split, Stretches]
+    history: Mapping[Split, Indices]  # for each stretch, the rows before it that its inputs may reach back to
+    targets: int
+
+    def reaching_back(self, window: int) -> "SplitSeries":
+        """With each stretch begun up to a window earlier, so that its first row is the first target."""
+        more = {split: np.minimum(self.history[split], window) for split in SPLITS}
+        stretches = {
+            split: Stretches(starts - more[split], lengths + more[split])
+            for split, (starts, lengths) in self.stretches.items()
+        }
+        return replace(self, stretches=stretches)
 
     def rows_of(self, split: Split) -> NDArray[np.float64]:
         """Those that have all their values."""
@@ -56,44 +67,51 @@ class SplitSeries:
 def split_in_time(record: TimeSeries, test: TimeSeries | None, windowing: WindowOptions) -> SplitSeries:
     """All groups are cut at the same moments, so that none trains on another's future."""
     times = record.timeline.times
-    moments = np.append(np.sort(times), np.inf)[[round(end * len(times)) for end in windowing.ends]]
+    moments = np.append(np.sort(times), np.inf)[windowing.ends(len(times))]
     values, continues, splits = record.values, record.continues, np.searchsorted(moments, times, side="right")
     if test is not None:
         values, continues = np.concatenate([values, test.values]), np.append(continues, test.continues)
         splits = np.append(splits, np.full(len(test.values), SPLITS.index("test")))
     complete = ~np.isnan(values).any(axis=1)
-    joined = continues & complete & np.roll(complete, 1) & (splits == np.roll(splits, 1))
+    unbroken = continues & complete & np.roll(complete, 1)
+    joined = unbroken & (splits == np.roll(splits, 1))
     starts = np.flatnonzero(complete & ~joined)
     lengths = np.flatnonzero(complete & ~np.append(joined[1:], False)) + 1 - starts
     stretches = {
         split: Stretches(starts[splits[starts] == at], lengths[splits[starts] == at])
         for at, split in enumerate(SPLITS)
     }
-    return SplitSeries(values, splits, stretches)
+    breaks = np.flatnonzero(~unbroken) if windowing.split else starts
+    history = {
+        split: own - breaks[np.searchsorted(breaks, own, side="right") - 1]
+        for split, (own, _) in stretches.items()
+    }
+    return SplitSeries(values, splits, stretches, history, record.targets)
 
 
 def choose_window(series: SplitSeries, given: int | None, ahead: int) -> int:
     """Unless it is given, the longest usual window that keeps half the examples of every split."""
 
     def counts(window: int) -> Indices:
-        return np.array([series.stretches[split].fitting(window + ahead).sum() for split in SPLITS])
+        stretches = series.reaching_back(window).stretches
+        return np.array([stretches[split].fitting(window + ahead).sum() for split in SPLITS])
 
     window = given or next(each for each in USUAL_WINDOWS if (2 * counts(each) >= counts(1)).all())
     if not counts(window).all():
         at = int(counts(window).argmin())
-        longest = series.stretches[SPLITS[at]].lengths.max(initial=0)
+        longest = series.reaching_back(window).stretches[SPLITS[at]].lengths.max(initial=0)
         raise InputError(
             f"One example needs {window + ahead:,} consecutive rows, but the {SPLITS[at]} split has "
             f"{(series.splits == at).sum():,} rows, and at most {longest:,} "
             "in one group without a gap or a missing value. Lower track.window or track.horizon, raise "
-            "track.holdout or track.max_step, or leave out an input that is often missing."
+            "track.holdout, track.split or track.max_step, or leave out an input that is often missing."
         )
     return window
 
 
 def check_leakage(record: TimeSeries, test: TimeSeries) -> list[ResultWarning]:
     """Refuses a test record that mostly repeats the training record, and warns of a lesser overlap."""
-    if len(record.names) != len(test.names):
+    if (len(record.names), record.targets) != (len(test.names), test.targets):
         raise InputError(
             f"The test columns {listed(test.names)} do not match {listed(record.names)} one by one."
         )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.core.errors import InputError
-from bench.data.series.dates import DAY, is_date, is_time_of_day, parse_dates, parse_times_of_day
+from bench.data.series.dates import DAY, is_date, is_time_of_day, parse_dates, parse_times_of_day, states_zone
 from bench.data.tables.numbers import is_missing, is_number
 from bench.data.tables.table import DataTable, folded
 
@@ -37,6 +37,7 @@ class Timeline:
     dated: bool  # whether they are seconds since 1970
     days: Floats | None = None  # since 1970, as written; a UTC offset can move `times` to another day
     clock: bool = False  # whether they are times of day alone
+    local: bool = False  # whether they are read off a clock that may be put back, with no zone stated
 
     def select(self, rows: NDArray[np.intp]) -> "Timeline":
         return replace(self, times=self.times[rows], days=None if self.days is None else self.days[rows])
@@ -72,9 +73,11 @@ def read_time(table: DataTable, names: tuple[str, ...], date_order: str | None) 
         return Timeline(parse_times_of_day(table.texts(first).tolist(), place), dated=False, clock=True)
     if not _mostly(sample, is_number):
         seconds, days = parse_dates(table.texts(first), place, date_order)
-        timeline = Timeline(seconds, dated=True, days=days)
+        timeline = Timeline(seconds, dated=True, days=days, local=not _mostly(sample, states_zone))
+    elif len(rest) == 1 and len(sample[0]) <= 4 and not folded(rest[0]).startswith("m"):
+        return _from_periods(table, first, rest[0])
     elif rest and len(sample[0]) <= 4:
-        return Timeline(_from_calendar(table, names), dated=True)
+        return Timeline(_from_calendar(table, names), dated=True, local=True)
     else:
         timeline = _from_numbers(table, first, sample)
     if rest and not timeline.dated:
@@ -173,14 +176,27 @@ def _from_numbers(table: DataTable, name: str, sample: list[str]) -> Timeline:
             low <= part.min() and part.max() <= high
             for part, (low, high) in zip(parts, _CALENDAR_RANGES, strict=True)
         ):
-            return Timeline(_seconds(*parts), dated=True)
+            return Timeline(_seconds(*parts), dated=True, local=True)
     if re.search("date|stamp", folded(name)):
         if 1e4 < values.min() <= values.max() < 1e5:
-            return Timeline(np.round((values - _SPREADSHEET_EPOCH) * DAY), dated=True)
+            return Timeline(np.round((values - _SPREADSHEET_EPOCH) * DAY), dated=True, local=True)
         for per_second in (1, 1e3, 1e6, 1e9):
             if 1e8 < values.min() / per_second <= values.max() / per_second < 1e10:
                 return Timeline(values / per_second, dated=True)
     return Timeline(values, dated=False)
+
+
+def _from_periods(table: DataTable, year: str, period: str) -> Timeline:
+    """A year and its part: M01, Q1, W01 or a month's name; or any count that starts again, such as a week."""
+    if not _mostly(_sample(table, period), is_number):
+        periods = table.texts(period)
+        cells = table.texts(year) + np.where(np.strings.isalpha(periods), " ", "") + periods
+        seconds, days = parse_dates(cells, functools.partial(table.place, name=period), None)
+        return Timeline(seconds, dated=True, days=days)
+    years, counts = _finite(table, year), _finite(table, period)
+    if (years % 1).any() or (counts % 1).any():
+        raise _cannot_combine(table, (year, period))
+    return Timeline(years * (np.ptp(counts) + 1) + counts, dated=False)
 
 
 def _from_calendar(table: DataTable, names: tuple[str, ...]) -> Floats:
@@ -228,5 +244,5 @@ def _seconds(year: NDArray[np.int64], month: NDArray[np.int64], *later: NDArray[
 def _cannot_combine(table: DataTable, names: tuple[str, ...]) -> InputError:
     return InputError(
         f"{table.source}: the columns {list(names)} do not make one time. Give track.time one column, "
-        "a date and a time of day, or year, month, day and so on in that order."
+        "a date and a time of day, a year and a period, or year, month, day and so on in that order."
     )

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.dtypes import StringDType
 
 from bench.core.errors import InputError
-from bench.data.tables.numbers import is_missing, is_number
+from bench.data.tables.numbers import has_digit, is_missing, is_number
 from bench.data.tables.table import DataTable, folded
 
 HEAD_ROWS = 300  # how many rows are looked at to tell the layout
+MAX_ROWS = 10_000_000
 MAX_CELLS = 100_000_000
 _CELLS_PER_BLOCK = 2_000  # rows that live long as Python lists cost memory and garbage collection
 _UNIT = re.compile(r"\(.*\)|\[.*\]|[%-]?")
@@ -30,6 +31,7 @@ class RawRow(NamedTuple):
 class Header:
     names: list[str]  # empty where the file has no header
     body_starts: int  # the first row number below it
+    lower_rows: tuple[RawRow, ...] = ()  # of a header in several rows, those below the names
 
 
 def extent(cells: Sequence[str]) -> int:
@@ -49,12 +51,41 @@ def find_header(head: Sequence[RawRow], expected: Sequence[str]) -> Header:
     wanted = set(map(folded, expected))
     # Names may be numbers, such as learning rates, so the first row that looks like data is asked too.
     named = [row for row in head[: first_data + 1] if wanted and wanted <= set(map(folded, row.cells))]
-    if named:
-        return Header(named[-1].cells, named[-1].number + 1)
-    if first_data == 0:
+    if not named and first_data == 0:
         return Header([], head[0].number)
-    fullest = max(head[:first_data], key=lambda row: sum(map(bool, row.cells)))
-    return Header(fullest.cells, fullest.number + 1)
+    top = named[-1] if named else max(head[:first_data], key=lambda row: sum(map(bool, row.cells)))
+    lower = _lower_rows(top, head[head.index(top) + 1 : first_data], head[first_data:], wanted)
+    return Header(_joined_names(top.cells, lower), (top, *lower)[-1].number + 1, lower)
+
+
+def _lower_rows(
+    top: RawRow, between: Sequence[RawRow], data: Sequence[RawRow], wanted: set[str]
+) -> tuple[RawRow, ...]:
+    """The rows under the names that lack the date or number with which every row of data begins."""
+    labels = [row.cells[0] for row in data if any(map(is_number, row.cells))]
+    if not labels or not all(map(has_digit, labels)):
+        return ()
+    if folded(top.cells[0]) in wanted and is_number(labels[0]):  # a value, so its row may be data gone wrong
+        return ()
+
+    def is_lower(row: RawRow) -> bool:
+        return (
+            len(row.cells) == len(top.cells)
+            and not has_digit(row.cells[0])
+            and not any(map(is_number, row.cells))
+        )
+
+    return tuple(itertools.takewhile(is_lower, between))
+
+
+def _joined_names(names: list[str], lower: Sequence[RawRow]) -> list[str]:
+    """A name that repeats takes on the words below it. As in pandas, a lone word names the first column."""
+    counts, levels = Counter(names), [row.cells for row in lower if extent(row.cells) > 1]
+    joined = [
+        " ".join(filter(None, [name, *(cells[at] for cells in levels)])) if counts[name] > 1 else name
+        for at, name in enumerate(names)
+    ]
+    return [lower[-1].cells[0], *joined[1:]] if levels and extent(lower[-1].cells) == 1 else joined
 
 
 def _first_data(head: Sequence[RawRow]) -> int:
@@ -106,7 +137,7 @@ def assemble(source: str, header: Header, body: Iterable[RawRow], width: int) ->
                 empty_rows.append(number)
         if misfits and (not _is_remark(misfits[-1]) or (numbers and numbers[-1] > misfits[0].number)):
             raise _misfit(source, misfits[0], width)
-        require_cells(len(numbers) * width, source)
+        require_size(len(numbers), width, source)
         blocks.append(np.strings.strip(np.array(fitting, dtype=StringDType()).reshape(-1, width)))
     if not all(map(_is_remark, misfits)):
         raise _misfit(source, misfits[0], width)
@@ -116,7 +147,9 @@ def assemble(source: str, header: Header, body: Iterable[RawRow], width: int) ->
     filled, row_numbers = grid != "", np.array(numbers, dtype=np.int64)
     keep = filled.any(axis=1)
     empty_rows += row_numbers[~keep].tolist()
-    left_out = note("text below the table", [row.number for row in misfits])
+    left_out = note("more of the header", [row.number for row in header.lower_rows])
+    left_out += note("text below the table", [row.number for row in misfits])
+    lower = [[*row.cells, *[""] * width] for row in header.lower_rows]
     if any(name and not is_number(name) for name in names):  # files that were joined end to end
         repeats = keep & np.logical_and.reduce([grid[:, index] == name for index, name in enumerate(names)])
         left_out += note("the header again", row_numbers[repeats].tolist())
@@ -125,6 +158,7 @@ def assemble(source: str, header: Header, body: Iterable[RawRow], width: int) ->
         _UNIT.fullmatch(cell) and not re.search(r"^.\d", cell) for cell in grid[keep.argmax()]
     ):
         left_out += note("units", [row_numbers[keep.argmax()]])
+        lower.append(grid[keep.argmax()].tolist())
         keep[keep.argmax()] = False
     if not keep.any():
         raise InputError(f"{source} has no rows of data below its header.")
@@ -139,12 +173,15 @@ def assemble(source: str, header: Header, body: Iterable[RawRow], width: int) ->
         rows=row_numbers[keep],
         left_out=left_out,
         empty_rows=tuple(sorted(empty_rows)),
+        subheads=tuple(" ".join(cells[index] for cells in lower).strip() for index in used),
     )
 
 
-def require_cells(count: int, source: str) -> None:
-    if count > MAX_CELLS:
-        raise InputError(f"{source} has more than the limit of {MAX_CELLS:,} cells.")
+def require_size(rows: int, columns: int, source: str) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"{source} has {rows:,} rows, above the limit of {MAX_ROWS:,}. Give a part of it.")
+    if rows * columns > MAX_CELLS:
+        raise InputError(f"{source} has more than the limit of {MAX_CELLS:,} cells. Give a part of it.")
 
 
 def note(what: str, rows: Sequence[int]) -> tuple[str, ...]:

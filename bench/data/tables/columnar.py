@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from bench.core.errors import InputError
 from bench.core.text import plain
 from bench.data.files import MAX_BYTES
-from bench.data.tables.assembly import require_cells
+from bench.data.tables.assembly import require_size
 from bench.data.tables.numbers import Texts
 from bench.data.tables.table import DataTable
 
@@ -36,23 +36,37 @@ def read_parquet(content: bytes, source: str) -> DataTable:
     columns, left_out = [], []
     try:
         file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))
-        require_cells(file.metadata.num_rows * file.metadata.num_columns, source)
+        require_size(file.metadata.num_rows, file.metadata.num_columns, source)
         table = file.read()
         for name, column in zip(table.column_names, table.columns, strict=True):
-            if pyarrow.types.is_nested(column.type) or "binary" in str(column.type):
-                left_out.append(f"Left out the column {name!r}: its cells are not single values.")
-                continue
-            values = column.cast(pyarrow.int8()) if pyarrow.types.is_boolean(column.type) else column
-            texts = values.cast(pyarrow.large_string()).fill_null("")
-            columns.append((name, texts.to_numpy().astype(StringDType())))
+            if (texts := _arrow_texts(column)) is None:
+                left_out.append(f"Left out the column {name!r}: its cells are not numbers, dates or text.")
+            else:
+                columns.append((name, texts))
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{source} is not a Parquet file that can be read: {plain(error)}") from None
     return _table(source, columns, left_out)
 
 
+def _arrow_texts(column: Any) -> Texts | None:
+    """None for bytes, and for any type that Arrow cannot write as text: lists, tensors, UUIDs."""
+    import pyarrow
+
+    stored = getattr(column.type, "storage_type", column.type)
+    if "binary" in str(stored):
+        return None
+    try:
+        values = column.cast(pyarrow.int8()) if pyarrow.types.is_boolean(stored) else column
+        texts = None if pyarrow.types.is_nested(stored) else values.cast(pyarrow.large_string())
+    except (pyarrow.ArrowNotImplementedError, pyarrow.ArrowInvalid):
+        return None
+    return None if texts is None else texts.fill_null("").to_numpy().astype(StringDType())
+
+
 def read_numpy(content: bytes, source: str) -> DataTable:
     """A vector is a column; the columns of a matrix `a` are a_1, a_2 and so on."""
-    columns, left_out, cells = [], [], 0
+    columns: list[tuple[str, Texts]] = []
+    left_out, longest = [], 0
     try:
         for name, array in _arrays(content, source):
             for label, part in [(field, array[field]) for field in array.dtype.names or ()] or [
@@ -63,8 +77,9 @@ def read_numpy(content: bytes, source: str) -> DataTable:
                         f"Left out the array {label!r}: it is no vector or matrix of real values."
                     )
                     continue
-                require_cells(cells := cells + part.size, source)
-                matrix = _texts(part.reshape(-1, 1) if part.size in part.shape else part)
+                matrix = part.reshape(-1, 1) if part.size in part.shape else part
+                require_size(longest := max(longest, len(matrix)), len(columns) + matrix.shape[1], source)
+                matrix = _texts(matrix)
                 suffixes = [f"_{at + 1}" for at in range(matrix.shape[1])] if matrix.shape[1] > 1 else [""]
                 columns += [(label + suffix, matrix[:, at]) for at, suffix in enumerate(suffixes)]
     except InputError:
@@ -104,7 +119,6 @@ def _table(source: str, columns: list[tuple[str, Texts]], left_out: list[str]) -
     rows = max((len(texts) for _, texts in columns), default=0)
     if not rows:
         raise InputError(f"{source} has no rows of data.")
-    require_cells(rows * len(columns), source)
     cells = np.empty((rows, len(columns)), dtype=StringDType())
     for at, (_, texts) in enumerate(columns):
         cells[: len(texts), at] = np.strings.strip(texts)

@@ -15,6 +15,7 @@ from bench.data.tables.assembly import (
     extent,
     find_header,
     note,
+    require_size,
     usual_length,
 )
 from bench.data.tables.numbers import is_number
@@ -27,6 +28,8 @@ _STATED_SEPARATOR = re.compile(r'"?sep=(.)"?[,;\t]*$', re.IGNORECASE)
 _COMMENT = re.compile(r"\s*(#(?!\d|N/A|[A-Z/0]+[!?])|//)")
 _DECORATION = re.compile(r"\s*(```.*|~~~.*|[-=+|:\s]*(---|===)[-=+|:\s]*)$")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # in a table that was captured from a terminal
+_DECLARATIONS = re.compile(r"^@(relation|attribute|problemname)\s", re.IGNORECASE | re.MULTILINE)
+_CHARACTERS_PER_BLOCK = 2**16
 _OPENS_NO_ROW = frozenset("#/`~-=+|: \t")
 
 
@@ -40,31 +43,52 @@ class _Layout:
 
 
 def read_delimited(text: str, source: str, expected: Sequence[str]) -> DataTable:
-    lines = (_COLOUR.sub("", text) if "\x1b" in text else text).split("\n")
+    if _DECLARATIONS.search(text, 0, _CHARACTERS_PER_BLOCK):
+        raise InputError(
+            f"{source} is in a format that is not read: ARFF, TS or TSF. Save it as CSV, with each series "
+            "or feature as a column."
+        )
+    text = _COLOUR.sub("", text) if "\x1b" in text else text
     separators: Sequence[str] = _SEPARATORS
-    if stated := _STATED_SEPARATOR.match(lines[0]):
-        separators, lines[0] = (stated[1],), ""
+    if stated := _STATED_SEPARATOR.match(next(_lines(text))):
+        separators, text = (stated[1],), text[stated.end() :]
     layouts, errors = [], []
     for separator in separators:
         try:
-            layouts.append(_layout(lines, separator, source, expected))
+            layouts.append(_layout(text, separator, source, expected))
         except InputError as error:
             errors.append((separator, error))
     best = max(layouts, key=lambda each: (each.numbers > 0, each.fits, each.numbers), default=None)
     if errors and (best is None or best.numbers == 0 or not best.fits):
         raise max(errors, key=lambda each: text.count(each[0], 0, 10_000))[1]
     assert best is not None
+    require_size(_lines_from(text, best.header.body_starts), best.width, source)
     comments: list[int] = []
-    body = _rows(lines, best.separator, source, best.header.body_starts, comments)
+    body = _rows(text, best.separator, source, best.header.body_starts, comments)
     table = assemble(source, best.header, body, best.width)
     return replace(table, separator=best.separator, left_out=note("a comment", comments) + table.left_out)
 
 
-def _layout(lines: list[str], separator: str, source: str, expected: Sequence[str]) -> _Layout:
+def _lines(text: str) -> Iterator[str]:
+    """A block at a time, so that a long file is never held twice, nor split before it is refused."""
+    start = 0
+    while (end := text.find("\n", start + _CHARACTERS_PER_BLOCK)) >= 0:
+        yield from text[start:end].split("\n")
+        start = end + 1
+    yield from text[start:].split("\n")
+
+
+def _lines_from(text: str, first: int) -> int:
+    """How many rows there are from line `first` on, counted without reading them."""
+    body = text[sum(len(line) + 1 for line in itertools.islice(_lines(text), first - 1)) :].strip()
+    return 1 + body.count("\n") - body.count("\n\n") - body.count("\n#")
+
+
+def _layout(text: str, separator: str, source: str, expected: Sequence[str]) -> _Layout:
     comments: list[int] = []
     rows = (
         RawRow(at, [cell.strip() for cell in cells])
-        for at, cells in _rows(lines, separator, source, 1, comments)
+        for at, cells in _rows(text, separator, source, 1, comments)
     )
     head = list(itertools.islice((row for row in rows if any(row.cells)), HEAD_ROWS))
     if not head:
@@ -74,7 +98,7 @@ def _layout(lines: list[str], separator: str, source: str, expected: Sequence[st
     body = [row.cells for row in head if row.number >= header.body_starts and len(row.cells) == length]
     if not header.names and (above := [at for at in comments if at < header.body_starts]):
         # numpy.savetxt and gnuplot write the names in a comment.
-        comment = lines[above[-1] - 1].lstrip().lstrip("#/")
+        comment = next(itertools.islice(_lines(text), above[-1] - 1, None)).lstrip().lstrip("#/")
         names = comment.split(None if separator == _SPACES else separator)
         if len(names) == length:
             header = replace(header, names=[name.strip(' "') for name in names])
@@ -90,12 +114,12 @@ def _is_count(body: list[list[str]]) -> bool:
     return any(labels == [str(start + index) for index in range(len(body))] for start in (0, 1))
 
 
-def _rows(lines: list[str], separator: str, source: str, start: int, comments: list[int]) -> Iterator[RawRow]:
+def _rows(text: str, separator: str, source: str, start: int, comments: list[int]) -> Iterator[RawRow]:
     """The rows from line `start` on. The numbers of the comment lines passed are added to `comments`."""
     next_row = start
 
     def without_comments() -> Iterator[str]:
-        for number, line in enumerate(itertools.islice(lines, start - 1, None), start):
+        for number, line in enumerate(itertools.islice(_lines(text), start - 1, None), start):
             if number == next_row and line[:1] in _OPENS_NO_ROW:  # unless inside a quoted cell
                 if _COMMENT.match(line):
                     comments.append(number)

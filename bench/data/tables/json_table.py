@@ -7,11 +7,12 @@ from typing import Any
 
 from bench.core.errors import InputError
 from bench.data.embedded_json import json_values
-from bench.data.tables.assembly import HEAD_ROWS, Header, RawRow, assemble, find_header
+from bench.data.tables.assembly import HEAD_ROWS, Header, RawRow, assemble, find_header, require_size
 from bench.data.tables.table import DataTable, folded
 
 KEY_COLUMN = "json_key"  # holds the keys of an object whose entries are the rows
 _DEEPEST = 8
+_FIRST_RECORD = re.compile(r'\{\s*"[^"\n]*"\s*:(?!\s*[\[{])')
 
 JsonObject = dict[str, Any]
 
@@ -22,9 +23,13 @@ def looks_like_json(text: str) -> bool:
 
 def read_json(text: str, source: str, expected: Sequence[str]) -> DataTable:
     """Rows are numbered by their place among the records, from 1."""
+    if opening := _FIRST_RECORD.search(text, 0, 10_000):  # records open alike, so they are counted unparsed
+        require_size(text.count(opening[0]), 1, source)
     values = list(json_values(text, source)) or [_whole(text, source)]
     wanted = set(map(folded, expected))
     value = _unwrapped(values[0] if len(values) == 1 else values, wanted)
+    for part in value.values() if isinstance(value, dict) else [value]:
+        require_size(len(part) if isinstance(part, list | dict) else 0, 1, source)
     if _all_of(value, list):
         rows = [RawRow(number, list(map(_text, row))) for number, row in enumerate(value, start=1)]
         if any(any(row.cells) for row in rows):

@@ -36,6 +36,15 @@ def is_number(cell: str) -> bool:
     return bool(_readings(cell))
 
 
+def any_reading(cell: str) -> float | None:
+    """A cell's value where only its rough size matters, or None. A dot is taken for the decimal mark."""
+    return next((value for value in _readings(cell).values() if not math.isnan(value)), None)
+
+
+def has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
+
+
 def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
     """The decimal marks that these cells prove: 0,5 and 1.234,5 prove a comma, and 1,234 proves nothing."""
     return frozenset(mark for readings in map(_readings, cells) if len(readings) == 1 for mark in readings)
@@ -48,6 +57,7 @@ def parse_numbers(
     decimal: str | None,
     marks_nearby: frozenset[str],
     separator: str | None,
+    missing_option: str | None = None,
 ) -> NDArray[np.float64]:
     """A column's values, with NaN where one is missing.
 
@@ -56,6 +66,7 @@ def parse_numbers(
         decimal: the decimal mark, where the user stated it.
         marks_nearby: the marks that the rest of the table proves.
         separator: between the fields, where the table was text.
+        missing_option: the caller's option for words that mark a missing value, for messages.
     """
     usual = frozenset(decimal or marks_nearby or (".," if _may_be_thousands(cells, separator) else "."))
     if len(usual) == 1 and (values := _parse_plain(cells, *usual)) is not None:
@@ -74,6 +85,8 @@ def parse_numbers(
         if not found:
             problem = "is not a number" + (f" with the decimal mark {decimal!r}" if decimal else "")
             problem += ". Correct it, or leave the cell empty if there is no value."
+            if missing_option:
+                problem += f" If it marks a missing value, set {missing_option}={text!r:.60}."
         elif in_percent and not text.endswith("%") and math.isfinite(min(found.values())):
             problem = "has no percent sign, while others in its column do. Write them all alike."
         elif len(set(map(repr, found.values()))) == 1:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from bench.core.errors import InputError, unknown
 from bench.core.text import plain
-from bench.data.files import decode, read_bytes
+from bench.data.files import decode_naming, read_bytes
 from bench.data.tables import columnar
-from bench.data.tables.assembly import HEAD_ROWS, RawRow, assemble, find_header, require_cells
+from bench.data.tables.assembly import HEAD_ROWS, RawRow, assemble, find_header, listed, require_size
 from bench.data.tables.delimited import read_delimited
 from bench.data.tables.json_table import looks_like_json, read_json
 from bench.data.tables.table import DataTable, folded
@@ -50,41 +50,50 @@ def read_table(
     elif columnar.is_parquet(content):
         table = columnar.read_parquet(content, source)
     else:
-        text = decode(content, source, encoding)
+        text, detected = decode_naming(content, source, encoding)
         is_json = looks_like_json(text) or path.suffix.lower() in (".json", ".jsonl")
         table = (read_json if is_json else read_delimited)(text, source, expected)
+        table = replace(table, encoding=detected)
     return replace(table, decimal=decimal or table.decimal)
 
 
 def _read_workbook(content: bytes, source: str, expected: Sequence[str], sheet: str | None) -> DataTable:
-    """The sheet named; else the only one that is filled, or the only one with the `expected` columns."""
-    sheets = _sheets(content, source, sheet)
+    """The sheet named; else the only one that is filled, or the only one with the `expected` columns.
+
+    A hidden sheet is never what the user means while a visible one will do.
+    """
+    sheets, hidden = _sheets(content, source, sheet)
     headers = {name: find_header(rows[:HEAD_ROWS], expected) for name, rows in sheets.items()}
     wanted = set(map(folded, expected))
     names = [name for name in sheets if wanted <= set(map(folded, headers[name].names))] or list(sheets)
     if not names:
         raise InputError(f"{source} has no filled cells.")
+    passed_over = [name for name in names if name in hidden] if set(names) - hidden else []
+    names = [name for name in names if name not in passed_over]
     if len(names) > 1:
         raise InputError(f"{source} has tables on sheets {', '.join(map(repr, names))}. Set `sheet` to one.")
     rows, header = sheets[names[0]], headers[names[0]]
     body = (row for row in rows if row.number >= header.body_starts)
     table = assemble(f"{source}, sheet {names[0]!r}", header, body, len(rows[0].cells))
     empty_rows = set(range(header.body_starts, rows[-1].number)) - {row.number for row in rows}
-    return replace(table, empty_rows=tuple(sorted(empty_rows)))
+    left_out = [f"Left out what is hidden in the workbook: {listed(passed_over)}."] if passed_over else []
+    return replace(table, empty_rows=tuple(sorted(empty_rows)), left_out=(*left_out, *table.left_out))
 
 
-def _sheets(content: bytes, source: str, only: str | None) -> dict[str, list[RawRow]]:
-    from python_calamine import CalamineError, CalamineWorkbook
+def _sheets(content: bytes, source: str, only: str | None) -> tuple[dict[str, list[RawRow]], set[str]]:
+    """The filled sheets' rows by name, and the names of the hidden sheets."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     sheets = {}
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        hidden = {each.name for each in book.sheets_metadata if each.visible != SheetVisibleEnum.Visible}
         names = [name for name in book.sheet_names if only is None or folded(name) == folded(only)]
         if only is not None and not names:
             raise unknown("sheet", only, map(plain, book.sheet_names))
         for name in names:
             sheet = book.get_sheet_by_name(name)
-            require_cells(sheet.height * sheet.width, source)
+            require_size(sheet.height, sheet.width, source)
             first_row = 1 + (sheet.start or (0, 0))[0]
             rows = (
                 RawRow(at, list(map(_text, values))) for at, values in enumerate(sheet.to_python(), first_row)
@@ -92,7 +101,7 @@ def _sheets(content: bytes, source: str, only: str | None) -> dict[str, list[Raw
             sheets[name] = [row for row in rows if any(row.cells)]
     except CalamineError as error:
         raise InputError(f"{source} is not a workbook that can be opened: {plain(error)}.") from None
-    return {name: rows for name, rows in sheets.items() if rows}
+    return {name: rows for name, rows in sheets.items() if rows}, hidden
 
 
 def _text(value: object) -> str:

@@ -1,6 +1,7 @@
 """A table that has been read: named columns of text, each row knowing where in the file it came from."""
 
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -32,9 +33,24 @@ class DataTable:
     decimal: str | None = None
     separator: str | None = None  # between the fields, where the file is text
     empty_rows: tuple[int, ...] = ()  # whose cells are all empty; they are not in `cells`
+    subheads: tuple[
+        str, ...
+    ] = ()  # for each column, what stands between its name and its data, such as a unit
+    encoding: str | None = None  # as detected, where it is not UTF-8
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def encoding_note(self) -> tuple[str, ...]:
+        if self.encoding is None:
+            return ()
+        return (f"The file was read as {self.encoding}, not UTF-8. If letters are garbled, set `encoding`.",)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """All that the user should be told of how the file was read."""
+        return (*self.encoding_note, *self.left_out)
 
     def has(self, name: str) -> bool:
         return folded(name) in map(folded, self.names)
@@ -45,15 +61,20 @@ class DataTable:
             index for index, own in enumerate(self.names) if folded(own) == folded(name)
         ]
         if not matches:
-            raise InputError(f"{self.source}: {unknown('column', name, map(plain, self.names))}")
+            raise self.unknown("column", name, self.names)
         if len(matches) > 1:
             raise InputError(f"{self.source} has {len(matches)} columns named {name!r}. Rename all but one.")
         return matches[0]
 
+    def unknown(self, kind: str, name: str, known: Iterable[str]) -> InputError:
+        """The error for a name that the file lacks, which a wrong encoding may explain."""
+        error = f"{self.source}: {unknown(kind, name, map(plain, known))}"
+        return InputError(" ".join((error, *self.encoding_note)))
+
     def texts(self, name: str) -> Texts:
         return self.cells[:, self.position(name)]
 
-    def numbers(self, name: str) -> NDArray[np.float64]:
+    def numbers(self, name: str, missing_option: str | None = None) -> NDArray[np.float64]:
         """The column as floats, NaN where a value is missing. Any other text is refused by row."""
         return parse_numbers(
             self.texts(name),
@@ -61,6 +82,7 @@ class DataTable:
             decimal=self.decimal,
             marks_nearby=self._decimal_marks,
             separator=self.separator,
+            missing_option=missing_option,
         )
 
     def place(self, index: int, name: str) -> str:

@@ -15,9 +15,8 @@ def statistics_rows(comparison: Comparison) -> Iterator[Row]:
     difference = f"{_signed(comparison.delta_mean)} (idea minus baseline)"
     yield Row("difference", difference + between(comparison.ci95, _signed))
     if comparison.relative_change is not None:
-        yield Row(
-            "relative", _percent(comparison.relative_change) + between(comparison.relative_ci95, _percent)
-        )
+        change = f"{_percent(comparison.relative_change)} in the geometric mean"
+        yield Row("relative", change + between(comparison.relative_ci95, _percent))
     is_paired = comparison.n_pairs is not None
     test = (
         f"{'exact' if comparison.p_exact else 'sampled'} {'sign-flip' if is_paired else 'permutation'} test"

@@ -1,23 +1,24 @@
 """Takes two arms' scores out of a wide table (a column per arm) or a long one (a row per run)."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bench.core.errors import InputError, unknown
+from bench.core.errors import InputError
 from bench.core.text import plain
+from bench.core.warning import ResultWarning
 from bench.data.tables.assembly import note
 from bench.data.tables.json_table import KEY_COLUMN
 from bench.data.tables.numbers import is_missing
 from bench.data.tables.table import DataTable, folded
-from bench.workflows.compare.scores import ArmScores, seed_label
+from bench.workflows.compare.conditions import Condition, rows_where
+from bench.workflows.compare.scores import MAX_RUNS, ArmScores, seed_label
+from bench.workflows.compare.status import failure_cells, speaks_of, with_failures_as_nan
+from bench.workflows.compare.summary_rows import Mask, labelled_summaries, without_summaries
+from bench.workflows.compare.units import require_one_unit
 
 _SEED_NAMES = ("seed", "seeds", "random_seed", "random seed", "config.seed", KEY_COLUMN)
-_SUMMARY = re.compile(
-    r"(grand |sub)?(totals?|sum|mean|average|avg|median|std|stdev|stddev|std\.? dev|sd|sem|min|max|overall)"
-    r"( ?(±|\+/-) ?\w+)?[.:]?"
-)
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,9 @@ class ScoreColumns:
 
 
 def arms_by_task(
-    table: DataTable, columns: ScoreColumns, paired: bool
-) -> tuple[dict[str, list[ArmScores]], list[str]]:
-    """The baseline and the idea of each task (of "" where there are no tasks), and what was left out."""
+    table: DataTable, columns: ScoreColumns, paired: bool, conditions: Sequence[Condition] = ()
+) -> tuple[dict[str, list[ArmScores]], list[ResultWarning]]:
+    """The baseline and the idea of each task (of "" where there are no tasks), and how they were read."""
     _check_columns(table, columns)
     if columns.seed is None:
         named = (name for name in _SEED_NAMES if table.has(name) and name not in map(folded, columns.names()))
@@ -50,30 +51,50 @@ def arms_by_task(
         raise InputError(
             f"{table.source} has no column `seed` to pair by. Give --seed COLUMN, or --unpaired."
         )
-    summaries = _summary_rows(table, columns)
-    left_out = [*table.left_out, *note("a summary, not a run", table.rows[summaries].tolist())]
-    table = table.select(~summaries)
-
+    accepted = {
+        table.position(each.column): each.named_cells(table) for each in conditions if not each.negated
+    }
+    table = rows_where(table, conditions)
+    table = _without(table, labelled_summaries(table, columns.seed, columns.arm), "a summary, not a run")
     names = (columns.baseline, columns.idea)
-    if columns.arm is None:  # other arms of the table may have run more seeds
-        blank = (table.texts(columns.baseline) == "") & (table.texts(columns.idea) == "")
-        left_out += note("neither arm has a score", table.rows[blank].tolist())
-        table = table.select(~blank)
-    parts = [table, table] if columns.arm is None else _rows_of_arms(table, columns.arm, names)
+    scores = [columns.score or name for name in names]
+    table, masks = (
+        _rows_of_wide(table, names) if columns.arm is None else _rows_of_long(table, columns.arm, names)
+    )
+    _require_few_runs(table, masks, names, columns.task)
+
+    roles = set(map(table.position, columns.names()))
+    others = [at for at in range(len(table.names)) if at not in roles]
+    failures = failure_cells(table.select(masks[0] | masks[1]), others, accepted)
+    parts, unfinished = [], []
+    for name, score, mask in zip(names, scores, masks, strict=True):
+        own = {at: cells for at, cells in failures.items() if columns.arm or speaks_of(table, at, name)}
+        part, found = with_failures_as_nan(table.select(mask), name, score, own)
+        parts.append(part)
+        unfinished += found
+    require_one_unit(parts, scores, columns.task)
+    parts, summaries = without_summaries(parts, scores, columns.seed, columns.task)
+
+    left_out = list(table.left_out)
     runs: list[dict[str, dict[str, float]]] = []
     tasks: dict[str, str] = {}
     for name, part in zip(names, parts, strict=True):
-        scores, gaps = _scores_by_task(part, name, columns, paired, tasks)
-        runs.append(scores)
+        by_task, gaps = _scores_by_task(part, name, columns, paired, tasks)
+        runs.append(by_task)
         left_out += note(f"no score for {plain(name)}", gaps)
 
     def arm(name: str, scores: dict[str, float]) -> ArmScores:
         return ArmScores(name, tuple(scores), tuple(scores.values()))
 
     return {
-        task: [arm(name, scores.get(key, {})) for name, scores in zip(names, runs, strict=True)]
+        task: [arm(name, by_task.get(key, {})) for name, by_task in zip(names, runs, strict=True)]
         for key, task in (tasks or {"": ""}).items()
-    }, left_out
+    }, [
+        *(ResultWarning("encoding_guessed", text) for text in table.encoding_note),
+        *(ResultWarning("left_out", text) for text in left_out),
+        *summaries,
+        *unfinished,
+    ]
 
 
 def _check_columns(table: DataTable, columns: ScoreColumns) -> None:
@@ -90,43 +111,44 @@ def _check_columns(table: DataTable, columns: ScoreColumns) -> None:
             raise InputError(f"Column {table.names[position]!r} is given for two roles. Each needs its own.")
 
 
-def _summary_rows(table: DataTable, columns: ScoreColumns) -> np.ndarray:
-    """Rows such as "Mean" or "Total", which would pass for one more seed.
-
-    Outside the seed column, the word must occur only once: "mean" may also be a way of pooling.
-    """
-
-    def is_summary(cells: list[str]) -> np.ndarray:
-        return np.array([bool(_SUMMARY.fullmatch(cell.lower())) for cell in cells])
-
-    found = np.zeros(len(table), dtype=bool)
-    if columns.seed is not None:
-        found = is_summary(table.texts(columns.seed).tolist())
-    blanks = [table.texts(name) == "" for name in (columns.seed, columns.arm) if name is not None]
-    unlabelled = np.logical_or.reduce(blanks) if blanks else np.ones(len(table), dtype=bool)
-    if unlabelled.any():
-        for cells in table.cells.T.tolist():
-            words = is_summary(cells)
-            if len({cells[index] for index in np.flatnonzero(words)}) == words.sum() < len(cells):
-                found |= words & unlabelled
-    return found
+def _without(table: DataTable, rows: Mask, reason: str) -> DataTable:
+    return replace(table.select(~rows), left_out=table.left_out + note(reason, table.rows[rows].tolist()))
 
 
-def _rows_of_arms(table: DataTable, column: str, names: tuple[str, str]) -> list[DataTable]:
-    cells: list[str] = table.texts(column).tolist()
-    if "" in cells:
-        raise InputError(f"{table.place(cells.index(''), column)} is empty. Name the arm in every row.")
+def _rows_of_wide(table: DataTable, names: tuple[str, str]) -> tuple[DataTable, list[Mask]]:
+    """Other arms of the table may have run more seeds."""
+    blank = (table.texts(names[0]) == "") & (table.texts(names[1]) == "")
+    table = _without(table, blank, "neither arm has a score")
+    return table, [np.ones(len(table), dtype=bool)] * 2
+
+
+def _rows_of_long(table: DataTable, column: str, names: tuple[str, str]) -> tuple[DataTable, list[Mask]]:
+    blank = table.texts(column) == ""
+    if (
+        blank.any() and not blank[0] and np.append(blank[1:], False)[~blank].all()
+    ):  # as merged cells are saved
+        raise InputError(f"{table.place(int(blank.argmax()), column)} is empty. Name the arm in every row.")
     if names[0] == names[1]:
         raise InputError(f"--baseline and --idea are both {names[0]!r}. Give two arms.")
+    table = _without(table, blank, f"no arm in column {column!r}")
+    cells: list[str] = table.texts(column).tolist()
     spelling = str if folded(names[0]) == folded(names[1]) else folded
     spellings = {cell: spelling(cell) for cell in set(cells)}
-    parts = []
+    masks = []
     for name in names:
         own = {cell for cell, spelled in spellings.items() if spelled == spelling(name)}
         if not own:
-            raise InputError(f"{table.source}: {unknown('arm', name, map(plain, sorted(spellings)[:50]))}")
-        parts.append(table.select(np.array([cell in own for cell in cells])))
-    return parts
+            raise table.unknown("arm", name, sorted(spellings)[:50])
+        masks.append(np.array([cell in own for cell in cells]))
+    return table, masks
+
+
+def _require_few_runs(table: DataTable, masks: list[Mask], names: tuple[str, str], task: str | None) -> None:
+    """Refuses early what is far past the limit. The scores are counted exactly once they are read."""
+    tasks = 1 if task is None else len(set(table.texts(task).tolist()))
+    for name, mask in zip(names, masks, strict=True):
+        if mask.sum() > 10 * MAX_RUNS * tasks:
+            raise InputError(f"{plain(name)} has {mask.sum():,} rows; the limit is {MAX_RUNS:,} scores.")
 
 
 def _scores_by_task(

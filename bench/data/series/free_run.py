@@ -1,8 +1,4 @@
-"""The two tasks on a series.
-
-Forecasting goes from a window of measured rows to the next values of the target.
-
-In a free run the measured target sets the state, and from then on only the inputs are seen. The model
+"""Simulation: the measured target sets the state, and from then on only the inputs are seen. The model
 predicts at every position, so it is trained on the error that it is scored by, over shorter runs.
 """
 
@@ -15,70 +11,16 @@ from jax import Array
 
 from bench.core.track import Batch, Predict, Reference, Track
 from bench.core.types import PyTree
-from bench.data.arrays.splits import SPLITS, budget_for, describe_sizes, fixed_examples
+from bench.data.arrays.splits import SPLITS, describe_sizes, fixed_examples
 from bench.data.arrays.tasks import Scale, fixed_encoder
+from bench.data.series.scoring import Scoring
 from bench.data.series.splits import SplitSeries, Stretches
 from bench.parts import references
-from bench.parts.metrics import RMSE
 
-_MOST_FOR_SCALE = 20_000  # windows
 USUAL_HORIZON = 1024
 TRAINING_HORIZON = 64  # or two windows, if that is more
 ARX_LAGS = 10
 _ARX_EXAMPLES = 50_000
-
-
-def forecast_track(series: SplitSeries, window: int, horizon: int, difference: bool) -> Track:
-    starts = {
-        split: stretches.pieces(stretches.fitting(window + horizon))[0].astype(np.int32)
-        for split, stretches in series.stretches.items()
-    }
-    inputs = Scale.of(series.rows_of("train"))
-    targets = Scale(np.repeat(inputs.mean[0], horizon), np.repeat(inputs.std[0], horizon))
-    if difference:
-        last = starts["train"][:: 1 + len(starts["train"]) // _MOST_FOR_SCALE, None] + window - 1
-        targets = Scale.of(series.values[last + 1 + np.arange(horizon), 0] - series.values[last, 0])
-
-    def batch(values: Array, first_rows: Array) -> Batch:
-        rows = jnp.asarray(values)[first_rows[:, None] + jnp.arange(window + horizon)]
-        x, y = rows[:, :window], rows[:, window:, 0]
-        return Batch(x, y - x[:, -1, :1] if difference else y, jnp.ones(len(rows)))
-
-    def encode(x: Array) -> Array:
-        standard = inputs.standardise(x)
-        if not difference:
-            return standard
-        return jnp.asarray(standard).at[:, 0].set(jnp.diff(x[:, 0], prepend=x[:1, 0]) / targets.std[0])
-
-    def no_change(train: Batch, validation: Batch) -> Predict:
-        return lambda x: jnp.zeros((len(x), horizon))
-
-    counts = {split: len(starts[split]) for split in SPLITS}
-    budget = budget_for(counts, dict.fromkeys(SPLITS, window))
-    goal = "next value" if horizon == 1 else f"next {horizon} values"
-    summary = [
-        f"The model sees {window} rows and predicts the target's {goal}"
-        f"{', as the change from its last' if difference else ''}.",
-        *describe_sizes(counts, budget, "windows"),
-    ]
-    return Track(
-        name="series",
-        generate=fixed_examples(starts),
-        source=series.values.astype(np.float32),
-        batch=batch,
-        encoder=fixed_encoder(encode),
-        head=targets.head(),
-        loss=targets.loss,
-        output_scale=targets.std,
-        metric=RMSE,
-        references={
-            "mean": references.mean,
-            "last_value": no_change if difference else references.last_value(0),
-            "ridge": references.ridge,
-        },
-        budget=budget,
-        data={"window": window, "horizon": horizon, "examples": counts, "summary": summary},
-    )
 
 
 class Runs(NamedTuple):
@@ -87,7 +29,7 @@ class Runs(NamedTuple):
     length: PyTree  # (runs, rows, 0): no values, only the static length of this split's runs
 
 
-def free_run_track(series: SplitSeries, window: int, horizon: int | None) -> Track:
+def free_run_track(series: SplitSeries, window: int, horizon: int | None, scoring: Scoring) -> Track:
     horizon = horizon or USUAL_HORIZON
     runs = {split: _consecutive(series.stretches[split], window, horizon) for split in SPLITS[1:]}
     runs["train"] = _sliding(
@@ -113,7 +55,7 @@ def free_run_track(series: SplitSeries, window: int, horizon: int | None) -> Tra
 
     counts = {split: len(runs[split].first) for split in SPLITS}
     lengths = {split: runs[split].length.shape[1] for split in SPLITS}
-    budget = budget_for(counts, lengths)
+    budget = scoring.budget(counts, lengths)
     summary = [
         f"Free run: {window} measured rows set the state and are not scored. The model then simulates up to "
         f"{lengths['test'] - window:,} rows without the target ({lengths['train'] - window:,} in training).",
@@ -128,7 +70,7 @@ def free_run_track(series: SplitSeries, window: int, horizon: int | None) -> Tra
         head=target.head(every_position=True),
         loss=target.loss,
         output_scale=target.std,
-        metric=RMSE,
+        metric=scoring.metric(target.std),
         references={
             "mean": references.at_each_position(references.mean),
             "last_value": last_value,

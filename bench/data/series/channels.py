@@ -1,0 +1,86 @@
+"""Which columns are measured, and their values."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.core.errors import InputError
+from bench.core.warning import ResultWarning
+from bench.data.arrays.validation import LARGEST, marker_warnings, precision_warnings
+from bench.data.tables.numbers import is_missing, is_number
+from bench.data.tables.table import DataTable
+
+_SAMPLE = 50  # filled cells that tell what a column holds
+_MOST_WARNINGS = 5  # of one kind, since hundreds of channels may share a fault
+
+
+def without_markers(table: DataTable, names: Sequence[str], markers: Sequence[str]) -> DataTable:
+    """With the words that mark a missing value erased from these columns."""
+    words = [marker.lower() for marker in markers if _as_float(marker) is None]
+    if not words:
+        return table
+    cells = table.cells.copy()
+    for column in (at for at, name in enumerate(table.names) if name in names):
+        lowered = np.strings.lower(cells[:, column])
+        cells[np.logical_or.reduce([lowered == word for word in words]), column] = ""
+    return replace(table, cells=cells)
+
+
+def all_channels(table: DataTable, taken: Sequence[str]) -> tuple[str, ...]:
+    """Every other column that mostly holds numbers, unless it merely numbers the rows."""
+
+    def is_channel(at: int) -> bool:
+        cells = table.cells[:, at]
+        sample = [text for text in cells[cells != ""][:_SAMPLE].tolist() if not is_missing(text)]
+        counts = any(sample == list(map(str, range(start, start + len(sample)))) for start in (0, 1))
+        return 2 * sum(map(is_number, sample)) > len(sample) and not (counts and at == 0)
+
+    channels = tuple(name for at, name in enumerate(table.names) if name not in taken and is_channel(at))
+    if not channels:
+        raise InputError(f"{table.source} has no column of numbers for track.target=all.")
+    return channels
+
+
+def read_values(table: DataTable, names: Sequence[str], markers: Sequence[str]) -> NDArray[np.float64]:
+    """(rows, names), with NaN for what is missing."""
+    numbers = [number for number in map(_as_float, markers) if number is not None]
+    return np.stack([_read_column(table, name, numbers) for name in names], axis=1)
+
+
+def value_warnings(
+    table: DataTable, names: Sequence[str], values: NDArray[np.float64]
+) -> list[ResultWarning]:
+    warnings: list[ResultWarning] = []
+    for name, column in zip(names, values.T, strict=True):
+        advice = "If it marks a missing value, set track.missing={}."
+        for warning in (
+            *marker_warnings(column, partial(table.place, name=name), advice),
+            *precision_warnings(f"The column {name!r}", column),
+        ):
+            if sum(each.code == warning.code for each in warnings) < _MOST_WARNINGS:
+                warnings.append(warning)
+    return warnings
+
+
+def _as_float(marker: str) -> float | None:
+    try:
+        return float(marker)
+    except ValueError:
+        return None
+
+
+def _read_column(table: DataTable, name: str, markers: Sequence[float]) -> NDArray[np.float64]:
+    values = table.numbers(name, missing_option="track.missing")
+    values[np.isin(values, markers) | np.isnan(values)] = np.nan  # one NaN, whatever its sign was
+    if (beyond := np.abs(values) > LARGEST).any():
+        at = int(beyond.argmax())
+        raise InputError(
+            f"{table.place(at, name)}: {values[at]:g} is beyond the limit of {LARGEST:g}. Rescale the "
+            f"column or, if this marks a missing value, set track.missing={values[at]}."
+        )
+    if np.isnan(values).all():
+        raise InputError(f"{table.source}: the column {name!r} has no values.")
+    return values + 0.0  # -0.0 is 0.0

@@ -1,0 +1,55 @@
+"""Scores in different units cannot be compared, and none is ever converted."""
+
+import re
+from collections.abc import Sequence
+
+from bench.core.errors import InputError
+from bench.data.tables.numbers import has_digit
+from bench.data.tables.table import DataTable, folded
+
+# Narrow, since "ViT (S)" and "ViT (B)" are names.
+_UNIT = re.compile(r"[nµμum]?s|sec\w*|min\w*|h|hours?|[kKMGT]i?B|%|percent")
+_IN_BRACKETS = re.compile(r"[(\[]\s*([^()\[\]]+?)\s*[)\]]$")
+
+
+def require_one_unit(arms: Sequence[DataTable], scores: Sequence[str], task: str | None) -> None:
+    """Of each task. Within an arm's column, the reader of numbers has the same rule for percent signs."""
+    first: dict[str, tuple[str, str]] = {}
+    for runs, score in zip(arms, scores, strict=True):
+        tasks = runs.texts(task).tolist() if task else [""] * len(runs)
+        for at, (own_task, unit) in enumerate(zip(tasks, _units(runs, score), strict=True)):
+            if unit is None:
+                continue
+            if own_task not in first:
+                first[own_task] = unit, f"row {runs.rows[at]}, column {score!r}"
+            other, place = first[own_task]
+            if unit != other and ("%" in (unit, other) or (unit and other)):
+                raise InputError(
+                    f"{runs.place(at, score)}: the units are mixed. {runs.texts(score)[at]!r:.60} is "
+                    f"{_in_words(unit)}, but {place} is {_in_words(other)}. Write all scores in one unit."
+                )
+
+
+def _units(runs: DataTable, score: str) -> list[str | None]:
+    """Of each row: from its cell, a column of units, or the header. None where there is no number."""
+    column = runs.position(score)
+    of_column = _stated(runs.names[column], runs.subheads[column] if runs.subheads else "")
+    beside = next((at for at, name in enumerate(runs.names) if folded(name) in ("unit", "units")), None)
+    stated = [""] * len(runs) if beside is None else runs.cells[:, beside].tolist()
+    return [
+        ("%" if cell.endswith(("%", "％")) else unit if _UNIT.fullmatch(unit) else of_column)
+        if has_digit(cell)
+        else None
+        for cell, unit in zip(runs.texts(score).tolist(), stated, strict=True)
+    ]
+
+
+def _stated(name: str, subhead: str) -> str:
+    if below := _IN_BRACKETS.fullmatch(subhead):
+        return below[1]
+    beside = _IN_BRACKETS.search(name)
+    return next((text for text in (subhead, beside[1] if beside else "") if _UNIT.fullmatch(text)), "")
+
+
+def _in_words(unit: str) -> str:
+    return "in percent (%)" if unit == "%" else f"in {unit!r}" if unit else "a plain number"
