@@ -24,7 +24,7 @@ def main(argv: list[str]) -> int:
     table = read_table(
         given.file, columns.names(), sheet=given.sheet, decimal=given.decimal, encoding=given.encoding
     )
-    arms, warnings = arms_by_task(table, columns, question.paired, conditions)
+    arms, warnings = arms_by_task(table, columns, question, conditions)
     result = compare_arms(arms[""], question) if columns.task is None else compare_tasks(arms, question)
     print_result(replace(result, warnings=(*warnings, *result.warnings)), given.json)
     return 0

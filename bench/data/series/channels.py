@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from bench.core.errors import InputError
 from bench.core.warning import ResultWarning
 from bench.data.arrays.validation import LARGEST, marker_warnings, precision_warnings
-from bench.data.tables.numbers import is_missing, is_number
+from bench.data.tables.numbers import any_reading, is_missing, is_number
 from bench.data.tables.table import DataTable
 
 _SAMPLE = 50  # filled cells that tell what a column holds
@@ -30,13 +30,12 @@ def without_markers(table: DataTable, names: Sequence[str], markers: Sequence[st
 
 
 def all_channels(table: DataTable, taken: Sequence[str]) -> tuple[str, ...]:
-    """Every other column that mostly holds numbers, unless it merely numbers the rows."""
+    """Every other column that mostly holds numbers, but for a first one that counts in equal steps."""
 
     def is_channel(at: int) -> bool:
         cells = table.cells[:, at]
         sample = [text for text in cells[cells != ""][:_SAMPLE].tolist() if not is_missing(text)]
-        counts = any(sample == list(map(str, range(start, start + len(sample)))) for start in (0, 1))
-        return 2 * sum(map(is_number, sample)) > len(sample) and not (counts and at == 0)
+        return 2 * sum(map(is_number, sample)) > len(sample) and not (at == 0 and _counts(sample))
 
     channels = tuple(name for at, name in enumerate(table.names) if name not in taken and is_channel(at))
     if not channels:
@@ -63,6 +62,11 @@ def value_warnings(
             if sum(each.code == warning.code for each in warnings) < _MOST_WARNINGS:
                 warnings.append(warning)
     return warnings
+
+
+def _counts(cells: Sequence[str]) -> bool:
+    steps = np.diff([number for number in map(any_reading, cells) if number is not None])
+    return len(steps) > 1 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-6, atol=0)
 
 
 def _as_float(marker: str) -> float | None:

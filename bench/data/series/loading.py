@@ -44,7 +44,7 @@ class TimeSeries:
 
 def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) -> TimeSeries:
     inputs, group = _as_spelt(table, columns.inputs), _as_spelt(table, columns.group)
-    every_channel = columns.targets == (ALL,) and not table.has(ALL)
+    every_channel = columns.asks_for_all and not table.has(ALL)
     named = () if every_channel else columns.targets
     guessed = columns.time is None
     time = find_time(table, (*named, *group)) if columns.time is None else _as_spelt(table, columns.time)

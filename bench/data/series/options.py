@@ -29,8 +29,12 @@ class SeriesColumns:
             raise InputError("track.target must name a column, a list of columns, or be all.")
 
     @property
+    def asks_for_all(self) -> bool:
+        return tuple(map(str.lower, self.targets)) == (ALL,)
+
+    @property
     def named(self) -> tuple[str, ...]:
-        targets = () if self.targets == (ALL,) else self.targets
+        targets = () if self.asks_for_all else self.targets
         return (*targets, *self.inputs, *(self.time or ()), *self.group)
 
     def for_test(self, target: object, inputs: tuple[str, ...]) -> "SeriesColumns":

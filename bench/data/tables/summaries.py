@@ -87,15 +87,20 @@ def odd_labels(labels: Sequence[str]) -> NDArray[np.bool_]:
 
 
 def statistic_of(row: Sequence[Cells], others: Sequence[Cells]) -> tuple[str, float] | None:
-    """Which statistic of the `others` a row's cells are, one in each column, and the chance of that."""
+    """Which statistic of the `others` a row's cells are, one in each column, and the chance of that.
+
+    A column with a gap cannot speak against it: the summary may be NaN there, or take in a crashed run's 0.
+    """
     for statistic in _STATISTICS:
-        chance = 1.0
+        chances = []
         for cell, column in zip(row, others, strict=True):
-            if (own := _chance(cell, column, statistic)) is None:
+            if (own := _chance(cell, column, statistic)) is not None:
+                chances.append(own)
+            elif len(column.finite) == len(column):
                 break
-            chance *= own
         else:
-            return statistic, chance
+            if chances:
+                return statistic, math.prod(chances)
     return None
 
 
@@ -138,8 +143,8 @@ def _chance(cell: Cells, others: Cells, statistic: str) -> float | None:
     with np.errstate(all="ignore"):
         gap = abs(value - _STATISTICS[statistic](known))
     rounding = cell.resolution / 2 + _FLOAT32_ROUNDING * abs(value)
-    # The statistic may be of values that had more digits than the table shows.
-    unseen = others.resolution * len(known) ** (0.5 if statistic == "sum" else -0.5) / 2
+    # The statistic may be of values with more digits than are shown: allow 2.6 deviations of their rounding.
+    unseen = others.resolution * len(known) ** (0.5 if statistic == "sum" else -0.5) * 0.75
     if not gap <= rounding + unseen:
         return None
     if not (spread := float(known.std(ddof=1))):

@@ -33,9 +33,7 @@ class DataTable:
     decimal: str | None = None
     separator: str | None = None  # between the fields, where the file is text
     empty_rows: tuple[int, ...] = ()  # whose cells are all empty; they are not in `cells`
-    subheads: tuple[
-        str, ...
-    ] = ()  # for each column, what stands between its name and its data, such as a unit
+    subheads: tuple[str, ...] = ()  # for each column, what stands below its name, such as a unit
     encoding: str | None = None  # as detected, where it is not UTF-8
 
     def __len__(self) -> int:

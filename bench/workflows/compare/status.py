@@ -9,7 +9,7 @@ from bench.core.text import plain, quoted
 from bench.core.warning import ResultWarning
 from bench.data.tables.assembly import listed
 from bench.data.tables.numbers import is_missing, is_number
-from bench.data.tables.table import DataTable
+from bench.data.tables.table import DataTable, folded
 
 # These mean a failure wherever they stand; the next only in a column of statuses.
 _FAILED = re.compile(
@@ -21,6 +21,7 @@ _FINISHED = re.compile(
     r"ok|done|complete|completed|finished|success|successful|succeeded|passed|converged|terminated|"
     r"early stop\w*|keep|discard"  # the last two judge a run that did finish
 )
+_DENIAL = re.compile(r"(no|never|without|not(?! finish| complete))\b")
 _STATUS_NAME = re.compile(r"\b(status|state|outcome)\b")
 _DONE_NAME = re.compile(r"\b(ok|done|completed?|finished|success|succeeded)\b")
 _ERROR_NAME = re.compile(r"\b(error|exception)\b")
@@ -104,7 +105,8 @@ def _failures(table: DataTable, column: int, words: dict[str, str], accepted: Co
     unknown = set(words) - finished - failed - set(accepted)
     # Under any other name, a column is one of statuses if it holds nothing else.
     if "status" not in name.split() and not (_STATUS_NAME.search(name) and finished | failed):
-        plainly = {cell for cell in failed if _FAILED.search(" ".join(words[cell].split()[:2]))}
+        openings = {cell: " ".join(words[cell].split()[:2]) for cell in failed}
+        plainly = {cell for cell, own in openings.items() if _FAILED.search(own) and not _DENIAL.match(own)}
         return set() if unknown else failed if finished else plainly
     if unknown and len({words[cell] for cell in set(words) - failed}) > 1:
         raise _unclear(table, column, unknown, set(words) - failed)
@@ -136,4 +138,4 @@ def _has_blanks(table: DataTable, column: int) -> bool:
 
 def _words(text: str) -> str:
     """TrialState.FAIL and OUT_OF_MEMORY as words. A sign such as ✓ stays itself."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"^\w+State\.", "", text).casefold())) or text
+    return " ".join(re.findall(r"[^\W_]+", folded(re.sub(r"^\w+State\.", "", text)))) or text

@@ -124,6 +124,11 @@ def _findings(arms: list[_Runs], has_seeds: bool, source: str) -> Iterator[_Find
         rows = sorted(set(map(int, numbers)))
         if (match := statistic_of(own, rest)) and match[1] < 1:
             yield _Finding(rows, True, f"the {match[0]} of the runs")
+        elif has_seeds and label and (" " in label or not has_digit(label)):
+            raise InputError(
+                f"{source}: {_named(rows).lower()} has {label!r:.60} where the others have a numbered seed, "
+                "so it may be a summary. If it is, remove it or use --where. If it is a run, number it."
+            )
         elif has_seeds and label:
             yield _Finding(rows, False, f"has the seed {label!r:.60}, which is unlike the others")
     yield from _by_arithmetic(usual, has_seeds, source)
@@ -140,7 +145,7 @@ def _by_arithmetic(arms: list[_Runs], has_seeds: bool, source: str) -> Iterator[
             yield _Finding(rows, False, f"holds {reason}")
     elif match.chance <= COINCIDENCE:
         yield _Finding(rows, True, reason)
-    elif match.chance <= _UNCLEAR:
+    elif match.chance <= _UNCLEAR and match.rows.stop is None:  # few summaries stand above their runs
         raise InputError(
             f"{source}: {_named(rows).lower()} holds {reason} in both arms, so it may be a summary. If it "
             "is, remove it. If it is a run, number the runs in a column named seed."

@@ -3,9 +3,14 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from bench.core.errors import InputError
+from bench.core.text import number
+from bench.core.warning import ResultWarning
 from bench.data.tables.numbers import has_digit
 from bench.data.tables.table import DataTable, folded
+from bench.workflows.compare.scores import ArmScores
 
 # Narrow, since "ViT (S)" and "ViT (B)" are names.
 _UNIT = re.compile(r"[nµμum]?s|sec\w*|min\w*|h|hours?|[kKMGT]i?B|%|percent")
@@ -28,6 +33,21 @@ def require_one_unit(arms: Sequence[DataTable], scores: Sequence[str], task: str
                     f"{runs.place(at, score)}: the units are mixed. {runs.texts(score)[at]!r:.60} is "
                     f"{_in_words(unit)}, but {place} is {_in_words(other)}. Write all scores in one unit."
                 )
+
+
+def scale_warnings(arms: Sequence[ArmScores], task: str) -> list[ResultWarning]:
+    """Fractions beside percentages, where no sign tells."""
+    values = np.array([value for arm in arms for value in arm.per_seed if np.isfinite(value) and value])
+    small, large = values[values <= 1], values[values > 1]
+    if not (len(small) and len(large)) or small.min() < 0 or large.max() > 100:
+        return []
+    if large.min() < 10 * small.max() or not 50 < np.median(large) / np.median(small) < 200:
+        return []
+    message = (
+        f"Some scores{f' of {task!r}' if task else ''} are near {number(np.median(small))} and the rest near "
+        f"{number(np.median(large))}. If those are fractions and percentages, write all in one unit."
+    )
+    return [ResultWarning("possible_units", message)]
 
 
 def _units(runs: DataTable, score: str) -> list[str | None]:

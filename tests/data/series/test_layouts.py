@@ -1,0 +1,91 @@
+"""Files in which time does not simply run down one known column."""
+
+import numpy as np
+import pytest
+
+from bench.core.errors import InputError
+from bench.tracks.series import track
+from tests.data.series.support import codes, write
+
+Y = np.random.default_rng(0).normal(size=24).round(2).tolist()
+# The clocks of central Europe went back at 03:00 on this day.
+HOURS = [f"2021-10-31 {hour:02}:00" for hour in (0, 1, 2, *range(2, 23))]
+
+
+def read(task):
+    return task.source[:, 0].astype(float).round(2).tolist()
+
+
+def told(task):
+    return " ".join(task.data["summary"])
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_the_names_of_zones_order_the_hour_that_repeats(tmp_path, direction):
+    times = [f"{time} {'CEST' if at < 3 else 'CET'}" for at, time in enumerate(HOURS)]
+    task = track(write(tmp_path, "read_at,y", list(zip(times, Y, strict=True))[::direction]), "y")
+    assert (read(task), task.data["gaps"]) == (Y, 0)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_without_a_zone_that_hour_is_a_break(tmp_path, direction):
+    task = track(write(tmp_path, "time,y", list(zip(HOURS, Y, strict=True))[::direction]), "y")
+    assert (read(task), task.data["gaps"]) == (Y, 1)
+    assert "clocks go back" in told(task)
+
+
+def test_an_hour_that_repeats_on_another_day_is_refused(tmp_path):
+    with pytest.raises(InputError, match="same time and other values"):
+        track(
+            write(tmp_path, "time,y", zip([t.replace("10-31", "07-14") for t in HOURS], Y, strict=True)), "y"
+        )
+
+
+@pytest.mark.parametrize("spelling", ["16400{:02}000", "{}. Dezember 2020", "run-{}"])
+def test_a_column_that_only_falls_is_asked_about(tmp_path, spelling):
+    path = write(tmp_path, "wann,y", [(spelling.format(24 - at), y) for at, y in enumerate(Y)])
+    with pytest.raises(InputError, match=r"only falls.*track.time=wann.*track.time=null"):
+        track(path, "y")
+    assert read(track(path, "y", time=None)) == Y
+
+
+def test_a_falling_column_may_be_the_time_an_input_or_the_target(tmp_path):
+    path = write(tmp_path, "charge,y", [(100 - at, y) for at, y in enumerate(Y)])
+    assert read(track(path, "y", time="charge")) == Y[::-1]
+    assert "falling_column" in codes(track(path, "y", inputs="charge"))
+    assert "falling_column" not in codes(track(path, "charge"))
+
+
+def test_a_header_in_three_rows(tmp_path):
+    rows = [(np.datetime64("2022-03-01") + at, y, 1, y + 1) for at, y in enumerate(Y)]
+    path = write(tmp_path, "Price,Close,Volume,Close\nTicker,X,X,Z\nDate,,,", rows)
+    task = track(path, "Close X")
+    assert (read(task), task.data["columns"]) == (Y, ["Close X", "Date"])
+
+
+@pytest.mark.parametrize(("form", "count"), [("M{:02}", 12), ("Q{}", 4), ("{}", 6)])
+def test_a_year_and_a_period(tmp_path, form, count):
+    rows = [(2010 + at // count, form.format(1 + at % count), y) for at, y in enumerate(Y)]
+    task = track(write(tmp_path, "year,period,y", rows[::-1]), "y", time=["year", "period"])
+    assert (read(task), task.data["gaps"]) == (Y, 0)
+
+
+def test_a_total_below_the_series_is_left_out(tmp_path):
+    rows = [*((np.datetime64("2022-03-01") + at, y) for at, y in enumerate(Y)), ("Gesamt", f"{sum(Y):.2f}")]
+    task = track(write(tmp_path, "date,y", rows), "y")
+    assert (read(task), "Left out row 26: a summary" in told(task)) == (Y, True)
+
+
+@pytest.mark.parametrize(
+    ("text", "target", "message"),
+    [
+        ("t,y\n1,0.5\n2,0.7\n3,xx\n", "y", "set track.missing='xx'"),
+        ("Region,1990,1991,1992\nNorth,4.1,4.2,4.6\nSouth,3.1,3.0,3.3\n", "North", "must be a column"),
+        ("Region,1990,1991,1992\nNorth,4.1,4.2,4.6\nSouth,3.1,3.0,3.3\n", "all", "must be a column"),
+        ("@relation sales\n@attribute name string\n@data\nS1:4,2,6,1\n", "S1", "format that is not read"),
+    ],
+)
+def test_a_refusal_says_what_to_do(tmp_path, text, target, message):
+    (path := tmp_path / "data").write_text(text)
+    with pytest.raises(InputError, match=message):
+        track(path, target)
