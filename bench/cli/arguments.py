@@ -32,7 +32,14 @@ SETTINGS = (
 _PATHS = ("out", "track.path", "track.test_path", "track.sheet")  # taken as typed, commas included
 # These name columns, such as CO(GT) or 1.10, which Hydra would read as a call or a number.
 _COLUMN = ("track.target", "track.test_target")
-_COLUMNS = ("track.inputs", "track.test_inputs", "track.time", "track.group")
+_COLUMNS = (
+    "track.inputs",
+    "track.test_inputs",
+    "track.time",
+    "track.group",
+    "track.ignore",
+    "track.categories",
+)
 _SWITCHES = {"-m": "multirun", "--multirun": "multirun", "--json": "as_json", "--cfg": "show_config"}
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import flax.linen as nn
 import jax
+from flax.core import FrozenDict
 from flax.traverse_util import flatten_dict
 from jax import Array
 
@@ -67,27 +68,27 @@ def _with_state(result: PyTree, subject: str, first: str) -> tuple[PyTree, PyTre
 
 
 def _from_functions(model: Model) -> Network:
-    def init(key: Array, *inputs: Any) -> Weights:
+    def init(key: Array, *inputs: Any, **offers: Any) -> Weights:
         made = model.init(key, *inputs)
         return Weights(*_with_state(made, "`init`", "params")) if model.stateful else Weights(made, {})
 
-    def apply(weights: Weights, *inputs: Any, key: Array, training: bool) -> Output:
+    def apply(weights: Weights, *inputs: Any, **offers: Any) -> Output:
         if not model.stateful:
-            y, sown = _call(model.apply, weights.params, *inputs, training=training, key=key)
+            y, sown = _call(model.apply, weights.params, *inputs, **offers)
             return Output(y, weights.state, sown)
-        result, sown = _call(model.apply, weights.params, *inputs, weights.state, training=training, key=key)
+        result, sown = _call(model.apply, weights.params, *inputs, weights.state, **offers)
         return Output(*_with_state(result, "`apply`", "y"), sown)
 
     return Network(init, apply)
 
 
 def _from_linen(module: nn.Module) -> Network:
-    def mode(training: bool) -> dict[str, Any]:
-        return _named_by(module.__call__, **mode_flags(training))
+    def named(training: bool, **offers: Any) -> dict[str, Any]:
+        return _named_by(module.__call__, **mode_flags(training), **offers)
 
-    def init(key: Array, *inputs: Any) -> Weights:
+    def init(key: Array, *inputs: Any, **offers: Any) -> Weights:
         # Flax draws every other stream from `params` where that stream has no key of its own.
-        variables = dict(module.init(key, *inputs, **mode(False)))
+        variables = dict(module.init(key, *inputs, **named(False, **offers)))
         variables.pop("intermediates", None)
         for name, collection in variables.items():
             # Each call appends to what was sown, so as state it would grow with every step.
@@ -98,13 +99,13 @@ def _from_linen(module: nn.Module) -> Network:
                 )
         return Weights(variables.pop("params", {}), variables)
 
-    def apply(weights: Weights, *inputs: Any, key: Array, training: bool) -> Output:
+    def apply(weights: Weights, *inputs: Any, key: Array, training: bool, **offers: Any) -> Output:
         y, changed = module.apply(
             {"params": weights.params, **weights.state},
             *inputs,
             rngs={"params": key, "dropout": jax.random.fold_in(key, 1)},
             mutable=["intermediates", *weights.state],
-            **mode(training),
+            **named(training, **offers),
         )
         sown = defaultdict[str, tuple[Array, ...]](tuple)
         for path, values in flatten_dict(changed.get("intermediates", {})).items():
@@ -114,8 +115,11 @@ def _from_linen(module: nn.Module) -> Network:
     return Network(init, apply)
 
 
-def _features(inputs: tuple[Any, ...]) -> int:
-    return inputs[-1].shape[-1]  # a cell's state comes before its input
+def _features(inputs: tuple[Any, ...]) -> Any:
+    x = inputs[-1]  # a cell's state comes before its input
+    if isinstance(x, dict):
+        return FrozenDict({name: (entry.shape or (1,))[-1] for name, entry in x.items()})
+    return x.shape[-1]
 
 
 def _from_sized(blueprint: Blueprint) -> Network:
@@ -125,7 +129,7 @@ def _from_sized(blueprint: Blueprint) -> Network:
         return as_network(blueprint.construct(None, _features(inputs)))
 
     return Network(
-        lambda key, *inputs: network(inputs).init(key, *inputs),
+        lambda key, *inputs, **offers: network(inputs).init(key, *inputs, **offers),
         lambda weights, *inputs, **how: network(inputs).apply(weights, *inputs, **how),
     )
 
@@ -133,37 +137,37 @@ def _from_sized(blueprint: Blueprint) -> Network:
 def _from_object(blueprint: Blueprint) -> Network:
     outline = functools.cache(functools.partial(objects.outline, blueprint))
 
-    def init(key: Array, *inputs: Any) -> Weights:
+    def init(key: Array, *inputs: Any, **offers: Any) -> Weights:
         return objects.weights_of(blueprint.construct(key, _features(inputs)), outline(_features(inputs)))
 
-    def apply(weights: Weights, *inputs: Any, key: Array, training: bool) -> Output:
+    def apply(weights: Weights, *inputs: Any, key: Array, training: bool, **offers: Any) -> Output:
         layout, (held_key, call_key) = outline(_features(inputs)), jax.random.split(key)
         module = layout.filled(weights, held_key)
         run = _run_nnx if objects.framework_of(module) == "flax.nnx" else _run_equinox
-        y, module, sown = run(module, inputs, call_key, training)
+        y, module, sown = run(module, inputs, training, key=call_key, **offers)
         return Output(y, objects.weights_of(module, layout).state, sown)
 
     return Network(init, apply)
 
 
-def _run_nnx(module: Any, inputs: tuple[Any, ...], key: Array, training: bool) -> tuple[PyTree, Any, Sown]:
+def _run_nnx(module: Any, inputs: tuple[Any, ...], training: bool, **offers: Any) -> tuple[PyTree, Any, Sown]:
     (module.train if training else module.eval)()
-    rngs = sys.modules["flax.nnx"].Rngs(key)
-    y, sown = _call(module.__call__, *inputs, training=training, key=key, rngs=rngs)
+    rngs = sys.modules["flax.nnx"].Rngs(offers["key"])
+    y, sown = _call(module.__call__, *inputs, training=training, rngs=rngs, **offers)
     return y, module, {**objects.sown_by_nnx(module), **sown}
 
 
 def _run_equinox(
-    module: Any, inputs: tuple[Any, ...], key: Array, training: bool
+    module: Any, inputs: tuple[Any, ...], training: bool, **offers: Any
 ) -> tuple[PyTree, Any, Sown]:
     equinox = sys.modules["equinox"]
     module = equinox.nn.inference_mode(module, not training)
     if isinstance(module, equinox.nn.GRUCell | equinox.nn.LSTMCell):
         inputs = inputs[::-1]  # they take the input before the state
     if not any(map(objects.is_state_index, jax.tree.leaves(module, is_leaf=objects.is_state_index))):
-        y, sown = _call(module.__call__, *inputs, training=training, key=key)
+        y, sown = _call(module.__call__, *inputs, training=training, **offers)
         return y, module, sown
-    result, sown = _call(module.__call__, *inputs, equinox.nn.State(module), training=training, key=key)
+    result, sown = _call(module.__call__, *inputs, equinox.nn.State(module), training=training, **offers)
     y, state = _with_state(result, type(module).__name__, "y")
 
     def updated(node: Any) -> Any:

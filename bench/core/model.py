@@ -18,7 +18,7 @@ class Model:
     Args:
         init: `(key, x) -> params`, where `x` has the shape `(time, features)`.
         apply: `(params, x) -> y`, where `y` has the shape `(time, any width)`. It is also given
-            those of `key`, `training` and `sow(name, value)` that it names.
+            those of `key`, `training`, `sow(name, value)` and, where x is padded, `mask` that it names.
         stateful: Then `init` returns `(params, state)`, and `apply(params, x, state)` `(y, state)`.
     """
 
@@ -49,6 +49,8 @@ class Recurrence:
 @dataclass(frozen=True)
 class Network:
     """The internal form: `init(key, *inputs)` and `apply(weights, *inputs, key=, training=)`.
+
+    On a track with padding, both are also given `mask=`.
 
     Signatures run with `training=False`. A model that uses a hand-written backward pass or a
     straight-through gradient only while training therefore keeps a plain forward for `jacfwd`.

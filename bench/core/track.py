@@ -55,7 +55,8 @@ class Metric:
         """A metric from `function(predictions, targets)`, in NumPy, which sees a whole split at once.
 
         Both have a row for each scored example or position. A classifier's predictions are logits,
-        `(rows, classes)`, and its targets count classes from 0. Otherwise both are `(rows, outputs)`.
+        `(rows, classes)`, and its targets count classes from 0. Otherwise both are `(rows, outputs)`,
+        or for a forecast `(rows, horizon, channels)`.
 
         >>> worst = bench.Metric.from_function(
         ...     lambda predictions, targets: abs(predictions - targets).max(),
@@ -141,6 +142,8 @@ class Track:
         data: For a user's own data, the report's `data`: `rows`, `columns`, `missing`, a `hash` of the
             content, `left_out`, and a `summary` in plain sentences.
         notices: Warnings about the data, which join the report's.
+        length_of: For sequences that are padded at their end, from one `x` to the number of its real steps.
+        read: From new inputs, in the form in which the user holds them, to a batch's `x`.
         readings: What else to report of each trained arm, such as its error against the horizon.
     """
 
@@ -163,6 +166,8 @@ class Track:
     data: Mapping[str, Any] | None = field(default=None, repr=False)
     notices: Sequence[ResultWarning] = ()
     readings: Readings | None = None
+    length_of: Callable[[Array], Array] | None = None
+    read: Callable[[Any], PyTree] | None = None
 
     @functools.cached_property
     def needs_causality(self) -> bool:
@@ -180,16 +185,20 @@ class Track:
 
     @staticmethod
     def from_arrays(
-        x: ArrayLike,
-        y: ArrayLike,
+        x: Any,
+        y: Any,
         *,
         task: Task | None = None,
         every_position: bool | None = None,
         groups: ArrayLike | None = None,
         shuffle: bool = True,
         holdout: float = 0.15,
-        test: tuple[ArrayLike, ArrayLike] | None = None,
+        test: Sequence[Any] | None = None,
         name: str = "arrays",
+        lengths: ArrayLike | None = None,
+        vocabulary: int | None = None,
+        forecast: bool = False,
+        metric: Metric | str | None = None,
     ) -> "Track":
         """A track on fixed examples, scaled by their training split and scored in their own units.
 
@@ -197,18 +206,37 @@ class Track:
         >>> track = bench.Track.from_arrays(x, x.sum(axis=(1, 2)))
 
         Args:
-            x: `(examples, time, features)`, or `(examples, features)` for flat features.
+            x: `(examples, time, features)`, `(examples, features)`, a list of sequences of any lengths,
+                images as `(examples, height, width, channels)`, a DataFrame, or a dict of arrays.
             y: For each example, or each position of it, a number, a vector or a label.
             task: By default floats mean regression, and text, booleans or a few integers classes.
             every_position: Whether `y` has a time axis, where its shape does not tell.
             groups: A label for each example, such as its patient. A group stays in one split.
             shuffle: False keeps the order: training first, then validation, then test.
             holdout: The fraction that is kept for validation, and as much again for the test.
-            test: `(x, y)` of a separate test set.
+            test: `(x, y)` of a separate test set; with `lengths`, `(x, y, lengths)`.
+            lengths: The number of real steps in each sequence, where `x` is padded at the end.
+            vocabulary: How many tokens there are, where `x` holds their ids, from 0.
+            forecast: `y` is what follows `x`, as `(examples, horizon, channels)`.
+            metric: accuracy, auc, f1, balanced_accuracy, log_loss, mse, mae, rmse, r2, or a `Metric`.
         """
         from bench.data.arrays.build import track_from_arrays  # which builds on this module
 
-        return track_from_arrays(x, y, task, every_position, groups, shuffle, holdout, test, name)
+        return track_from_arrays(
+            x,
+            y,
+            task=task,
+            every_position=every_position,
+            groups=groups,
+            shuffle=shuffle,
+            holdout=holdout,
+            test=test,
+            name=name,
+            lengths=lengths,
+            vocabulary=vocabulary,
+            forecast=forecast,
+            metric=metric,
+        )
 
     @staticmethod
     def from_function(
@@ -217,6 +245,7 @@ class Track:
         classes: int | None = None,
         every_position: bool | None = None,
         name: str | None = None,
+        metric: Metric | str | None = None,
     ) -> "Track":
         """A track on which each seed draws its own examples.
 
@@ -229,7 +258,8 @@ class Track:
             example: `key -> (x, y)` in JAX code, shaped as one example of `from_arrays`.
             classes: How many there are, where `y` holds labels from 0. None means regression.
             every_position: Whether `y` has a time axis, where its shape does not tell.
+            metric: As in `from_arrays`.
         """
-        from bench.data.arrays.build import track_from_function  # which builds on this module
+        from bench.data.arrays.function import track_from_function  # which builds on this module
 
-        return track_from_function(example, classes, every_position, name)
+        return track_from_function(example, classes, every_position, metric, name)

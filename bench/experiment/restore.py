@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -19,6 +20,7 @@ from bench.experiment.plan import Plan, make_plan
 from bench.experiment.weights import unflattened
 from bench.report.provenance import Provenance
 from bench.report.report import Report, record_of
+from bench.training.data import count_of, first_of
 from bench.training.devices.placement import ask_for_one_device_per_core
 from bench.training.predictor import assemble
 from bench.training.runtime import numerics
@@ -52,10 +54,10 @@ def restore(
     compiled = jax.jit(predictor.predict)
 
     def predict(x: ArrayLike) -> np.ndarray:
-        inputs = _checked(x, example)
+        inputs = plan.track.read(x) if plan.track.read else _checked(x, example)
         with numerics(), blamed_on(arm.name):
-            starts = range(0, len(inputs), batch_size)
-            batches = [compiled(weights, inputs[start : start + batch_size]) for start in starts]
+            cuts = (itemgetter(slice(at, at + batch_size)) for at in range(0, count_of(inputs), batch_size))
+            batches = [compiled(weights, jax.tree.map(cut, inputs)) for cut in cuts]
         return jax.tree.map(lambda *parts: np.concatenate(parts), *batches)
 
     return predict
@@ -90,7 +92,7 @@ def _part(provenance: Provenance, part: str, given: Mapping[str, Any]) -> Any:
 def _example(track: Track, count: int) -> jax.ShapeDtypeStruct:
     def first_input(source: PyTree) -> jax.Array:
         examples = track.generate(jax.random.key(0), "train", count)
-        return track.batch(source, jax.tree.map(lambda column: column[:1], examples)).x[0]
+        return first_of(track.batch(source, jax.tree.map(lambda column: column[:1], examples)).x)
 
     return jax.eval_shape(first_input, track.source)
 

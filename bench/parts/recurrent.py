@@ -123,10 +123,12 @@ def _state_and_output(result: PyTree, hidden: PyTree) -> tuple[PyTree, Array]:
 
 
 def _scanned(cell: Network, start: Callable[[Array], PyTree]) -> Network:
-    def init(key: Array, x: Array) -> Weights:
+    """A scan needs no mask, since padding comes after all that is read."""
+
+    def init(key: Array, x: Array, mask: Array | None = None) -> Weights:
         return cell.init(key, start(x[0]), x[0])
 
-    def apply(weights: Weights, x: Array, *, key: Array, training: bool) -> Output:
+    def apply(weights: Weights, x: Array, *, key: Array, training: bool, mask: Array | None = None) -> Output:
         def advance(carry: PyTree, timed: tuple[Array, Array]) -> tuple[PyTree, PyTree]:
             (hidden, state), (time, x_t) = carry, timed
             step_key = jax.random.fold_in(key, time)

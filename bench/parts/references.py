@@ -1,20 +1,35 @@
 """Predictors that need no training. Each takes one target per example, unless `at_each_position`."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from bench.core.track import Batch, Predict, Reference
-from bench.parts.metrics import squared_error
+from bench.core.types import PyTree
+from bench.parts.metrics import cross_entropy, squared_error
 
 RIDGE_PENALTIES = np.logspace(-6, 2, 17, dtype=np.float32)  # on features of unit variance
 RIDGE_FEATURES = 1024  # of a longer window the latest are used, since the cost is cubic in them
+MOST_TABULATED = 2**24  # values in a table by token
+SHARPNESSES = 2.0 ** np.arange(7, dtype=np.float32)  # powers of 2, which round nothing
 
 
 def mean(train: Batch, validation: Batch) -> Predict:
     average = jnp.average(train.y, axis=0, weights=train.weights)
-    return lambda x: jnp.broadcast_to(average, (len(x), *average.shape))
+    return _constant(average)
+
+
+def median(train: Batch, validation: Batch) -> Predict:
+    """The best constant under an absolute error."""
+    scored = jnp.expand_dims(train.weights > 0, range(1, train.y.ndim))
+    return _constant(jnp.nanmedian(jnp.where(scored, train.y, jnp.nan), axis=0))
+
+
+def _constant(value: Array) -> Predict:
+    return lambda x: jnp.broadcast_to(value, (len(jax.tree.leaves(x)[0]), *value.shape))
 
 
 def last_value(feature: int) -> Reference:
@@ -26,8 +41,16 @@ def last_value(feature: int) -> Reference:
     return fit
 
 
+def repeated(train: Batch, validation: Batch) -> Predict:
+    """Repeats an input of one value for each channel, over the whole of a forecast."""
+    return jax.vmap(lambda step: jnp.broadcast_to(step, train.y.shape[1:]))
+
+
 def ridge(train: Batch, validation: Batch) -> Predict:
     """Ridge regression on the flattened window, with the penalty that validates best."""
+    if train.y.ndim > 2:  # a forecast of several channels
+        predict = ridge(*(batch._replace(y=jax.lax.collapse(batch.y, 1)) for batch in (train, validation)))
+        return lambda x: predict(x).reshape(len(x), *train.y.shape[1:])
 
     def flat(x: Array) -> Array:
         return x.reshape(len(x), -1)[:, -RIDGE_FEATURES:]
@@ -56,20 +79,62 @@ def ridge(train: Batch, validation: Batch) -> Predict:
 
 
 def majority(classes: int) -> Reference:
-    """Always the most frequent training label. It takes labels per example or per position."""
+    """Always the training labels' frequencies, as logits. It takes labels per example or per position."""
 
     def fit(train: Batch, validation: Batch) -> Predict:
-        counts = jnp.zeros(classes).at[train.y].add(train.weights)
-        return lambda x: jnp.broadcast_to(counts, (*x.shape[: train.y.ndim], classes))
+        counts = jnp.maximum(jnp.zeros(classes).at[train.y].add(train.weights), 0.5)  # none is impossible
+        logits = jnp.log(counts / counts.sum())
+        return lambda x: jnp.broadcast_to(logits, (*jax.tree.leaves(x)[0].shape[: train.y.ndim], classes))
+
+    return fit
+
+
+def always_positive(train: Batch, validation: Batch) -> Predict:
+    """The second of two classes: the best constant under an F1."""
+    return _constant(jnp.array([0.0, 1.0]))
+
+
+def by_token(vocabulary: int, classes: int | None) -> Reference:
+    """The mean target, or the labels' frequencies, beside each token. An example is a single token."""
+
+    def fit(train: Batch, validation: Batch) -> Predict:
+        outputs = classes or train.y.shape[-1]
+        rows = min(vocabulary, MOST_TABULATED // outputs)  # tokens beyond that share them
+        tokens, sums = train.x[:, 0] % rows, jnp.zeros((rows, outputs))
+        if classes:
+            sums = sums.at[tokens, train.y].add(train.weights)
+        else:
+            sums = sums.at[tokens].add(train.weights[:, None] * train.y)
+        # Each token gets one average example more, so that an unseen one has an answer.
+        average = (sums.sum(0) + (0.5 if classes else 0)) / train.weights.sum()
+        means = (sums + average) / (jnp.ones(rows).at[tokens].add(train.weights)[:, None])
+        return lambda x: (jnp.log(means) if classes else means)[x[:, 0] % rows]
 
     return fit
 
 
 def ridge_classifier(classes: int) -> Reference:
-    """Ridge regression on one-hot labels."""
+    """Ridge regression on one-hot labels, made into logits by the factor that validates best."""
 
     def fit(train: Batch, validation: Batch) -> Predict:
-        return ridge(*(batch._replace(y=jax.nn.one_hot(batch.y, classes)) for batch in (train, validation)))
+        predict = ridge(
+            *(batch._replace(y=jax.nn.one_hot(batch.y, classes)) for batch in (train, validation))
+        )
+        outputs, factors = predict(validation.x), jnp.asarray(SHARPNESSES)
+        losses = jax.lax.map(
+            lambda factor: validation.weights @ cross_entropy(factor * outputs, validation.y), factors
+        )
+        return lambda x: factors[jnp.argmin(losses)] * predict(x)
+
+    return fit
+
+
+def on_features(reference: Reference, features: Callable[[PyTree], Array]) -> Reference:
+    """Shows the reference `features(x)` in place of each example."""
+
+    def fit(train: Batch, validation: Batch) -> Predict:
+        predict = reference(*(batch._replace(x=jax.vmap(features)(batch.x)) for batch in (train, validation)))
+        return lambda x: predict(jax.vmap(features)(x))
 
     return fit
 

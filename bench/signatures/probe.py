@@ -25,7 +25,8 @@ class Probe:
     """One seed's trained model.
 
     Attributes:
-        inputs: Held-out sequences as the model sees them, `(examples, time, features)`.
+        inputs: Held-out sequences as the model sees them, `(examples, time, features)`. One that
+            would be padded repeats its steps instead.
         params: The model's parameters, without the track's encoder and head.
         hyperparameters: The chosen setting, with the defaults filled in.
         diagnostics: `loss`, `gradient_norm` and `update_norm` at every training step.
@@ -52,7 +53,7 @@ class Probe:
 
     def predict(self, x: Array) -> Array:
         """The track's prediction for one sequence."""
-        return self._predictor.head.apply(self._head, self.model(x))
+        return self._predictor.head.apply(self._head, self._predictor.for_head(self.model(x), x))
 
     def training_pass(self, x: Array, key: Array) -> tuple[Array, PyTree]:
         """The output and the new state in training mode. Map it over a batch with the axis name "batch"."""

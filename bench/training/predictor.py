@@ -1,7 +1,8 @@
 """A model between its track's encoder and head."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +10,12 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from bench.core.adapters import as_network
-from bench.core.errors import InputError
+from bench.core.errors import InputError, blamed_on
 from bench.core.idea import Idea
 from bench.core.model import BATCH_AXIS, Model, Network, Output, Weights
 from bench.core.track import Track
 from bench.core.types import PyTree, Setting
+from bench.training.data import count_of
 
 DEFAULT_WIDTH = 64  # of an encoder, for a model that has no `width`
 _UNCHANGED = Model(init=lambda key, x: {}, apply=lambda params, x: x)
@@ -28,50 +30,102 @@ class Predictor:
     network: Network
     head: Model
     output_scale: ArrayLike = 1.0
+    every_position: bool = False
+    length_of: Callable[[Array], Array] | None = None
 
-    def init(self, key: Array, x: Array) -> Weights:
+    def init(self, key: Array, x: PyTree) -> Weights:
         encoder_key, model_key, head_key = jax.random.split(key, 3)
         encoder = self.encoder.init(encoder_key, x)
-        encoded = self.encoder.apply(encoder, x)
-        model = self.network.init(model_key, encoded)
-        features = self.network.apply(model, encoded, key=key, training=False).y
-        self._check_output(features, encoded)
-        params = {"encoder": encoder, "model": model.params, "head": self.head.init(head_key, features)}
-        return Weights(params, model.state)
+        encoded = self.encoder.apply(encoder, self.without_padding(x))
+        with self._blamed(encoded):
+            model = self.network.init(model_key, encoded)
+            y = self.network.apply(model, encoded, key=key, training=False).y
+        head = self.head.init(head_key, self.for_head(y, encoded))
+        return Weights({"encoder": encoder, "model": model.params, "head": head}, model.state)
 
-    def encode(self, weights: Weights, x: Array) -> Array:
-        return self.encoder.apply(weights.params["encoder"], x)
+    def without_padding(self, x: PyTree) -> PyTree:
+        """A sequence's real steps, repeated until they fill it."""
+        return x[jnp.arange(len(x)) % self.length_of(x)] if self.length_of else x
 
-    def apply(self, weights: Weights, x: Array, key: Array, training: bool) -> Output:
+    def encode(self, weights: Weights, x: PyTree) -> PyTree:
+        """As the model would see an example that has no padding."""
+        return self.encoder.apply(weights.params["encoder"], self.without_padding(x))
+
+    def apply(self, weights: Weights, x: PyTree, key: Array, training: bool) -> Output:
         """One example, from the track's input to its prediction."""
-        output = self.network.apply(model_of(weights), self.encode(weights, x), key=key, training=training)
-        return output._replace(y=self.head.apply(weights.params["head"], output.y))
+        encoded = self.encode(weights, x)
+        if self.length_of is None:
+            return self.apply_encoded(weights, encoded, key, training)
+        mask = jnp.arange(len(x)) < self.length_of(x)
+        return self.apply_encoded(weights, jnp.where(mask[:, None], encoded, 0), key, training, mask)
 
-    def apply_batch(self, weights: Weights, x: Array, key: Array, training: bool) -> Output:
-        def one(example: Array, example_key: Array) -> Output:
+    def apply_encoded(
+        self, weights: Weights, x: PyTree, key: Array, training: bool, mask: Array | None = None
+    ) -> Output:
+        offers = {} if mask is None else {"mask": mask}
+        output = self.network.apply(model_of(weights), x, key=key, training=training, **offers)
+        return output._replace(y=self.head.apply(weights.params["head"], self.for_head(output.y, x, mask)))
+
+    def apply_batch(self, weights: Weights, x: PyTree, key: Array, training: bool) -> Output:
+        def one(example: PyTree, example_key: Array) -> Output:
             return self.apply(weights, example, example_key, training)
 
-        output = jax.vmap(one, axis_name=BATCH_AXIS)(x, jax.random.split(key, len(x)))
+        output = jax.vmap(one, axis_name=BATCH_AXIS)(x, jax.random.split(key, count_of(x)))
         return output._replace(state=jax.tree.map(_pooled, output.state))
 
-    def predict(self, weights: Weights, x: Array) -> Array:
+    def predict(self, weights: Weights, x: PyTree) -> Array:
         return self.apply_batch(weights, x, jax.random.key(0), training=False).y
 
-    def _check_output(self, y: PyTree, x: Array) -> None:
-        if not isinstance(y, Array) or y.ndim != 2 or len(y) != len(x):
-            came = f"the shape {y.shape}" if isinstance(y, Array) else f"a {type(y).__name__}"
-            raise InputError(
-                f"{self.name} must map one sequence of shape {x.shape} to an array of shape "
-                f"({len(x)}, any width), but it returned {came}. The track adds the batch and the readout."
-            )
+    def for_head(self, y: PyTree, x: PyTree, mask: Array | None = None) -> Array:
+        """The model's output as `(time, width)`. For a whole example, the last row is the one to read."""
+        if follows_time(y, x):
+            if mask is None:
+                return y
+            return jnp.where(mask[:, None], y, 0) if self.every_position else y[mask.sum() - 1][None]
+        has_axes = isinstance(y, Array) and y.ndim > 0
+        if has_axes and not self.every_position and (y.ndim == 1 or not is_sequence(x)):
+            return y.reshape(-1, y.shape[-1]).mean(0, keepdims=True)  # over pixels, or nodes
+        came = f"the shape {y.shape}" if isinstance(y, Array) else f"a {type(y).__name__}"
+        if self.every_position or is_sequence(x):
+            vector = "" if self.every_position else ", or to one vector"
+            wanted = f"sequence of shape {x.shape} to an array of shape ({len(x)}, any width){vector}"
+        else:
+            wanted = f"example of shape {jax.tree.map(jnp.shape, x)} to one vector"
+        raise InputError(
+            f"{self.name} must map one {wanted}, but it returned {came}. "
+            "The track adds the batch and the readout."
+        )
+
+    def _blamed(self, x: PyTree) -> contextlib.AbstractContextManager[None]:
+        if is_sequence(x):
+            return contextlib.nullcontext()
+        shape = jax.tree.map(jnp.shape, x)
+        return blamed_on(f"{self.name}, given one example of shape {shape} and not (time, features),")
+
+
+def is_sequence(x: PyTree) -> bool:
+    return isinstance(x, Array) and x.ndim == 2
+
+
+def follows_time(y: PyTree, x: PyTree) -> bool:
+    """Whether a model's output has a row for each position of its input."""
+    return is_sequence(y) and isinstance(x, Array) and len(y) == len(x)
 
 
 def assemble(idea: Idea, setting: Setting, track: Track) -> Predictor:
     width = setting.get("width", idea.defaults.get("width", DEFAULT_WIDTH))
     encoder = track.encoder(width) if track.encoder else _UNCHANGED
+    network = as_network(idea.call("build", setting))
+    if track.length_of:
+        network = replace(network, init=_with_mask(network.init), apply=_with_mask(network.apply))
     return Predictor(
-        idea.name, encoder, as_network(idea.call("build", setting)), track.head, track.output_scale
+        idea.name, encoder, network, track.head, track.output_scale, track.needs_causality, track.length_of
     )
+
+
+def _with_mask(function: Callable[..., PyTree]) -> Callable[..., PyTree]:
+    """Where the caller gives no mask, every step is real."""
+    return lambda first, x, **offers: function(first, x, **{"mask": jnp.ones(len(x), bool), **offers})
 
 
 def model_of(weights: Weights) -> Weights:

@@ -88,7 +88,7 @@ def test_new_and_guide_start_without_jax():
     [
         ("np.tanh(x @ params)", "", ["mine.py:5: return np.tanh", "Use jax.numpy"]),
         ("x if x.sum() else -x", "", ["mine.py:5", "jnp.where"]),
-        ("(x @ params)[-1]", "", ["any width", "mine.py:3"]),
+        ("(x @ params)[1:]", "", ["any width", "mine.py:3"]),
         ("x @ params +", "", ["SyntaxError", "mine.py:5: return x @ params +"]),
         ("x @ params", "grid={'widht': [4]}", ["Did you mean 'width'", "mine.py:7"]),
     ],

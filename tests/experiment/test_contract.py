@@ -33,6 +33,7 @@ def needs_options(name):
 
 SAMPLES = {
     "series": {"path": ROOT / "tests/data/series/sample.csv", "target": "level", "inputs": "inflow"},
+    "table": {"path": ROOT / "tests/data/table/loans.csv", "target": "default"},
     "text": {"path": ROOT / "bench/guide.md"},
 }
 TRACKS = [name for name in catalog.files("track") if name in SAMPLES or not needs_options(name)]
@@ -109,7 +110,7 @@ NUMPY = np.random.default_rng(0)
 @pytest.mark.parametrize(
     ("idea", "clause", "advice"),
     [
-        (toy(lambda y: y[-1]), "shapes", "any width"),
+        (toy(lambda y: y[1:]), "shapes", "any width"),
         (toy(lambda y: y @ y), "shapes", "test_contract.py"),
         (toy(start=NUMPY.random), "determinism", "not from NumPy"),
         (toy(lambda y: y - y.mean(0)), "causality", "over time"),

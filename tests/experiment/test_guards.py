@@ -216,8 +216,8 @@ def refuses_width_3(width=8):
             r"(?s)three is too odd.*test_guards.py:\d+: raise",
         ),
         (
-            bench.Idea(lambda: bench.Model(lambda key, x: {}, lambda params, x: x[-1])),
-            r"returned the shape \(2,\)",
+            bench.Idea(lambda: bench.Model(lambda key, x: {}, lambda params, x: x[1:])),
+            r"returned the shape \(2, 2\)",
         ),
         (bench.Idea(lambda width: layer(width)), "no value for width"),
         (replace(CURVED, signatures=[bench.signatures.log_det()]), "bench.recurrent"),

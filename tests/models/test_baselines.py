@@ -1,17 +1,17 @@
-"""`mlp`, `lstm`, `gated_conv` and `lru`, each against arithmetic done another way."""
+"""`mlp`, `cnn`, `lstm`, `gated_conv` and `lru`, each against arithmetic done another way."""
 
 import flax.linen as nn
 import jax
 import numpy as np
 import pytest
-from scipy.signal import lfilter
+from scipy.signal import correlate, lfilter
 from scipy.special import expit
 
 import bench
 from bench.core import catalog
 from bench.core.adapters import as_network
 from bench.experiment.contract import check_shapes
-from bench.models import gated_conv, lru, lstm, mlp
+from bench.models import cnn, gated_conv, lru, lstm, mlp
 from bench.models.transformer_tiny import TransformerTiny
 from bench.parts.convolution import long_convolution
 from tests.models.support import in_float64, normal, quick_jit, random_weights, run
@@ -34,6 +34,19 @@ def test_the_mlp_agrees_with_numpy_at_each_position_alone():
         normed = params["block0_norm"]["gain"] * stream / np.sqrt(np.mean(stream**2) + 1e-6)
         gate, value = np.split(affine(params["block0"]["up"], normed), 2)
         np.testing.assert_allclose(y, stream + affine(params["block0"]["down"], gate * expit(gate) * value))
+
+
+def test_the_cnn_agrees_with_scipy_on_an_image():
+    model, image = cnn.CNN(width=4, layers=2), normal(5, 6, 3)
+    weights, maps = random_weights(model, image), image
+    for depth, stride in enumerate((1, 2)):
+        layer = weights.params[f"convolution{depth}"]
+        kernels = np.moveaxis(layer["kernel"].reshape(3, 3, -1, 4), -1, 0)
+        padded = np.pad(maps, [(1, 1), (1, 1), (0, 0)])
+        whole = np.concatenate([correlate(padded, kernel, "valid") for kernel in kernels], axis=-1)
+        maps = np.maximum(whole[::stride, ::stride] + layer["bias"], 0)
+    expected = np.maximum(affine(weights.params["dense"], maps.ravel()), 0)
+    np.testing.assert_allclose(run(model, weights, image).y, expected)
 
 
 def test_the_lstm_agrees_with_that_of_flax():

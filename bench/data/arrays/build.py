@@ -1,199 +1,200 @@
-"""`Track.from_arrays`, on examples in memory, and `Track.from_function`, on examples that each seed draws."""
+"""`Track.from_arrays`: tells what kind of data it is given."""
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from bench.core.errors import InputError, blamed_on, require_count, require_switch
-from bench.core.track import Batch, Task, Track
-from bench.core.types import Split
+from bench.core.errors import InputError, require_switch
+from bench.core.track import Metric, Task, Track
 from bench.core.warning import ResultWarning
-from bench.data.arrays.splits import (
-    CAVEAT,
-    SPLITS,
-    assign_splits,
-    budget_for,
-    content_hash,
-    describe_sizes,
-    example_ids,
-    fixed_examples,
-    repeats_earlier_split,
-    require_holdout,
-)
-from bench.data.arrays.tasks import layout, task_fields
-from bench.data.arrays.validation import (
-    as_groups,
-    as_labels,
-    as_numbers,
-    holds_labels,
-    joined,
-    marker_warnings,
-    precision_warnings,
-)
+from bench.data.arrays.columns import Column, frame_columns, is_categorical, is_frame, table_inputs
+from bench.data.arrays.examples import fixed_track
+from bench.data.arrays.inputs import Inputs, array_inputs, dict_inputs, image_inputs
+from bench.data.arrays.partition import Splitting
+from bench.data.arrays.sequences import as_sequences, is_ragged, padded, ragged_inputs, token_inputs, trimmed
+from bench.data.arrays.targets import Targets, read_forecasts, read_targets, target_shape
+from bench.data.arrays.tasks import task_of
+from bench.data.arrays.validation import as_array, as_groups, joined, value_warnings
 
-PILOT = 1024  # examples that set the scale and show faults, from a key that no seed uses
-EXAMPLES = 2000  # in each split, where the budget allows
+UNSCORED_TOKEN = -100  # as PyTorch's losses have it
+_MAY_BE_TOKENS = ResultWarning(
+    "ambiguous_input",
+    "x holds integers, which were read as amounts. If they are the ids of tokens, pass vocabulary= with "
+    "their number. If they are amounts, pass floats.",
+)
+_MAY_BE_A_FORECAST = ResultWarning(
+    "ambiguous_input",
+    "x and y have one shape, so each step of y is predicted from x up to that step. If y is what follows x, "
+    "pass forecast=True. If not, pass every_position=True.",
+)
 
 
 def track_from_arrays(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Any,
+    y: Any,
+    *,
     task: Task | None,
     every_position: bool | None,
     groups: ArrayLike | None,
     shuffle: bool,
     holdout: float,
-    test: tuple[ArrayLike, ArrayLike] | None,
+    test: Sequence[Any] | None,
     name: str,
+    lengths: ArrayLike | None,
+    vocabulary: int | None,
+    forecast: bool,
+    metric: Metric | str | None,
 ) -> Track:
-    require_switch("shuffle", shuffle)
-    require_holdout("holdout", holdout, blocks=1 if test is not None else 2)
-    inputs, targets, own = joined(x, y, test)
-    is_labels = holds_labels(targets, task)
-    x_shape, y_shape, every_position = layout(inputs.shape[1:], targets.shape[1:], is_labels, every_position)
-    inputs = as_numbers("x", inputs).reshape(-1, *x_shape)
-    classes, targets = as_labels(targets) if is_labels else (None, as_numbers("y", targets))
-    targets = targets.reshape(-1, *y_shape)
-    warnings = [
-        warning
-        for part, values in (("x", inputs), *(() if is_labels else [("y", targets)]))
-        for at in range(values.shape[-1])
-        for warning in _value_warnings(f"{part}[..., {at}]", values[..., at].ravel())
-    ]
-    inputs, targets = inputs.astype(np.float32), targets.astype(np.float32)
-
-    scored = ~np.isnan(targets) if is_labels else ~np.isnan(targets).any(-1)
-    complete = ~np.isnan(inputs).any((1, 2)) & scored.reshape(len(inputs), -1).any(1)
-    splits, same = np.full(len(inputs), SPLITS.index("test")), example_ids(inputs)
-    divided = np.flatnonzero(complete[:own])
-    units, noun = (
-        (same, "different complete examples") if groups is None else (as_groups(groups, own), "groups")
-    )
-    splits[divided] = assign_splits(units[divided], 2 if test is None else 1, holdout, shuffle, noun)
-    repeated = complete & repeats_earlier_split(same, np.where(complete, splits, len(SPLITS)))
-    rows = {split: np.flatnonzero(complete & ~repeated & (splits == at)) for at, split in enumerate(SPLITS)}
-    counts = {split: len(chosen) for split, chosen in rows.items()}
-    if empty := [split for split in SPLITS if not counts[split]]:
-        raise InputError(f"Every {empty[0]} example is incomplete, or repeats an input of an earlier split.")
-
-    kind = np.int32 if is_labels else np.float32
-    source = (np.nan_to_num(inputs), np.nan_to_num(targets).astype(kind), scored.astype(np.float32))
-    budget = budget_for(counts, dict.fromkeys(SPLITS, x_shape[0]))
-    left_out = {"incomplete": int((~complete).sum()), "repeated": int(repeated.sum())}
-    reasons = {"incomplete": "with a missing value", "repeated": "whose input is also in an earlier split"}
-    goal = f"classification into {len(classes)} classes" if classes else "regression"
-    summary = [
-        f"Read {len(inputs):,} examples of the shape (time, features) = {x_shape}, for {goal}"
-        f"{' at every position' if every_position else ''}.",
-        *(f"Left out {count:,} of them {reasons[why]}." for why, count in left_out.items() if count),
-        f"They are split {'at random' if shuffle else 'in order'}{'' if groups is None else ', by group'}"
-        f"{'' if test is None else ', apart from the test set that was given'}.",
-        *describe_sizes(counts, budget, "examples"),
-    ]
-    return Track(
-        name=name,
-        generate=fixed_examples({split: chosen.astype(np.int32) for split, chosen in rows.items()}),
-        source=source,
-        batch=_gather,
-        budget=budget,
-        caveat=CAVEAT,
-        notices=warnings,
-        data={
-            "rows": len(inputs),
-            "columns": ["x", "y"],
-            "missing": {"x": int(np.isnan(inputs).sum()), "y": int(np.isnan(targets).sum())},
-            "hash": content_hash(*source, *rows.values()),
-            "left_out": left_out,
-            "examples": counts,
-            "classes": classes,
-            "summary": summary,
-        },
-        **task_fields(
-            inputs[rows["train"]], targets[rows["train"]], len(classes or ()) or None, every_position
-        ),
-    )
-
-
-def _value_warnings(name: str, values: np.ndarray) -> list[ResultWarning]:
-    advice = "If {} marks a missing value, replace it with NaN."
-    return [*precision_warnings(name, values), *marker_warnings(values, lambda at: name, advice)]
-
-
-def _gather(source: tuple[Array, ...], rows: Array) -> Batch:
-    return Batch(*(jnp.asarray(column)[rows] for column in source))
-
-
-def track_from_function(
-    example: Callable[[Array], tuple[Array, Array]],
-    classes: int | None,
-    every_position: bool | None,
-    name: str | None,
-) -> Track:
-    if not callable(example):
-        raise InputError(f"Expected a function `key -> (x, y)`, not a {type(example).__name__}.")
-    if classes is not None:
-        require_count("classes", classes, least=2)
-    own_name = getattr(example, "__name__", "")
-    name = name or (own_name if own_name.isidentifier() else "function")
-
-    def draw(key: Array, count: int) -> tuple[Array, Array]:
-        pair = jax.vmap(example)(jax.random.split(key, count))
-        if not isinstance(pair, tuple | list) or [isinstance(part, Array) for part in pair] != [True, True]:
-            raise InputError(f"{name} must return two arrays, the x and the y of one example.")
-        return pair[0], pair[1]
-
-    with blamed_on(f"The function {name}, which is traced by JAX,"):
-        x, y = jax.device_get(jax.jit(draw, static_argnums=1)(jax.random.key(0), PILOT))
-    _check_values(name, x, y, classes)
-    x_shape, y_shape, every_position = layout(x.shape[1:], y.shape[1:], bool(classes), every_position)
-
-    def generate(key: Array, split: Split, count: int) -> Batch:
-        x, y = draw(key, count)
-        return Batch(
-            x.reshape(count, *x_shape).astype(jnp.float32),
-            y.reshape(count, *y_shape).astype(jnp.int32 if classes else jnp.float32),
-            jnp.ones((count, x_shape[0]) if every_position else count),
-        )
-
-    return Track(
-        name=name,
-        generate=generate,
-        budget=budget_for(dict.fromkeys(SPLITS, EXAMPLES), dict.fromkeys(SPLITS, x_shape[0])),
-        notices=_repeats(name, x),
-        **task_fields(x.reshape(-1, *x_shape), y.reshape(-1, *y_shape), classes, every_position),
-    )
-
-
-def _check_values(name: str, x: np.ndarray, y: np.ndarray, classes: int | None) -> None:
-    for part, values in (("x", x), ("y", y)):
-        if np.iscomplexobj(values) or not np.isfinite(values).all():
-            raise InputError(f"{name} gives values of {part} that are not finite real numbers.")
-    if classes is None and y.dtype.kind in "biu":
+    require_switch("forecast", forecast)
+    if forecast and (every_position or task == "classification" or vocabulary is not None):
         raise InputError(
-            f"{name} gives y as {y.dtype}. For labels, pass their number as `classes`; "
-            "for amounts, give floats."
+            "A forecast is one block of amounts, so it has no tokens, classes or every_position."
         )
-    if classes is not None and (strays := y[~np.isin(y, np.arange(classes))]).size:
-        raise InputError(
-            f"With classes={classes}, labels run from 0 to {classes - 1}, but {name} gives {strays[0]}."
-        )
+    if test is not None and (not isinstance(test, tuple | list) or len(test) != 2 + (lengths is not None)):
+        form = "a pair (x, y)" if lengths is None else "(x, y, lengths), since x is padded"
+        raise InputError(f"test must be {form}. To set the size of the test split, use `holdout`.")
+    task = task or task_of(metric)
+    sets = [(x, y, lengths)]
+    if test is not None:
+        sets.append((test[0], test[1], None if lengths is None else test[2]))
+    counts = [_count(*each[:2]) for each in sets]
+    every_position = False if forecast else every_position
+    xs, ys, stepwise = zip(*(_unpadded(*each, task, every_position) for each in sets), strict=True)
 
+    is_sequences = vocabulary is not None or lengths is not None or any(map(is_ragged, xs))
+    # Release 0.1.0 took plain arrays and no metric. Such a call keeps its split and its baseline.
+    as_released = metric is None and not (is_sequences or forecast) and _is_plain(x)
+    is_table = is_frame(x) and not (is_sequences or as_released)
+    columns = frame_columns(xs) if is_table else []
+    if is_table:
+        inputs = table_inputs(columns, [each for column in columns for each in _odd_values(column)])
+    elif is_sequences:
+        sequences = as_sequences(xs)
+        inputs = ragged_inputs(sequences) if vocabulary is None else token_inputs(sequences, vocabulary)
+    elif isinstance(x, Mapping):
+        inputs = dict_inputs(xs)
+    elif (array := joined("x", xs)).ndim == 4:
+        inputs, as_released = image_inputs(array), False
+    else:
+        inputs = array_inputs(array, flat_baseline="rnn_small" if as_released else "mlp")
+        if is_frame(x):
+            values = inputs.values[:, 0].T
+            columns = [
+                Column(str(own), "numbers", cells) for own, cells in zip(x.columns, values, strict=True)
+            ]
 
-def _repeats(name: str, x: np.ndarray) -> list[ResultWarning]:
-    distinct = example_ids(x).max() + 1
-    if distinct == 1:
-        raise InputError(
-            f"{name} gives the same x for every key. Draw with jax.random from the key that it is given, "
-            "or make the examples with NumPy and pass them to Track.from_arrays."
+    if any(stepwise):
+        answers, every_position = _padded_like(inputs, ys, every_position), True
+    else:
+        answers = joined("y", ys)
+    if forecast:
+        targets = read_forecasts(answers, inputs)
+    elif vocabulary is not None and answers.shape == inputs.values.shape and answers.dtype.kind in "iu":
+        targets = _token_targets(answers, inputs, task, every_position)
+    else:
+        targets = read_targets(answers, inputs, task, every_position)
+
+    doubts = [_MAY_BE_TOKENS] if vocabulary is None and _may_be_tokens(xs[0]) else []
+    if every_position is None and targets.every_position and answers.shape == inputs.values.shape:
+        doubts += [] if targets.classes else [_MAY_BE_A_FORECAST]
+    if is_frame(x) and not inputs.complete.all():
+        message = (
+            f"{(~inputs.complete).sum():,} rows of x have a gap, and were left out. To keep them, name the "
+            "score with metric=: the frame is then read as a table, whose gaps are filled."
         )
-    if distinct > 0.99 * len(x):
-        return []
-    message = (
-        f"Only {distinct:,} of {len(x):,} inputs drawn from {name} differ, so the test repeats training "
-        "examples. Track.from_arrays keeps equal inputs in one split."
+        doubts.append(ResultWarning("ambiguous_input", message))
+    own = counts[0]
+    splitting = Splitting(
+        own,
+        test is not None,
+        holdout,
+        shuffle,
+        None if groups is None else as_groups(groups, own),
+        place=lambda at: f"example {at}" if at < own else f"example {at - own} of `test`",
+        stratify=not as_released,
+        inputs_may_recur=is_table,
     )
-    return [ResultWarning("shared_examples", message)]
+    inputs = replace(inputs, warnings=[*inputs.warnings, *doubts])
+    return fixed_track(name, inputs, targets, splitting, metric, columns)
+
+
+def _count(x: Any, y: Any) -> int:
+    def rows(name: str, given: Any) -> int:
+        return len(given if is_frame(given) or is_ragged(given) else as_array(name, given))
+
+    inputs = rows("An entry of x", next(iter(x.values()))) if isinstance(x, Mapping) and x else rows("x", x)
+    if inputs != (targets := rows("y", y)):
+        raise InputError(f"x has {inputs:,} examples and y has {targets:,}. They must match.")
+    return inputs
+
+
+def _is_plain(x: Any) -> bool:
+    """Whether it is one array, or a frame of nothing but numbers."""
+    if not is_frame(x):
+        return not isinstance(x, Mapping)
+    array = np.asarray(x)
+    if array.dtype.kind in "mM" or any(is_categorical(x[name]) for name in x.columns):
+        return False
+    try:
+        array.astype(float, copy=False)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _unpadded(
+    x: Any, y: Any, lengths: Any, task: Task | None, every_position: bool | None
+) -> tuple[Any, Any, bool]:
+    """x and y without their padding, and whether y then holds a sequence for each example."""
+    if lengths is None:
+        return x, y, is_ragged(y)
+    if isinstance(x, Mapping):
+        raise InputError(
+            "`lengths` is for one array of sequences. In a dict, give a mask as a further entry."
+        )
+    stepwise = is_ragged(y)
+    if (
+        not (stepwise or every_position is False or is_ragged(x))
+        and np.shape(y)[1:2] == np.shape(x)[1:2] != ()
+    ):
+        is_labels = task == "classification" if task else np.asarray(y).dtype.kind != "f"
+        _, stepwise = target_shape(np.shape(x)[1], np.shape(y)[1:], is_labels, every_position)
+    return trimmed("x", x, lengths), trimmed("y", y, lengths) if stepwise else y, stepwise
+
+
+def _padded_like(inputs: Inputs, ys: Sequence[Any], every_position: bool | None) -> NDArray[Any]:
+    if inputs.lengths is None or every_position is False:
+        raise InputError(
+            "The examples of y differ in length, which suits only a target for each step of sequences that "
+            "differ in the same way. Otherwise they must all have one shape."
+        )
+    answers, lengths = padded("y", as_sequences(ys))
+    if len(others := np.flatnonzero(lengths != inputs.lengths)):
+        at = others[0]
+        raise InputError(f"x[{at}] has {inputs.lengths[at]} steps, but y[{at}] has {lengths[at]} targets.")
+    return answers
+
+
+def _token_targets(
+    y: NDArray[Any], inputs: Inputs, task: Task | None, every_position: bool | None
+) -> Targets:
+    """Integers beside tokens are labels, however many differ."""
+    unscored = y == UNSCORED_TOKEN
+    filled = np.where(unscored, y.max(), y)
+    targets = read_targets(filled, inputs, task or "classification", every_position)
+    targets.values[unscored] = np.nan
+    return targets
+
+
+def _may_be_tokens(x: Any) -> bool:
+    if is_frame(x) or isinstance(x, Mapping):
+        return False
+    examples = [np.asarray(example) for example in x] if is_ragged(x) else np.asarray(x)
+    return all(each.ndim == 1 and each.dtype.kind in "iu" and each.min() >= 0 for each in examples[:1000])
+
+
+def _odd_values(column: Column) -> list[ResultWarning]:
+    return value_warnings(f"x[{column.name!r}]", column.values) if column.kind == "numbers" else []

@@ -28,6 +28,7 @@ _LEAST_STEPS, _MOST_STEPS = 100, 600
 _LEAST_EPOCHS, _MOST_EPOCHS = 5, 100  # `quick` trains a fifth of them
 _LEAST_SCORED, _MOST_SCORED = 32, 20_000
 Ids = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 
 def require_holdout(name: str, fraction: float, blocks: int) -> None:
@@ -49,8 +50,10 @@ def budget_for(counts: Mapping[Split, int], lengths: Mapping[Split, int]) -> Bud
     return Budget(epochs, batch_size, n_train, n_val, n_test)
 
 
-def fixed_examples(examples: Mapping[Split, PyTree]) -> Callable[[Array, Split, int], PyTree]:
-    """A track's `generate`, which gives every seed the same examples."""
+def fixed_examples(
+    examples: Mapping[Split, PyTree], labels: Mapping[Split, Ids] | None = None
+) -> Callable[[Array, Split, int], PyTree]:
+    """A track's `generate`, which gives every seed the same examples. A sample is stratified by `labels`."""
 
     def generate(key: Array, split: Split, count: int) -> PyTree:
         available = len(jax.tree.leaves(examples[split])[0])
@@ -60,7 +63,11 @@ def fixed_examples(examples: Mapping[Split, PyTree]) -> Callable[[Array, Split, 
                 f"{available:,}. Ask for at most that many."
             )
         # At random, because a regular stride could meet a season at the same phase every time.
-        chosen = np.sort(np.random.RandomState(0).permutation(available)[:count])
+        order = np.random.RandomState(0).permutation(available)
+        if labels is not None:
+            places, sizes = _places_in_class(labels[split][order])
+            order = order[np.argsort(places / sizes, kind="stable")]
+        chosen = np.sort(order[:count])
         return jax.tree.map(lambda column: jnp.asarray(column[chosen]), examples[split])
 
     return generate
@@ -114,7 +121,30 @@ def assign_splits(units: Ids, held_out: int, holdout: float, shuffle: bool, noun
     return split_of[unit_of]
 
 
-def repeats_earlier_split(inputs: Ids, splits: Ids) -> NDArray[np.bool_]:
+def stratified_splits(units: Ids, labels: Ids, held_out: int, holdout: float) -> Ids:
+    """As `assign_splits`, within each class. A unit counts for its rarest class. Training comes first."""
+    _, first, unit_of = np.unique(units, return_index=True, return_inverse=True)
+    _, seen_at, labels, counts = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
+    rarity = np.argsort(np.lexsort((seen_at, counts)))
+    strata = np.full(len(first), len(counts))
+    np.minimum.at(strata, unit_of, rarity[labels])
+    order = np.argsort(first)[np.random.RandomState(0).permutation(len(first))]
+    places, sizes = _places_in_class(strata[order])
+    each = np.minimum(np.maximum(1, np.round(holdout * sizes)), (sizes - 1) // held_out).astype(np.intp)
+    split_of = np.empty_like(order)
+    split_of[order] = np.where(places < held_out * each, 1 + places // np.maximum(each, 1), 0)
+    return split_of[unit_of]
+
+
+def _places_in_class(labels: Ids) -> tuple[Ids, Ids]:
+    """For each label, how many of its class come before it, and how many there are."""
+    sizes, order = np.bincount(labels), np.argsort(labels, kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(labels)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return places, sizes[labels]
+
+
+def repeats_earlier_split(inputs: Ids, splits: Ids) -> Mask:
     earliest = np.full(inputs.max() + 1, splits.max())
     np.minimum.at(earliest, inputs, splits)
     return splits > earliest[inputs]

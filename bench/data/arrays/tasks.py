@@ -1,128 +1,108 @@
-"""From a user's examples to the encoder, head, loss, metric and references.
+"""From a user's targets to the head, loss, metric and references."""
 
-Scaling happens inside the encoder and the head, so that a predictor takes and gives the user's own units.
-"""
-
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from bench.core.errors import InputError, require_switch
+from bench.core.errors import InputError, require_choice
 from bench.core.model import Model
-from bench.core.track import Reference
+from bench.core.track import Metric, Reference, Task
+from bench.data.arrays.inputs import Encoding
+from bench.data.arrays.scaling import Scale
 from bench.parts import references
 from bench.parts.heads import linear_head
-from bench.parts.metrics import ACCURACY, MSE, cross_entropy, squared_error
-
-Shape = tuple[int, ...]  # of one example
+from bench.parts.metrics import F1, MAE, OF_AMOUNTS, OF_LABELS, cross_entropy
 
 MOST_CLASSES = 10_000
 
 
-@dataclass(frozen=True, eq=False)
-class Scale:
-    """The mean and standard deviation of each column of the training data."""
-
-    mean: NDArray[np.float32]
-    std: NDArray[np.float32]
-
-    @staticmethod
-    def of(values: NDArray[Any]) -> "Scale":
-        """Columns lie along the last axis, and NaN is passed over."""
-        rows = values.reshape(-1, values.shape[-1]).astype(np.float64)
-        varies = np.nanmax(rows, axis=0) > np.nanmin(rows, axis=0)  # a constant's deviation is not quite 0
-        std = np.where(varies, np.nanstd(rows, axis=0), 1)
-        return Scale(np.nanmean(rows, axis=0).astype(np.float32), std.astype(np.float32))
-
-    def standardise(self, values: Array) -> Array:
-        return (values - self.mean) / self.std
-
-    def loss(self, predictions: Array, y: Array) -> Array:
-        return squared_error(predictions / self.std, y / self.std)
-
-    def head(self, *, every_position: bool = False) -> Model:
-        linear = linear_head(len(self.mean), every_position=every_position)
-        return Model(linear.init, lambda params, hidden: linear.apply(params, hidden) * self.std + self.mean)
-
-
-def fixed_encoder(encode: Callable[[Array], Array]) -> Callable[[int], Model]:
-    """An encoder without parameters, the same at every width."""
-    return lambda width: Model(lambda key, x: {}, lambda params, x: encode(x))
-
-
-def layout(x: Shape, y: Shape, labels: bool, every_position: bool | None) -> tuple[Shape, Shape, bool]:
-    """The shapes in which a batch holds one example, and whether every position is scored."""
-    if len(x) not in (1, 2) or 0 in x:
+def task_of(metric: object) -> Task | None:
+    """The task that a metric's name implies."""
+    if metric is None or isinstance(metric, Metric):
+        return None
+    if not isinstance(metric, str):
         raise InputError(
-            f"One example of x must have the shape (time, features) or (features,), not {x}. "
-            "Give a single feature an axis of its own with x[..., None], and flatten any further axes."
+            f"metric must be a name or a bench.Metric, not {metric!r:.60}. Wrap a function in "
+            "bench.Metric.from_function, which asks whether higher is better."
         )
-    time = x[0] if len(x) == 2 else 1
-    follows_time = len(x) == 2 and y[:1] == (time,)
-    if every_position is None:
-        if follows_time and len(y) == 1 and time > 1 and not labels:
-            raise InputError(
-                f"y has {time} values per example and x has {time} positions. Pass every_position=True "
-                "if each value belongs to one position, or False if they are one vector."
-            )
-        every_position = follows_time and (time > 1 or len(y) == 2)
-    require_switch("every_position", every_position)
-    positions = (time,) if every_position else ()
-    target = y[len(positions) :]
-    if (every_position and not follows_time) or len(target) > 1 or 0 in target:
+    require_choice("metric", metric.lower(), [*OF_LABELS, *OF_AMOUNTS])
+    return "classification" if metric.lower() in OF_LABELS else "regression"
+
+
+def chosen_metric(metric: Metric | str | None, is_labels: bool) -> Metric:
+    task, known = ("classification", OF_LABELS) if is_labels else ("regression", OF_AMOUNTS)
+    if (implied := task_of(metric)) not in (None, task):
         raise InputError(
-            f"One example of y has the shape {y}, which does not fit x's {x}. Expected one value or vector "
-            f"for each {'position' if every_position else 'example, or for each position'}."
+            f"The metric {metric} is for {implied}. For {task}, choose from: {', '.join(known)}."
         )
-    if labels and target not in ((), (1,)):
-        raise InputError(
-            f"Expected one label per {'position' if every_position else 'example'}, but y has {target[0]}. "
-            "Pass one-hot labels as y.argmax(-1), and numbers to predict as floats."
-        )
-    return (time, x[-1]), (*positions, *(() if labels else target or (1,))), every_position
+    return metric if isinstance(metric, Metric) else known[(metric or next(iter(known))).lower()]
 
 
-def task_fields(
-    x: NDArray[Any], y: NDArray[Any], classes: int | None, every_position: bool
-) -> dict[str, Any]:
-    """The fields of a `Track` that follow from its task, scaled by these training examples."""
-    inputs = Scale.of(x)
-
-    def encode(example: Array) -> Array:
-        if example.shape[-1] != x.shape[-1]:
-            raise InputError(
-                f"Expected {x.shape[-1]} features, but an example has the shape {example.shape}."
-            )
-        return inputs.standardise(jnp.atleast_2d(example))  # flat features are a sequence of one
-
-    loss: Callable[[Array, Array], Array]
-    simple: dict[str, Reference]
-    output_scale: ArrayLike = 1.0
-    if classes is None:
-        targets = Scale.of(y)
-        head, loss, metric = targets.head(every_position=every_position), targets.loss, MSE
-        output_scale = targets.std
-        simple = {"mean": references.mean, "ridge": references.ridge}
-    elif classes > MOST_CLASSES:
+def require_few_classes(classes: int | None) -> None:
+    if (classes or 0) > MOST_CLASSES:
         raise InputError(
             f"y has {classes:,} classes, above the limit of {MOST_CLASSES:,}. Is it a regression?"
         )
+
+
+def task_fields(
+    encoding: Encoding,
+    y: NDArray[Any],
+    classes: int | None,
+    every_position: bool,
+    metric: Metric,
+    last_step: Callable[[Array], Array] | None = None,
+) -> dict[str, Any]:
+    """The fields of a `Track` that follow from its task, scaled by these training targets.
+
+    `last_step` gives an input's latest values, where the targets continue them.
+    """
+    simple: dict[str, Reference]
+    linear: Reference
+    if classes is None:
+        fields, linear = _regression(y, every_position), references.ridge
+        simple = {"median": references.median} if metric is MAE else {"mean": references.mean}
     else:
-        head, loss, metric = linear_head(classes, every_position=every_position), cross_entropy, ACCURACY
-        simple = {"majority": references.majority(classes), "ridge": references.ridge_classifier(classes)}
+        fields = {"head": linear_head(classes, every_position=every_position), "loss": cross_entropy}
+        simple, linear = {"majority": references.majority(classes)}, references.ridge_classifier(classes)
+        if metric is F1 and classes == 2:
+            simple = {"always_positive": references.always_positive}
+    if last_step:
+        simple["last_value"] = references.on_features(references.repeated, last_step)
+    if every_position and encoding.vocabulary:
+        simple["by_token"] = references.by_token(encoding.vocabulary, classes)
+    else:
+        simple["ridge"] = references.on_features(linear, encoding.features) if encoding.features else linear
     if every_position:
         simple = {name: references.at_each_position(reference) for name, reference in simple.items()}
     return {
-        "encoder": fixed_encoder(encode),
-        "head": head,
-        "output_scale": output_scale,
-        "loss": loss,
+        **fields,
+        "encoder": encoding.encoder,
+        "read": encoding.read,
+        "length_of": encoding.length_of,
         "metric": metric,
         "references": simple,
         "every_position": every_position,
+    }
+
+
+def _regression(y: NDArray[Any], every_position: bool) -> dict[str, Any]:
+    scale = Scale.of(y)
+    if every_position or y.ndim == 2:
+        return {
+            "head": scale.head(every_position=every_position),
+            "loss": scale.loss,
+            "output_scale": scale.std,
+        }
+    shape = y.shape[1:]  # (horizon, channels)
+    flat = Scale(np.tile(scale.mean, shape[0]), np.tile(scale.std, shape[0]))
+    linear = flat.head()
+    return {
+        "head": Model(linear.init, lambda params, hidden: linear.apply(params, hidden).reshape(shape)),
+        "loss": lambda *both: flat.loss(*(each.reshape(-1, math.prod(shape)) for each in both)),
+        "output_scale": flat.std.reshape(shape),
     }

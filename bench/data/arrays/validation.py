@@ -1,7 +1,8 @@
 """Checks a user's values, turns them into numbers with NaN for what is missing, and warns of odd ones."""
 
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, cast, get_args
 
 import numpy as np
@@ -18,7 +19,8 @@ _COARSEST_ROUNDING = 1e-3  # of a column's spread
 _NINES = re.compile(r"-?9{3,}(\.9*)?|-9\.9+|-99(\.9+)?|-0\.99+|-?3276[78]|65535")
 
 
-def _array(name: str, given: ArrayLike) -> NDArray[Any]:
+def as_array(name: str, given: ArrayLike) -> NDArray[Any]:
+    require_few_values(name, given)
     try:
         array = np.asarray(given)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -27,8 +29,7 @@ def _array(name: str, given: ArrayLike) -> NDArray[Any]:
         ) from None
     if array.ndim == 0 or array.size == 0:
         raise InputError(f"{name} must be an array with one row per example, not {given!r:.60}.")
-    if array.size > MOST_VALUES:
-        raise InputError(f"{name} has {array.size:,} values, above the limit of {MOST_VALUES:,}.")
+    require_few_values(name, array)
     masked = np.ma.getmaskarray(given) if isinstance(given, np.ma.MaskedArray) else np.False_
     if array.dtype.kind == "f" and not _holds_whole_values(given):
         return np.where(masked, np.nan, array) if masked.any() else array
@@ -43,34 +44,27 @@ def _holds_whole_values(given: object) -> bool:
     return str(dtype) == "category" or getattr(dtype, "kind", "f") in "biu"
 
 
-def joined(
-    x: ArrayLike, y: ArrayLike, test: tuple[ArrayLike, ArrayLike] | None
-) -> tuple[NDArray[Any], NDArray[Any], int]:
-    """x and y with any test set at their end, and the number of examples before it."""
-    if test is not None and (not isinstance(test, tuple | list) or len(test) != 2):
-        raise InputError("test must be a pair (x, y). To set the size of the test split, use `holdout`.")
-    pairs = [(_array("x", x), _array("y", y))]
-    if test is not None:
-        for name, own, theirs in zip("xy", (x, y), test, strict=True):
-            names = [list(getattr(frame, "columns", ())) for frame in (own, theirs)]
-            if all(names) and names[0] != names[1]:
-                raise InputError(
-                    f"{name} has the columns {names[0]}, but {names[1]} in `test`. Put them in one order."
-                )
-        pairs.append((_array("The test's x", test[0]), _array("The test's y", test[1])))
-    for inputs, targets in pairs:
-        if len(inputs) != len(targets):
-            raise InputError(f"x has {len(inputs):,} examples and y has {len(targets):,}. They must match.")
-    for name, first, last in zip("xy", pairs[0], pairs[-1], strict=True):
-        if first.shape[1:] != last.shape[1:]:
-            raise InputError(
-                f"An example of {name} has the shape {first.shape[1:]}, but {last.shape[1:]} in `test`."
-            )
+def require_few_values(name: str, given: object) -> None:
+    if (size := math.prod(getattr(given, "shape", ()))) > MOST_VALUES:
+        raise InputError(f"{name} has {size:,} values, above the limit of {MOST_VALUES:,}.")
+
+
+def joined(name: str, parts: Sequence[ArrayLike]) -> NDArray[Any]:
+    """A copy of the first part, followed by the test's if there is one."""
+    columns = [list(getattr(part, "columns", ())) for part in parts]
+    if all(columns) and columns[0] != columns[-1]:
+        raise InputError(
+            f"{name} has the columns {columns[0]}, but {columns[-1]} in `test`. Put them in one order."
+        )
+    arrays = list(map(as_array, (name, f"The test's {name}"), parts))
+    if arrays[0].shape[1:] != arrays[-1].shape[1:]:
+        raise InputError(
+            f"An example of {name} has the shape {arrays[0].shape[1:]}, but {arrays[-1].shape[1:]} in `test`."
+        )
     try:
-        inputs, targets = (np.concatenate(parts) for parts in zip(*pairs, strict=True))
+        return np.concatenate(arrays)
     except TypeError:
         raise InputError("`test` must hold the same kinds of value as x and y.") from None
-    return inputs, targets, len(pairs[0][0])
 
 
 def as_numbers(name: str, array: NDArray[Any]) -> NDArray[Any]:
@@ -113,17 +107,32 @@ def as_labels(y: NDArray[Any]) -> tuple[list[str], NDArray[np.float64]]:
     )
     classes, numbers = np.unique((texts if y.dtype.kind == "O" else y)[known], return_inverse=True)
     if len(classes) < 2:
-        raise InputError("y holds fewer than two classes, so there is nothing to tell apart.")
+        only = f": every label is {str(classes[0])!r:.60}" if len(classes) else ""
+        raise InputError(f"y holds fewer than two classes{only}, so there is nothing to tell apart.")
     labels = np.full(y.shape, np.nan)
     labels[known] = numbers
     return classes.astype(str).tolist(), labels
 
 
 def as_groups(groups: ArrayLike, count: int) -> NDArray[np.intp]:
-    labels = _array("groups", groups)
+    labels = as_array("groups", groups)
     if labels.shape != (count,):
         raise InputError(f"groups must hold one label for each of {count:,} examples, not {labels.shape}.")
     return np.unique(labels.astype(str), return_inverse=True)[1]
+
+
+def column_warnings(name: str, values: NDArray[Any]) -> list[ResultWarning]:
+    """Of each column along the last axis."""
+    return [
+        warning
+        for at in range(values.shape[-1])
+        for warning in value_warnings(f"{name}[..., {at}]", values[..., at].ravel())
+    ]
+
+
+def value_warnings(name: str, values: NDArray[Any]) -> list[ResultWarning]:
+    advice = "If {} marks a missing value, replace it with NaN."
+    return [*precision_warnings(name, values), *marker_warnings(values, lambda at: name, advice)]
 
 
 def marker_warnings(values: NDArray[Any], place: Callable[[int], str], advice: str) -> list[ResultWarning]:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from bench.core.model import Model
 from bench.core.track import Batch, Predict, Reference, Track
+from bench.data.arrays.scaling import Scale, fixed_encoder
 from bench.data.arrays.splits import SPLITS, describe_sizes, fixed_examples
-from bench.data.arrays.tasks import Scale, fixed_encoder
 from bench.data.series.scoring import Scoring
 from bench.data.series.splits import SplitSeries
 from bench.parts import references

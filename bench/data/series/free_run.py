@@ -11,8 +11,8 @@ from jax import Array
 
 from bench.core.track import Batch, Predict, Reference, Track
 from bench.core.types import PyTree
+from bench.data.arrays.scaling import Scale, fixed_encoder
 from bench.data.arrays.splits import SPLITS, describe_sizes, fixed_examples
-from bench.data.arrays.tasks import Scale, fixed_encoder
 from bench.data.series.scoring import Scoring
 from bench.data.series.splits import SplitSeries, Stretches
 from bench.parts import references

@@ -15,8 +15,9 @@ from bench.core.modes import looks_like_mode, unset_modes
 from bench.core.signature import Signature, TooShort
 from bench.core.track import Track
 from bench.core.types import PyTree, Setting
+from bench.experiment import padding
 from bench.experiment.contract import dry_run
-from bench.experiment.contract.dry_run import STEPS, Measurements
+from bench.experiment.contract.dry_run import STEPS, Leaks, Measurements
 from bench.signatures.compiled import NEEDS_VALUES, measured, probe_of, require_real
 from bench.signatures.precision import widened_shape
 from bench.training import lane
@@ -56,7 +57,7 @@ def check_shapes(idea: Idea, track: Track, setting: Setting | None = None) -> Cl
 
 
 def check_contract(idea: Idea, track: Track, setting: Setting | None = None) -> list[Clause]:
-    """Checks shapes, determinism, finite gradients, causality, vmapped against looped, and the loss.
+    """Checks shapes, determinism, finite gradients, causality, padding, vmapped against looped, and the loss.
 
     A model that cannot be traced fails on `shapes`, and that is then the only clause returned.
 
@@ -82,7 +83,8 @@ def check_contract(idea: Idea, track: Track, setting: Setting | None = None) -> 
                 _fits(track),
                 _determinism(seen),
                 _gradients(seen, lambda: dry_run.quickly(dry_run.finite_gradients, job)(*arguments)),
-                _causal(seen, track),
+                *([_causal(seen.leaks, track)] if seen.leaks else []),
+                *([_padding(seen.padding)] if seen.padding else []),
                 _mapping(seen),
                 _learning(seen, float(one_lane.traced["lr"])),
             ]
@@ -144,7 +146,7 @@ def _within(name: str, gap: Array, most: float, seen: str, remedy: str) -> Claus
 
 
 def _fits(track: Track) -> Clause:
-    return Clause("shapes", True, f"It maps (time, features) to (time, width) on {track.name}.")
+    return Clause("shapes", True, f"It maps an example of {track.name} to what the head reads.")
 
 
 def _determinism(seen: Measurements) -> Clause:
@@ -179,24 +181,36 @@ def _gradients(seen: Measurements, finite_by_parameter: Callable[[], PyTree]) ->
     )
 
 
-def _causal(seen: Measurements, track: Track) -> Clause:
+def _causal(leaks: Leaks, track: Track) -> Clause:
     most, moves = TOLERANCE / 10, "When later inputs change, earlier outputs move"
     barred = "So it cannot enter a track that scores every position."
     remedy = (
         f"{barred} The usual causes are a mean or norm over time, attention without a causal mask, "
         "and a convolution padded on both sides."
     )
-    clause = _within("causality", seen.leak, most, moves, remedy)
-    if clause.passed and seen.training_leak > most:
+    clause = _within("causality", leaks.evaluation, most, moves, remedy)
+    if clause.passed and leaks.training > most:
         remedy = f"{barred} Look at what the model does only while `training`."
-        clause = _within("causality", seen.training_leak, most, f"In training mode, {moves.lower()}", remedy)
-    if clause.passed and seen.statistics_leak > most:
+        clause = _within("causality", leaks.training, most, f"In training mode, {moves.lower()}", remedy)
+    if clause.passed and leaks.statistics > most:
         message = (
             f"While it trains, batch statistics pool over time, so later inputs move earlier outputs by "
-            f"{seen.statistics_leak:.2g} of their size. Scores use the running statistics, and stay valid."
+            f"{leaks.statistics:.2g} of their size. Scores use the running statistics, and stay valid."
         )
         return Clause("causality", False, message, required=False)
     return replace(clause, required=track.needs_causality)
+
+
+def _padding(effects: padding.PaddingEffects) -> Clause:
+    moves = "When the padding after a short sequence changes, its results move"
+    clause = _within("padding", effects.model, padding.TOLERANCE, moves, padding.REMEDY)
+    if clause.passed and effects.aux_loss > padding.TOLERANCE:
+        message = (
+            "Its predictions ignore the padding, but its aux_loss counts it. Give the model's call an "
+            "argument `mask=None`, and sow only what the real steps add."
+        )
+        return Clause("padding", False, message, required=False)
+    return clause
 
 
 def _mapping(seen: Measurements) -> Clause:

@@ -16,18 +16,28 @@ from bench.core.protocol import FIRST_TUNING_SEED, Protocol
 from bench.core.sweep import Sweep
 from bench.core.track import Batch, Track
 from bench.core.types import PyTree, Setting
+from bench.experiment.padding import PaddingEffects, padding_effects
 from bench.experiment.tuning.space import space_for
 from bench.signatures.invariants import causality
 from bench.signatures.probe import Probe
 from bench.signatures.training_mode import leak_in_training, leak_with_statistics
 from bench.training import lane
 from bench.training.compilation.compiler import accepted_options
-from bench.training.data import Stream
+from bench.training.data import Stream, first_of
 from bench.training.lane import Job, Lane, Learner
+from bench.training.predictor import follows_time, is_sequence
 from bench.training.trainer import job_for
 
 EXAMPLES = 4
 STEPS = 40
+
+
+class Leaks(NamedTuple):
+    """The effect of later inputs on earlier outputs."""
+
+    evaluation: Array
+    training: Array  # with batch statistics held fixed
+    statistics: Array
 
 
 class Measurements(NamedTuple):
@@ -35,9 +45,8 @@ class Measurements(NamedTuple):
 
     repeat_gap: Array
     mapping_gap: Array
-    leak: Array
-    training_leak: Array  # with batch statistics held fixed
-    statistics_leak: Array
+    leaks: Leaks | None  # of a model whose output has a time axis
+    padding: PaddingEffects | None  # on a track that has padding
     diagnostics: Array
     learned_gap: Array  # between predictions with the model's trained parameters and with its first
 
@@ -92,7 +101,7 @@ def measure(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> Measu
     lanes = jax.tree.map(lambda *each: jnp.stack(each), first.weights, weights, only_head_trained)
 
     def one_by_one(weights: Weights) -> Array:
-        return jax.lax.map(lambda example: predictor.predict(weights, example[None])[0], x)
+        return jax.lax.map(lambda example: predictor.predict(weights, _as_batch(example))[0], x)
 
     def together(lanes: Weights) -> Array:
         return jax.vmap(job.predictor(one_lane).predict, (0, None))(lanes, x)
@@ -105,11 +114,23 @@ def measure(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> Measu
     return Measurements(
         repeat_gap=repeat_gap,
         mapping_gap=_gap(mapped, jax.lax.map(one_by_one, lanes)),
-        leak=jnp.asarray(causality().measure(probe)),
-        training_leak=leak_in_training(probe),
-        statistics_leak=leak_with_statistics(probe),
+        leaks=_leaks(probe),
+        padding=padding_effects(job, source, one_lane, examples, weights) if job.track.length_of else None,
         diagnostics=diagnostics,
         learned_gap=_gap(mapped[1], mapped[2]) if jax.tree.leaves(first_model) else jnp.ones(()),
+    )
+
+
+def _as_batch(example: PyTree) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf[None], example)
+
+
+def _leaks(probe: Probe) -> Leaks | None:
+    x = first_of(probe.inputs)
+    if not (is_sequence(x) and follows_time(first_of(probe.outputs), x)):
+        return None
+    return Leaks(
+        jnp.asarray(causality().measure(probe)), leak_in_training(probe), leak_with_statistics(probe)
     )
 
 

@@ -8,30 +8,11 @@ import pytest
 import bench
 from bench.core.errors import InputError
 from bench.experiment.contract import check_shapes
-from bench.training.data import score_split
+from tests.data.arrays.support import reference_scores, rows_of
 from tests.support import CURVED, run
 
-SPLITS = ("train", "validation", "test")
 X = np.random.default_rng(0).normal(size=(200, 4, 2))
 FLAT = X[:, 0]
-
-
-def rows_of(track):
-    return [track.generate(None, split, track.data["examples"][split]).tolist() for split in SPLITS]
-
-
-def reference_scores(track):
-    sizes = (track.budget.n_train, track.budget.n_val, track.budget.n_test)
-
-    def scores(source):
-        *known, test = map(track.generate, jax.random.split(jax.random.key(1), 3), SPLITS, sizes)
-        batches = [track.batch(source, examples) for examples in known]
-        return {
-            name: score_split(track, fit(*batches), source, test, 16)
-            for name, fit in track.references.items()
-        }
-
-    return {name: float(score) for name, score in jax.jit(scores)(track.source).items()}
 
 
 @pytest.mark.parametrize(
@@ -111,7 +92,7 @@ def test_the_hash_follows_the_content_and_the_split():
         (X, np.eye(3, dtype=int)[np.arange(200) % 3], "argmax"),
         (X, np.zeros(200, int), "fewer than two classes"),
         (np.where(np.arange(200)[:, None] == 5, np.inf, FLAT), FLAT, r"x\[5, 0\] is inf"),
-        ([[1, 2], [3]], [1.0, 2.0], "one shape"),
+        ([[[1, 2]], [[3]]], [1.0, 2.0], "one shape"),
         ([["a"], ["b"]], [1.0, 2.0], "must hold numbers"),
         (np.ones((200, 2)), FLAT, "only 1 different"),
     ],

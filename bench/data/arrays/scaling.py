@@ -1,0 +1,45 @@
+"""Scaling is part of the encoder and the head, so that a predictor takes and gives the user's own units."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from bench.core.model import Model
+from bench.core.types import PyTree
+from bench.parts.heads import linear_head
+from bench.parts.metrics import squared_error
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """The mean and standard deviation of each column of the training data."""
+
+    mean: NDArray[np.float32]
+    std: NDArray[np.float32]
+
+    @staticmethod
+    def of(values: NDArray[Any]) -> "Scale":
+        """Columns lie along the last axis, and NaN is passed over."""
+        rows = values.reshape(-1, values.shape[-1]).astype(np.float64)
+        varies = np.nanmax(rows, axis=0) > np.nanmin(rows, axis=0)  # a constant's deviation is not quite 0
+        std = np.where(varies, np.nanstd(rows, axis=0), 1)
+        return Scale(np.nanmean(rows, axis=0).astype(np.float32), std.astype(np.float32))
+
+    def standardise(self, values: Array) -> Array:
+        return (values - self.mean) / self.std
+
+    def loss(self, predictions: Array, y: Array) -> Array:
+        return squared_error(predictions / self.std, y / self.std)
+
+    def head(self, *, every_position: bool = False) -> Model:
+        linear = linear_head(len(self.mean), every_position=every_position)
+        return Model(linear.init, lambda params, hidden: linear.apply(params, hidden) * self.std + self.mean)
+
+
+def fixed_encoder(encode: Callable[[PyTree], PyTree]) -> Callable[[int], Model]:
+    """An encoder without parameters, the same at every width."""
+    return lambda width: Model(lambda key, x: {}, lambda params, x: encode(x))

@@ -1,0 +1,243 @@
+"""The `table` track: from a file with one example in each row to its columns, and to the track."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, get_args
+
+import numpy as np
+
+from bench.core.errors import InputError, require_choice
+from bench.core.files import user_path
+from bench.core.track import Metric, Task, Track
+from bench.core.warning import ResultWarning
+from bench.data.arrays.columns import Column, Kind, table_inputs
+from bench.data.arrays.examples import fixed_track
+from bench.data.arrays.partition import Splitting
+from bench.data.arrays.splits import Ids
+from bench.data.arrays.targets import Targets
+from bench.data.arrays.tasks import task_of
+from bench.data.arrays.validation import MOST_GUESSED_CLASSES
+from bench.data.series.channels import read_values, value_warnings, without_markers
+from bench.data.series.dates import DAY, is_date, parse_dates
+from bench.data.series.options import ReadOptions
+from bench.data.tables.assembly import listed, note
+from bench.data.tables.numbers import is_missing, is_number
+from bench.data.tables.reading import read_table
+from bench.data.tables.summaries import is_summary_word, without_summary
+from bench.data.tables.table import DataTable, folded
+
+_SAMPLE = 1000  # filled cells, from all over a column, that tell what it holds
+_CATEGORIES_TOO = ("none", "-")  # a gap among numbers, but an answer among words
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns that the user named."""
+
+    target: str
+    inputs: tuple[str, ...]  # empty for all that have no other role
+    ignore: tuple[str, ...]
+    categories: tuple[str, ...]
+    group: tuple[str, ...]
+
+    def spelt_as_in(self, table: DataTable) -> "Roles":
+        def spelt(*names: str) -> tuple[str, ...]:
+            return tuple(dict.fromkeys(table.names[table.position(name)] for name in names))
+
+        (target,), ignore, group = spelt(self.target), spelt(*self.ignore), spelt(*self.group)
+        if target in (*spelt(*self.inputs), *group):
+            raise InputError(f"{target!r} is the target, so it cannot be in track.inputs or track.group.")
+        offered = spelt(*self.inputs) or [name for name in table.names if name not in group]
+        if not (inputs := tuple(name for name in offered if name not in (target, *ignore))):
+            raise InputError(f"{table.source} has no column left to predict {target!r} from.")
+        return Roles(target, inputs, ignore, spelt(*self.categories), group)
+
+
+def table_track(
+    paths: Sequence[str | os.PathLike[str]],
+    named: Roles,
+    reading: ReadOptions,
+    task: Task | None,
+    metric: Metric | str | None,
+    holdout: float,
+    shuffle: bool,
+) -> Track:
+    """`paths` are of the file, and of a separate test file if there is one."""
+    if task is not None:
+        require_choice("track.task", task, get_args(Task))
+    task = task or task_of(metric)
+    tables = [_opened(path, named, reading) for path in paths]
+    roles = named.spelt_as_in(tables[0])
+    kinds: dict[str, Kind] = {
+        name: "categories" if name in roles.categories else _kind_of(tables[0], name)
+        for name in (*roles.inputs, roles.target)
+    }
+    if task == "regression":
+        kinds[roles.target] = "numbers"
+    elif kinds[roles.target] == "dates":
+        raise InputError(f"The target {roles.target!r} holds dates. It must hold numbers or classes.")
+    read = [_read(table, kinds, roles, reading) for table in tables]
+    tables, parts = [table for table, _ in read], [columns for _, columns in read]
+    *columns, target = (reduce(Column.followed_by, pieces) for pieces in zip(*parts, strict=True))
+    warnings = [warning for table, own in read for warning in _warnings(table, own)]
+    main = tables[0]
+
+    def place(at: int) -> str:
+        table, row = (main, at) if at < len(main) else (tables[-1], at - len(main))
+        return table.place(row, roles.target)
+
+    targets = _targets(target, task, main.source)
+    splitting = Splitting(
+        len(main), len(tables) > 1, holdout, shuffle, _groups(main, roles.group), place, inputs_may_recur=True
+    )
+    remedy = "To leave it out, add it to track.ignore."
+    track = fixed_track("table", table_inputs(columns, warnings), targets, splitting, metric, columns, remedy)
+    data: Mapping[str, Any] = track.data or {}
+    unused = [name for name in main.names if name not in (*kinds, *roles.group)]
+    classes = f", with the classes {listed(targets.classes, 10)}" if targets.classes else ""
+    summary = [
+        *(line for table in tables for line in (f"{table.source} has {len(table):,} rows.", *table.notes)),
+        f"The target is {roles.target!r}{classes}.",
+        *([f"Columns left out: {listed(unused)}."] if unused else []),
+        *data["summary"],
+    ]
+    return replace(track, data={**data, "summary": summary})
+
+
+def _opened(path: object, named: Roles, reading: ReadOptions) -> DataTable:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(
+            f"Expected the path of a file, not a {type(path).__name__}. For a frame, use Track.from_arrays."
+        )
+    expected = (named.target, *named.inputs)
+    table = read_table(
+        user_path(path), expected, sheet=reading.sheet, decimal=reading.decimal, encoding=reading.encoding
+    )
+    return without_markers(_without_labelled_summary(table), table.names, reading.missing)
+
+
+def _without_labelled_summary(table: DataTable) -> DataTable:
+    """Less the last rows, while they begin with a word such as Total that their column has nowhere else."""
+    end = len(table)
+    while end > 1:
+        column = int((table.cells[end - 1] != "").argmax())
+        label = table.cells[end - 1, column]
+        if not is_summary_word(label) or (table.cells[:, column] == label).sum() > 1:
+            break
+        end -= 1
+    if end == len(table):
+        return table
+    left_out = table.left_out + note("a summary", table.rows[end:].tolist())
+    return replace(table.select(np.arange(len(table)) < end), left_out=left_out)
+
+
+def _is_gap(text: str) -> bool:
+    return is_missing(text) or text.lower() in ("nan", "nat")
+
+
+def _kind_of(table: DataTable, name: str) -> Kind:
+    """By most of its cells. A stray one is then refused by its row, and never makes categories of numbers."""
+    cells = table.texts(name)
+    filled = cells[cells != ""]
+    counts = Counter(text for text in filled[:: 1 + len(filled) // _SAMPLE].tolist() if not _is_gap(text))
+    numbers = sum(count for text, count in counts.items() if is_number(text))
+    if 2 * numbers > counts.total():
+        return "numbers"
+    dates = sum(count for text, count in counts.items() if not is_number(text) and is_date(text))
+    return "dates" if 2 * dates > counts.total() else "categories"
+
+
+def _read(
+    table: DataTable, kinds: Mapping[str, Kind], roles: Roles, reading: ReadOptions
+) -> tuple[DataTable, list[Column]]:
+    """The table without any rows that sum it up, and its columns."""
+    numbers = {name: _numbers(table, name, reading) for name in kinds if kinds[name] == "numbers"}
+    # A summary leaves out a column that it makes no sense for, such as an id.
+    ends = [{name: values for name, values in numbers.items() if not np.isnan(values[at])} for at in (-1, 0)]
+    rests = (without_summary(table, filled) for filled in ends if filled)
+    rest = next((each for each in rests if each is not table), table)
+    kept = np.isin(table.rows, rest.rows)
+
+    def column(name: str, kind: Kind) -> Column:
+        if kind == "categories":
+            texts = rest.texts(name).tolist()
+            gaps = {text for text in set(texts) if _is_gap(text) and text.lower() not in _CATEGORIES_TOO}
+            labels = np.array(
+                ["" if text in gaps or text in reading.missing else text for text in texts], object
+            )
+            return Column(name, kind, labels, ignores_case=name not in roles.categories)
+        return Column(name, kind, numbers[name][kept] if kind == "numbers" else _days(rest, name, reading))
+
+    return rest, [column(*each) for each in kinds.items()]
+
+
+def _numbers(table: DataTable, name: str, reading: ReadOptions) -> np.ndarray:
+    if all(map(_is_gap, table.texts(name))):
+        return np.full(len(table), np.nan)
+    try:
+        return read_values(table, [name], reading.missing)[:, 0]
+    except InputError as error:
+        advice = " If the column holds labels, add it to track.categories." * ("not a number" in str(error))
+        raise InputError(f"{error}{advice}") from None
+
+
+def _days(table: DataTable, name: str, reading: ReadOptions) -> np.ndarray:
+    known = np.array([not _is_gap(text) for text in table.texts(name).tolist()])
+    days, rows = np.full(len(table), np.nan), np.flatnonzero(known)
+    if known.any():
+        cells = table.texts(name)[known]
+        days[known] = parse_dates(cells, lambda at: table.place(rows[at], name), reading.date_order)[0] / DAY
+    return days
+
+
+def _warnings(table: DataTable, columns: Sequence[Column]) -> list[ResultWarning]:
+    numbers = [column for column in columns if column.kind == "numbers"]
+    values = np.array([column.cells for column in numbers]).reshape(-1, len(table)).T
+    warnings = value_warnings(table, [column.name for column in numbers], values)
+    for column in columns:
+        spellings: dict[str, str] = {}
+        for text in dict.fromkeys(column.cells.tolist()) if column.ignores_case else ():
+            if (first := spellings.setdefault(folded(text), text)) != text:
+                message = (
+                    f"{table.place(column.cells.tolist().index(text), column.name)}: {text!r:.60} was read "
+                    f"as {first!r:.60}. If letter case matters, add the column to track.categories."
+                )
+                warnings.append(ResultWarning("ambiguous_input", message))
+                break
+    return warnings
+
+
+def _targets(column: Column, task: Task | None, source: str) -> Targets:
+    values, subject = column.values, f"{source}: the column {column.name!r}"
+    levels, first, codes = np.unique(values, return_index=True, return_inverse=True)
+    known = levels[~np.isnan(levels)]
+    missing, is_whole = int(np.isnan(values).sum()), (known == known.round()).all()
+    if not len(known):
+        raise InputError(f"{subject} has no values.")
+    if column.kind == "numbers":
+        if task == "regression" or not (task or (is_whole and len(known) <= MOST_GUESSED_CLASSES)):
+            if len(known) == 1:
+                raise InputError(f"{subject} is {known[0]:g} in every row, so there is nothing to learn.")
+            return Targets(values.astype(np.float32)[:, None], missing, name=column.name)
+        names = [f"{level:.15g}" for level in known]
+        order = np.arange(len(known))
+    else:
+        names = column.cells[first[: len(known)]].tolist()
+        order = np.argsort([*map(column.key, names)])
+    if len(known) < 2:
+        raise InputError(f"{subject} holds fewer than two classes: every label is {names[0]!r:.60}.")
+    labels = np.append(np.argsort(order), np.nan)[codes].astype(np.float32)
+    return Targets(labels, missing, [names[at] for at in order], name=column.name)
+
+
+def _groups(table: DataTable, names: Sequence[str]) -> Ids | None:
+    labels = [list(map(folded, table.texts(name).tolist())) for name in names]
+    for name, texts in zip(names, labels, strict=True):
+        if "" in texts:
+            raise InputError(f"{table.place(texts.index(''), name)} is empty. Give every row its group.")
+    numbers: dict[tuple[str, ...], int] = {}
+    groups = [numbers.setdefault(row, len(numbers)) for row in zip(*labels, strict=True)]
+    return np.array(groups) if names else None
