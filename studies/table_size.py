@@ -1,7 +1,6 @@
 """How the `table` track's time and memory grow with the rows of its file: python studies/table_size.py"""
 
 import multiprocessing
-import resource
 import tempfile
 import time
 from pathlib import Path
@@ -29,8 +28,8 @@ def write(path: Path, rows: int) -> None:
 
 
 def peak() -> float:
-    """In MB, on Linux."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    """In MB, of this process alone."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def load(path: Path) -> None:

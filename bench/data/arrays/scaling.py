@@ -39,6 +39,15 @@ class Scale:
         linear = linear_head(len(self.mean), every_position=every_position)
         return Model(linear.init, lambda params, hidden: linear.apply(params, hidden) * self.std + self.mean)
 
+    def in_shape(self, shape: tuple[int, ...]) -> tuple[Model, Callable[[Array, Array], Array]]:
+        """The head and the loss of a flat scale, for predictions of this shape."""
+        flat = self.head()
+
+        def loss(predictions: Array, y: Array) -> Array:
+            return self.loss(predictions.reshape(len(y), -1), y.reshape(len(y), -1))
+
+        return Model(flat.init, lambda params, hidden: flat.apply(params, hidden).reshape(shape)), loss
+
 
 def fixed_encoder(encode: Callable[[PyTree], PyTree]) -> Callable[[int], Model]:
     """An encoder without parameters, the same at every width."""

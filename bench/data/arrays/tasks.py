@@ -1,6 +1,5 @@
 """From a user's targets to the head, loss, metric and references."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +8,6 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bench.core.errors import InputError, require_choice
-from bench.core.model import Model
 from bench.core.track import Metric, Reference, Task
 from bench.data.arrays.inputs import Encoding
 from bench.data.arrays.scaling import Scale
@@ -100,9 +98,5 @@ def _regression(y: NDArray[Any], every_position: bool) -> dict[str, Any]:
         }
     shape = y.shape[1:]  # (horizon, channels)
     flat = Scale(np.tile(scale.mean, shape[0]), np.tile(scale.std, shape[0]))
-    linear = flat.head()
-    return {
-        "head": Model(linear.init, lambda params, hidden: linear.apply(params, hidden).reshape(shape)),
-        "loss": lambda *both: flat.loss(*(each.reshape(-1, math.prod(shape)) for each in both)),
-        "output_scale": flat.std.reshape(shape),
-    }
+    head, loss = flat.in_shape(shape)
+    return {"head": head, "loss": loss, "output_scale": flat.std.reshape(shape)}

@@ -1,13 +1,10 @@
 """Forecasting: from a window of measured rows to the next values of the targets."""
 
-from collections.abc import Callable
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from bench.core.model import Model
 from bench.core.track import Batch, Predict, Reference, Track
 from bench.data.arrays.scaling import Scale, fixed_encoder
 from bench.data.arrays.splits import SPLITS, describe_sizes, fixed_examples
@@ -72,7 +69,7 @@ def forecast_track(
         *describe_sizes(counts, budget, "windows"),
     ]
     levels = Scale(inputs.mean[:count], inputs.std[:count])
-    head, loss = (targets.head(), targets.loss) if count == 1 else _in_shape(targets, shape)
+    head, loss = (targets.head(), targets.loss) if count == 1 else targets.in_shape(shape)
     last_value = references.last_value(0) if count == 1 else _last_row
     return Track(
         name="series",
@@ -99,16 +96,6 @@ def _scale_of_changes(series: SplitSeries, last_rows: NDArray[np.int32], horizon
     last = last_rows[:: 1 + len(last_rows) * series.targets // _MOST_FOR_SCALE, None]
     values = series.values[:, : series.targets]
     return Scale.of((values[last + 1 + np.arange(horizon)] - values[last]).reshape(len(last), -1))
-
-
-def _in_shape(targets: Scale, shape: tuple[int, ...]) -> tuple[Model, Callable[[Array, Array], Array]]:
-    """The head and the loss of a flat scale, for predictions of this shape."""
-    flat = targets.head()
-
-    def loss(predictions: Array, y: Array) -> Array:
-        return targets.loss(predictions.reshape(len(y), -1), y.reshape(len(y), -1))
-
-    return Model(flat.init, lambda params, hidden: flat.apply(params, hidden).reshape(shape)), loss
 
 
 def _last_row(train: Batch, validation: Batch) -> Predict:

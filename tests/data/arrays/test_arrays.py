@@ -147,3 +147,16 @@ def test_a_network_learns_classes_that_no_line_separates():
     protocol = {"name": "tiny", "trials": 3, "tuning_seeds": 1, "finalists": 1}
     report = run(bench.Idea(CURVED.build, name="curved"), track, protocol=protocol, seeds=2).to_dict()
     assert report["idea"]["mean"] > 0.9 > report["baseline"]["mean"]
+
+
+@pytest.mark.slow
+def test_tuning_selects_on_the_metric_and_not_on_the_loss():
+    def chosen_rate(higher_is_better):
+        metric = bench.Metric.from_function(lambda a, b: abs(a - b).max(), higher_is_better=higher_is_better)
+        track = bench.Track.from_arrays(FLAT, FLAT[:, 0], metric=metric)
+        protocol = {"name": "tiny", "trials": 2, "tuning_seeds": 1, "finalists": 1, "epochs": 20}
+        idea = bench.Idea(CURVED.build, name="curved")
+        report = run(idea, track, protocol=protocol, sweep={"lr": [1e-6, 0.05]}, seeds=2)
+        return report.to_dict()["baseline"]["best_cfg"]["lr"]
+
+    assert (chosen_rate(False), chosen_rate(True)) == (0.05, 1e-6)
