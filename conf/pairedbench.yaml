@@ -19,4 +19,5 @@ deterministic: true
 cache: true
 out: null
 timeout: null  # seconds, for each experiment
+drop: false  # whether a screen gives up on an idea that is clearly behind
 distributed: false

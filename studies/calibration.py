@@ -9,6 +9,7 @@ as they come, and a second call goes on from there; delete the file after changi
 
 import argparse
 import copy
+import itertools
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -77,8 +78,12 @@ class Unhashed(dict[object, None]):
 def tracks_of(task: str) -> Callable[[int], bench.Track]:
     """For each experiment. Noise is fixed data, as a user's is, so all seeds share their luck with it."""
     if task != "noise":
-        full = catalog.load_track(task)(length=8)
-        track = replace(full, budget=BUDGET, v1_budget=None, references={"mean": full.references["mean"]})
+        full, budget = catalog.load_track(task)(length=8), BUDGET
+        if task == "parity":  # just long enough that some seeds learn it, and others do not
+            full = catalog.load_track(task)(length=8, test_length=12)
+            budget = replace(BUDGET, epochs=3, n_val=100, n_test=100)
+        trivial = dict(itertools.islice(full.references.items(), 1))
+        track = replace(full, budget=budget, v1_budget=None, references=trivial)
         return lambda number: track
 
     def noise(seed: int, shape: tuple[int, ...]) -> np.ndarray:

@@ -17,7 +17,7 @@ from bench.core.errors import InputError, unknown
 from bench.core.files import user_path
 
 GROUPS = ("idea", "model", "track", "protocol", "sweep", "suite")
-BATCH_SETTINGS = ("out", "timeout", "distributed")  # of a command, and not of an experiment
+BATCH_SETTINGS = ("out", "timeout", "drop", "distributed")  # of a command, and not of an experiment
 SETTINGS = (
     "seeds",
     "match",

@@ -16,7 +16,7 @@ def main(argv: list[str]) -> int:
     if given.show_config:
         _show_configs(request, given.as_json)
         return 0
-    if request.is_sweep or request.tasks[0].suite or request.timeout or given.launcher:
+    if request.is_sweep or request.tasks[0].suite or request.timeout or request.drop or given.launcher:
         from bench.cli.batch.running import run_batch
 
         return run_batch(given, request)

@@ -35,7 +35,7 @@ Settings, written key=value
   track=NAME       the task (default: dynamics)
   suite=NAME       several tracks in its place: physics, memory or all (16 seeds by default)
   model=NAME       the baseline (default: the track's own)
-  protocol=NAME    fair (default), quick, or v1 to replay the earlier bench
+  protocol=NAME    fair (default), fast, quick, or v1 to replay the earlier bench
   sweep=NAME       where tuning searches
   seeds=8          a count, a list such as [3,5,8], or auto to add seeds until the result is clear
   match=auto       resize the baseline to the idea's cost: auto, none, params, flops, time or all
@@ -48,6 +48,7 @@ Settings, written key=value
 
 Batch runs; after an interruption, the same command goes on
   timeout=600          seconds that each experiment may take
+  drop=true            give up on an idea that is clearly behind; best with protocol=fast
   hydra/launcher=NAME  slurm, slurm_gpu, parallel, or any of Hydra's; then hydra.launcher.KEY=VALUE
   distributed=true     one experiment over several hosts
   matmul=highest       precision of products on a GPU or TPU: highest, high or default

@@ -38,6 +38,7 @@ class Request:
     is_sweep: bool  # with -m, or of a folder
     out: Path | None
     timeout: float | None
+    drop: bool
     distributed: bool
 
 
@@ -45,9 +46,10 @@ def request_of(given: Arguments) -> Request:
     if swept := [key for key in given.swept if key in BATCH_SETTINGS]:
         raise InputError(f"{swept[0]} holds for the whole command, so it takes one value.")
     configs = [(overrides, composed(overrides, given.config_dir)) for overrides in given.combinations()]
-    out, timeout, distributed = (configs[0][1].get(key) for key in ("out", "timeout", "distributed"))
+    out, timeout, drop, distributed = map(configs[0][1].get, BATCH_SETTINGS)
     if timeout is not None:
         require_number("timeout, in seconds,", timeout)
+    require_switch("drop", drop or False)
     require_switch("distributed", distributed or False)
     is_sweep = given.multirun or any(catalog.is_folder(config["idea"]["name"]) for _, config in configs)
     tasks = [task for overrides, config in configs for task in _tasks(given, overrides, config, is_sweep)]
@@ -57,12 +59,17 @@ def request_of(given: Arguments) -> Request:
         raise InputError(
             f"Two runs of this sweep would both be saved as {clashes[0]}. Rename one of the files."
         )
-    if distributed and (is_sweep or tasks[0].suite or timeout or given.launcher):
+    if drop and tasks[0].suite:
+        raise InputError(
+            "A suite's verdict needs every track, so it takes no drop=true. Screen on one track."
+        )
+    if distributed and (is_sweep or tasks[0].suite or timeout or drop or given.launcher):
         raise InputError(
             "distributed=true spreads one experiment over several hosts, so it takes no sweep, suite, "
-            "timeout or launcher. To spread many experiments, use hydra/launcher=slurm alone."
+            "timeout, drop or launcher. To spread many experiments, use hydra/launcher=slurm alone."
         )
-    return Request(tuple(tasks), is_sweep, user_path(str(out)) if out else None, timeout, bool(distributed))
+    root = user_path(str(out)) if out else None
+    return Request(tuple(tasks), is_sweep, root, timeout, bool(drop), bool(distributed))
 
 
 def config_of_one(given: Arguments, command: str) -> Json:
@@ -71,6 +78,7 @@ def config_of_one(given: Arguments, command: str) -> Json:
     unusable = {
         "suite": "suite" in config,
         "timeout": config.get("timeout"),
+        "drop": config.get("drop"),
         "distributed": config.get("distributed"),
         "launcher": given.launcher,
         "folder of ideas": catalog.is_folder(config["idea"]["name"]),

@@ -37,6 +37,10 @@ class TooLarge(InputError):
         self.needed_bytes = needed_bytes
 
 
+class Dropped(Exception):
+    """A screen's idea was too far behind to be worth the rest of its training."""
+
+
 class Unloadable(InputError):
     """A file that gives no idea."""
 

@@ -47,7 +47,8 @@ class Protocol:
         name: The label in the report. To start from another protocol's values, pass
             `protocol={"name": "quick", "epochs": 3}` to `bench.run`.
         trials: Settings tried for each arm.
-        tuning_seeds: Seeds on which each trial trains.
+        tuning_seeds: Seeds on which each trial trains. With 0, as under `fast`, each paired seed spends
+            the trials on itself.
         finalists: The best trials that train again on the paired seeds, where validation picks one.
         epochs, batch_size, n_train, n_val, n_test: Each replaces the track's own value.
         epoch_share: The fraction of the track's epochs to train, where `epochs` is not given. Of a
@@ -76,8 +77,9 @@ class Protocol:
     select_on: str = "validation"
 
     def __post_init__(self) -> None:
-        for name in ("trials", "tuning_seeds", "finalists", *self._sizes):
+        for name in ("trials", "finalists", *self._sizes):
             require_count(f"protocol.{name}", getattr(self, name))
+        require_count("protocol.tuning_seeds", self.tuning_seeds, least=0)
         require_number("protocol.epoch_share", self.epoch_share)
         require_number("protocol.warmup", self.warmup, zero=True)
         if self.warmup >= 1:
@@ -90,6 +92,11 @@ class Protocol:
         for name in ("trials", "tuning_seeds", "finalists") if self.replays_v1 else ():
             if getattr(self, name) != getattr(Protocol, name):
                 raise InputError(f"protocol.{name} has no effect under v1, which tries one fixed grid whole.")
+        if self.tunes_each_seed and self.finalists != 1:
+            raise InputError(
+                "With protocol.tuning_seeds=0 each seed tunes itself, as under protocol=fast. There is no "
+                f"run-off, so protocol.finalists must be 1, not {self.finalists}."
+            )
 
     @property
     def _sizes(self) -> dict[str, int]:
@@ -99,6 +106,10 @@ class Protocol:
     @property
     def replays_v1(self) -> bool:
         return self.select_on == "test"
+
+    @property
+    def tunes_each_seed(self) -> bool:
+        return self.tuning_seeds == 0
 
     @property
     def seeds_for_tuning(self) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ NO_DIFFERENCE = "no significant difference"
 WORSE = "idea worse (significant)"
 INVALID = "invalid"
 FAILED = "failed"  # also in place of a practical verdict, for a run that gave no report
+DROPPED = "dropped"  # in place of both, for an idea that a screen gave up on
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from bench.core.sweep import Range
 from bench.core.text import number, settings
 from bench.core.types import Setting, Split
 from bench.experiment.context import RunContext
+from bench.experiment.tuning.per_seed import most_typical, search_each_seed
 from bench.experiment.tuning.search import Choice, Trial, finalists, ranked, search
 from bench.experiment.tuning.space import Space, space_for
 from bench.training.trainer import Trained, Trainer
@@ -37,8 +38,8 @@ class Arm:
     spec: ArmSpec
     trials: Sequence[Trial]
     run_off: Sequence[Trial]
-    setting: Setting  # the chosen one
-    lanes: Sequence[Trained]  # that setting, on each paired seed
+    setting: Setting  # the chosen one, or the most typical where each seed chose its own
+    lanes: Sequence[Trained]  # on each paired seed, at its chosen setting
     scores: Sequence[float]  # on test data; not finite where a seed diverged
 
     @property
@@ -73,6 +74,8 @@ def planned_steps(context: RunContext, spec: ArmSpec) -> int:
     protocol, seeds = context.plan.protocol, len(context.plan.seeds)
     if spec.frozen:
         lanes = seeds
+    elif protocol.tunes_each_seed:
+        lanes = protocol.trials * seeds
     elif protocol.replays_v1:
         lanes = len(_v1_grid(spec.space)) * len(_v1_seeds(context, spec))
         lanes += seeds - len(_v1_seeds(context, spec))
@@ -86,6 +89,8 @@ def tune_and_test(context: RunContext, spec: ArmSpec, seeds: Sequence[int]) -> A
     if frozen := spec.frozen:
         context.log.note(f"{spec.name}: keeps {settings(frozen.setting)}")
         return extend(context, Arm(spec, frozen.trials, frozen.run_off, frozen.setting, (), ()), seeds)
+    if context.plan.protocol.tunes_each_seed:
+        return extend(context, Arm(spec, (), (), spec.space.start, (), ()), seeds)
     choose = _choose_as_v1 if context.plan.protocol.replays_v1 else _choose_on_validation
     trials, run_off, lanes = choose(context, spec)
     context.log.note(f"{spec.name}: chose {settings(lanes[0].setting)}")
@@ -93,9 +98,14 @@ def tune_and_test(context: RunContext, spec: ArmSpec, seeds: Sequence[int]) -> A
 
 
 def extend(context: RunContext, arm: Arm, seeds: Sequence[int]) -> Arm:
-    """The arm on a longer list of seeds, with its setting frozen."""
-    trainer, lanes = arm.spec.trainer, list(arm.lanes)
-    if new_seeds := seeds[len(lanes) :]:
+    """The arm on a longer list of seeds. They keep its setting, unless each seed tunes itself."""
+    trainer, lanes, new_seeds = arm.spec.trainer, list(arm.lanes), seeds[len(arm.lanes) :]
+    if new_seeds and context.plan.protocol.tunes_each_seed:
+        trials, chosen = _choose_for_each_seed(context, arm.spec, new_seeds)
+        lanes += chosen
+        typical = most_typical([lane.setting for lane in lanes])
+        arm = replace(arm, trials=[*arm.trials, *trials], setting=typical)
+    elif new_seeds:
         context.log.stage(f"{arm.spec.name}: {len(new_seeds)} more seeds")
         lanes += trainer.train([arm.setting], new_seeds, curve=True)[0]
     scores = [*arm.scores, *trainer.score(lanes[len(arm.scores) :], "test")]
@@ -115,6 +125,38 @@ def _choose_on_validation(
     best = finalists(trials, protocol.finalists, context.higher_is_better)
     run_off, lanes = _try(context, spec, best, "run-off", context.plan.seeds, "validation")
     return trials, run_off, lanes[run_off.index(ranked(run_off, context.higher_is_better)[0])]
+
+
+def _choose_for_each_seed(
+    context: RunContext, spec: ArmSpec, seeds: Sequence[int]
+) -> tuple[list[Trial], list[Trained]]:
+    best: dict[int, tuple[Trial, Trained]] = {}  # the other lanes' weights are let go
+
+    def run(wanted: Sequence[tuple[Setting, int]], stage: str) -> list[Trial]:
+        trials, lanes = try_lanes(context, spec, wanted, stage)
+        for trial, lane in zip(trials, lanes, strict=True):
+            so_far = best.setdefault(lane.seed, (trial, lane))[0]
+            if ranked([so_far, trial], context.higher_is_better)[0] is trial:
+                best[lane.seed] = trial, lane
+        return trials
+
+    trials = search_each_seed(spec.space, seeds, context.plan.protocol.trials, run, context.higher_is_better)
+    for seed in seeds:
+        context.log.note(f"{spec.name}: seed {seed} chose {settings(best[seed][0].setting)}")
+    return list(itertools.chain(*trials.values())), [best[seed][1] for seed in seeds]
+
+
+def try_lanes(
+    context: RunContext, spec: ArmSpec, wanted: Sequence[tuple[Setting, int]], stage: str
+) -> tuple[list[Trial], list[Trained]]:
+    """A trial for each setting, on the validation data of the seed beside it."""
+    context.log.stage(f"{spec.name}: {stage}, {len(wanted)} runs")
+    lanes = spec.trainer.train_lanes(wanted, curve=True)
+    scores = spec.trainer.score(lanes, "validation")
+    return [
+        Trial(lane.setting, stage, "validation", (lane.seed,), (score,))
+        for lane, score in zip(lanes, scores, strict=True)
+    ], lanes
 
 
 def _choose_as_v1(context: RunContext, spec: ArmSpec) -> tuple[list[Trial], list[Trial], list[Trained]]:

@@ -14,7 +14,7 @@ from bench.experiment.arm import Arm
 from bench.experiment.context import RunContext
 from bench.experiment.findings import Findings, Leak
 from bench.experiment.weights import flattened
-from bench.report.archive import CURVES, PREDICTIONS, SCORED, TARGETS, WEIGHTS, Archive
+from bench.report.archive import CURVES, PREDICTIONS, SCORED, TARGETS, Archive, weight_arrays
 from bench.training.data import batch_at, count_of
 from bench.training.lane import DIAGNOSTICS, Job, Lane
 from bench.training.runtime import shapes_of
@@ -28,9 +28,8 @@ def collect(context: RunContext, outcome: Findings | Leak) -> Archive:
         return Archive(absence="the run was invalid")
     arrays = _samples(context, {"baseline": outcome.baseline, "idea": outcome.idea})
     for role, arm in outcome.arms.items():
-        weights = [flattened(lane.weights) for lane in arm.lanes]
         arrays |= {f"{role}/{CURVES}/{name}": curve for name, curve in _curves(arm.lanes).items()}
-        arrays |= {f"{role}/{WEIGHTS}/{path}": np.stack([w[path] for w in weights]) for path in weights[0]}
+        arrays |= weight_arrays(role, [flattened(lane.weights) for lane in arm.lanes])
     return Archive(arrays)
 
 
@@ -51,9 +50,9 @@ def _samples(context: RunContext, arms: Mapping[str, Arm]) -> dict[str, np.ndarr
         trainer, first = arm.spec.trainer, arm.lanes[0]
         examples = context.data.examples(first.seed, "test")
         own = jax.device_get(
-            (context.data.source, trainer.lane(arm.setting, first.seed), examples, first.weights)
+            (context.data.source, trainer.lane(first.setting, first.seed), examples, first.weights)
         )
-        predict = functools.partial(sample_predictions, trainer.programs(arm.setting).job)
+        predict = functools.partial(sample_predictions, trainer.programs(first.setting).job)
         calls[role] = context.runtime.compile(predict, *shapes_of(own)), own
     arrays: dict[str, np.ndarray] = {}
     for role, (program, own) in calls.items():

@@ -27,9 +27,11 @@ class Resized:
 
 
 def cost_of(arm: Arm, measure: str) -> float:
-    if measure == "time":
-        return min(lane.step_seconds for lane in arm.lanes)
-    return _counted(arm, arm.setting, measure)
+    """Where seeds chose different architectures, that of the most expensive."""
+    if measure != "time":
+        return max(_counted(arm, lane.setting, measure) for lane in arm.lanes)
+    timed = [(arm.spec.trainer.programs(lane.setting), lane.step_seconds) for lane in arm.lanes]
+    return max(min(seconds for each, seconds in timed if each is programs) for programs, _ in timed)
 
 
 def _counted(arm: Arm, setting: Setting, measure: str) -> int:
@@ -66,12 +68,11 @@ def resize(context: RunContext, baseline: Arm, idea: Arm, measure: str) -> Resiz
         return baseline.spec.trainer.step_seconds(setting, baseline.seeds)
 
     # The time that came with a stored lane was taken under another load.
-    own, target = (
-        arm.spec.trainer.step_seconds(arm.setting, arm.seeds) if measure == "time" else cost_of(arm, measure)
-        for arm in (baseline, idea)
-    )
+    own = cost_at(width)
+    is_timed = measure == "time"
+    target = idea.spec.trainer.step_seconds(idea.setting, idea.seeds) if is_timed else cost_of(idea, measure)
     # A timing needs a compilation and a run, so it stops at the first width that will do.
-    enough, most = (COST_TOLERANCE**0.5, 5) if measure == "time" else (1.0, 12)
+    enough, most = (COST_TOLERANCE**0.5, 5) if is_timed else (1.0, 12)
     width, reached = closest_width(cost_at, {width: own}, target, enough, most)
     if not 1 / COST_TOLERANCE <= reached / target <= COST_TOLERANCE:
         return Resized(None, f"the nearest width, {width}, gives {number(reached / target)} times the idea's")

@@ -1,6 +1,7 @@
 """Measures an idea's signatures on its trained seeds, and on its controls."""
 
 import math
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 
 from bench.core.errors import blamed_on
@@ -43,9 +44,8 @@ class SignatureChecker:
 
     def measure(self, spec: ArmSpec, lanes: Sequence[Trained]) -> list[list[float] | None]:
         """For each signature, its value on each lane."""
-        compiled = self.compiled_for(spec, lanes[0].setting)
         rows = [
-            compiled.measure(
+            self.compiled_for(spec, lane.setting).measure(
                 spec.trainer.lane(lane.setting, lane.seed),
                 lane.weights,
                 lane.diagnostics,
@@ -53,15 +53,16 @@ class SignatureChecker:
             )
             for lane in lanes
         ]
-        return [
-            None if at in compiled.obstacles else [row[at] for row in rows]
-            for at in range(len(self._signatures))
-        ]
+        obstacles = self._obstacles(spec, lanes)
+        return [None if at in obstacles else [row[at] for row in rows] for at in range(len(self._signatures))]
+
+    def _obstacles(self, spec: ArmSpec, lanes: Sequence[Trained]) -> Mapping[int, Exception]:
+        return ChainMap(*(self.compiled_for(spec, lane.setting).obstacles for lane in lanes))
 
     def checks(self, idea: Arm, baseline: Arm, controls: Mapping[str, Arm]) -> list[CheckRecord]:
         on_idea, on_baseline = (self.measure(arm.spec, arm.lanes) for arm in (idea, baseline))
         on_controls = {role: self.measure(arm.spec, arm.lanes) for role, arm in controls.items()}
-        obstacles = self.compiled_for(idea.spec, idea.setting).obstacles
+        obstacles = self._obstacles(idea.spec, idea.lanes)
 
         def note(at: int) -> str | None:
             if at in obstacles:

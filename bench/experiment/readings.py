@@ -14,7 +14,7 @@ from bench.experiment.context import RunContext
 from bench.experiment.findings import Findings
 from bench.experiment.references import Taken, readings_of
 from bench.training.lane import Job, Lane
-from bench.training.runtime import shapes_of
+from bench.training.runtime import Program, shapes_of
 
 
 def readings_by_role(context: RunContext, findings: Findings) -> Mapping[str, Taken]:
@@ -25,13 +25,13 @@ def readings_by_role(context: RunContext, findings: Findings) -> Mapping[str, Ta
 
 def _of_arm(context: RunContext, arm: Arm) -> Taken:
     trainer, source = arm.spec.trainer, jax.device_get(context.data.source)
-    calls = [
-        (source, trainer.lane(arm.setting, lane.seed), context.data.examples(lane.seed, "test"), lane.weights)
-        for lane in arm.lanes
-    ]
-    read = functools.partial(_of_lane, trainer.programs(arm.setting).job)
-    program = context.runtime.compile(read, *shapes_of(calls[0])).ready()
-    rows = [program(*call) for call in calls]
+    compiled, rows = dict[Job, Program](), []
+    for lane in arm.lanes:
+        job, examples = trainer.programs(lane.setting).job, context.data.examples(lane.seed, "test")
+        call = source, trainer.lane(lane.setting, lane.seed), examples, lane.weights
+        if job not in compiled:
+            compiled[job] = context.runtime.compile(functools.partial(_of_lane, job), *shapes_of(call))
+        rows.append(compiled[job].ready()(*call))
     return {
         name: np.stack(
             [

@@ -141,7 +141,9 @@ def _readings(context: RunContext, findings: Findings) -> ReadingsRecord | None:
 
 
 def _arm(context: RunContext, arm: Arm, scores: Sequence[float]) -> ArmRecord:
-    programs, space = arm.spec.trainer.programs(arm.setting), arm.spec.space
+    architectures = [arm.spec.trainer.programs(lane.setting) for lane in arm.lanes]
+    programs, space = max(architectures, key=lambda each: each.step_flops), arm.spec.space
+    per_seed = arm.lanes if context.plan.protocol.tunes_each_seed else ()
     points = {repr({**trial.setting, "lr": None}) for trial in arm.trials}
     summary = Scores(
         mean=statistics.fmean(scores), std=statistics.pstdev(scores), per_seed=list(scores), n=len(scores)
@@ -149,12 +151,13 @@ def _arm(context: RunContext, arm: Arm, scores: Sequence[float]) -> ArmRecord:
     return ArmRecord(
         name=arm.spec.name,
         best_cfg=json_safe(arm.setting),
+        per_seed_cfg=json_safe([lane.setting for lane in per_seed]),
         **dict(summary),
         full=summary,
-        params=programs.parameters,
+        params=max(each.parameters for each in architectures),
         fixed_params=programs.fixed_weights,
         flops=programs.step_flops,
-        flops_exact=programs.flops_are_exact,
+        flops_exact=all(each.flops_are_exact for each in architectures),
         memory_bytes=programs.memory_bytes,
         step_s=matching.cost_of(arm, "time"),
         diverged=arm.diverged,

@@ -29,7 +29,12 @@ _CONFIG_KEYS = {"idea": "idea", "baseline": "model", "track": "track"}
 
 
 def restore(
-    report: Report, role: str, saved: Mapping[str, np.ndarray], given: Mapping[str, Any], as_run: bool
+    report: Report,
+    role: str,
+    row: int,
+    saved: Mapping[str, np.ndarray],
+    given: Mapping[str, Any],
+    as_run: bool,
 ) -> Callable[[ArrayLike], np.ndarray]:
     """`given` has the `idea`, `baseline` and `track` that are at hand, as `bench.run` takes them.
 
@@ -43,7 +48,7 @@ def restore(
         record.protocol.batch_size,
     )
     with numerics(), blamed_on(arm.name):
-        predictor = assemble(plan.idea, stored_setting(plan.idea, arm.best_cfg), plan.track)
+        predictor = assemble(plan.idea, stored_setting(plan.idea, arm.setting_at(row)), plan.track)
         example = _example(plan.track, record.protocol.n_train)
         weights = unflattened(saved, jax.eval_shape(predictor.init, jax.random.key(0), example), arm.name)
     # A control that was trained the idea's way has the baseline's model, and only that predicts.

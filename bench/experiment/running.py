@@ -78,13 +78,13 @@ def run(
     return execute(plan, progress)
 
 
-def execute(plan: Plan, progress: bool | None = None) -> Report:
+def execute(plan: Plan, progress: bool | None = None, drop: bool = False) -> Report:
     log = ProgressLog(progress)
     log.note(
         f"{plan.idea.name} against {plan.baseline.name} on {plan.track.name}, protocol {plan.protocol.name}"
     )
     with log.shown(), context_for(plan, log) as context:
-        outcome = run_protocol(context)
+        outcome = run_protocol(context, drop)
         archive = collect(context, outcome)
         content = report_content(context, outcome)
     record = parse_report(content)

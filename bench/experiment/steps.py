@@ -7,6 +7,7 @@ from bench.core.verdict import NO_DIFFERENCE
 from bench.experiment.arm import Arm, extend, planned_steps, prepare_arm, tune_and_test
 from bench.experiment.context import RunContext
 from bench.experiment.controls import run_controls
+from bench.experiment.dropping import drop_if_behind
 from bench.experiment.findings import ControlArm, Findings, Leak
 from bench.experiment.leaks import LeakTest
 from bench.experiment.mechanism import SignatureChecker
@@ -16,12 +17,14 @@ from bench.experiment.variants import ablated
 from bench.stats.comparison import LOOKS
 
 
-def run_protocol(context: RunContext) -> Findings | Leak:
+def run_protocol(context: RunContext, drop: bool = False) -> Findings | Leak:
     plan = context.plan
 
     # 1. Check what needs no training. Whatever is traced here compiles while the baseline trains.
     context.log.stage("checking and compiling")
     specs = prepare_arm(context, "baseline", plan.baseline), prepare_arm(context, "idea", plan.idea)
+    if drop:
+        drop_if_behind(context, *specs)
     identities = identities_of(plan.idea)
     checker, leak_test = SignatureChecker(context, plan.idea.signatures), LeakTest(context)
     if plan.idea.signatures:
@@ -80,7 +83,8 @@ def _compare(
         )
     for count, threshold in LOOKS:
         if added := count - len(idea.seeds):
-            context.log.expect(2 * added * context.plan.budget.steps)
+            runs = context.plan.protocol.trials if context.plan.protocol.tunes_each_seed else 1
+            context.log.expect(2 * added * runs * context.plan.budget.steps)
             baseline, idea = (extend(context, arm, range(count)) for arm in (baseline, idea))
         pairing = pair(
             context.plan, baseline.scores, idea.scores, _trivial(references, idea.seeds), threshold

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from bench.report.record import RunRecord
 
 STAMP = "report"
 CURVES, WEIGHTS, PREDICTIONS = "curves", "weights", "predictions"
+SEED_WEIGHTS = "seed_weights"  # in place of WEIGHTS, where the seeds chose different architectures
 TARGETS, SCORED = "samples/targets", "samples/scored"
 
 
@@ -38,11 +39,24 @@ class Archive:
             return found
         raise InputError(f"This report has no {part}: {self.absence}.")
 
+    def weights(self, role: str, row: int) -> dict[str, np.ndarray]:
+        own = self.under(role, f"{SEED_WEIGHTS}/{row}")
+        arrays = own or {path: rows[row] for path, rows in self.require(role, WEIGHTS).items()}
+        return {path: np.array(array) for path, array in arrays.items()}
+
     def to_bytes(self, record: RunRecord) -> bytes:
         buffer = io.BytesIO()
         arrays: dict[str, Any] = {STAMP: np.array(_stamp(record)), **self.arrays}
         np.savez(buffer, **arrays)
         return buffer.getvalue()
+
+
+def weight_arrays(role: str, rows: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """An arm's weights on each seed, under their names in the archive."""
+    shapes = [{path: array.shape for path, array in row.items()} for row in rows]
+    if shapes.count(shapes[0]) == len(rows):
+        return {f"{role}/{WEIGHTS}/{path}": np.stack([row[path] for row in rows]) for path in rows[0]}
+    return {f"{role}/{SEED_WEIGHTS}/{at}/{path}": row[path] for at, row in enumerate(rows) for path in row}
 
 
 def read_archive(path: Path, record: RunRecord) -> Archive:

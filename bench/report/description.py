@@ -31,6 +31,7 @@ def describe(record: RunRecord, archive: Archive = _NO_ARRAYS) -> Document:
     protocol = f"protocol {record.protocol.name}" if record.protocol.name else "from the earlier bench"
     seed_count = summary.paired_seeds(record)
     setup = f"System verdict: {record.verdict.system}; track {record.track}, {protocol}, {seed_count}"
+    setup += summary.on_devices([record.provenance.device.name])
     none = Row("Warnings", _NO_WARNINGS_IN_VERSION_1 if record.is_version_1 else "none")
     rows = [
         *summary.findings(record),

@@ -6,9 +6,10 @@ import traceback
 from pathlib import Path
 from typing import Self
 
-from bench.core.errors import InputError, Unloadable, is_exhaustion
+from bench.core.errors import Dropped, InputError, Unloadable, is_exhaustion
 from bench.core.record import Json, Record, dumps, json_safe
-from bench.core.text import plain
+from bench.core.text import one_line, plain
+from bench.core.verdict import DROPPED
 from bench.report import files
 from bench.report.provenance import Config
 from bench.report.reading import REPORT
@@ -21,7 +22,7 @@ class Failure(Record):
     failure_version: int = FAILURE_VERSION
     idea: str  # the name of its file, since it may never have loaded
     track: str
-    reason: str  # import, error, timeout, memory or crash
+    reason: str  # import, error, timeout, memory, crash or dropped
     message: str
     details: str = ""  # a traceback, or the last lines of a process that died
     config: Json  # as it was asked for, so it may lack defaults or be the very cause
@@ -36,9 +37,20 @@ class Failure(Record):
 
     @classmethod
     def from_error(cls, config: Json, error: BaseException) -> Self:
+        if isinstance(error, Dropped):
+            return cls.of(config, DROPPED, str(error))
         reason = "memory" if is_exhaustion(error) else "import" if isinstance(error, Unloadable) else "error"
         message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         return cls.of(config, reason, message, "".join(traceback.format_exception(error)))
+
+    @property
+    def is_dropped(self) -> bool:
+        """Whether it was given up on request, and nothing went wrong."""
+        return self.reason == DROPPED
+
+    @property
+    def outcome(self) -> str:
+        return DROPPED if self.is_dropped else f"failed ({one_line(self.reason, 20)})"
 
     @property
     def asked(self) -> Config:

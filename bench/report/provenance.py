@@ -68,6 +68,11 @@ class Device(Record):
     count: Count = 0
     hosts: Count = 0
 
+    @property
+    def name(self) -> str:
+        """Empty where it is not recorded."""
+        return "the CPU" if self.platform == "cpu" else self.kind and f"{self.count} × {self.kind}"
+
 
 class Precision(Record):
     training: str = "float32"

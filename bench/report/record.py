@@ -95,7 +95,7 @@ class _Tuned(Record):
 class ArmRecord(Scores, _Tuned):
     """The idea or a baseline: its chosen setting, test scores, cost and tuning."""
 
-    OPTIONAL = ("fixed_params", "flops_exact", "recipe", "program_hash")
+    OPTIONAL = ("fixed_params", "flops_exact", "recipe", "program_hash", "per_seed_cfg")
 
     full: Scores = Scores()  # the scores again, where version 1 had them
     params: Count | None = None
@@ -110,6 +110,12 @@ class ArmRecord(Scores, _Tuned):
     run_off: list[TrialRecord] = []
     recipe: Recipe | None = None
     program_hash: Hash | None = None
+    # Where each seed tunes itself. `best_cfg` is then the most typical of these.
+    per_seed_cfg: Annotated[list[Hyperparameters], Field(exclude_if=lambda settings: not settings)] = []
+
+    def setting_at(self, row: int) -> Json | None:
+        """The setting of the seed at this place in `per_seed`."""
+        return self.per_seed_cfg[row] if row < len(self.per_seed_cfg) else self.best_cfg
 
     @property
     def lr_is_fixed(self) -> bool:

@@ -16,7 +16,7 @@ from bench.core.errors import InputError, require_choice, unknown
 from bench.core.files import user_path
 from bench.core.record import Json, dumps
 from bench.report import files
-from bench.report.archive import CURVES, WEIGHTS, Archive, nested, read_archive
+from bench.report.archive import CURVES, Archive, nested, read_archive
 from bench.report.description import describe
 from bench.report.document import html, latex, markdown, terminal
 from bench.report.envelope import envelope_of
@@ -79,10 +79,10 @@ class Report:
         rows = [
             (
                 *(record.track, role, arm.name, seed, score, seed in arm.diverged),
-                *(learning_rate(arm.best_cfg), arm.params, arm.flops, arm.step_s),
+                *(learning_rate(arm.setting_at(row)), arm.params, arm.flops, arm.step_s),
             )
             for role, arm in record.arms.items()
-            for seed, score in zip(record.seeds, arm.per_seed, strict=False)
+            for row, (seed, score) in enumerate(zip(record.seeds, arm.per_seed, strict=False))
         ]
         return pandas.DataFrame(rows, columns=_COLUMNS)
 
@@ -103,7 +103,7 @@ class Report:
 
     def weights(self, arm: str = "idea", seed: int | None = None) -> dict[str, Any]:
         """One seed's trained `params` and `state` (such as batch statistics), as nested dicts of arrays."""
-        return {"state": {}, **nested(self._weights(self._role(arm), seed))}
+        return {"state": {}, **nested(self._archive.weights(self._role(arm), self._row(seed)))}
 
     def predictor(
         self,
@@ -127,14 +127,14 @@ class Report:
             >>> report.predictor(seed=1)(jax.numpy.zeros((5, 8, 3))).shape  # (examples, time, features)
             (5, 1)
         """
-        role = self._role(arm)
-        weights = self._weights(role, seed)
+        role, row = self._role(arm), self._row(seed)
+        weights = self._archive.weights(role, row)
         from bench.experiment.restore import restore  # with it comes JAX
 
         parts = {"idea": idea, "baseline": baseline, "track": track}
         passed = {part: given for part, given in parts.items() if given is not None}
         as_run = bool(self._code) and not passed
-        return restore(self, role, weights, {**self._code, **passed}, as_run)
+        return restore(self, role, row, weights, {**self._code, **passed}, as_run)
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Writes the report's files, and returns the folder.
@@ -168,12 +168,11 @@ class Report:
             raise unknown("arm", arm, {*arms, *controls})
         return next(role for role, kept in arms.items() if role != "idea" and kept.name == controls[arm].name)
 
-    def _weights(self, role: str, seed: int | None) -> dict[str, np.ndarray]:
-        stacked, seeds = self._archive.require(role, WEIGHTS), self._record.seeds
+    def _row(self, seed: int | None) -> int:
+        seeds = self._record.seeds
         if seed is not None and seed not in seeds:
             raise InputError(f"This report has no seed {seed!r}. Choose from: {', '.join(map(str, seeds))}.")
-        row = 0 if seed is None else seeds.index(seed)
-        return {path: np.array(rows[row]) for path, rows in stacked.items()}
+        return 0 if seed is None else seeds.index(seed)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the code, whose closures would keep a worker process from returning its report."""

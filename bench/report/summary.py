@@ -1,7 +1,7 @@
 """A run's result in sentences. Every format takes its summary from `findings` and `warning_rows`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from bench.core.text import counted, number, p_text, settings, signed, with_spread
 from bench.core.verdict import BETTER, WORSE
@@ -50,6 +50,12 @@ def paired_seeds(record: RunRecord) -> str:
     return counted(seeds, "paired seed") if seeds else "an unstated number of paired seeds"
 
 
+def on_devices(names: Iterable[str | None]) -> str:
+    """As the end of a sentence."""
+    known = listed(list(dict.fromkeys(filter(None, names))))
+    return known and f", on {known}"
+
+
 def mechanism_state(record: RunRecord) -> str:
     mechanism = record.mechanism_signature
     if mechanism.confirmed:
@@ -62,6 +68,9 @@ def mechanism_state(record: RunRecord) -> str:
 def tuning(record: RunRecord) -> str:
     """How the arms were tuned, as a clause."""
     rules = record.protocol
+    if record.idea.per_seed_cfg:
+        trials = counted(rules.trials, "tuning trial")
+        return f"each seed of each arm had {trials}, and chose its setting on its own validation data."
     choice = (
         "each arm's setting was chosen from a fixed grid, on test data"
         if rules.select_on == "test"
@@ -113,7 +122,7 @@ def score(arm: ArmRecord) -> str:
 
 
 def setting(arm: ArmRecord) -> str:
-    return settings(arm.best_cfg)
+    return ("typically " if arm.per_seed_cfg else "") + settings(arm.best_cfg)
 
 
 def parameters(arm: ArmRecord) -> str:

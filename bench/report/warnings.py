@@ -10,7 +10,7 @@ from bench.core.identities import is_broken
 from bench.core.text import number, signed
 from bench.core.verdict import BETTER, WORSE
 from bench.core.warning import ResultWarning
-from bench.report.record import ArmRecord, CheckRecord, RunRecord, learning_rate
+from bench.report.record import ArmRecord, CheckRecord, RunRecord, TrialRecord, learning_rate
 from bench.report.summary import COSTS, listed
 from bench.stats import paired, signflip
 from bench.stats.comparison import COST_TOLERANCE
@@ -73,18 +73,34 @@ def _about_divergence(record: RunRecord) -> Iterator[ResultWarning]:
 
 def _about_tuning(record: RunRecord) -> Iterator[ResultWarning]:
     for role, arm in record.arms.items():
-        rates, best = (
-            sorted({trial.lr for trial in arm.sweep if trial.lr}),
-            arm.best_trial(record.higher_is_better),
-        )
-        rate = learning_rate(arm.best_cfg) or (best.lr if best else None)
-        if not arm.lr_is_fixed and rates and rate in (rates[0], rates[-1]):
-            end = "lowest" if rate == rates[0] else "highest"
-            where = "the only one" if len(rates) == 1 else f"the {end} of {len(rates)}"
-            message = (
-                f"The learning rate of {arm.name}, {rate:g}, is {where} tried, so it may be under-tuned."
-            )
+        if not arm.lr_is_fixed and (edge := _edges_of_seeds(record, arm) or _edge(record, arm)):
+            message = f"The learning rate of {arm.name}{edge}, so it may be under-tuned."
             yield ResultWarning("grid_edge", message, undermines_win=role != "idea")
+
+
+def _edge(record: RunRecord, arm: ArmRecord) -> str:
+    rates, best = _rates(arm.sweep), arm.best_trial(record.higher_is_better)
+    rate = learning_rate(arm.best_cfg) or (best.lr if best else None)
+    if arm.per_seed_cfg or not rates or rate not in (rates[0], rates[-1]):
+        return ""
+    end = "lowest" if rate == rates[0] else "highest"
+    return f", {rate:g}, is {'the only one' if len(rates) == 1 else f'the {end} of {len(rates)}'} tried"
+
+
+def _edges_of_seeds(record: RunRecord, arm: ArmRecord) -> str:
+    """Where each seed tunes itself, a few choose an end by chance."""
+    choices = [
+        (learning_rate(setting), _rates(trial for trial in arm.sweep if seed in trial.seeds))
+        for seed, setting in zip(record.seeds, arm.per_seed_cfg, strict=False)
+    ]
+    for end, place in (("lowest", slice(1)), ("highest", slice(-1, None))):
+        if 2 * (count := sum(rate in rates[place] for rate, rates in choices)) > len(choices):
+            return f" is the {end} tried on {count} of {len(choices)} seeds"
+    return ""
+
+
+def _rates(trials: Iterable[TrialRecord]) -> list[float]:
+    return sorted({trial.lr for trial in trials if trial.lr})
 
 
 def _about_recipe(record: RunRecord) -> Iterator[ResultWarning]:

@@ -17,6 +17,7 @@ from bench.core.types import PyTree
 from bench.signatures.precision import call_in_float64, wide_type, widened_shape
 from bench.signatures.probe import Probe
 from bench.training.data import Data
+from bench.training.devices.placement import host_device
 from bench.training.lane import DIAGNOSTICS, Job, Lane
 from bench.training.programs import Programs
 from bench.training.runtime import Runtime, numerics
@@ -46,7 +47,7 @@ class CompiledSignatures:
         arguments = (programs.lane, programs.progress.learner.weights, programs.progress.diagnostics, x)
         with _in_float64():
             shapes = jax.tree.map(widened_shape, arguments)
-            self._program = runtime.compile(self._measure_all, *shapes, device=_cpu())
+            self._program = runtime.compile(self._measure_all, *shapes, device=host_device())
             for at in self._uncompiled:
                 try:
                     require_real(signatures[at], self._job, *shapes)
@@ -133,13 +134,9 @@ def describe(obstacle: Exception) -> str:
 
 @contextlib.contextmanager
 def _in_float64() -> Iterator[None]:
-    with numerics(float64=True), jax.default_device(_cpu()):
+    """On the CPU, since TPUs have no float64, and only the CPU has every factorisation."""
+    with numerics(float64=True), jax.default_device(host_device()):
         yield
-
-
-def _cpu() -> Any:
-    """TPUs have no float64, and only the CPU has every factorisation."""
-    return jax.local_devices(backend="cpu")[0]
 
 
 def _widened(leaf: Any) -> np.ndarray:

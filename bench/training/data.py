@@ -15,7 +15,7 @@ from bench.core.track import Batch, Predict, Track
 from bench.core.types import PyTree, Split
 from bench.training.compilation.identity import digest, digest_of_arrays
 from bench.training.devices.memory import Workload, bytes_of, limit_of
-from bench.training.devices.placement import Placement
+from bench.training.devices.placement import Placement, host_device
 from bench.training.runtime import Runtime, shapes_of
 
 SEED = jax.ShapeDtypeStruct((), np.uint32)
@@ -62,7 +62,7 @@ class Data:
         """Every seed's data stays in the host's memory until the run ends."""
         self._workload.require(
             seeds * bytes_of(list(map(self.shapes, self._generators))),
-            limit_of(jax.local_devices(backend="cpu")[0]),
+            limit_of(host_device()),
         )
 
     def source_on(self, placement: Placement) -> PyTree:

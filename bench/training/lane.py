@@ -3,6 +3,8 @@
 Every function here is pure and knows nothing of other lanes. `placement` maps them over many.
 """
 
+import functools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -122,6 +124,37 @@ def advance(
         return jax.lax.fori_loop(begin, end, run_step, progress)
 
     return jax.lax.fori_loop(first // per_epoch, (stop - 1) // per_epoch + 1, run_epoch, progress)
+
+
+def advance_evenly(
+    job: Job,
+    take_step: Step,
+    length: int,
+    source: PyTree,
+    span: Array,
+    lane: Lane,
+    examples: PyTree,
+    progress: Progress,
+) -> Progress:
+    """As `advance`, for a span of at most `length` steps. Steps past its end are computed and discarded.
+
+    A GPU asks the host whether to go on at every turn of a loop whose length it does not know.
+    """
+    first, stop = span
+    per_epoch = job.budget.steps_per_epoch
+    epochs = first // per_epoch + jnp.arange(math.ceil((length - 1) / per_epoch) + 1)
+    orders = jax.vmap(lambda epoch: epoch_order(lane.seed, epoch, job.budget.n_train))(epochs)
+
+    def run_step(learner: Learner, number: Array) -> tuple[Learner, Array]:
+        order = orders[number // per_epoch - epochs[0]]
+        batch = batch_at(job.track, source, examples, order, number % per_epoch, job.budget.batch_size)
+        stepped, diagnostics = take_step(learner, lane, batch, number)
+        return jax.tree.map(functools.partial(jax.lax.select, number < stop), stepped, learner), diagnostics
+
+    numbers = first + jnp.arange(length)
+    learner, rows = jax.lax.scan(run_step, progress.learner, numbers)
+    places = jnp.where(numbers < stop, numbers, job.budget.steps)
+    return Progress(learner, progress.diagnostics.at[places].set(rows, mode="drop"))
 
 
 def evaluate(job: Job, source: PyTree, lane: Lane, examples: PyTree, weights: Weights) -> PyTree:

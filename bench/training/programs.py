@@ -22,7 +22,9 @@ from bench.training.fixed_weights import count_fixed_weights
 from bench.training.lane import Job, Lane
 from bench.training.runtime import Program, Runtime, shapes_of
 
+CURVE_POINTS = 8
 FIRST_CHUNK_STEPS = 2
+CHUNK_STEPS, CHUNK_FLOPS = 256, 10**13  # on an accelerator, each meant to keep a chunk under a second
 MARGIN = 4  # on the bound that takes no compilation, for the compiler's own copies
 _STEP_NUMBER = jax.ShapeDtypeStruct((), np.int32)
 _SPAN = jax.ShapeDtypeStruct((2,), np.int32)
@@ -53,7 +55,6 @@ class Programs:
     def __init__(self, job: Job, any_lane: Lane, data: Data, runtime: Runtime):
         self.job, self._data, self._runtime = job, data, runtime
         self.lane = shapes_of(any_lane)
-        self.placement = runtime.placement  # smaller where memory is short
         self.chunk_steps = FIRST_CHUNK_STEPS  # of the next chunk, as timed on the last
         self._workload = Workload(
             f"Training {job.idea.name} on {job.track.name}, even one seed at a time,",
@@ -67,6 +68,7 @@ class Programs:
             self._batch = shapes_of(jax.eval_shape(self._first_batch, source, examples))
             arguments = (self.progress.learner, self.lane, self._batch, _STEP_NUMBER)
             self.step = trace(functools.partial(lane.step, job), *arguments)
+        self.placement = runtime.placement.for_step(self.step_flops)  # smaller where memory is short
 
     @functools.cached_property
     def _step_cost(self) -> Cost:
@@ -82,17 +84,27 @@ class Programs:
         """False where `step_flops` misses work: a loop of unknown length, a callback or a kernel."""
         return self._step_cost.is_exact
 
+    @property
+    def even_chunk(self) -> int | None:
+        """The steps of every chunk on an accelerator. They nearly divide those between points of a curve."""
+        if not self.placement.is_accelerator:
+            return None
+        between_points = math.ceil(self.job.budget.steps / CURVE_POINTS)
+        most = min(CHUNK_STEPS, CHUNK_FLOPS // (self.placement.per_device * max(self.step_flops, 1)) + 1)
+        return math.ceil(between_points / math.ceil(between_points / most))
+
     @functools.cached_property
     def start(self) -> Program:
         return self._compile(self._start, (), (self._data.shapes("train"),))
 
     @functools.cached_property
     def advance(self) -> Program:
-        step = self.step
-        if self.placement.devices[0].platform == "cpu":
+        if self.even_chunk:
+            one_lane = functools.partial(lane.advance_evenly, self.job, self.step, self.even_chunk)
+        else:
             with self._runtime.clock.phase("compile"):
-                step = replace(step, jaxpr=kernels.for_cpu(step.jaxpr))
-        one_lane = functools.partial(lane.advance, self.job, step)
+                step = replace(self.step, jaxpr=kernels.for_cpu(self.step.jaxpr))
+            one_lane = functools.partial(lane.advance, self.job, step)
         return self._compile(one_lane, (_SPAN,), (self._data.shapes("train"), self.progress))
 
     def scorer(self, split: Split) -> Program:

@@ -20,13 +20,12 @@ from bench.training.data import Data
 from bench.training.devices import hosts
 from bench.training.devices.placement import unstack
 from bench.training.lane import Lane, Progress
-from bench.training.programs import Programs
+from bench.training.programs import CURVE_POINTS, Programs
 from bench.training.runtime import Runtime
 from bench.training.store import StoredLane, decode
 
 CHUNK_SECONDS = 0.7  # a jitted call cannot be interrupted, so Ctrl-C and the progress bar wait for it
 CHECKPOINT_SECONDS = 20.0
-CURVE_POINTS = 8
 TIMED_CHUNKS = 4
 _SEEN: tuple[Split, ...] = ("train", "validation")
 
@@ -186,7 +185,7 @@ class ResumableTraining:
         done, progress, scores, fastest = current
         for stop in self._stops:
             while done < stop:
-                count = min(hosts.agreed(programs.chunk_steps), stop - done)
+                count = min(programs.even_chunk or hosts.agreed(programs.chunk_steps), stop - done)
                 shared = self._source, placement.put(np.array([done, done + count], np.int32))
                 began = time.perf_counter()
                 progress = jax.block_until_ready(self._advance.ready()(shared, (stacked, train, progress)))

@@ -87,8 +87,12 @@ class Trainer:
         self, settings: Sequence[Setting], seeds: Sequence[int], curve: bool = False
     ) -> list[list[Trained]]:
         """Trains every setting on every seed: a list of seeds' results for each setting."""
-        wanted = list(itertools.product(settings, seeds))
-        for setting in settings:
+        flat = iter(self.train_lanes(list(itertools.product(settings, seeds)), curve))
+        return [list(itertools.islice(flat, len(seeds))) for _ in settings]
+
+    def train_lanes(self, wanted: Sequence[tuple[Setting, int]], curve: bool = False) -> list[Trained]:
+        """Trains each setting on the seed beside it."""
+        for setting, _ in wanted:
             self.programs(setting).prepare()  # so that one compiles while another trains
 
         def train(programs: Programs, own: list[tuple[Setting, int]]) -> list[Trained]:
@@ -99,8 +103,7 @@ class Trainer:
                 for lane, stored in zip(own, finished, strict=True)
             ]
 
-        flat = iter(self._by_architecture(train, wanted, [setting for setting, _ in wanted]))
-        return [list(itertools.islice(flat, len(seeds))) for _ in settings]
+        return self._by_architecture(train, wanted, [setting for setting, _ in wanted])
 
     def step_seconds(self, setting: Setting, seeds: Sequence[int]) -> float:
         """A lane's time for a step, measured now. A stored one was taken under another load."""

@@ -18,12 +18,13 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from bench.cli.batch.supervisor import supervise
+from bench.cli.batch.supervisor import Supervisor
 from bench.cli.batch.worker import BatchJob
 from bench.cli.config import hydra_started
 from bench.core.errors import InputError
 from bench.experiment.command import spelled
 from bench.report.failure import Failure
+from bench.training.devices.gpus import GpuPool, usable_gpus
 
 LOGS = ".launcher"  # within the output folder; hidden, so that the board passes over it
 _INSTALL = "The launchers come with: pip install 'pairedbench[cluster]'"
@@ -79,11 +80,14 @@ def _launcher(
     with hydra_started(config_dir):
         try:
             config = compose("launch", [*overrides, f"hydra.sweep.dir={folder}"], return_hydra_config=True)
-            if "joblib" in config.hydra.launcher._target_:  # its jobs share one terminal
+            kind = config.hydra.launcher._target_
+            if "joblib" in kind:  # its jobs share one terminal
                 jobs = [replace(job, progress=False) for job in jobs]
+            # Left to these two, every job would take most of the first GPU, or see none.
+            pool = GpuPool(usable_gpus() if "joblib" in kind or kind.endswith("LocalLauncher") else [], logs)
             launcher = Plugins.instance().instantiate_launcher(
                 hydra_context=HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config)),
-                task_function=functools.partial(_run_numbered, jobs, Path.cwd()),
+                task_function=functools.partial(_run_numbered, jobs, Path.cwd(), pool),
                 config=config,
             )
         except Exception as error:  # Hydra's and OmegaConf's errors have no common kind
@@ -93,6 +97,9 @@ def _launcher(
         yield launcher
 
 
-def _run_numbered(jobs: Sequence[BatchJob], working_folder: Path, config: DictConfig) -> Failure | None:
+def _run_numbered(
+    jobs: Sequence[BatchJob], working_folder: Path, pool: GpuPool, config: DictConfig
+) -> Failure | None:
     os.chdir(working_folder)  # the jobs' paths count from there
-    return supervise(jobs[config.job])
+    with pool.claim() as environment, Supervisor(environment) as supervisor:
+        return supervisor.run(jobs[config.job])

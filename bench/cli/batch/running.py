@@ -12,7 +12,7 @@ import jax
 from bench.cli.arguments import Arguments
 from bench.cli.batch import launchers, summaries
 from bench.cli.batch.summaries import Outcome, SuiteOutcome
-from bench.cli.batch.supervisor import supervise
+from bench.cli.batch.supervisor import Supervisor
 from bench.cli.batch.worker import BatchJob
 from bench.cli.main import print_error
 from bench.cli.output import DEFAULT_OUT, default_folder, in_some_folder, printing_aside, show_report
@@ -60,7 +60,7 @@ def run_batch(given: Arguments, request: Request) -> int:
     else:
         show_report(result, root, given.as_json)
     displaced = any(suite.is_displaced for suite in suites)
-    return int(displaced or any(isinstance(outcome.result, Failure) for outcome in outcomes))
+    return int(displaced or any(outcome.has_failed for outcome in outcomes))
 
 
 def _check(given: Arguments, request: Request) -> None:
@@ -96,7 +96,7 @@ def _name_of(request: Request) -> str:
 
 def _run(given: Arguments, request: Request, root: Path) -> list[Outcome]:
     jobs = [
-        BatchJob(config=task.config, folder=root / task.place, timeout=request.timeout)
+        BatchJob(config=task.config, folder=root / task.place, timeout=request.timeout, drop=request.drop)
         for task in request.tasks
     ]
     if given.launcher:
@@ -104,13 +104,14 @@ def _run(given: Arguments, request: Request, root: Path) -> list[Outcome]:
         failures = launchers.launch(jobs, given.launcher, given.config_dir, root)
         return list(map(_outcome, request.tasks, jobs, failures))
     outcomes = []
-    for number, (task, job) in enumerate(zip(request.tasks, jobs, strict=True), 1):
-        heading = f"[{number}/{len(jobs)}] {task.place.as_posix()}"
-        if task.place.parts:
-            _say(heading)
-        outcomes.append(_outcome(task, job, supervise(job)))
-        if task.place.parts:
-            _say(f"{heading}: {outcomes[-1].in_brief()}")
+    with Supervisor() as supervisor:
+        for number, (task, job) in enumerate(zip(request.tasks, jobs, strict=True), 1):
+            heading = f"[{number}/{len(jobs)}] {task.place.as_posix()}"
+            if task.place.parts:
+                _say(heading)
+            outcomes.append(_outcome(task, job, supervisor.run(job)))
+            if task.place.parts:
+                _say(f"{heading}: {outcomes[-1].in_brief()}")
     return outcomes
 
 

@@ -9,7 +9,7 @@ from bench.cli.output import show
 from bench.cli.tasks import Task
 from bench.core.record import Json, dumps, json_safe
 from bench.core.text import counted
-from bench.report.document.blocks import Bullets, Document, Row, Section
+from bench.report.document.blocks import Bullets, Document, Header, Row, Section
 from bench.report.failure import FAILURE, Failure
 from bench.report.record import RunRecord
 from bench.report.report import Report, record_of
@@ -31,9 +31,13 @@ class Outcome:
     def record(self) -> RunRecord | Failure:
         return record_of(self.result) if isinstance(self.result, Report) else self.result
 
+    @property
+    def has_failed(self) -> bool:
+        return isinstance(self.result, Failure) and not self.result.is_dropped
+
     def in_brief(self) -> str:
         if isinstance(record := self.record, Failure):
-            return f"failed ({record.reason}). {' '.join(record.message.split())}"
+            return f"{record.outcome}. {' '.join(record.message.split())}"
         return f"{record.verdict.practical}, after {record.timing.total_s:.0f} s"
 
 
@@ -48,6 +52,13 @@ class SuiteOutcome:
 
 
 def show_failure(failure: Failure, as_json: bool) -> None:
+    if failure.is_dropped:
+        show(
+            Document("", [Header(f"{failure.idea} was dropped.", failure.message)]),
+            failure.to_dict(),
+            as_json,
+        )
+        return
     print_error(f"{failure.idea} failed on {failure.track}. {failure.message}")
     if as_json:
         print(dumps(failure.to_dict()), end="")
@@ -71,9 +82,9 @@ def show_sweep(
         ),
         Section("Across tracks, without a correction for the number of suites", [Bullets(across)]),
     ]
-    closing = (
-        f"{counted(len(outcomes) - len(failed), 'report')} and {counted(len(failed), 'failure')}, in {root}."
-    )
+    faults = sum(outcome.has_failed for outcome in outcomes)
+    dropped = f", {len(failed) - faults} dropped" * (len(failed) > faults)
+    closing = f"{counted(len(outcomes) - len(failed), 'report')}{dropped} and {counted(faults, 'failure')}, in {root}."
     show(Document("", blocks), _sweep_content(outcomes, suites), as_json, closing)
 
 
@@ -87,6 +98,7 @@ def _sweep_content(outcomes: Sequence[Outcome], suites: Sequence[SuiteOutcome]) 
                 "report": each.result.to_dict() if isinstance(each.result, Report) else None,
                 "p_holm": verdict.p_holm,
                 "error": each.result.message if isinstance(each.result, Failure) else None,
+                "dropped": isinstance(each.result, Failure) and each.result.is_dropped,
             }
             for each, verdict in zip(outcomes, corrected(runs), strict=True)
         ],

@@ -1,9 +1,10 @@
-"""Runs a job in a process of its own, within its time and memory, and says how it ended."""
+"""Runs each job in a process of its own, within its time and memory, and says how it ended."""
 
 import contextlib
 import itertools
 import json
 import math
+import os
 import pickle
 import signal
 import subprocess
@@ -11,11 +12,12 @@ import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import psutil
 
-from bench.cli.batch.worker import GRACE_SECONDS, RESULT, BatchJob
+from bench.cli.batch.worker import ENDED, FORKS, GRACE_SECONDS, RESULT, BatchJob
 from bench.core.text import readable_size
 from bench.report.failure import Failure
 from bench.training.devices.memory import limit_of_host
@@ -33,32 +35,106 @@ _START = (
 )
 
 
-def supervise(job: BatchJob) -> Failure | None:
-    """None once the report is saved. A failure is recorded in the job's folder."""
-    if failure := _outcome(job):
-        failure.try_to_save(job.folder)
-    return failure
+class Supervisor(contextlib.AbstractContextManager):
+    """Runs jobs in turn. It keeps its worker between them, and replaces one that had to be stopped."""
+
+    def __init__(self, environment: Mapping[str, str] | None = None):
+        self._environment = {**os.environ, **(environment or {})}
+        self._worker: _Worker | None = None
+
+    def run(self, job: BatchJob) -> Failure | None:
+        """None once the report is saved. A failure is recorded in the job's folder."""
+        if self._worker is None or self._worker.process.poll() is not None:
+            self._worker = _Worker(self._environment)
+        if failure := _outcome(self._worker, job):
+            failure.try_to_save(job.folder)
+        return failure
+
+    def __exit__(self, *exception: object) -> None:
+        if self._worker:
+            self._worker.stop(GRACE_SECONDS)
 
 
-def _outcome(job: BatchJob) -> Failure | None:
-    most_bytes = limit_of_host() + OWN_BYTES
-    said: deque[bytes] = deque(maxlen=MOST_LINES)
-    worker = psutil.Popen(
-        [sys.executable, "-P", "-c", _START, _KIT, *sys.path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    )
-    # A thread, since a process that the idea started may hold the line open.
-    listener = threading.Thread(target=said.extend, args=(worker.stdout,), daemon=True)
-    listener.start()
-    breach = None
-    try:
+class _Worker:
+    """A worker process, with what it has said of its current job."""
+
+    def __init__(self, environment: Mapping[str, str]):
+        command = [sys.executable, "-P", "-c", _START, _KIT, *sys.path]
+        self.process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+        self.said: deque[str] = deque(maxlen=MOST_LINES)
+        self.status: int | None = None  # of the job's process, once that has ended
+        # A thread, since a process that the idea started may hold the line open.
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def _listen(self) -> None:
+        for line in (each.decode(errors="replace") for each in self.process.stdout):
+            if line.startswith(ENDED):
+                self.status = int(line.removeprefix(ENDED))
+            else:
+                self.said.append(line)
+
+    def give(self, job: BatchJob) -> None:
+        self.said.clear()
+        self.status = None
         with contextlib.suppress(BrokenPipeError):
-            worker.stdin.write(pickle.dumps(job))
-            worker.stdin.flush()
-        breach = _watch(worker, job.timeout or math.inf, most_bytes)
-    finally:
-        _stop(worker, 0 if breach == "memory" else GRACE_SECONDS)
-    listener.join(GRACE_SECONDS)
-    details, mark, result = b"".join(list(said)).decode(errors="replace").partition(RESULT)
+            self.process.stdin.write(pickle.dumps(job))
+            self.process.stdin.flush()
+
+    def watch(self, seconds: float, most_bytes: float) -> str | None:
+        """Until the job ends, or passes a limit.
+
+        All of its processes are watched. Each counts alone, since forked ones share most of their memory.
+        """
+        began, polls, children = time.monotonic(), itertools.count(), []
+        while self.status is None and self.process.poll() is None:
+            if time.monotonic() - began > seconds:
+                return "timeout"
+            if next(polls) % FAMILY_POLLS == 0:
+                children = self._children()
+            for process in (self.process, *children):
+                with contextlib.suppress(psutil.Error):
+                    if process.memory_info().rss > most_bytes:
+                        return "memory"
+            time.sleep(POLL_SECONDS)
+        _kill(children)  # what the idea left running
+        return None
+
+    def stop(self, grace: float) -> None:
+        """Lets a job save a checkpoint, and then ends the worker and whatever it started."""
+        children = self._children()
+        has_job = bool(children) or not FORKS
+        with contextlib.suppress(OSError):
+            self.process.stdin.close()
+        try:
+            began = time.monotonic()
+            while has_job and self.process.poll() is None and time.monotonic() - began < grace:
+                time.sleep(POLL_SECONDS)
+        finally:
+            _kill([*children, *self._children(), self.process])
+            self.process.wait()
+        self._listener.join(grace)
+
+    def _children(self) -> list[psutil.Process]:
+        try:
+            return self.process.children(recursive=True)
+        except psutil.Error:
+            return []
+
+
+def _kill(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+
+
+def _outcome(worker: _Worker, job: BatchJob) -> Failure | None:
+    most_bytes = limit_of_host() + OWN_BYTES
+    worker.give(job)
+    breach = worker.watch(job.timeout or math.inf, most_bytes)
+    if breach or worker.status is None:
+        worker.stop(0 if breach == "memory" else GRACE_SECONDS)
+    details, mark, result = "".join(list(worker.said)).partition(RESULT)
     if mark:
         with contextlib.suppress(ValueError):  # killed while it wrote
             fields = json.loads(result.partition("\n")[0])
@@ -72,50 +148,8 @@ def _outcome(job: BatchJob) -> Failure | None:
         return Failure.of(
             job.config, "memory", f"It was stopped when it held over {readable_size(most_bytes)} of memory."
         )
-    return Failure.of(job.config, *_death(worker.returncode), details)
-
-
-def _watch(worker: psutil.Popen, seconds: float, most_bytes: float) -> str | None:
-    """Until it ends, or passes a limit.
-
-    Its children are watched too: on Windows, a virtual environment's Python only starts the real one.
-    Each counts alone, since forked processes share most of their memory.
-    """
-    began, polls, family = time.monotonic(), itertools.count(), []
-    while worker.poll() is None:
-        if time.monotonic() - began > seconds:
-            return "timeout"
-        if next(polls) % FAMILY_POLLS == 0:
-            family = _family(worker)
-        for process in family:
-            with contextlib.suppress(psutil.Error):
-                if process.memory_info().rss > most_bytes:
-                    return "memory"
-        time.sleep(POLL_SECONDS)
-    return None
-
-
-def _family(worker: psutil.Popen) -> list[psutil.Process]:
-    try:
-        return [worker, *worker.children(recursive=True)]
-    except psutil.Error:
-        return [worker]
-
-
-def _stop(worker: psutil.Popen, grace: float) -> None:
-    """Lets it save a checkpoint, and then ends it and whatever it started."""
-    family = _family(worker)
-    with contextlib.suppress(OSError):
-        worker.stdin.close()
-    try:
-        began = time.monotonic()
-        while worker.poll() is None and time.monotonic() - began < grace:
-            time.sleep(POLL_SECONDS)
-    finally:
-        for process in family:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        worker.wait()
+    status = worker.process.returncode if worker.status is None else worker.status
+    return Failure.of(job.config, *_death(status), details)
 
 
 def _death(status: int) -> tuple[str, str]:

@@ -1,11 +1,16 @@
-"""The process that runs one job, so that whatever an idea does to it, the batch goes on.
+"""The process that runs jobs, so that whatever an idea does to it, the batch goes on.
 
-Its job comes on standard input, whose end means stop: the supervisor has asked for that, or has died.
+Jobs come on standard input, whose end means stop: the supervisor has asked for that, or has died.
 Standard output is the line back, for the result and for the stack after a crash.
+
+On Linux it imports the libraries once and forks for each job. So it stays warm, and yet no idea meets what
+another has patched or set. Elsewhere it runs one job.
 """
 
 import contextlib
 import faulthandler
+import gc
+import importlib
 import json
 import os
 import pickle
@@ -24,6 +29,8 @@ from bench.core.record import Json
 from bench.report.failure import Failure
 
 RESULT = "\x1e"  # begins the line that holds it
+ENDED = "\x1f"  # begins the line that holds a forked job's exit status
+FORKS = sys.platform == "linux"  # macOS's system libraries do not survive a fork
 GRACE_SECONDS = 10.0  # to finish a chunk and save a checkpoint
 # A terminal or a scheduler sends these to all of a job's processes. The supervisor decides what they mean.
 _GROUP_SIGNALS = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2")
@@ -36,12 +43,11 @@ class BatchJob:
     config: Json  # under the command line's keys
     folder: Path  # for its report, or its failure record
     timeout: float | None = None  # seconds
+    drop: bool = False
     progress: bool = True
 
 
 def main() -> NoReturn:
-    told_to_stop = threading.Event()
-
     for name in _GROUP_SIGNALS:
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda *_: None)
@@ -54,11 +60,31 @@ def main() -> NoReturn:
     guard_streams()
     faulthandler.enable(line_back, all_threads=False)
     try:
-        job = pickle.load(orders)
+        while True:
+            job = pickle.load(orders)
+            if FORKS:
+                _warm_up()
+            if not (FORKS and (child := os.fork())):
+                _serve(job, orders.fileno(), line_back)
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            print(f"\n{ENDED}{status}", file=line_back, flush=True)
+    finally:
+        os._exit(0)
+
+
+def _warm_up() -> None:
+    """No backend may start here, since its threads would not survive the fork."""
+    with contextlib.suppress(Exception):  # the job meets the same error, and reports it
+        for name in ("flax.linen", "bench.experiment.running", "bench.cli.output"):
+            importlib.import_module(name)
+    gc.freeze()  # a collection would write to every page that the jobs share
+
+
+def _serve(job: BatchJob, orders: int, line_back: TextIO) -> NoReturn:
+    told_to_stop = threading.Event()
+    try:
         with interrupted_by([signal.SIGINT], only_if=told_to_stop.is_set):
-            threading.Thread(
-                target=_await_end, args=(orders.fileno(), line_back, told_to_stop), daemon=True
-            ).start()
+            threading.Thread(target=_await_end, args=(orders, line_back, told_to_stop), daemon=True).start()
             failure = _attempt(job)
             print(f"\n{RESULT}{json.dumps(failure and failure.to_dict())}", file=line_back, flush=True)
             sys.stdout.flush()
@@ -97,6 +123,6 @@ def _run(job: BatchJob) -> None:
 
     plan = plan_of(job.config)
     require_room(job.folder, provenance_of(plan))
-    folder, obstacle = save_somewhere(execute(plan, job.progress), job.folder)
+    folder, obstacle = save_somewhere(execute(plan, job.progress, job.drop), job.folder)
     if obstacle:
         raise InputError(f"{obstacle} This run's report is in {folder}.")

@@ -27,7 +27,9 @@ def main(argv: list[str]) -> int:
     if given.top is not None:
         require_count("--top", given.top)
     with printing_aside(given.json):
-        folder, record = confirm(user_path(given.folder), named_files(given.files), given.top, given.seeds)
+        folder, record = confirm(
+            user_path(given.folder), named_files(given.files), given.top, given.seeds, given.retune
+        )
     content = {**record.to_dict(), "out": folder and str(folder)}
     show(describe(record), content, given.json, f"Saved in {folder}." if folder else "")
     return int(record.has_failure)
@@ -47,4 +49,7 @@ def _parser() -> argparse.ArgumentParser:
         "--top", type=int, metavar="N", help=f"ideas from each track (default: {PLACES} shared between them)"
     )
     parser.add_argument("--seeds", type=int, metavar="N", help="how many (default: by the shortlist's size)")
+    parser.add_argument(
+        "--retune", action="store_true", help="let each new seed tune itself, as after protocol=fast"
+    )
     return parser

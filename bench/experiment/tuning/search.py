@@ -110,5 +110,9 @@ def _refinements(best_first: Sequence[Trial]) -> Iterator[Setting]:
 
 
 def _scaled(setting: Setting, factors: Iterable[float]) -> Iterator[Setting]:
-    # Rounded, so that a rate can be read and typed back in.
-    return ({**setting, "lr": float(f"{setting['lr'] * factor:.3g}")} for factor in factors)
+    return ({**setting, "lr": rounded(setting["lr"] * factor)} for factor in factors)
+
+
+def rounded(rate: float) -> float:
+    """So that it can be read and typed back in."""
+    return float(f"{rate:.3g}")

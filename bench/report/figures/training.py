@@ -109,7 +109,11 @@ def tuning(record: RunRecord) -> Section | None:
     x = fitted_axis(map(_rate, every), "learning rate", log=True)
     y = fitted_axis(map(_mean, every), f"{splits} {record.metric}")
     worst = y.start if record.higher_is_better else y.end
-    marks = [mark for role, arm in record.arms.items() for mark in _sweep(role, arm, tried[role], worst)]
+    marks = [
+        mark
+        for role, arm in record.arms.items()
+        for mark in _sweep(role, arm, tried[role], record.seeds, worst)
+    ]
     legend = [
         *legend_of({role: arm for role, arm in record.arms.items() if tried[role]}),
         ("muted.ring", "chosen"),
@@ -120,23 +124,29 @@ def tuning(record: RunRecord) -> Section | None:
     about = "A well-tuned arm has worse trials on both sides of its chosen learning rate."
     if len(record.idea.run_off) > 1:
         about += " The choice is made in a run-off of the best trials, so it need not be the best point here."
+    if record.idea.per_seed_cfg:
+        about += " Each point is one seed's trial, and each seed makes its own choice."
     chart = Chart(x, y, marks, f"{record.metric} against learning rate, for each arm", 260)
     return Section("Tuning", [Figures([Figure("", chart)], legend, about)])
 
 
-def _sweep(role: str, arm: ArmRecord, trials: list[TrialRecord], worst: float) -> Iterator[Mark]:
+def _sweep(
+    role: str, arm: ArmRecord, trials: list[TrialRecord], seeds: list[int], worst: float
+) -> Iterator[Mark]:
     """The line joins the largest set of trials that differ in the learning rate alone."""
     groups = defaultdict[str, list[TrialRecord]](list)
     for trial in trials:
         groups[settings({**trial.cfg, "lr": None})].append(trial)
     largest: list[TrialRecord] = max(groups.values(), key=len, default=[])
     joined, style = sorted(largest, key=_rate), style_of(role)
-    yield Line(list(map(_rate, joined)), list(map(_mean, joined)), style)
+    if not arm.per_seed_cfg:  # seeds differ in more than their rates
+        yield Line(list(map(_rate, joined)), list(map(_mean, joined)), style)
+    chosen = [([seed], setting) for seed, setting in zip(seeds, arm.per_seed_cfg, strict=False)]
     for trial in trials:
         at = _rate(trial), worst if trial.mean is None else trial.mean
         variant = "hollow" if trial.mean is None else "" if trial in joined else "faint"
         score = "diverged" if trial.mean is None else number(trial.mean)
-        if trial.cfg == arm.best_cfg:
+        if (trial.seeds, trial.cfg) in chosen if chosen else trial.cfg == arm.best_cfg:
             yield Dot(*at, f"{style}.ring", radius=9)
         yield Dot(*at, f"{style}.{variant}", f"{arm.name}, {settings(trial.cfg)}: {score}", 4)
 

@@ -31,7 +31,7 @@ _RESULT_NAME = re.compile(r'jax\.result_info = "[^"]*"')
 # What these do is fixed by jaxlib's version. Any other target is code that the text does not show.
 _OWN_TARGET = re.compile(
     r"(lapack|blas|cu|cusolver|cublas|cusparse|cudnn|hip|hipsolver)_\w+|(mhlo|xla\.sdy|stablehlo)\.[\w.]+"
-    r"|Sharding|SPMD\w+|ApproxTopK|Eigh|Qr|LuDecomposition|ProductOfElementaryHouseholderReflectors"
+    r"|AllocateBuffer|Sharding|SPMD\w+|ApproxTopK|Eigh|Qr|LuDecomposition|ProductOfElementaryHouseholderReflectors"
 )
 
 

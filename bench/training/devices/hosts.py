@@ -10,6 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from bench.core.errors import InputError
+from bench.training.devices.gpus import share_of_host
 
 _ADDRESS, _COUNT, _PLACE = "JAX_COORDINATOR_ADDRESS", "JAX_NUM_PROCESSES", "JAX_PROCESS_ID"
 
@@ -20,7 +21,9 @@ def join() -> None:
     # JAX would swallow SIGTERM, and wait for a call that the kit never makes.
     jax.config.update("jax_enable_preemption_service", False)
     try:
-        jax.distributed.initialize(address, count, place, coordinator_bind_address=_interface_of(address))
+        jax.distributed.initialize(
+            address, count, place, share_of_host(), coordinator_bind_address=_interface_of(address)
+        )
     except (ValueError, RuntimeError) as error:
         raise InputError(
             f"distributed=true could not join the other hosts: {str(error).rstrip('.')}. Outside a "

@@ -14,9 +14,13 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from bench.core.errors import InputError
 from bench.core.types import PyTree
 
 LANES_PER_CALL = 8  # so that all paired seeds advance together
+# On a GPU or TPU, a small model's time goes to starting kernels, which all lanes of a call share.
+ACCELERATOR_LANES = 64  # a whole round of tuning, on up to 16 seeds
+SATURATING_FLOPS = 50e9  # in a step of one device; from there on, a padded lane costs its full time
 MOST_CPU_DEVICES = 32  # the default protocol never has more lanes ready at once
 # Tiny lanes share the cost of starting each kernel; larger ones would push each other out of the cache.
 BLOCK_FLOPS = 8_000_000
@@ -47,7 +51,17 @@ class Placement:
     @property
     def sharing_memory(self) -> int:
         """How many copies of a program run at once in one memory."""
-        return self.threads * (len(self.local_devices) if self.devices[0].platform == "cpu" else 1)
+        return self.threads * (1 if self.is_accelerator else len(self.local_devices))
+
+    @property
+    def is_accelerator(self) -> bool:
+        return self.devices[0].platform != "cpu"
+
+    def for_step(self, step_flops: int) -> "Placement":
+        """With no more lanes in a call than it takes to keep an accelerator busy."""
+        is_saturated = self.lanes > LANES_PER_CALL and self.per_device * step_flops > SATURATING_FLOPS
+        smaller = self.smaller() if self.is_accelerator and is_saturated else None
+        return smaller.for_step(step_flops) if smaller else self
 
     def smaller(self) -> "Placement | None":
         """The next that takes less memory: fewer lanes on each device, and then fewer CPU cores."""
@@ -135,12 +149,34 @@ def ask_for_one_device_per_core() -> None:
             jax.config.update("jax_num_cpu_devices", min(usable_cores(), MOST_CPU_DEVICES))
 
 
+def host_device() -> Any:
+    """The CPU, or else the first device: a JAX that started under JAX_PLATFORMS=cuda has no CPU backend."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return jax.local_devices()[0]
+
+
 def choose_placement() -> Placement:
     ask_for_one_device_per_core()
-    devices = tuple(jax.devices())
-    per_device = math.ceil(LANES_PER_CALL / len(devices))
+    asked = (jax.config.jax_platforms or "cpu").split(",")[0]  # type: ignore[attr-defined]
+    try:
+        devices, cause = tuple(jax.devices()), "JAX finds only the CPU."
+    except RuntimeError as error:
+        devices, cause = (), str(error)
+    if not devices or (asked != "cpu" and devices[0].platform == "cpu"):
+        raise InputError(
+            f"JAX_PLATFORMS asks for {asked}, which cannot be used. {cause} Check the driver and "
+            "CUDA_VISIBLE_DEVICES, or set JAX_PLATFORMS=cpu to train on the CPU."
+        )
+    return placement_on(devices)
+
+
+def placement_on(devices: tuple[Any, ...]) -> Placement:
     if devices[0].platform != "cpu":
+        per_device = math.ceil(ACCELERATOR_LANES / len(devices))
         return Placement(devices, per_device * len(devices), block=per_device)
+    per_device = math.ceil(LANES_PER_CALL / len(devices))
     if len(devices) > 1:
         return Placement(devices, per_device * len(devices))
     # With one CPU device, as where JAX had already started, separate calls keep the cores busy.

@@ -22,8 +22,10 @@ def of_tuning(record: RunRecord) -> Iterator[ResultWarning]:
             message = f"No trials of the {role} are recorded, so its tuning cannot be checked."
             yield ResultWarning("unsupported", message)
         yield from _selection_on_test(role, arm, record.higher_is_better)
-    if 0 < len(baseline.sweep) < len(idea.sweep):
-        counts = f"{len(idea.sweep)} trials and the baseline {len(baseline.sweep)}"
+    # Trials past an end of the range only find where the range should have been.
+    theirs, ours = (sum(trial.stage != "moved range" for trial in arm.sweep) for arm in (baseline, idea))
+    if 0 < theirs < ours:
+        counts = f"{ours} trials and the baseline {theirs}"
         yield ResultWarning("unsupported", f"The idea had {counts}, so tuning alone may favour the idea.")
     if shared := [seed for seed in protocol.tuning_seeds if seed in protocol.seeds]:
         yield ResultWarning(

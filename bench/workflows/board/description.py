@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench.core.text import counted, one_line, p_text, percent, quoted, shortened
+from bench.core.verdict import DROPPED
 from bench.core.warning import ResultWarning
 from bench.report import paper, summary
 from bench.report.document.blocks import (
@@ -64,6 +65,7 @@ def describe(board: Board, top: int | None, home: Path = Path()) -> Document:
     most = max(top or len(board.cells) + len(board.unreadable), TOP)
     rows = [
         *_capped("Failed", list(_failures(board)), most),
+        *_dropped(board),
         *_capped("Unreadable", [one_line(each.reason) for each in board.unreadable], most),
         *summary.warning_rows([each for each in warnings_of(board) if each.code != "unreadable"]),
     ]
@@ -116,6 +118,8 @@ def conditions(column: Column, unit: str = "") -> str:
             f"{counted(sizes.epochs, 'epoch')} on {sizes.n_train} examples in batches of {sizes.batch_size}"
         )
         parts.append(f"tested on {sizes.n_test}")
+    if devices := [cell.entry.run.provenance.device.name for cell in column.cells if cell.entry.run]:
+        parts[-1] += summary.on_devices(devices)
     return "; ".join(parts)
 
 
@@ -140,7 +144,7 @@ def correction(board: Board, table: BoardTable) -> str:
 
 def verdict(cell: BoardCell) -> str:
     if cell.entry.failure:
-        return f"failed ({one_line(cell.entry.failure.reason, 20)})"
+        return cell.entry.failure.outcome
     return "helps, in doubt" if cell.doubts and cell.verdict.practical == "helps" else cell.verdict.practical
 
 
@@ -156,12 +160,13 @@ def short_name(name: str) -> str:
 def _header(board: Board) -> Header:
     tally = Counter(cell.verdict.practical for cell in board.cells)
     ideas, tracks = {cell.entry.idea for cell in board.cells}, {cell.entry.track for cell in board.cells}
-    kinds = (*_DECIDED, "neutral", "inconclusive", "invalid", "failed")
+    kinds = (*_DECIDED, "neutral", "inconclusive", DROPPED, "invalid", "failed")
     outcome = ", ".join(f"{tally[kind]} {kind}" for kind in kinds if tally[kind])
     tiles = [
         (str(tally["helps"]), "won, after Holm"),
         (str(tally["harms"]), "lost, after Holm"),
         (str(tally["inconclusive"] + tally["neutral"]), "unclear or equal"),
+        *([(str(tally[DROPPED]), "dropped early")] if tally[DROPPED] else []),
         (str(tally["failed"] + tally["invalid"]), "failed or invalid"),
     ]
     runs = counted(len(board.cells), "run")
@@ -253,12 +258,18 @@ def _failures(board: Board) -> Iterator[str]:
     """Failures with one cause share a line."""
     tracks: dict[tuple[str, str], dict[str, None]] = {}
     for cell in board.cells:
-        if cell.entry.failure:
+        if cell.entry.failure and not cell.entry.failure.is_dropped:
             tracks.setdefault((cell.idea, cause(cell)), {})[cell.entry.track] = None
     ideas: dict[str, list[str]] = {}
     for (idea, why), where in tracks.items():
         ideas.setdefault(f"on {', '.join(where)}, {why}", []).append(short_name(idea))
     return (f"{', '.join(names)} {story}" for story, names in ideas.items())
+
+
+def _dropped(board: Board) -> list[Row]:
+    count = sum(cell.verdict.practical == DROPPED for cell in board.cells)
+    text = f"{counted(count, 'run')}, for being clearly behind early in tuning. That is no verdict."
+    return [Row("Dropped", text)] if count else []
 
 
 def _capped(label: str, lines: list[str], most: int) -> list[Row]:

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from bench.core.files import user_path
 from bench.core.record import Json, canonical
+from bench.core.verdict import DROPPED
 from bench.core.warning import codes_of
 from bench.report.provenance import Group, Provenance
 from bench.report.record import RunRecord
@@ -94,6 +95,8 @@ def board_of(folder: str | os.PathLike[str]) -> Board:
     families = {family[0].confirms: family for family in _grouped(entries, lambda entry: entry.confirms)}
     for confirms, family in families.items():
         verdicts |= zip(family, corrected([entry.run for entry in family], wins_only=confirms), strict=True)
+    dropped = [entry for entry in entries if entry.failure and entry.failure.is_dropped]
+    verdicts |= dict.fromkeys(dropped, Corrected(DROPPED, DROPPED, None))  # they have counted, with p = 1
 
     runs = [entry for entry in entries if entry.run]
     ages = _ages(runs)

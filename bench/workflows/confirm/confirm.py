@@ -24,7 +24,7 @@ from bench.workflows.saved_runs import SavedRun
 
 
 def confirm(
-    root: Path, named: request.NamedFiles, top: int | None, seeds: int | None
+    root: Path, named: request.NamedFiles, top: int | None, seeds: int | None, retune: bool = False
 ) -> tuple[Path | None, Confirmation]:
     """The record, and the folder that holds it; None where no idea is worth a second run."""
     screen = read_screen(root)
@@ -32,13 +32,15 @@ def confirm(
     wanted = Confirmation(
         screened=len(screen.runs),
         seeds=[],
+        retuned=retune or any(run.record.idea.per_seed_cfg for run in chosen),
         candidates=[_candidate(screen, run) for run in chosen],
         warnings=list(warnings_of(screen, chosen)),
     )
     if not chosen:
         return None, wanted
     count = _seed_count(len(chosen), seeds)
-    folder = next((at for at, old in screen.earlier.items() if _is_same(old, screen, chosen, count)), None)
+    alike = {at: old for at, old in screen.earlier.items() if old.retuned == wanted.retuned}
+    folder = next((at for at, old in alike.items() if _is_same(old, screen, chosen, count)), None)
     record = screen.earlier[folder] if folder else wanted
     results = [_finished(folder, record, candidate) if folder else None for candidate in record.candidates]
     waiting = [at for at, result in enumerate(results) if result is None]
@@ -58,7 +60,7 @@ def confirm(
             flush=True,
         )
         try:
-            results[at] = _run(chosen[at], found, record.seeds, folder / candidate.place)
+            results[at] = _run(chosen[at], found, record, folder / candidate.place)
         except Exception as error:
             if not isinstance(error, InputError):
                 traceback.print_exc()
@@ -115,15 +117,16 @@ def _finished(folder: Path, record: Confirmation, candidate: Candidate) -> RunRe
 
 
 def _run(
-    screened: SavedRun, found: Mapping[request.Need, Path], seeds: Sequence[int], folder: Path
+    screened: SavedRun, found: Mapping[request.Need, Path], record: Confirmation, folder: Path
 ) -> RunRecord:
     from bench.experiment.running import execute  # with it comes JAX
-    from bench.workflows.rerun.rebuild import plan_frozen
+    from bench.workflows.rerun.rebuild import plan_to_confirm
 
     match = screened.record.provenance.config.match
     # A screen may skip the matching of costs to save time, but a claim needs it.
-    changed = {"seeds": seeds, "match": "auto" if match == "none" else match}
-    plan = plan_frozen(load(screened.path), request.config_with(screened.record, found) | changed)
+    changed = {"seeds": record.seeds, "match": "auto" if match == "none" else match}
+    config = request.config_with(screened.record, found) | changed
+    plan = plan_to_confirm(load(screened.path), config, record.retuned)
     report = execute(plan, progress=True)
     report.save(folder)
     return record_of(report)

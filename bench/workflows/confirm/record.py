@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bench.core.record import Count, Number, Record, dumps
+from bench.core.record import Count, Flag, Number, Record, dumps
 from bench.core.text import counted, p_text, plain, signed
 from bench.core.verdict import FAILED
 from bench.core.warning import ResultWarning
@@ -43,6 +43,7 @@ class Confirmation(Record):
     confirmation_version: int = CONFIRMATION_VERSION
     screened: Count  # the runs that the shortlist was chosen from
     seeds: list[Count]
+    retuned: Flag = False  # whether each new seed tuned itself, in place of keeping the screen's settings
     candidates: list[Candidate]
     warnings: list[ResultWarning]
 
@@ -69,7 +70,7 @@ def describe(record: Confirmation) -> Document:
         passed = sum(candidate.outcome == CONFIRMED for candidate in candidates)
         headline = (
             f"Confirmed: {passed} of {counted(len(candidates), 'candidate')} from {screened}, "
-            f"on {len(record.seeds)} fresh seeds."
+            f"on {len(record.seeds)} fresh seeds{', each tuned afresh' * record.retuned}."
         )
     table, rows = [["run", "outcome", "difference in the screen", "now", "p", "p after Holm"]], []
     for each in candidates:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.core.errors import InputError
+from bench.core.verdict import DROPPED, FAILED
 from bench.core.warning import ResultWarning
 from bench.report.record import RunRecord
 from bench.workflows.confirm.record import CONFIRMATION, Confirmation, read_confirmation
@@ -39,9 +40,9 @@ def read_screen(folder: Path) -> Screen:
     screened = [run for run in found.runs if not (run.study or run.record.provenance.frozen)]
     obstacles = [_obstacle(run.record) for run in screened]
     left_out = Counter(filter(None, obstacles))
-    left_out += Counter(
-        failed=sum(not each.study for each in found.failures), unreadable=len(found.unreadable)
-    )
+    ended = (each.failure for each in found.failures if not each.study)
+    left_out += Counter(DROPPED if failure.is_dropped else FAILED for failure in ended)
+    left_out += Counter(unreadable=len(found.unreadable))
     runs = [run for run, obstacle in zip(screened, obstacles, strict=True) if not obstacle]
     if not runs:
         others = f" Left out: {_counted(left_out)}." if left_out else ""

@@ -77,6 +77,7 @@ def _changes_of_result(saved: RunRecord, fresh: RunRecord) -> Iterator[Change]:
     yield from changed("seeds", saved.seeds, fresh.seeds)
     for role, old, new in _paired_arms(saved, fresh):
         yield from changed(f"setting of {role}", old.best_cfg, new.best_cfg)
+        yield from changed(f"seeds' settings of {role}", old.per_seed_cfg, new.per_seed_cfg)
     yield from changed("comparison", saved.comparison.verdict, fresh.comparison.verdict)
     yield from changed("practical verdict", saved.practical_verdict, fresh.practical_verdict)
     if not _has_older_rules(saved, fresh):

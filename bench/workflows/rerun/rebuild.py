@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from bench.core import catalog
 from bench.core.errors import InputError, require_number
 from bench.core.record import Json, json_safe
 from bench.core.sweep import RECIPE_KEYS, Sweep
@@ -25,8 +26,8 @@ def plan_again(record: RunRecord, config: Json) -> Plan:
     return replace(plan, frozen=tuple(each for each in choices if (each.role, each.name) in frozen))
 
 
-def plan_frozen(report: Report, config: Json) -> Plan:
-    """An experiment in which every arm of the report keeps its setting."""
+def plan_to_confirm(report: Report, config: Json, retune: bool) -> Plan:
+    """The report's experiment with every arm at its setting, or with each seed tuning itself afresh."""
     record = record_of(report)
     # In release 0.1, ablate=false was the default, and so no one's choice.
     plan = _planned(config | {"ablate": config["ablate"] or None} if record.changes is None else config)
@@ -36,9 +37,13 @@ def plan_frozen(report: Report, config: Json) -> Plan:
     plan = replace(plan, frozen=tuple(_choices(record, plan)))
     if edits := changes(report, plan, unchecked=[*objects, "idea"] if is_built_on_one else objects):
         raise InputError(
-            f"Changed since the screen: {', '.join(edit.what for edit in edits)}. The frozen settings were "
-            "tuned for what was there before. Restore that, or screen the idea again."
+            f"Changed since the screen: {', '.join(edit.what for edit in edits)}. The screen chose "
+            "what was there before. Restore that, or screen the idea again."
         )
+    if plan.protocol.tunes_each_seed:  # there is no one setting to keep
+        return replace(plan, frozen=())
+    if retune:
+        return replace(plan, frozen=(), protocol=replace(plan.protocol, **catalog.preset("protocol", "fast")))
     return plan
 
 

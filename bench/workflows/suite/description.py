@@ -27,6 +27,7 @@ from bench.report.document.blocks import (
     verdict_cell,
 )
 from bench.report.document.charts import Chart, Dot, Label, Line, Mark, fitted_axis, row_axis, upright
+from bench.report.summary import on_devices
 from bench.stats.gain import GAIN
 from bench.workflows.suite.record import SuiteRecord, SuiteWarning
 
@@ -64,6 +65,7 @@ def describe(suite: SuiteRecord, saved: Container[str] = ()) -> Document:
     brief, by_track = _warnings(suite)
     none = [Row("Warnings", "none")] if suite.aggregate.per_seed else []
     command = suite.command or "# From Python: bench.run_suite; see each track's provenance"
+    setup += on_devices(result.device for result in suite.tracks.values())
     details = [
         Section("Tracks", [_verdict_table(suite, saved), _score_table(suite)]),
         Section("Warnings by track", [Bullets(by_track)]),

@@ -69,6 +69,7 @@ def _result(run: RunRecord | Failure, verdict: Corrected) -> TrackResult:
         gain=gain.gain,
         gain_ci95=gain.ci95,
         per_seed_gains=gains,
+        device=run.provenance.device.name,
         baseline=run.baseline.name,
         metric=run.metric,
         metric_direction=run.metric_direction,

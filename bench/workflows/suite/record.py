@@ -56,6 +56,7 @@ class TrackResult(Record):
     verdict_alone: str | None = None
     method: list[str] | None = None
     experiment: str | None = None
+    device: str | None = None
     doubts: list[ResultWarning] = []
     failure: Cause | None = None
 
