@@ -14,7 +14,7 @@ _CONTAINERS = ("scan", "while", "cond", "jit", "closed_call")
 def rewritten(closed: ClosedJaxpr, rules: Mapping[str, Rule]) -> ClosedJaxpr:
     """The same function, with `rules` applied by primitive name, inside loops and calls too."""
 
-    if not _contains(closed.jaxpr, rules):
+    if not contains(closed.jaxpr, rules):
         return closed
 
     def apply(equation: JaxprEqn, inputs: list[Any]) -> Sequence[Any]:
@@ -36,10 +36,10 @@ def rewritten(closed: ClosedJaxpr, rules: Mapping[str, Rule]) -> ClosedJaxpr:
     return jax.make_jaxpr(run)(*closed.in_avals)
 
 
-def _contains(jaxpr: Jaxpr, names: Container[str]) -> bool:
+def contains(jaxpr: Jaxpr, names: Container[str]) -> bool:
     return any(
         equation.primitive.name in names
-        or any(_contains(inner, names) for inner in jaxprs_in_params(equation.params))
+        or any(contains(inner, names) for inner in jaxprs_in_params(equation.params))
         for equation in jaxpr.eqns
     )
 

@@ -1,5 +1,8 @@
 """Runs a model in float64 even where it names float32 itself, as the carry of `nn.RNN` does."""
 
+import contextlib
+import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +15,7 @@ from bench.core import jaxprs
 from bench.core.types import PyTree
 
 _CALLS = ("jit", "closed_call", "remat2", "checkpoint", "custom_jvp_call", "custom_vjp_call")
+_KERNEL = "pallas_call"
 _CONTROL_FLOW = ("scan", "while", "cond")
 _FIXED_TYPES = ("bitcast_convert_type", "pure_callback", "io_callback", "ffi_call")
 
@@ -20,17 +24,27 @@ def call_in_float64(function: Callable[..., PyTree], *arguments: PyTree) -> PyTr
     """Calls a function on float64 arguments, which must be all the arrays that it depends on.
 
     A loop whose carry starts as float32 refuses them. The function is then traced in float32, as it
-    was trained, and every number in that program is widened.
+    was trained, and every number in that program is widened. So is one with a Pallas kernel, which the
+    CPU can only interpret.
     """
-    try:
-        return function(*arguments)
-    except TypeError:
+
+    @functools.cache
+    def as_trained() -> tuple[ClosedJaxpr, PyTree]:
         with jax.enable_x64(False):
-            narrow = jax.tree.map(_narrow_shape, arguments)
-            program, results = jax.make_jaxpr(function, return_shape=True)(*narrow)
-            program = inlined(program)
+            return jax.make_jaxpr(function, return_shape=True)(*jax.tree.map(_narrow_shape, arguments))
+
+    if not ("jax.experimental.pallas" in sys.modules and jaxprs.contains(as_trained()[0].jaxpr, [_KERNEL])):
+        with contextlib.suppress(TypeError):
+            return function(*arguments)
+    program, results = as_trained()
+    with jax.enable_x64(False):
+        program = jaxprs.rewritten(inlined(program), {_KERNEL: _interpreted})
     leaves = jaxpr_as_fun(_in_float64(program))(*jax.tree.leaves(arguments))
     return jax.tree.unflatten(jax.tree.structure(results), leaves)
+
+
+def _interpreted(kernel: JaxprEqn, *inputs: Any) -> Sequence[Any]:
+    return jaxprs.bind(kernel.replace(params={**kernel.params, "interpret": True}), inputs)
 
 
 def inlined(program: ClosedJaxpr) -> ClosedJaxpr:

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 
 from bench.core import jaxprs
 from bench.core.model import BATCH_AXIS
@@ -57,15 +57,7 @@ def _keys(x: Array) -> Array:
 def _has_statistics(probe: Probe) -> bool:
     trace = jax.make_jaxpr(probe.training_pass, axis_env=[(BATCH_AXIS, CAUSAL_EXAMPLES)])
     jaxpr = trace(probe.inputs[0], jax.random.key(0)).jaxpr
-    return len(jaxpr.outvars) > 1 or _has_collective(jaxpr)
-
-
-def _has_collective(jaxpr: Jaxpr) -> bool:
-    return any(
-        equation.primitive.name in _COLLECTIVES
-        or any(map(_has_collective, jaxprs_in_params(equation.params)))
-        for equation in jaxpr.eqns
-    )
+    return len(jaxpr.outvars) > 1 or jaxprs.contains(jaxpr, _COLLECTIVES)
 
 
 def _with_held_statistics(program: ClosedJaxpr, *inputs: Array) -> Array:

@@ -84,7 +84,8 @@ def show_sweep(
     ]
     faults = sum(outcome.has_failed for outcome in outcomes)
     dropped = f", {len(failed) - faults} dropped" * (len(failed) > faults)
-    closing = f"{counted(len(outcomes) - len(failed), 'report')}{dropped} and {counted(faults, 'failure')}, in {root}."
+    reports = counted(len(outcomes) - len(failed), "report")
+    closing = f"{reports}{dropped} and {counted(faults, 'failure')}, in {root}."
     show(Document("", blocks), _sweep_content(outcomes, suites), as_json, closing)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
+from bench.core.jaxprs import contains
 from bench.training.compilation import loops
 
 _ELEMENTWISE = frozenset(
@@ -65,7 +66,7 @@ def cost_of(program: Jaxpr | ClosedJaxpr, inputs: loops.Constants = ()) -> Cost:
     expensive branch counts, and of a `while_loop` whose length depends on data, one iteration.
     """
     jaxpr: Any = getattr(program, "jaxpr", program)
-    constants = loops.constants_in(program, inputs) if loops.has_while_loop(jaxpr) else {}
+    constants = loops.constants_in(program, inputs) if contains(jaxpr, ["while"]) else {}
     flops, is_exact = 0.0, True
     for equation in jaxpr.eqns:
         if loops.bodies_of(equation) and not equation.primitive.name.startswith("scatter"):

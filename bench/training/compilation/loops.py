@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from jax.extend.core import Jaxpr, JaxprEqn, Literal, jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, Literal
 
 from bench.core.jaxprs import bind
 
@@ -15,13 +15,6 @@ Constants: TypeAlias = Sequence[Any]
 MOST_TRIPS = 100_000
 _LARGEST_COUNTER = 4096  # under `vmap` there may be one for each example
 _CALLS = frozenset({"jit", "closed_call", "remat2", "checkpoint", "custom_jvp_call", "custom_vjp_call"})
-
-
-def has_while_loop(jaxpr: Jaxpr) -> bool:
-    return any(
-        equation.primitive.name == "while" or any(map(has_while_loop, jaxprs_in_params(equation.params)))
-        for equation in jaxpr.eqns
-    )
 
 
 def constants_in(program: Any, inputs: Constants = ()) -> dict[Any, Any]:
