@@ -77,7 +77,8 @@ def test_a_worker_runs_the_kit_and_not_a_user_s_bench_py(folder, monkeypatch):
     )
     monkeypatch.delenv("PYTHONPATH")
     config = {"idea": {"name": "absent.py"}, "track": {"name": "dynamics"}}
-    assert "absent.py" in supervisor.supervise(BatchJob(config=config, folder=folder / "out")).message
+    with supervisor.Supervisor() as running:
+        assert "absent.py" in running.run(BatchJob(config=config, folder=folder / "out")).message
 
 
 def test_a_study_knows_its_command_in_both_spellings():
@@ -109,15 +110,14 @@ def test_a_command_is_quoted_for_its_platform(monkeypatch, word, for_cmd):
     assert (on_windows, shlex.split(on_linux)) == (f"pairedbench {for_cmd}", ["pairedbench", word])
 
 
-def test_the_memory_guard_sees_through_a_launcher_that_only_starts_python():
-    real = "import sys; held = b'x' * 80_000_000; print(flush=True); sys.stdin.read()"
-    stub = "import subprocess, sys; subprocess.run([sys.executable, '-c', sys.argv[1]])"
-    with psutil.Popen(
-        [sys.executable, "-c", stub, real], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    ) as worker:
-        worker.stdout.readline()
-        assert worker.memory_info().rss < 70e6
-        assert supervisor._watch(worker, 30, 70e6) == "memory"
+def test_the_memory_guard_sees_through_a_launcher_that_only_starts_python(monkeypatch):
+    real = "import sys; held = b'x' * 80_000_000; sys.stdin.read()"
+    stub = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {real!r}])"
+    monkeypatch.setattr(supervisor, "_START", stub)
+    worker = supervisor._Worker(os.environ)
+    assert worker.watch(30, 70e6) == "memory"
+    assert worker.process.memory_info().rss < 70e6
+    worker.stop(0)
 
 
 def test_an_unwritable_folder_is_tried_once(folder, monkeypatch):

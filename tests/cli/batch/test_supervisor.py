@@ -17,6 +17,11 @@ from tests.support import a_win
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="signals")]
 
 
+def supervised(job):
+    with supervisor.Supervisor() as running:
+        return running.run(job)
+
+
 def job_of(folder, source, **options):
     (folder / "idea.py").write_text(source)
     config = {"idea": {"name": "idea.py"}, "track": {"name": "toy.py"}, "model": {"name": "toy.py"}}
@@ -34,7 +39,7 @@ def job_of(folder, source, **options):
     ],
 )
 def test_an_ending_is_named(folder, source, reason, said):
-    failure = supervisor.supervise(job_of(folder, source))
+    failure = supervised(job_of(folder, source))
     assert (failure.idea, failure.track, failure.reason) == ("idea", "toy", reason)
     assert all(words in failure.message + failure.details for words in said)
     assert read_failure(folder / "out/failure.json") == failure
@@ -43,7 +48,7 @@ def test_an_ending_is_named(folder, source, reason, said):
 def test_a_loop_that_swallows_interrupts_is_ended_all_the_same(folder, monkeypatch):
     monkeypatch.setattr(supervisor, "GRACE_SECONDS", 0.5)
     source = "import time\nwhile True:\n    try: time.sleep(1)\n    except BaseException: pass"
-    assert supervisor.supervise(job_of(folder, source, timeout=5)).reason == "timeout"
+    assert supervised(job_of(folder, source, timeout=5)).reason == "timeout"
     assert not [child for child in psutil.Process().children() if "bench.cli.batch" in str(child.cmdline())]
 
 
@@ -51,7 +56,7 @@ def test_a_process_that_outgrows_the_memory_is_stopped(folder, monkeypatch):
     monkeypatch.setattr(supervisor, "limit_of_host", lambda: 0.6e9)
     monkeypatch.setattr(supervisor, "OWN_BYTES", 0)
     source = "import time; held = b'x' * 700_000_000; time.sleep(600)"
-    failure = supervisor.supervise(job_of(folder, source))
+    failure = supervised(job_of(folder, source))
     assert (failure.reason, "600 MB" in failure.message) == ("memory", True)
 
 
