@@ -34,6 +34,7 @@ from bench.report.provenance import (
     installed_versions,
 )
 from bench.training import lane
+from bench.training.cache import COMPILED, private_cache
 from bench.training.compilation.identity import digest, digest_of_arrays, program_hash
 from bench.training.data import SEED
 from bench.training.devices.placement import choose_placement
@@ -167,7 +168,9 @@ def _text_of(function: Any) -> Any:
 
 def _hashed(plan: Plan, key: object, function: Callable[..., PyTree], *shapes: PyTree) -> str | None:
     if key not in plan.hashed:
-        plan.hashed[key] = program_hash(function, *shapes)
+        plan.hashed[key] = program_hash(
+            function, *shapes, cache=private_cache(COMPILED) if plan.cache else None
+        )
     return plan.hashed[key]
 
 

@@ -14,6 +14,7 @@ from bench.core.errors import InputError
 from bench.core.files import user_path, write_whole
 
 COMPILED, RESULTS = "compiled", "results"  # the cache's sections
+NAME_SUFFIX = ".name"  # of an entry that only says which program a trace lowers to
 _DIGEST_BYTES = 32
 _LITTER_SECONDS = 86_400  # a half-written file of this age has no writer
 
@@ -98,11 +99,11 @@ def private_cache(name: str) -> DiskCache | None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = folder.lstat()
     except (OSError, RuntimeError) as error:
-        warnings.warn(f"Running without a cache: {error}. Set BENCH_CACHE_DIR to move it.", stacklevel=2)
+        warnings.warn(f"Running without a cache: {error}. Set BENCH_CACHE_DIR to move it.", stacklevel=1)
         return None
     if owner is not None and (status.st_uid != owner or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)):
         warnings.warn(
-            f"Running without a cache, since others can write to {folder}. Delete it.", stacklevel=2
+            f"Running without a cache, since others can write to {folder}. Delete it.", stacklevel=1
         )
         return None
     return DiskCache(folder)
@@ -111,7 +112,7 @@ def private_cache(name: str) -> DiskCache | None:
 def totals(name: str) -> tuple[int, int]:
     """The number of entries in a section, and their bytes."""
     sizes = DiskCache(section_folder(name)).sizes()
-    return len(sizes), sum(sizes.values())
+    return sum(not key.endswith(NAME_SUFFIX) for key in sizes), sum(sizes.values())
 
 
 def clear() -> int:

@@ -71,7 +71,7 @@ class Data:
         return self._sources[placement.devices]
 
     def shapes(self, split: Split) -> PyTree:
-        return shapes_of(self._generators[split].lowered.out_info)
+        return self._generators[split].results
 
     def examples(self, seed: int, split: Split) -> PyTree:
         if (seed, split) not in self._made:

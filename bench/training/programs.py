@@ -3,24 +3,24 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from bench.core.errors import TooLarge, is_exhaustion
 from bench.core.types import PyTree, Split
 from bench.training import lane
 from bench.training.compilation import kernels
 from bench.training.compilation.flops import Cost, cost_of
+from bench.training.compilation.traces import Traced, trace
 from bench.training.data import Data, batch_at
 from bench.training.devices import hosts
 from bench.training.devices.memory import Workload, bytes_of, most_bytes
 from bench.training.fixed_weights import count_fixed_weights
 from bench.training.lane import Job, Lane
-from bench.training.runtime import Program, Runtime, shapes_of
+from bench.training.runtime import LaneFunction, Program, Runtime, shapes_of
 
 CURVE_POINTS = 8
 FIRST_CHUNK_STEPS = 2
@@ -28,22 +28,6 @@ CHUNK_STEPS, CHUNK_FLOPS = 256, 10**13  # on an accelerator, each meant to keep 
 MARGIN = 4  # on the bound that takes no compilation, for the compiler's own copies
 _STEP_NUMBER = jax.ShapeDtypeStruct((), np.int32)
 _SPAN = jax.ShapeDtypeStruct((2,), np.int32)
-
-
-@dataclass(frozen=True)
-class Traced:
-    """A function traced once, to be counted, rewritten and compiled without running its Python again."""
-
-    jaxpr: ClosedJaxpr
-    results: PyTree  # their shapes
-
-    def __call__(self, *arguments: PyTree) -> PyTree:
-        leaves = jaxpr_as_fun(self.jaxpr)(*jax.tree.leaves(arguments))
-        return jax.tree.unflatten(jax.tree.structure(self.results), leaves)
-
-
-def trace(function: Callable[..., PyTree], *arguments: PyTree) -> Traced:
-    return Traced(*jax.make_jaxpr(function, return_shape=True)(*arguments))
 
 
 class Programs:
@@ -61,12 +45,12 @@ class Programs:
             "protocol.batch_size, track.length or the model's width",
         )
         self._scorers: list[tuple[PyTree, Program]] = []
-        source, examples = shapes_of(data.source), data.shapes("train")
+        self._source, examples = shapes_of(data.source), data.shapes("train")
         with runtime.clock.phase("compile"):
-            self._start = trace(functools.partial(lane.start, job), source, self.lane, examples)
+            self._start = trace(functools.partial(lane.start, job), self._source, self.lane, examples)
             self.progress: lane.Progress = shapes_of(self._start.results)
-            self._batch = shapes_of(jax.eval_shape(self._first_batch, source, examples))
-            arguments = (self.progress.learner, self.lane, self._batch, _STEP_NUMBER)
+            self._batch = trace(self._first_batch, self._source, examples)
+            arguments = (self.progress.learner, self.lane, shapes_of(self._batch.results), _STEP_NUMBER)
             self.step = trace(functools.partial(lane.step, job), *arguments)
         self.placement = runtime.placement.for_step(self.step_flops)  # smaller where memory is short
 
@@ -95,17 +79,19 @@ class Programs:
 
     @functools.cached_property
     def start(self) -> Program:
-        return self._compile(self._start, (), (self._data.shapes("train"),))
+        return self._compile_traced(self._start, self._data.shapes("train"))
 
     @functools.cached_property
     def advance(self) -> Program:
-        if self.even_chunk:
-            one_lane = functools.partial(lane.advance_evenly, self.job, self.step, self.even_chunk)
-        else:
-            with self._runtime.clock.phase("compile"):
-                step = replace(self.step, jaxpr=kernels.for_cpu(self.step.jaxpr))
-            one_lane = functools.partial(lane.advance, self.job, step)
-        return self._compile(one_lane, (_SPAN,), (self._data.shapes("train"), self.progress))
+        def make() -> Callable[..., PyTree]:
+            if self.even_chunk:
+                return functools.partial(lane.advance_evenly, self.job, self.step, self.even_chunk)
+            step = replace(self.step, jaxpr=kernels.for_cpu(self.step.jaxpr))
+            return functools.partial(lane.advance, self.job, step)
+
+        shared, own = (self._source, _SPAN), (self.lane, self._data.shapes("train"), self.progress)
+        traces, facts = (self.step, self._batch), (self.job.budget, self.even_chunk)
+        return self._compile(LaneFunction(make, shared, own, self.progress, traces, facts))
 
     def scorer(self, split: Split) -> Program:
         """The program that scores a split. Splits of one shape share it."""
@@ -113,10 +99,10 @@ class Programs:
         for shapes, program in self._scorers:
             if shapes == examples:
                 return program
-        one_lane = functools.partial(lane.evaluate, self.job)
-        self._scorers.append(
-            (examples, self._compile(one_lane, (), (examples, self.progress.learner.weights)))
-        )
+        own = examples, self.progress.learner.weights
+        with self._runtime.clock.phase("compile"):
+            traced = trace(functools.partial(lane.evaluate, self.job), self._source, self.lane, *own)
+        self._scorers.append((examples, self._compile_traced(traced, *own)))
         return self._scorers[-1][1]
 
     def prepare(self) -> tuple[Program, ...]:
@@ -176,7 +162,7 @@ class Programs:
     @functools.cached_property
     def fixed_weights(self) -> int:
         """The number of the model's weights that neither the optimiser nor the model itself updates."""
-        return count_fixed_weights(self.job, self.lane, self.progress.learner.weights, self._batch.x)
+        return count_fixed_weights(self.job, self.lane, self.progress.learner.weights, self._batch.results.x)
 
     @property
     def memory_bytes(self) -> int | None:
@@ -188,8 +174,9 @@ class Programs:
         order = jnp.arange(budget.n_train)
         return batch_at(self.job.track, source, examples, order, jnp.int32(0), budget.batch_size)
 
-    def _compile(self, one_lane: Callable[..., PyTree], shared: tuple, own: tuple) -> Program:
-        source = shapes_of(self._data.source)
-        return self._runtime.compile_over_lanes(
-            one_lane, (source, *shared), (self.lane, *own), self.step_flops, self.placement, self._workload
-        )
+    def _compile_traced(self, traced: Traced, *own: PyTree) -> Program:
+        shared, results = (self._source,), traced.results
+        return self._compile(LaneFunction(lambda: traced, shared, (self.lane, *own), results, [traced]))
+
+    def _compile(self, one_lane: LaneFunction) -> Program:
+        return self._runtime.compile_over_lanes(one_lane, self.step_flops, self.placement, self._workload)

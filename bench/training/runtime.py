@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import jax
@@ -15,8 +15,22 @@ import jax
 from bench.core.interrupts import interruptible
 from bench.core.types import PyTree
 from bench.training.cache import COMPILED, private_cache
-from bench.training.compilation.compiler import compile_program, on_device, options_for
-from bench.training.compilation.identity import Identity, identity_of
+from bench.training.compilation.compiler import (
+    Unlowered,
+    compile_program,
+    load_lapack,
+    on_device,
+    options_for,
+)
+from bench.training.compilation.identity import (
+    Identity,
+    environment_of,
+    identity_of,
+    recalled,
+    remember,
+    trace_key,
+)
+from bench.training.compilation.traces import Traced
 from bench.training.devices import hosts
 from bench.training.devices.memory import Workload, limit_of
 from bench.training.devices.placement import Placement, usable_cores
@@ -65,7 +79,7 @@ class Stopwatch:
 class Program:
     """A function that is compiling in the background."""
 
-    lowered: jax.stages.Lowered
+    results: PyTree  # their shapes
     identity: Identity
     compiling: Future[jax.stages.Compiled]
     clock: Stopwatch
@@ -88,6 +102,42 @@ class Program:
         if memory is None:
             return None
         return memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes
+
+
+@dataclass(frozen=True)
+class LaneFunction:
+    """A function of `(*shared, *own)` for one lane. `make` is called only if its code is not stored."""
+
+    make: Callable[[], Callable[..., PyTree]]
+    shared: tuple  # shapes, like the next two
+    own: tuple
+    results: PyTree
+    traces: Sequence[Traced]  # of all in it that is not the code of this package
+    facts: object = None  # whatever else it depends on
+
+
+@dataclass(frozen=True)
+class _Draft:
+    """A program before it is lowered."""
+
+    lower: Callable[[], jax.stages.Lowered]
+    arguments: tuple
+    results: PyTree
+    traces: Sequence[Traced]
+    facts: object = None
+
+    @property
+    def shapes(self) -> PyTree:
+        return jax.tree.map(lambda leaf: str(jax.typeof(leaf)), (self.arguments, self.results))
+
+    def unlowered(self) -> Any:
+        settings = jax.config.values
+
+        def lower() -> jax.stages.Lowered:  # on another thread, which has settings of its own
+            with numerics(settings["jax_enable_x64"], settings["jax_default_matmul_precision"]):
+                return self.lower()
+
+        return Unlowered(lower, *map(jax.tree.structure, ((self.arguments, {}), self.results)))
 
 
 class Runtime(contextlib.AbstractContextManager):
@@ -139,41 +189,51 @@ class Runtime(contextlib.AbstractContextManager):
         device = device or self.placement.local_devices[0]
         sharding = on_device(device)
         jitted = jax.jit(function, in_shardings=sharding, out_shardings=sharding, keep_unused=True)
-        return self._submit(jitted, arguments, [device], workload, limit_of(device))
+        with self.clock.phase("compile"):
+            traced = jitted.trace(*arguments)
+        results = shapes_of(traced.out_info)
+        draft = _Draft(traced.lower, arguments, results, [Traced(traced.jaxpr, results)])
+        return self._submit(draft, [device], workload, limit_of(device))
 
     def compile_over_lanes(
-        self,
-        one_lane: Callable[..., PyTree],
-        shared: tuple,
-        own: tuple,
-        step_flops: int,
-        placement: Placement,
-        workload: Workload,
+        self, one_lane: LaneFunction, step_flops: int, placement: Placement, workload: Workload
     ) -> Program:
-        """`one_lane(*shared, *own)` as a program of `(shared, own)`, where `own` has a row for each lane."""
-        stacked = jax.tree.map(
-            lambda leaf: jax.ShapeDtypeStruct((placement.lanes, *leaf.shape), leaf.dtype), own
-        )
-        jitted = jax.jit(
-            placement.spread(one_lane, step_flops),
-            in_shardings=(placement.everywhere, placement.by_lane),
-            out_shardings=placement.by_lane,
-            keep_unused=True,
-        )
-        return self._submit(jitted, (shared, stacked), placement.devices, workload, self.memory_limit)
+        """A program of `(shared, own)`, where `own` has a row for each lane."""
 
-    def _submit(
-        self, jitted: Any, arguments: tuple, devices: Sequence[Any], workload: Workload, limit: float
-    ) -> Program:
-        """Traces here, so that an error in a model is raised at once, and compiles on another thread."""
+        def stacked(tree: PyTree) -> PyTree:
+            return jax.tree.map(
+                lambda leaf: jax.ShapeDtypeStruct((placement.lanes, *leaf.shape), leaf.dtype), tree
+            )
+
+        def lower() -> jax.stages.Lowered:
+            return jax.jit(
+                placement.spread(one_lane.make(), step_flops),
+                in_shardings=(placement.everywhere, placement.by_lane),
+                out_shardings=placement.by_lane,
+                keep_unused=True,
+            ).lower(*arguments)
+
+        arguments, facts = (one_lane.shared, stacked(one_lane.own)), (one_lane.facts, placement, step_flops)
+        draft = _Draft(lower, arguments, stacked(one_lane.results), one_lane.traces, facts)
+        return self._submit(draft, placement.devices, workload, self.memory_limit)
+
+    def _submit(self, draft: _Draft, devices: Sequence[Any], workload: Workload, limit: float) -> Program:
+        """Lowers here, so that an error in a model is raised at once, and compiles on another thread."""
+        cache, lowered = self._code_cache, draft.unlowered()
         with self.clock.phase("compile"):
-            lowered = jitted.lower(*arguments)
             options = options_for(devices[0].platform, self._deterministic)
-            identity = identity_of(lowered, devices, options)
-        compiling = self._compilers.submit(
-            compile_program, lowered, devices, options, self._code_cache, identity.code
-        )
-        return Program(lowered, identity, compiling, self.clock, workload, limit)
+            where = [(device.id, device.device_kind) for device in devices], environment_of(devices[0])
+            key = cache and trace_key(draft.traces, draft.shapes, draft.facts, options, where)
+            identity = Identity(**recalled(cache, key) or {})
+            # Lowering may also load the code that an impure program calls.
+            if not (cache and identity.code and identity.results and cache.changed_at(identity.code)):
+                lowered = draft.lower()
+                identity = identity_of(lowered, devices, options)
+                remember(cache, key, asdict(identity))
+            elif identity.calls_lapack:
+                load_lapack()
+        compiling = self._compilers.submit(compile_program, lowered, devices, options, cache, identity.code)
+        return Program(draft.results, identity, compiling, self.clock, workload, limit)
 
     def __enter__(self) -> Self:
         self._exits.enter_context(interruptible())

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 
-import psutil
 import pytest
 
 from bench.cli.batch import supervisor

@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -24,6 +25,18 @@ CPU_OPTIONS: dict[str, Any] = {
 }
 
 
+@dataclass(frozen=True)
+class Unlowered:
+    """In place of a lowered program whose code is stored. It is lowered only if that code does not load."""
+
+    lower: Callable[[], Lowered]
+    in_tree: Any
+    out_tree: Any
+
+    def compile(self, options: dict[str, Any]) -> Compiled:
+        return self.lower().compile(options)
+
+
 def options_for(platform: str, deterministic: bool) -> dict[str, Any]:
     """The compiler's options. Only a GPU must be asked to repeat its results."""
     if platform == "cpu":
@@ -32,7 +45,7 @@ def options_for(platform: str, deterministic: bool) -> dict[str, Any]:
 
 
 def compile_program(
-    lowered: Lowered,
+    lowered: Lowered | Unlowered,
     devices: Sequence[Any],
     options: dict[str, Any],
     cache: DiskCache | None,
@@ -52,6 +65,12 @@ def compile_program(
     with contextlib.suppress(ValueError, NotImplementedError, jax.errors.JaxRuntimeError):
         cache.write(key, serialize_executable.serialize(compiled)[0])
     return compiled
+
+
+@functools.cache
+def load_lapack() -> None:
+    """JAX does so while it lowers a factorisation. Stored code that was not lowered would crash without."""
+    jax.jit(jax.lax.linalg.cholesky).trace(np.eye(2, dtype=np.float32)).lower(lowering_platforms=("cpu",))
 
 
 def on_device(device: Any) -> jax.sharding.Sharding:

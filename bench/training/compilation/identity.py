@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import os
 import platform
 import re
@@ -15,7 +16,10 @@ import jaxlib
 import numpy as np
 from jax.stages import Lowered
 
+from bench.core import jaxprs
 from bench.core.types import PyTree
+from bench.training.cache import NAME_SUFFIX, DiskCache
+from bench.training.compilation.traces import Traced
 
 _FLAGS = ("XLA_FLAGS", "LIBTPU_INIT_ARGS", "NVIDIA_TF32_OVERRIDE")
 _SETTINGS = (
@@ -34,6 +38,12 @@ _OWN_TARGET = re.compile(
     r"|AllocateBuffer|Sharding|SPMD\w+|ApproxTopK|Eigh|Qr|LuDecomposition|ProductOfElementaryHouseholderReflectors"
 )
 
+# The code that makes a program of a trace. It is read now, since its files may change while this one runs.
+_BUILDERS = [
+    hashlib.sha256(path.read_bytes()).hexdigest()
+    for path in (Path(jaxprs.__file__), *sorted(Path(__file__).parents[1].rglob("[a-z]*.py")))
+]
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -41,6 +51,7 @@ class Identity:
 
     code: str | None = None  # the same for programs that compile to the same executable
     results: str | None = None  # the same for programs that give the same numbers for the same arguments
+    calls_lapack: bool = False
 
 
 class _Content(NamedTuple):
@@ -64,29 +75,54 @@ def identity_of(lowered: Lowered, devices: Sequence[Any], options: Mapping[str, 
         jax.tree.map(lambda argument: f"{argument.dtype}{argument.shape}", lowered.args_info),
         sorted(options.items()),
         [device.device_kind for device in devices],
-        _environment(devices[0]),
+        environment_of(devices[0]),
     )
     is_local = all(device.process_index == jax.process_index() for device in devices)
     return Identity(
         code=digest(key, [device.id for device in devices]) if is_local else None,
         results=key if content.is_pure else None,
+        calls_lapack="lapack_" in content.text,
     )
 
 
-def program_hash(function: Callable[..., PyTree], *argument_shapes: PyTree) -> str | None:
+def program_hash(
+    function: Callable[..., PyTree], *argument_shapes: PyTree, cache: DiskCache | None = None
+) -> str | None:
     """16 hex digits for what a function computes, or None where its lowered text cannot show that.
 
     Devices, flags and the names of functions and results do not count. JAX's version may, and so do the
     settings that `numerics` fixes.
     """
     traced = jax.jit(function, keep_unused=True).trace(*argument_shapes)
+    key = trace_key([Traced(traced.jaxpr, traced.out_info)], "hash")
+    if known := recalled(cache, key):
+        return str(known)
     try:
         content = _content_of(traced.lower(lowering_platforms=("cpu",)))
     except (NotImplementedError, ValueError):  # a kernel that only an accelerator runs
         return None
     if content is None or not content.is_pure:
         return None
-    return digest(_without_names(content.text), content.constants)[:16]
+    found = digest(_without_names(content.text), content.constants)[:16]
+    remember(cache, key, found)
+    return found
+
+
+def trace_key(traces: Sequence[Traced], *facts: object) -> str | None:
+    """For what is learnt by lowering a program that the kit builds from these traces and facts alone."""
+    digests = [each.digest for each in traces]
+    settings = sorted((name, str(value)) for name, value in jax.config.values.items())
+    versions = _BUILDERS, jax.__version__, jaxlib.__version__
+    return digest(digests, facts, settings, versions) + NAME_SUFFIX if all(digests) else None
+
+
+def recalled(cache: DiskCache | None, key: str | None) -> Any:
+    return json.loads((cache and key and cache.read(key)) or "null")
+
+
+def remember(cache: DiskCache | None, key: str | None, value: object) -> None:
+    if cache and key:
+        cache.write(key, json.dumps(value).encode())
 
 
 def _content_of(lowered: Lowered) -> _Content | None:
@@ -130,7 +166,7 @@ def as_numbers(tree: PyTree) -> PyTree:
     return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if is_key(leaf) else leaf, tree)
 
 
-def _environment(device: Any) -> list[object]:
+def environment_of(device: Any) -> list[object]:
     """What code and numbers depend on besides the program. Hosts of a cluster may share one home folder."""
     return [
         jax.__version__,
