@@ -1,8 +1,8 @@
 """How often the kit is fooled: on simulated scores, by a model against itself, and by impostors.
 
-    python studies/calibration.py [simulated] [itself] [impostors] [causes]
+    python studies/calibration.py [simulated] [itself] [fast] [impostors] [causes]
 
-The last three train a GRU of width 8 on small versions of the tracks, through the kit's own protocol. Every
+The last four train a GRU of width 8 on small versions of the tracks, through the kit's own protocol. Every
 experiment has its own tuning seeds, paired seeds and initial weights. Results are appended to a file
 as they come, and a second call goes on from there; delete the file after changing the kit.
 """
@@ -39,6 +39,12 @@ from bench.training.trainer import Trainer
 
 SEEDS = 8
 BUDGET = Budget(epochs=10, batch_size=25, n_train=200, n_val=200, n_test=200)
+_WIDTHS = {"grid": {"width": [6, 8, 10]}}
+ITSELF_UNDER_FAST = [
+    ("itself", Case()),
+    ("itself", Case(task="parity")),
+    ("itself with a grid of widths", Case(_WIDTHS, _WIDTHS)),
+]
 
 
 @dataclass(frozen=True)
@@ -139,11 +145,12 @@ def rate(events: list[bool]) -> str:
     return f"{sum(events) / len(events):.1%} [{100 * low:.1f}, {100 * high:.1f}]"
 
 
-def against_itself(log: Path, task: str, count: int) -> None:
-    verdicts = [row["verdict"] for row in outcomes(log, "itself", Case(task=task), "fair", count)]
+def against_itself(log: Path, name: str, case: Case, protocol: str, count: int) -> None:
+    verdicts = [row["verdict"] for row in outcomes(log, name, case, protocol, count)]
     false = [verdict in (BETTER, WORSE) for verdict in verdicts]
     excess = binomtest(sum(false), count, 0.05, alternative="greater").pvalue
-    print(f"\nAgainst itself on {task}, {count} experiments: declared different in {rate(false)}", end=" ")
+    print(f"\nAgainst {name} on {case.task}, {protocol}, {count} experiments:", end=" ")
+    print(f"declared different in {rate(false)}", end=" ")
     print(
         f"({verdicts.count(BETTER)} wins, {verdicts.count(WORSE)} losses); p = {excess:.2f} for more than 5%."
     )
@@ -178,7 +185,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("parts", nargs="*", help="simulated, itself, impostors or causes; all by default")
+    parser.add_argument(
+        "parts", nargs="*", help="simulated, itself, fast, impostors or causes; all by default"
+    )
     parser.add_argument("--itself", type=int, default=300, help="experiments against itself, on each track")
     parser.add_argument(
         "--impostors", type=int, default=60, help="experiments for each impostor and protocol"
@@ -188,7 +197,11 @@ def main() -> None:
     parts = {
         "simulated": calibration_simulated.main,
         "itself": lambda: [
-            against_itself(given.log, task, given.itself) for task in ("dynamics", "sequence")
+            against_itself(given.log, "itself", Case(task=task), "fair", given.itself)
+            for task in ("dynamics", "sequence")
+        ],
+        "fast": lambda: [
+            against_itself(given.log, *each, "fast", given.itself) for each in ITSELF_UNDER_FAST
         ],
         "impostors": lambda: impostors(given.log, given.impostors),
         "causes": lambda: wrong_causes(given.log, given.impostors),

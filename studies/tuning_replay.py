@@ -7,6 +7,7 @@ It is trained once, in a few minutes. A replay draws seeds from it, and looks ea
 rate. The two arms have the same data and their own initial weights.
 """
 
+import argparse
 import itertools
 import math
 from collections.abc import Sequence
@@ -20,9 +21,12 @@ from impostors import arm
 import bench
 from bench.core.sweep import Sweep
 from bench.core.types import Setting
+from bench.experiment.tuning.dropping import deficit_of
 from bench.experiment.tuning.per_seed import search_each_seed
 from bench.experiment.tuning.search import Trial, finalists, ranked, search
 from bench.experiment.tuning.space import Space, space_for
+from bench.stats.comparison import ALPHA
+from bench.stats.signflip import p_value
 from bench.training.data import Data
 from bench.training.devices.placement import choose_placement
 from bench.training.runtime import Runtime, numerics
@@ -31,6 +35,7 @@ from bench.training.trainer import Trainer
 RATES = 2 ** np.arange(-11, 1.5, 0.5)
 DECAYS, WIDTHS, FAMILIES, SEEDS = Sweep().weight_decay, (4, 8, 12), 2, 32
 FAIR, FAST_TRIALS = bench.Protocol(), 6
+LEADS, BEHIND = (0.75, 0.5), (0.8, 1.0, 1.5, 2.0, 4.0)  # the idea's errors over the baseline's
 
 
 @dataclass(frozen=True)
@@ -106,3 +111,82 @@ def space_of(widths: Sequence[int], sweep: Sweep) -> Space:
     """The first width is the model's default."""
     space = space_for(arm("gru", 0, {"grid": {"width": list(widths)}}), sweep)
     return replace(space, first={**space.first, "width": widths[0]})
+
+
+def arms_of(table: Table, spaces: Sequence[Space], draw: np.random.Generator) -> list[Replayed]:
+    """On each seed, the arms take the two sets of initial weights in an order of its own."""
+    families = draw.integers(FAMILIES, size=SEEDS)
+    return [Replayed(table, spaces[0], families), Replayed(table, spaces[1], 1 - families)]
+
+
+def seeds_of(draw: np.random.Generator) -> tuple[list[int], list[int]]:
+    """Paired and tuning seeds. A seed's column is its remainder, and the rest of it shifts `fast`'s grid."""
+    seeds = draw.permutation(SEEDS)[:12] + SEEDS * draw.integers(10**6, size=12)
+    return seeds[:8].tolist(), seeds[8:].tolist()
+
+
+def errors_of(scores: np.ndarray, table: Table) -> np.ndarray:
+    """A seed that diverged gets the table's worst."""
+    errors, every = (1 - each if table.higher_is_better else each for each in (scores, table.scores))
+    return np.where(np.isfinite(errors), errors, np.nanmax(every[np.isfinite(every)]))
+
+
+def row(table: Table, space: Space, protocol: str, replays: int) -> str:
+    """For power, the idea's errors are scaled down."""
+    draw, false, found, means, runs = np.random.default_rng(0), [], [], [], []
+    for _ in range(replays):
+        seeds = seeds_of(draw)
+        (theirs, spent), (ours, _) = (
+            each.tested(protocol, *seeds) for each in arms_of(table, [space] * 2, draw)
+        )
+        theirs, ours = errors_of(theirs, table), errors_of(ours, table)
+        false.append(p_value(theirs - ours) < ALPHA)
+        leads = [theirs - factor * ours for factor in LEADS]
+        found.append([p_value(lead) < ALPHA and lead.mean() > 0 for lead in leads])
+        means.append(theirs.mean())
+        runs.append(spent)
+    power = ", ".join(f"{each:.0%}" for each in np.mean(found, 0))
+    return f"`{protocol}` | {np.mean(runs):.0f} | {np.mean(false):.1%} | {power} | {np.mean(means):.3g}"
+
+
+def dropped(table: Table, space: Space, factor: float, replays: int) -> float:
+    """How often a screen drops an idea whose errors are `factor` times the baseline's."""
+    scaled = 1 - factor * (1 - table.scores) if table.higher_is_better else factor * table.scores
+    draw, count = np.random.default_rng(0), 0
+    for _ in range(replays):
+        seeds, (baseline, idea) = seeds_of(draw)[0], arms_of(table, [space] * 2, draw)
+        behind = replace(idea, table=replace(table, scores=scaled))
+        arms = (space, baseline.lanes), (space, behind.lanes)
+        count += deficit_of(*arms, seeds, FAST_TRIALS, table.higher_is_better) is not None
+    return count / replays
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--replays", type=int, default=1500)
+    parser.add_argument("--tables", type=Path, default=Path("runs/tables"))
+    given = parser.parse_args()
+    tables = {task: table_of(task, given.tables) for task in ("dynamics", "parity")}
+    low = Sweep(lr=tuple(rate / 30 for rate in Sweep().lr))
+    spaces = {
+        "the default": space_of([8], Sweep()),
+        "widths, the best by default": space_of([12, 8, 4], Sweep()),
+        "widths, the worst by default": space_of([4, 8, 12], Sweep()),
+        "rates 30 times too low": space_of([8], low),
+    }
+    print(f"| Track | Search space | Protocol | Runs | False verdicts | Power at {LEADS} | Mean error |")
+    print("|---|---|---|---|---|---|---|")
+    for (task, table), (name, space) in itertools.product(tables.items(), spaces.items()):
+        for protocol in ("fair", "fast"):
+            print(f"| {task} | {name} | {row(table, space, protocol, given.replays)} |", flush=True)
+    print(f"\n| Dropped, at these times the baseline's error | {' | '.join(map(str, BEHIND))} |")
+    print("|---" * (len(BEHIND) + 1) + "|")
+    for task, table in tables.items():
+        rates = (dropped(table, spaces["the default"], factor, given.replays) for factor in BEHIND)
+        print(f"| {task} | {' | '.join(f'{each:.1%}' for each in rates)} |")
+
+
+if __name__ == "__main__":
+    main()

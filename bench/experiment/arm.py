@@ -1,16 +1,19 @@
 """Takes one arm through tuning and the run-off to its test scores. Every arm takes this path."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bench.core.errors import InputError
+from bench.core import catalog
+from bench.core.errors import Dropped, InputError
 from bench.core.idea import Idea
 from bench.core.sweep import Range
 from bench.core.text import number, settings
 from bench.core.types import Setting, Split
 from bench.experiment.context import RunContext
+from bench.experiment.tuning.dropping import deficit_of
 from bench.experiment.tuning.per_seed import most_typical, search_each_seed
 from bench.experiment.tuning.search import Choice, Trial, finalists, ranked, search
 from bench.experiment.tuning.space import Space, space_for
@@ -97,6 +100,24 @@ def tune_and_test(context: RunContext, spec: ArmSpec, seeds: Sequence[int]) -> A
     return extend(context, Arm(spec, trials, run_off, lanes[0].setting, lanes, ()), seeds)
 
 
+def drop_if_behind(context: RunContext, baseline: ArmSpec, idea: ArmSpec) -> None:
+    """Ends a screen's experiment early, by raising `Dropped`."""
+    plan, protocol = context.plan, context.plan.protocol
+
+    def run(spec: ArmSpec, wanted: Sequence[tuple[Setting, int]], stage: str) -> list[Trial]:
+        context.log.expect(len(wanted) * plan.budget.steps)
+        return _try_lanes(context, spec, wanted, stage)[0]
+
+    theirs, ours = ((spec.space, functools.partial(run, spec)) for spec in (baseline, idea))
+    budget = protocol.trials if protocol.tunes_each_seed else catalog.preset("protocol", "fast")["trials"]
+    if deficit := deficit_of(theirs, ours, plan.seeds, budget, context.higher_is_better):
+        raise Dropped(
+            f"It was clearly behind on each of {deficit.seeds} seeds, after a first round of tuning: a "
+            f"median validation {plan.track.metric.name} of {number(deficit.idea)} against "
+            f"{number(deficit.baseline)}. That is no verdict."
+        )
+
+
 def extend(context: RunContext, arm: Arm, seeds: Sequence[int]) -> Arm:
     """The arm on a longer list of seeds. They keep its setting, unless each seed tunes itself."""
     trainer, lanes, new_seeds = arm.spec.trainer, list(arm.lanes), seeds[len(arm.lanes) :]
@@ -133,7 +154,7 @@ def _choose_for_each_seed(
     best: dict[int, tuple[Trial, Trained]] = {}  # the other lanes' weights are let go
 
     def run(wanted: Sequence[tuple[Setting, int]], stage: str) -> list[Trial]:
-        trials, lanes = try_lanes(context, spec, wanted, stage)
+        trials, lanes = _try_lanes(context, spec, wanted, stage)
         for trial, lane in zip(trials, lanes, strict=True):
             so_far = best.setdefault(lane.seed, (trial, lane))[0]
             if ranked([so_far, trial], context.higher_is_better)[0] is trial:
@@ -146,7 +167,7 @@ def _choose_for_each_seed(
     return list(itertools.chain(*trials.values())), [best[seed][1] for seed in seeds]
 
 
-def try_lanes(
+def _try_lanes(
     context: RunContext, spec: ArmSpec, wanted: Sequence[tuple[Setting, int]], stage: str
 ) -> tuple[list[Trial], list[Trained]]:
     """A trial for each setting, on the validation data of the seed beside it."""

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from bench.core.identities import identities_of
 from bench.core.verdict import NO_DIFFERENCE
-from bench.experiment.arm import Arm, extend, planned_steps, prepare_arm, tune_and_test
+from bench.experiment.arm import Arm, drop_if_behind, extend, planned_steps, prepare_arm, tune_and_test
 from bench.experiment.context import RunContext
 from bench.experiment.controls import run_controls
-from bench.experiment.dropping import drop_if_behind
 from bench.experiment.findings import ControlArm, Findings, Leak
 from bench.experiment.leaks import LeakTest
 from bench.experiment.mechanism import SignatureChecker

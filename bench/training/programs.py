@@ -8,12 +8,15 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import ClosedJaxpr
 
 from bench.core.errors import TooLarge, is_exhaustion
+from bench.core.jaxprs import contains
 from bench.core.types import PyTree, Split
 from bench.training import lane
 from bench.training.compilation import kernels
 from bench.training.compilation.flops import Cost, cost_of
+from bench.training.compilation.residuals import with_fewer_residuals
 from bench.training.compilation.traces import Traced, trace
 from bench.training.data import Data, batch_at
 from bench.training.devices import hosts
@@ -83,15 +86,24 @@ class Programs:
 
     @functools.cached_property
     def advance(self) -> Program:
-        def make() -> Callable[..., PyTree]:
-            if self.even_chunk:
-                return functools.partial(lane.advance_evenly, self.job, self.step, self.even_chunk)
-            step = replace(self.step, jaxpr=kernels.for_cpu(self.step.jaxpr))
-            return functools.partial(lane.advance, self.job, step)
-
         shared, own = (self._source, _SPAN), (self.lane, self._data.shapes("train"), self.progress)
-        traces, facts = (self.step, self._batch), (self.job.budget, self.even_chunk)
-        return self._compile(LaneFunction(make, shared, own, self.progress, traces, facts))
+        shapes, traces = (shared, own, self.progress), (self.step, self._batch)
+        if length := self.even_chunk:
+            evenly = functools.partial(lane.advance_evenly, self.job, self.step, length)
+            return self._compile(LaneFunction(lambda: evenly, *shapes, traces, (self.job.budget, length)))
+        for_cpu = functools.cache(lambda: kernels.for_cpu(self.step.jaxpr))
+
+        def advancing(
+            rewrite: Callable[[ClosedJaxpr], ClosedJaxpr] = lambda step: step,
+        ) -> Callable[..., PyTree]:
+            return functools.partial(lane.advance, self.job, replace(self.step, jaxpr=rewrite(for_cpu())))
+
+        faster = (
+            functools.partial(advancing, with_fewer_residuals)
+            if contains(self.step.jaxpr.jaxpr, ["scan"])
+            else None
+        )
+        return self._compile(LaneFunction(advancing, *shapes, traces, self.job.budget, faster))
 
     def scorer(self, split: Split) -> Program:
         """The program that scores a split. Splits of one shape share it."""

@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import jax
@@ -114,6 +114,8 @@ class LaneFunction:
     results: PyTree
     traces: Sequence[Traced]  # of all in it that is not the code of this package
     facts: object = None  # whatever else it depends on
+    # The same arithmetic in a faster form. This one runs, and `make` names its results in the store.
+    make_faster: Callable[[], Callable[..., PyTree]] | None = None
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,7 @@ class _Draft:
     results: PyTree
     traces: Sequence[Traced]
     facts: object = None
+    lower_plain: Callable[[], jax.stages.Lowered] | None = None
 
     @property
     def shapes(self) -> PyTree:
@@ -205,34 +208,47 @@ class Runtime(contextlib.AbstractContextManager):
                 lambda leaf: jax.ShapeDtypeStruct((placement.lanes, *leaf.shape), leaf.dtype), tree
             )
 
-        def lower() -> jax.stages.Lowered:
+        def lower(make: Callable[[], Callable[..., PyTree]]) -> jax.stages.Lowered:
             return jax.jit(
-                placement.spread(one_lane.make(), step_flops),
+                placement.spread(make(), step_flops),
                 in_shardings=(placement.everywhere, placement.by_lane),
                 out_shardings=placement.by_lane,
                 keep_unused=True,
             ).lower(*arguments)
 
         arguments, facts = (one_lane.shared, stacked(one_lane.own)), (one_lane.facts, placement, step_flops)
-        draft = _Draft(lower, arguments, stacked(one_lane.results), one_lane.traces, facts)
+        plain = functools.partial(lower, one_lane.make)
+        draft = _Draft(plain, arguments, stacked(one_lane.results), one_lane.traces, facts)
+        if one_lane.make_faster:
+            draft = replace(draft, lower=functools.partial(lower, one_lane.make_faster), lower_plain=plain)
         return self._submit(draft, placement.devices, workload, self.memory_limit)
 
     def _submit(self, draft: _Draft, devices: Sequence[Any], workload: Workload, limit: float) -> Program:
         """Lowers here, so that an error in a model is raised at once, and compiles on another thread."""
-        cache, lowered = self._code_cache, draft.unlowered()
+        cache = self._code_cache
         with self.clock.phase("compile"):
             options = options_for(devices[0].platform, self._deterministic)
             where = [(device.id, device.device_kind) for device in devices], environment_of(devices[0])
-            key = cache and trace_key(draft.traces, draft.shapes, draft.facts, options, where)
-            identity = Identity(**recalled(cache, key) or {})
-            # Lowering may also load the code that an impure program calls.
-            if not (cache and identity.code and identity.results and cache.changed_at(identity.code)):
-                lowered = draft.lower()
-                identity = identity_of(lowered, devices, options)
-                remember(cache, key, asdict(identity))
-            elif identity.calls_lapack:
+            key = (
+                trace_key(draft.traces, draft.shapes, draft.facts, options, where, self.store is None)
+                if cache
+                else None
+            )
+            known = Identity(**recalled(cache, key) or {})
+            # An impure program is lowered anyway, since that may load the code that it calls.
+            is_stored = cache and known.code and known.results and cache.changed_at(known.code)
+            lowered = draft.unlowered() if is_stored else draft.lower()
+            identity = known if is_stored else identity_of(lowered, devices, options)
+            if identity.calls_lapack:
                 load_lapack()
-        compiling = self._compilers.submit(compile_program, lowered, devices, options, cache, identity.code)
+            compiling = self._compilers.submit(
+                compile_program, lowered, devices, options, cache, identity.code
+            )
+            if not is_stored:
+                if draft.lower_plain and self.store:
+                    plain = identity_of(draft.lower_plain(), devices, options)
+                    identity = replace(identity, results=plain.results)
+                remember(cache, key, asdict(identity))
         return Program(draft.results, identity, compiling, self.clock, workload, limit)
 
     def __enter__(self) -> Self:

@@ -51,11 +51,9 @@ def search_each_seed(
         return [_moved(best(seed), best(seed)["lr"], offset * step) for offset in offsets]
 
     def beyond(side: int) -> Callable[[int], Iterable[Setting]]:
-        def propose(seed: int) -> Iterable[Setting]:
-            end = (max if side > 0 else min)(trial.setting["lr"] for trial in trials[seed])
-            return [_moved(best(seed), end, side * count * step) for count in (1, 2)]
-
-        return propose
+        return lambda seed: [
+            past_end(space, trials[seed], budget, side * n, higher_is_better) for n in (1, 2)
+        ]
 
     spend("range", lambda seed: first_round(space, seed, budget))
     spend("refine", beside)
@@ -66,6 +64,14 @@ def search_each_seed(
         spend("moved range", beyond(side))
         spend("moved range", beside)
     return trials
+
+
+def past_end(
+    space: Space, trials: Sequence[Trial], budget: int, steps: int, higher_is_better: bool
+) -> Setting:
+    """The best setting, at a rate this many steps above the highest tried, or below the lowest."""
+    end = (max if steps > 0 else min)(trial.setting["lr"] for trial in trials)
+    return _moved(ranked(trials, higher_is_better)[0].setting, end, steps * _step(space, budget))
 
 
 def end_of(trials: Sequence[Trial], higher_is_better: bool) -> int:

@@ -1,8 +1,8 @@
 """Rewrites a training step into the forms that XLA's CPU backend runs fastest.
 
 It works on the traced program, so a user's model gains as much as a built-in one. Each rule changes
-the order of a sum and nothing else. There is no rule that unrolls a scan or recomputes its body in the
-backward pass, since neither is faster.
+the order of a sum and nothing else. Unrolling a scan is no faster. Transposing a product's operands
+beforehand gains up to a tenth, but changes the last bits of every stored score.
 """
 
 import functools
@@ -17,6 +17,7 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
 from bench.core.jaxprs import bind, environment, evaluate, read, rewritten
+from bench.training.compilation.loops import roles_of
 
 FEWEST_SUMMED = 1024  # numbers; a smaller sum is not worth a kernel of its own
 # Beyond this, a scan's kept factors leave the cache, and may be what the scan was meant to avoid.
@@ -86,14 +87,8 @@ def sum_after_loop(scan: JaxprEqn, *inputs: Any) -> Sequence[Any] | None:
     """
     jaxpr, length, reverse, unroll = (scan.params[key] for key in ("jaxpr", "length", "reverse", "unroll"))
     body = jaxpr.jaxpr
-    # Told apart by rank, since JAX's releases record the roles of a scan's operands in different ways.
-    sliced = {
-        var: value for var, value in zip(body.invars, inputs, strict=True) if jnp.ndim(value) > _rank(var)
-    }
-    n_carry = sum(
-        _rank(inner) == _rank(outer) for inner, outer in zip(body.outvars, scan.outvars, strict=True)
-    )
-    n_consts = len(inputs) - len(sliced) - n_carry
+    n_consts, n_carry = roles_of(scan)
+    sliced = dict(list(zip(body.invars, inputs, strict=True))[n_consts + n_carry :])
     carries = body.invars[n_consts : n_consts + n_carry]
 
     producers = {var: equation for equation in body.eqns for var in equation.outvars}
@@ -128,10 +123,6 @@ def sum_after_loop(scan: JaxprEqn, *inputs: Any) -> Sequence[Any] | None:
     last, (ys, stacked) = jax.lax.scan(turn, first, list(sliced.values()), length, reverse, unroll)
     over_time = {**sliced, **dict(zip(kept, stacked, strict=True))}
     return [*(first[at] + totals[at](over_time) if at in totals else last[at] for at in range(n_carry)), *ys]
-
-
-def _rank(variable: Any) -> int:
-    return len(variable.aval.shape)
 
 
 def _total(variable: Any, producers: dict[Any, JaxprEqn], factors: list[Any]) -> Total | None:

@@ -81,3 +81,17 @@ def _is_small_and_plain(equation: JaxprEqn) -> bool:
     sizes = [math.prod(getattr(var.aval, "shape", ())) for var in equation.outvars]
     is_plain = not (equation.effects or bodies_of(equation) or "callback" in equation.primitive.name)
     return is_plain and all(size <= _LARGEST_COUNTER for size in sizes)
+
+
+def roles_of(scan: JaxprEqn) -> tuple[int, int]:
+    """How many of a scan's operands are constants, and how many are carried. The rest are sliced.
+
+    They are told apart by rank, since JAX's releases record the roles in different ways.
+    """
+    body = scan.params["jaxpr"].jaxpr
+
+    def unsliced(inner: Sequence[Any], outer: Sequence[Any]) -> int:
+        return sum(len(a.aval.shape) == len(b.aval.shape) for a, b in zip(inner, outer, strict=True))
+
+    n_carry = unsliced(body.outvars, scan.outvars)
+    return unsliced(body.invars, scan.invars) - n_carry, n_carry
