@@ -1,6 +1,7 @@
 """The kit's speed against PyTorch and plain JAX: the same models, data, batches, optimiser and steps.
 
     python studies/speed.py [throughput] [models] [command] [scaling] [--rounds 5]
+    python studies/speed.py release --release FOLDER [--rounds 5]
 
 It needs the `speed` extra, and uses a GPU where both libraries find one. The peers take turns, so a
 machine whose speed drifts slows them alike, and each ratio is between times of one round.
@@ -12,7 +13,6 @@ import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -26,8 +26,10 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import flax.linen as nn
 import jax
 import numpy as np
+import speed_release
 import speed_torch
 from flax.traverse_util import flatten_dict
+from speed_release import run_command, with_spread
 
 import bench
 from bench.core import catalog
@@ -58,10 +60,6 @@ def seconds(action: Callable[[], object]) -> float:
     began = time.perf_counter()
     action()
     return time.perf_counter() - began
-
-
-def with_spread(values: Sequence[float], form: str = ".1f") -> str:
-    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
 def run_of(trainer: Trainer, setting: Setting, seed: int) -> speed_torch.Run:
@@ -182,21 +180,6 @@ def against_plain_jax(runtime: Runtime, rounds: int) -> None:
         print(f"| {idea.name} | {flops:.0f} | {each:.2f} | {with_spread(list(plain / own))} |")
 
 
-def run_command(words: Sequence[str], cache: Path) -> tuple[float, float, str]:
-    """Its seconds, its peak memory in GB, and what it printed."""
-    environment = {**os.environ, "BENCH_CACHE_DIR": str(cache)}
-    began = time.perf_counter()
-    with subprocess.Popen(
-        words, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    ) as child:
-        printed = child.stdout.read()
-        elapsed = time.perf_counter() - began
-        _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{' '.join(words)} failed.")
-    return elapsed, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6 / 1.024), printed
-
-
 def whole_command(runtime: Runtime, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder, results = (
@@ -258,7 +241,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("parts", nargs="*", help="throughput (the default), models, command or scaling")
+    parser.add_argument(
+        "parts", nargs="*", help="throughput (the default), models, command, scaling or release"
+    )
+    parser.add_argument("--release", type=Path, help="a checkout of the release to compare commands with")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--model", choices=WORKLOADS, help="only this model's throughput")
     parser.add_argument("--batch-size", type=int, help="in place of the track's")
@@ -272,8 +258,12 @@ def main() -> None:
     if given.jax_started:
         jax.devices()
     parts = set(given.parts or ["throughput"])
-    if unknown := parts - {"throughput", "models", "command", "scaling"}:
+    if unknown := parts - {"throughput", "models", "command", "scaling", "release"}:
         parser.error(f"unknown part: {', '.join(unknown)}")
+    if "release" in parts:
+        if not given.release:
+            parser.error("release needs --release, as from: git worktree add FOLDER 216a278")
+        speed_release.compare(given.release.absolute(), given.rounds)
     with numerics(), Runtime(choose_placement()) as runtime:
         print(f"{usable_cores()} cores; JAX {jax.__version__} on {jax.default_backend()}; ", end="")
         print(f"PyTorch {speed_torch.torch.__version__} on {speed_torch.DEVICE}")

@@ -71,7 +71,8 @@ class LeakTest:
         """How strongly later inputs move earlier outputs, or None if they do not."""
         leak = self._effect_of_the_future(spec, lanes) if self._track.needs_causality else None
         if leak is None and self._track.length_of:
-            self._require_padding_unread(spec, lanes[0])
+            for lane in {spec.trainer.programs(lane.setting): lane for lane in lanes}.values():
+                self._require_padding_unread(spec, lane)
         return leak
 
     def _effect_of_the_future(self, spec: ArmSpec, lanes: Sequence[Trained]) -> float | None:

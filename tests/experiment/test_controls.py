@@ -48,7 +48,9 @@ def test_a_win_over_a_worse_schedule_is_confounded_and_every_format_says_what_ea
     assert (report.practical_verdict, report.system_verdict) == ("helps", "partial")
     assert codes(content, "doubts") == {"confounded"}
     assert "The schedule earned the win" in content["doubts"][0]["message"]
-    saved = [path.read_text() for path in report.save(tmp_path).iterdir() if path.suffix != ".npz"]
+    saved = [
+        path.read_text() for path in report.save(tmp_path).iterdir() if path.suffix not in (".npz", ".log")
+    ]
     assert all("stalled" in text for text in [str(report), report.to_table("latex"), *saved])
 
 

@@ -118,5 +118,5 @@ def test_a_key_may_be_added_but_not_taken_away():
     later = content | {"idea": content["idea"] | {"energy_j": 3.0}}
     assert not faults(later)
     assert faults(later, closed(SCHEMA))
-    for gone in content:
+    for gone in content.keys() - {"changes", "controls"}:  # which release 0.1 did not write
         assert faults({key: value for key, value in content.items() if key != gone})

@@ -64,12 +64,9 @@ def test_the_envelope_is_computed_from_the_report(tmp_path):
         return json.loads((report.save(tmp_path / name) / "verdict.json").read_text())
 
     won = envelope(a_win(), "won")
-    assert (won["worked"], won["confidence"], won["mechanism_ok"], won["system_judged"]) == (
-        True,
-        10,
-        1,
-        True,
-    )
+    assert (won["worked"], won["mechanism_ok"], won["system_judged"]) == (True, 1, True)
+    assert won["confidence"] == 10 - 1  # for the warning that the linear baseline has not learnt the task
+    assert envelope(edited(warnings=[]), "clean")["confidence"] == 10
     assert won["bench_report"] == a_win().to_dict()
     assert sorted(won["files"]) == sorted(contents(tmp_path / "won"))
     doubt = [{"code": "grid_edge", "message": "The rate is at the edge."}]

@@ -98,7 +98,7 @@ def test_faults_of_method_are_named_and_leave_the_verdict(audited):
     assert "the first 4" in said(result, "selection_on_test")
     assert "idea" not in said(result, "selection_on_test") + said(result, "grid_edge")
     assert "the highest of 3" in said(result, "grid_edge")
-    assert "2.50 times" in said(result, "cost_mismatch")
+    assert "2.5 times" in said(result, "cost_mismatch")
     assert "half the time" in said(result, "underpowered")
     assert "tolerance" in said(result, "unsupported")
     assert "not measured on the baseline" in said(result, "signature_not_specific")
@@ -121,7 +121,7 @@ def test_faults_of_method_are_named_and_leave_the_verdict(audited):
         ({"mechanism_signature.checks.0.baseline_per_seed": [0] * 8}, "signature_not_specific", "passes"),
         ({"idea.sweep.1.split": "test"}, "selection_on_test", "idea"),
         ({"protocol.tuning_seeds": [7]}, "selection_on_test", "[7]"),
-        ({"idea.params": 111}, "cost_mismatch", "no baseline"),
+        ({"idea.params": 111}, "cost_mismatch", "No baseline"),
         ({"idea.params": 200, "matched.params": arm(IDEA)}, "cost_mismatch", NO_DIFFERENCE),
         ({"idea.params": 200, "matched.params": arm(BASELINE) | {"params": 120}}, "cost_mismatch", "120"),
         ({"references.mean": 1}, "beaten_by_reference", "'mean'"),
@@ -144,7 +144,7 @@ def test_the_verdict_follows_the_scores_and_the_reports_own_doubts(audited):
     assert audited(SOUND, {"math_check": {"bijective": False}}).system_verdict == "partial"
     doubts = {"doubts": [{"code": "grid_edge", "message": "At the edge."}]}
     assert audited(SOUND, doubts).system_verdict == "partial"
-    assert audited(SOUND, doubts | {"protocol.name": "v1"}).system_verdict == "worked"
+    assert audited(SOUND, doubts | {"protocol.name": "v1"}).system_verdict == "partial"
     invalid = audited(SOUND, {"comparison": {"verdict": "invalid"}, "idea.per_seed": []})
     assert (invalid.practical_verdict, invalid.to_dict()["comparison"]["verdict"]) == ("invalid", "invalid")
 

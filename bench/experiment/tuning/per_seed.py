@@ -39,7 +39,8 @@ def search_each_seed(
     near, step = 0 if space.rate_is_fixed else budget // 3, _step(space, budget)
 
     def spend(stage: str, propose: Callable[[int], Iterable[Setting]]) -> None:
-        if lanes := [(setting, seed) for seed in seeds for setting in propose(seed)]:
+        tried = {seed: [trial.setting for trial in own] for seed, own in trials.items()}
+        if lanes := [(each, seed) for seed in seeds for each in propose(seed) if each not in tried[seed]]:
             for (_, seed), trial in zip(lanes, run(lanes, stage), strict=True):
                 trials[seed].append(trial)
 

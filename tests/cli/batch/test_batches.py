@@ -61,7 +61,8 @@ def test_a_suite_runs_through_a_launcher(folder):
 
 @pytest.mark.slow
 def test_a_job_that_the_launcher_loses_is_one_failure(folder):
-    (folder / "ideas/fatal.py").write_text("import os, time\nos.kill(os.getppid(), 9)\ntime.sleep(60)")
+    launched = "next(p for p in psutil.Process().parents() if 'submitit.core._submit' in p.cmdline())"
+    (folder / "ideas/fatal.py").write_text(f"import psutil, time\n{launched}.kill()\ntime.sleep(60)")
     # submitit would wait half a minute for the lost job's result to appear.
     impatient = "import submitit; submitit.Job._results_timeout_s = 1; import bench.__main__"
     with pytest.raises(subprocess.CalledProcessError) as ended:
@@ -181,3 +182,28 @@ def test_the_cache_is_shown_and_cleared(folder, capsys, monkeypatch):
     before, _, after = " ".join(capsys.readouterr().out.split()).partition("Removed")  # lines are wrapped
     assert ("curved" in before, "0 lanes (0 bytes) and 0 compiled" in after) == (True, True)
     assert (folder / "cache/mine.txt").exists()
+
+
+@pytest.mark.slow
+def test_a_screen_drops_what_is_clearly_behind_and_still_counts_it(folder, capfd):
+    (folder / "ideas/flat.py").write_text("from tests.support import LINEAR as idea")
+    (folder / "ideas/wide.py").write_text(
+        "import bench; from tests.support import layer; idea = bench.Idea(layer, fixed={'width': 24})"
+    )
+    (folder / "ideas/good.py").rename("base.py")
+    words = [
+        "+idea=ideas",
+        "track=toy.py",
+        "model=base.py",
+        "protocol=fast",
+        "sweep.lr=[0.02,2.5]",
+        "match=none",
+    ]
+    assert main([*words, "drop=true", "out=all", "--json"]) == 0
+    flat, wide = json.loads(capfd.readouterr().out)["runs"]
+    assert (flat["dropped"], flat["report"], wide["dropped"]) == (True, None, False)
+    assert wide["p_holm"] == min(1, 2 * wide["report"]["comparison"]["p_value"])
+    assert json.loads((folder / "all/flat/toy/failure.json").read_text())["reason"] == "dropped"
+    assert main(["board", "all"]) == 0
+    shown = capfd.readouterr().out
+    assert ("dropped" in shown, "harms" in shown, "Failed" in shown) == (True, False, False)

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from bench.cli.batch import supervisor
-from bench.cli.batch.worker import BatchJob
+from bench.cli.batch.worker import FORKS, BatchJob
 from bench.report.failure import Failure, read_failure
 from tests.support import a_win
 
@@ -92,3 +92,16 @@ def test_a_record_never_replaces_a_report_or_a_user_s_file(folder):
     failure.try_to_save(job.folder)
     a_win().save(folder / "out")
     assert path.read_text() == "mine"
+
+
+@pytest.mark.skipif(not FORKS, reason="a worker stays warm only where it can fork")
+def test_one_warm_worker_outlives_a_crash_and_shows_no_idea_what_another_patched(folder):
+    tell = "import os, optax; raise SystemExit(f'{os.getppid()} {hasattr(optax, \"patched\")}')"
+    with supervisor.Supervisor() as running:
+        before = running.run(job_of(folder, tell)).message
+        crash = "import ctypes, optax; optax.patched = True; ctypes.string_at(0)"
+        assert running.run(job_of(folder, crash)).reason == "crash"
+        assert running.run(job_of(folder, tell)).message == before
+        assert before.endswith("False")
+        assert running.run(job_of(folder, "import time; time.sleep(600)", timeout=1)).reason == "timeout"
+        assert running.run(job_of(folder, tell)).message.endswith("False")

@@ -7,6 +7,8 @@ import pytest
 from jax.extend.core import jaxpr_as_fun
 
 from bench.training.compilation import kernels
+from bench.training.compilation.loops import roles_of
+from bench.training.compilation.residuals import with_fewer_residuals
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = {
@@ -52,11 +54,22 @@ def gradient_program(model):
 def test_rewriting_keeps_values_and_gradients(name):
     program = gradient_program(MODELS[name])
     arguments = jax.tree.leaves((WEIGHTS, X))
-    expected, actual = (
-        jax.jit(jaxpr_as_fun(each))(*arguments) for each in (program, kernels.for_cpu(program))
+    for_cpu = kernels.for_cpu(program)
+    expected, actual, lighter = (
+        jax.jit(jaxpr_as_fun(each))(*arguments) for each in (program, for_cpu, with_fewer_residuals(for_cpu))
     )
-    for mine, theirs in zip(actual, expected, strict=True):
+    for mine, theirs, same in zip(actual, expected, lighter, strict=True):
         np.testing.assert_allclose(mine, theirs, rtol=1e-4, atol=1e-5)
+        np.testing.assert_array_equal(same, mine)
+
+
+def test_the_backward_pass_of_tanh_loads_one_value_and_not_two():
+    def loaded(closed):
+        backward = next(each for each in closed.jaxpr.eqns if each.params.get("reverse"))
+        return len(backward.invars) - sum(roles_of(backward))
+
+    program = gradient_program(MODELS["recurrence"])
+    assert loaded(with_fewer_residuals(program)) == loaded(program) - 1
 
 
 def products_outside_loops(closed):

@@ -168,3 +168,16 @@ def test_without_a_leader_there_is_nothing_to_confirm(confirm):
 def test_bad_input_says_why(words, said, capsys):
     assert main(["confirm", *words, *FILES]) == 2
     assert said in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_retuning_lets_each_new_seed_choose_its_own_setting(confirm):
+    record = confirm("--top", "1", "--retune")
+    (candidate,) = record["candidates"]
+    new = read(f"{record['out']}/{candidate['idea']}/toy/bench_report.json")
+    assert (record["retuned"], candidate["outcome"]) == (True, "confirmed")
+    for arm in ("baseline", "idea"):
+        assert {seed for trial in new[arm]["sweep"] for seed in trial["seeds"]} == set(record["seeds"])
+        assert len(new[arm]["per_seed_cfg"]) == len(record["seeds"])
+    assert [cell.verdict.practical for cell in board_of("screen").cells if cell.entry.confirms] == ["helps"]
+    assert confirm("--top", "1", "--retune")["out"] == record["out"]

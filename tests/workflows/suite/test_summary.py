@@ -109,6 +109,7 @@ def test_too_few_seeds_for_the_tracks_is_said():
 def test_a_dearer_idea_s_small_leads_do_not_add_up_to_a_clean_win():
     first = content([*HALVED[:4], *BASELINE[4:]])
     second = content([*BASELINE[:4], *HALVED[4:]])
+    first["references"] = second["references"] = {"mean": 100.0}  # so that both arms have learnt
     clean = judged(a=first, b=second)
     assert (clean["practical_verdict"], clean["doubts"]) == ("helps", [])
     assert set(column(clean, "verdict_alone")) == {"inconclusive"}
