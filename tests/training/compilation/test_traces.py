@@ -105,7 +105,8 @@ def test_a_stored_factorisation_runs_in_a_process_that_never_lowered_one():
     script = (
         "import jax.numpy as jnp, numpy as np; from bench.training.runtime import Runtime\n"
         "from bench.training.devices.placement import choose_placement\n"
-        "x = 2 * np.eye(5, dtype='f'); print(Runtime(choose_placement()).compile(jnp.linalg.det, x).ready()(x))"
+        "x = 2 * np.eye(5, dtype='f')\n"
+        "print(Runtime(choose_placement()).compile(jnp.linalg.det, x).ready()(x))"
     )
     for _ in range(2):
         printed = subprocess.check_output(
