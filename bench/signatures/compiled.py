@@ -41,7 +41,7 @@ class CompiledSignatures:
     def __init__(self, signatures: Sequence[Signature], programs: Programs, data: Data, runtime: Runtime):
         self.signatures = signatures
         self.obstacles: dict[int, Exception] = {}
-        self._job, self._data = programs.job, data
+        self._job, self._data, self._runtime = programs.job, data, runtime
         self._uncompiled: list[int] = []
         x = jax.eval_shape(self._inputs, data.source, data.shapes("validation"))
         arguments = (programs.lane, programs.progress.learner.weights, programs.progress.diagnostics, x)
@@ -60,8 +60,13 @@ class CompiledSignatures:
         """Each measurable signature's worst value on one trained model, by its position."""
         x = self._inputs(self._data.track.source, examples)
         arguments = jax.tree.map(_widened, (lane, weights, diagnostics, x))
+
+        def compiled_values() -> list[tuple[int, Any]]:
+            return [(at, value.tolist()) for at, value in self._program.ready()(*arguments).items()]
+
         with _in_float64():
-            values = self._program.ready()(*arguments)
+            found = self._runtime.measured(self._program, arguments, compiled_values)
+            values = {at: np.asarray(value) for at, value in found}
             if self._uncompiled:
                 probe = probe_of(self._job, *jax.tree.map(jnp.asarray, arguments))
                 for at in self._uncompiled:

@@ -14,7 +14,7 @@ from bench.core.errors import InputError
 from bench.core.files import user_path, write_whole
 
 COMPILED, RESULTS = "compiled", "results"  # the cache's sections
-NAME_SUFFIX = ".name"  # of an entry that only says which program a trace lowers to
+NOTE_SUFFIX = ".json"  # of an entry beside the code: the program that a trace lowers to, or what one measured
 _DIGEST_BYTES = 32
 _LITTER_SECONDS = 86_400  # a half-written file of this age has no writer
 
@@ -112,7 +112,7 @@ def private_cache(name: str) -> DiskCache | None:
 def totals(name: str) -> tuple[int, int]:
     """The number of entries in a section, and their bytes."""
     sizes = DiskCache(section_folder(name)).sizes()
-    return sum(not key.endswith(NAME_SUFFIX) for key in sizes), sum(sizes.values())
+    return sum(not key.endswith(NOTE_SUFFIX) for key in sizes), sum(sizes.values())
 
 
 def clear() -> int:

@@ -14,7 +14,7 @@ import jax
 
 from bench.core.interrupts import interruptible
 from bench.core.types import PyTree
-from bench.training.cache import COMPILED, private_cache
+from bench.training.cache import COMPILED, NOTE_SUFFIX, private_cache
 from bench.training.compilation.compiler import (
     Unlowered,
     compile_program,
@@ -24,6 +24,8 @@ from bench.training.compilation.compiler import (
 )
 from bench.training.compilation.identity import (
     Identity,
+    digest,
+    digest_of_arrays,
     environment_of,
     identity_of,
     recalled,
@@ -222,6 +224,16 @@ class Runtime(contextlib.AbstractContextManager):
         if one_lane.make_faster:
             draft = replace(draft, lower=functools.partial(lower, one_lane.make_faster), lower_plain=plain)
         return self._submit(draft, placement.devices, workload, self.memory_limit)
+
+    def measured(self, program: Program, inputs: PyTree, measure: Callable[[], Any]) -> Any:
+        """`measure()`: what the program gives for these inputs, as JSON values. The cache may have it."""
+        cache = self._code_cache if self.store and not hosts.are_several() else None
+        if not (cache and program.identity.results):
+            return measure()
+        key = digest(program.identity.results, digest_of_arrays(inputs)) + NOTE_SUFFIX
+        if (found := recalled(cache, key)) is None:
+            remember(cache, key, found := measure())
+        return found
 
     def _submit(self, draft: _Draft, devices: Sequence[Any], workload: Workload, limit: float) -> Program:
         """Lowers here, so that an error in a model is raised at once, and compiles on another thread."""

@@ -124,14 +124,25 @@ class Trainer:
 
     def score(self, lanes: Sequence[Trained], split: Split) -> list[float]:
         """Each lane's score on its own seed's data; NaN or infinite where it diverged."""
+        last = self.data.budget.steps
+        if split == "validation" and all(last in lane.validation for lane in lanes):
+            return [lane.validation[last] for lane in lanes]  # the end of its curve
 
         def score(programs: Programs, own: list[Trained]) -> list[float]:
             arguments = [
                 (self.lane(lane.setting, lane.seed), self.data.examples(lane.seed, split), lane.weights)
                 for lane in own
             ]
-            results = self._call(programs, programs.scorer(split), arguments)
-            return list(map(self.data.track.metric.value, results))
+            program, metric = programs.scorer(split), self.data.track.metric
+
+            def measure() -> list[float]:
+                return list(map(metric.value, self._call(programs, program, arguments)))
+
+            if metric.in_numpy:  # which no program shows
+                return measure()
+            data = np.array([self.data.digest(lane.seed, split) for lane in own])
+            trained = [(lane, weights) for lane, _, weights in arguments]
+            return self.runtime.measured(program, (data, trained), measure)
 
         return self._by_architecture(score, lanes, [lane.setting for lane in lanes])
 

@@ -18,7 +18,7 @@ from jax.stages import Lowered
 
 from bench.core import jaxprs
 from bench.core.types import PyTree
-from bench.training.cache import NAME_SUFFIX, DiskCache
+from bench.training.cache import NOTE_SUFFIX, DiskCache
 from bench.training.compilation.traces import Traced
 
 _FLAGS = ("XLA_FLAGS", "LIBTPU_INIT_ARGS", "NVIDIA_TF32_OVERRIDE")
@@ -113,7 +113,7 @@ def trace_key(traces: Sequence[Traced], *facts: object) -> str | None:
     digests = [each.digest for each in traces]
     settings = sorted((name, str(value)) for name, value in jax.config.values.items())
     versions = _BUILDERS, jax.__version__, jaxlib.__version__
-    return digest(digests, facts, settings, versions) + NAME_SUFFIX if all(digests) else None
+    return digest(digests, facts, settings, versions) + NOTE_SUFFIX if all(digests) else None
 
 
 def recalled(cache: DiskCache | None, key: str | None) -> Any:

@@ -159,3 +159,14 @@ def test_a_full_disk_is_said_and_loses_only_what_it_could_not_hold(disk_cache, m
         numbers, _ = train()
     assert len(disk_cache.files()) == 3
     assert train() == (numbers, 5 * STEPS)
+
+
+def test_a_score_is_measured_once_for_the_same_weights_and_data(monkeypatch):
+    with trainer_for(CURVED, keep_results=True, epochs=1) as trainer:
+        lanes = trainer.train([SETTING], [0, 1])[0]
+        scores = trainer.score(lanes, "test")
+        assert scores != trainer.score(lanes, "validation")
+        swapped = [replace(lanes[0], weights=lanes[1].weights), lanes[1]]
+        assert np.equal(trainer.score(swapped, "test"), scores).tolist() == [False, True]
+        monkeypatch.setattr(trainer, "_call", None)
+        assert trainer.score(lanes, "test") == scores
