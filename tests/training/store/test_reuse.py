@@ -36,8 +36,8 @@ def test_more_seeds_train_only_the_new_ones_and_give_the_same_bits():
 
 
 def test_the_baseline_is_tuned_once_for_all_ideas():
-    first = run(match="none").to_dict()
-    second = run(replace(CURVED, name="steep", fixed={"gain": 2.0}), match="none").to_dict()
+    first = run(match="none", ablate=False).to_dict()
+    second = run(replace(CURVED, name="steep", fixed={"gain": 2.0}), match="none", ablate=False).to_dict()
     assert second["timing"]["steps"] == first["timing"]["steps"] / 2
     assert second["baseline"]["per_seed"] == first["baseline"]["per_seed"]
     assert second["idea"]["per_seed"] != first["idea"]["per_seed"]
