@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from bench.core.track import Metric as Metric
     from bench.core.track import Track as Track
     from bench.experiment.contract.checkup import check as check
+    from bench.experiment.examples import examples as examples
+    from bench.experiment.external.running import run_external as run_external
     from bench.experiment.running import run as run
     from bench.parts.recurrent import recurrent as recurrent
     from bench.report.report import Report as Report
@@ -55,10 +57,12 @@ _HOMES = {
     "audit": "workflows.audit.audit",
     "check": "experiment.contract.checkup",
     "compare": "workflows.compare.compare",
+    "examples": "experiment.examples",
     "load": "report.report",
     "load_suite": "workflows.suite.report",
     "recurrent": "parts.recurrent",
     "run": "experiment.running",
+    "run_external": "experiment.external.running",
     "run_suite": "workflows.suite.running",
 }
 __all__ = [*_HOMES, "signatures"]

@@ -12,7 +12,19 @@ from bench.core.errors import InputError, unknown
 from bench.core.text import plain
 from bench.version import VERSION
 
-_NAMES = ("new", "check", "guide", "compare", "audit", "board", "confirm", "rerun", "scale", "cache")
+_NAMES = (
+    "new",
+    "check",
+    "guide",
+    "compare",
+    "audit",
+    "board",
+    "confirm",
+    "rerun",
+    "scale",
+    "script",
+    "cache",
+)
 COMMANDS = {"list": "listing", **{name: name for name in _NAMES}}  # each with its module in commands/
 
 HELP = """\
@@ -29,6 +41,10 @@ Your own idea
   python -m bench new NAME        write NAME.py, a working idea to edit
   python -m bench check IDEA      hold it to the contract, in seconds; takes track=NAME and --json
   python -m bench guide           how to write ideas and signatures, in Flax, Equinox or plain JAX
+
+Your own program, in PyTorch or anything else; `script --help` has the rest
+  python -m bench script --idea "python train.py --lr {lr} --seed {seed}" --against HEAD \\
+      --select val_loss --score test_loss
 
 Settings, written key=value
   idea=NAME        what to test; +idea=NAME means the same

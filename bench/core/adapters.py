@@ -32,6 +32,7 @@ def as_network(model: object) -> Network:
         return _from_linen(model)
     if isinstance(model, Blueprint):
         return _from_object(model) if model.draws_weights else _from_sized(model)
+    objects.refuse_pytorch(model)
     if framework := objects.framework_of(model):
         argument = "rngs" if framework == "flax.nnx" else "key"
         raise InputError(

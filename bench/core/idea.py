@@ -10,7 +10,7 @@ from typing import Any
 from bench.core import naming
 from bench.core.blueprint import model_or_blueprint, signature_of, supplied_to
 from bench.core.errors import InputError, require_count, require_number, require_switch, unknown
-from bench.core.objects import framework_of
+from bench.core.objects import framework_of, refuse_pytorch
 from bench.core.signature import Signature
 from bench.core.sweep import RECIPE_KEYS, as_grid, ends_or_values
 from bench.core.types import Setting
@@ -123,6 +123,7 @@ class Idea:
     def _check_functions(self) -> None:
         if not self.functions:
             raise InputError(f"An idea needs a model, or one of: {', '.join(_HOOK_ARGUMENTS)}.")
+        refuse_pytorch(self.build)
         if framework_of(self.build):
             raise InputError(
                 f"Idea takes what builds a model, not a {type(self.build).__name__} that is built already. "

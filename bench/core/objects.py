@@ -62,6 +62,18 @@ def framework_of(module: object) -> Literal["flax.nnx", "equinox"] | None:
     return None
 
 
+def refuse_pytorch(model: object) -> None:
+    """A module, its class, or a partial of that. Converted to JAX, it could train wrongly without a sign."""
+    given = getattr(model, "func", model)
+    kind = given if isinstance(given, type) else type(given)
+    if any(base.__module__.startswith("torch.nn.") for base in kind.__mro__):
+        raise InputError(
+            f"{kind.__name__} is a PyTorch module, and bench.Idea trains JAX models. Keep your own training "
+            "loop: give it to bench.run_external as a function of (seed, lr), or to `python -m bench script` "
+            "as a command. bench.examples gives a track's data as NumPy arrays."
+        )
+
+
 def outline(blueprint: Blueprint, in_features: int) -> Pieces:
     """The module with shapes in place of its weights. Nothing is computed."""
     traced = {name: v for name, v in blueprint.hyperparameters.items() if isinstance(v, Array | np.floating)}

@@ -3,10 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from bench.experiment.plan import Plan
 from bench.stats.comparison import ALPHA, Comparison
 from bench.stats.paired import barring_untrained, compare_paired
+
+if TYPE_CHECKING:  # with it comes JAX
+    from bench.experiment.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -17,17 +20,29 @@ class Pairing:
 
 
 def pair(
-    plan: Plan,
+    plan: "Plan",
     control: Sequence[float],
     idea: Sequence[float],
     trivial: Sequence[float],
+    alpha: float = ALPHA,
+) -> Pairing:
+    higher_is_better = plan.track.metric.higher_is_better
+    return pair_scores(control, idea, trivial, higher_is_better, plan.margin, plan.effect, alpha)
+
+
+def pair_scores(
+    control: Sequence[float],
+    idea: Sequence[float],
+    trivial: Sequence[float],
+    higher_is_better: bool,
+    margin: float | None = None,
+    effect: float | None = None,
     alpha: float = ALPHA,
 ) -> Pairing:
     """A diverged seed gets the worse of the worst finite score, in either arm, and the trivial predictor's.
 
     Dropping it instead would reward a model for failing on its hard seeds.
     """
-    higher_is_better = plan.track.metric.higher_is_better
     worst = min if higher_is_better else max
     finite = [score for score in (*control, *idea) if math.isfinite(score)]
 
@@ -41,8 +56,8 @@ def pair(
         filled(control),
         filled(idea),
         higher_is_better=higher_is_better,
-        margin=plan.margin,
-        effect=plan.effect,
+        margin=margin,
+        effect=effect,
         alpha=alpha,
     )
     diverged = [sum(not math.isfinite(score) for score in scores) for scores in (control, idea)]

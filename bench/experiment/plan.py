@@ -3,10 +3,8 @@
 import difflib
 import inspect
 import os
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from numbers import Integral
 from typing import Any, TypeVar
 
 from bench.core import catalog
@@ -15,7 +13,6 @@ from bench.core.errors import (
     InputError,
     blamed_on,
     require_choice,
-    require_count,
     require_number,
     require_switch,
     unknown,
@@ -26,16 +23,15 @@ from bench.core.protocol import SEEDS, Budget, Protocol
 from bench.core.sweep import RECIPE_KEYS, Sweep
 from bench.core.text import settings
 from bench.core.track import Track
+from bench.experiment.seeds import paired_seeds
 from bench.experiment.tuning.search import Choice
 from bench.experiment.variants import ablated, configured, replayed, v1_sweep, with_model
-from bench.stats.comparison import LOOKS
 from bench.training.devices.placement import ask_for_one_device_per_core
 
 Preset = TypeVar("Preset", Protocol, Sweep)
 
 MATCHES = ("auto", "none", "params", "flops", "time", "all")
 MATMULS = ("highest", "high", "default")  # on GPUs and TPUs, the last two round to fewer bits than float32
-MOST_SEEDS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,9 +89,9 @@ def make_plan(
                 raise InputError(
                     f"{name} is a fraction of the baseline's score, so below 1. For 5%, write 0.05."
                 )
-    paired_seeds = _seeds(seeds, rules)
+    chosen_seeds = paired_seeds(seeds, rules)
     named = {"track": _entry("track", track)} if not isinstance(track, Track) else {}
-    task = track if isinstance(track, Track) else _track(named["track"])
+    task = track_of(track)
     # `model.width=32` alone resizes the track's own baseline.
     if baseline is None or isinstance(baseline, Mapping):
         baseline = {"name": task.baseline, **(baseline or {})}
@@ -137,7 +133,7 @@ def make_plan(
         protocol=rules,
         sweep=spaces,
         budget=rules.applied_to((rules.replays_v1 and task.v1_budget) or task.budget),
-        seeds=paired_seeds,
+        seeds=chosen_seeds,
         sequential=isinstance(seeds, str),
         match=match,
         ablate=ablate,
@@ -154,6 +150,10 @@ def plan_of(config: Mapping[str, Any]) -> Plan:
     """From a config under the command line's keys. Those that say how a batch runs are left aside."""
     arguments = inspect.signature(make_plan).parameters
     return make_plan(**{key: config[key] for key in config if key in arguments}, baseline=config.get("model"))
+
+
+def track_of(given: Track | Named) -> Track:
+    return given if isinstance(given, Track) else _track(_entry("track", given))
 
 
 def _entry(kind: str, given: object) -> dict[str, Any]:
@@ -201,34 +201,3 @@ def _track(entry: Mapping[str, Any]) -> Track:
     if not isinstance(track, Track):
         raise InputError(f"`track` in {entry['name']} must give a bench.Track, not a {type(track).__name__}.")
     return track
-
-
-def _seeds(given: object, protocol: Protocol) -> tuple[int, ...]:
-    if isinstance(given, str) and given == "auto":
-        return tuple(range(LOOKS[0][0]))
-    if isinstance(given, Integral):
-        require_count("seeds", given)
-        if int(given) > MOST_SEEDS:
-            raise InputError(
-                f"seeds={given} is a count, and above {MOST_SEEDS}. For one seed, write [{given}]."
-            )
-        return tuple(range(int(given)))
-    if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
-        raise InputError(f"seeds must be a count, a list such as [0,1,2], or auto, not {given!r}.")
-    listed = [seed.item() if hasattr(seed, "item") else seed for seed in given]
-    if not listed:
-        raise InputError("The list of seeds is empty. Give a count, such as seeds=8.")
-    for seed in listed:
-        require_count("A seed", seed, least=0)
-        if seed >= 2**32:
-            raise InputError(f"A seed must be below 2**32, not {seed}.")
-        if seed in protocol.seeds_for_tuning:
-            raise InputError(
-                f"Seed {seed} is kept for tuning, so it cannot judge the result. Choose another."
-            )
-    if repeated := [seed for seed, count in Counter(listed).items() if count > 1]:
-        raise InputError(
-            f"Duplicate seeds: {', '.join(map(str, repeated))}. A repeated seed repeats the same run, "
-            "which the test would count as new evidence. List each once."
-        )
-    return tuple(listed)

@@ -1,6 +1,5 @@
 """Turns an experiment's findings into the record of `bench_report.json`."""
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import asdict
 
@@ -10,26 +9,23 @@ from bench.core.verdict import BETTER, direction
 from bench.core.warning import ResultWarning
 from bench.experiment import matching
 from bench.experiment.arm import Arm
+from bench.experiment.arm_records import tuned_arm
 from bench.experiment.context import RunContext
 from bench.experiment.findings import ControlArm, Findings, Leak
 from bench.experiment.identity import arm_hash
 from bench.experiment.readings import readings_by_role
 from bench.experiment.recipes import changes_of, recipe_of
-from bench.experiment.tuning.search import Trial
 from bench.report.record import (
     BENCH_VERSION,
     AblationRecord,
     ArmRecord,
     ControlRecord,
     Controls,
-    GridRecord,
     MechanismRecord,
     ProtocolRecord,
     ReadingsRecord,
     RunRecord,
-    Scores,
     Timing,
-    TrialRecord,
 )
 from bench.report.warnings import doubts_among, warnings_of
 from bench.stats.comparison import no_comparison
@@ -144,16 +140,9 @@ def _arm(context: RunContext, arm: Arm, scores: Sequence[float]) -> ArmRecord:
     architectures = [arm.spec.trainer.programs(lane.setting) for lane in arm.lanes]
     programs, space = max(architectures, key=lambda each: each.step_flops), arm.spec.space
     per_seed = arm.lanes if context.plan.protocol.tunes_each_seed else ()
-    points = {repr({**trial.setting, "lr": None}) for trial in arm.trials}
-    summary = Scores(
-        mean=statistics.fmean(scores), std=statistics.pstdev(scores), per_seed=list(scores), n=len(scores)
-    )
-    return ArmRecord(
-        name=arm.spec.name,
+    return tuned_arm(arm.spec.name, space, arm.trials, scores, arm.run_off).replace(
         best_cfg=json_safe(arm.setting),
         per_seed_cfg=json_safe([lane.setting for lane in per_seed]),
-        **dict(summary),
-        full=summary,
         params=max(each.parameters for each in architectures),
         fixed_params=programs.fixed_weights,
         flops=programs.step_flops,
@@ -161,25 +150,6 @@ def _arm(context: RunContext, arm: Arm, scores: Sequence[float]) -> ArmRecord:
         memory_bytes=programs.memory_bytes,
         step_s=matching.cost_of(arm, "time"),
         diverged=arm.diverged,
-        grid=GridRecord(
-            size=space.size,
-            tried=len(points),
-            subsampled=len(points) != space.size,
-            lr_fixed=space.rate_is_fixed,
-        ),
-        sweep=list(map(_trial, arm.trials)),
-        run_off=list(map(_trial, arm.run_off)),
         recipe=recipe_of(context.plan, arm.spec.trainer.idea, arm.setting),
         program_hash=arm_hash(context.plan, arm.spec.trainer.idea, arm.setting),
-    )
-
-
-def _trial(trial: Trial) -> TrialRecord:
-    return TrialRecord(
-        cfg=json_safe(trial.setting),
-        mean=trial.mean,
-        split=trial.split,
-        stage=trial.stage,
-        seeds=list(trial.seeds),
-        per_seed=list(trial.scores),
     )

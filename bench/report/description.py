@@ -97,9 +97,12 @@ def _tiles(record: RunRecord) -> list[tuple[str, str]]:
 
 
 def _arm_table(record: RunRecord) -> Table:
-    rows: list[list[Cell]] = [["", f"test {record.metric}", "params", "MFLOP/step", "ms/step", "setting"]]
+    columns = dict([("params", summary.parameters), summary.work(record)])
+    if not record.provenance.external:
+        columns["ms/step"] = lambda arm: number(arm.step_s and arm.step_s * 1e3, 2)
+    rows: list[list[Cell]] = [["", summary.scored(record), *columns, "setting"]]
     for arm in record.arms.values():
-        costs = summary.parameters(arm), summary.megaflops(arm), number(arm.step_s and arm.step_s * 1e3, 2)
+        costs = (cell(arm) for cell in columns.values())
         rows.append([arm.name, summary.score(arm), *costs, summary.setting(arm)])
     for name, mean in record.references.items():
         rows.append([Span(text, "muted") for text in (name, number(mean), "", "", "", "reference")])
@@ -120,4 +123,5 @@ def _recipe_table(record: RunRecord) -> Table | None:
 
 def _reuse(record: RunRecord) -> str:
     reused, total = record.timing.reused_steps, record.timing.reused_steps + record.timing.steps
-    return f"Reused {reused:,} of {total:,} training steps." if reused else ""
+    unit = "runs" if record.provenance.external else "training steps"
+    return f"Reused {reused:,} of {total:,} {unit}." if reused else ""

@@ -14,11 +14,12 @@ _IN_THE_TABLE = ("How much", "How sure", "Same recipe", "Equal cost", "Ablation"
 
 def paper_table(record: RunRecord) -> Document:
     """The idea first, then each arm that it was compared with, then the references."""
-    metric = f"Test {summary.metric_with_arrow(record.metric, record.higher_is_better)}"
-    rows = [["Model", metric, f"Difference [{record.comparison.level} CI]", "p", "Params", "MFLOP/step"]]
+    metric = summary.metric_with_arrow(record.metric, record.higher_is_better)
+    metric, (unit, work) = metric if record.provenance.external else f"Test {metric}", summary.work(record)
+    rows = [["Model", metric, f"Difference [{record.comparison.level} CI]", "p", "Params", unit]]
     for arm, met in [(record.idea, None), *record.comparisons]:
         test = [difference(met), p_text(met.p_holm or met.p_value)] if met else ["", ""]
-        rows.append([arm.name, summary.score(arm), *test, summary.parameters(arm), summary.megaflops(arm)])
+        rows.append([arm.name, summary.score(arm), *test, summary.parameters(arm), work(arm)])
     rows += [
         [f"{name} (reference)", number(mean), "", "", "", ""] for name, mean in record.references.items()
     ]

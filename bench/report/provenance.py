@@ -81,10 +81,26 @@ class Precision(Record):
     signatures: str = "float64"
 
 
+class External(Record):
+    """Arms that are the user's own programs or functions, and what was asked of them."""
+
+    kind: Annotated[str, one_of("command", "function")]
+    baseline: str  # a command with its placeholders, or a function's name
+    idea: str
+    against: str | None = None  # the commit in which the baseline ran
+    diff: list[str] = []  # the working tree against that, a line for each file
+    select: str
+    lr: list[float] = []  # none, one that is fixed, or the ends of the range
+    grid: dict[str, list[Any]] = {}
+    timeout: Number = None
+    watch: list[str] = []
+    ignore: list[str] = []
+
+
 class Provenance(Record):
     """What was run and where."""
 
-    OPTIONAL = ("object_hashes", "program_hashes", "ablate_on_win")
+    OPTIONAL = ("object_hashes", "program_hashes", "ablate_on_win", "external")
 
     experiment: Hash = ""
     config: Config = Config()
@@ -102,6 +118,7 @@ class Provenance(Record):
     versions: dict[str, str] = {}
     device: Device = Device()
     precision: Precision = Precision()
+    external: Annotated[External | None, Field(exclude_if=lambda external: external is None)] = None
 
     @property
     def source_hashes(self) -> dict[str, str]:
@@ -116,6 +133,8 @@ class Provenance(Record):
 
     def is_users(self, part: str) -> bool:
         """Whether the idea, the model or the track was the user's own, and not built in."""
+        if self.external:
+            return part != "track"
         return part in self.python_objects or is_file_name(self.config.code[part].name)
 
     def is_repeated_by(self, later: "Provenance") -> bool:

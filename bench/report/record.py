@@ -26,8 +26,7 @@ Hyperparameters: TypeAlias = Annotated[
     WithJsonSchema(
         {
             "type": "object",
-            "required": ["lr", "weight_decay"],
-            "properties": {"lr": {"type": "number"}, "weight_decay": {"type": "number"}},
+            "properties": {"lr": {"type": "number"}},
             "additionalProperties": True,
         }
     ),
@@ -87,6 +86,16 @@ class Scores(Record):
         return statistics.stdev(self.per_seed) if is_defined else None
 
 
+class Runs(Record):
+    """All runs of an arm that is the user's own program, tuning included."""
+
+    count: Count = 0
+    crashed: Count = 0
+    timed_out: Count = 0
+    median_s: Number = None  # by the wall clock, of those that finished
+    ignores_seed: Flag | None = None  # None where that could not be tried
+
+
 class _Tuned(Record):
     name: str = ""
     best_cfg: Hyperparameters | None = None
@@ -95,7 +104,7 @@ class _Tuned(Record):
 class ArmRecord(Scores, _Tuned):
     """The idea or a baseline: its chosen setting, test scores, cost and tuning."""
 
-    OPTIONAL = ("fixed_params", "flops_exact", "recipe", "program_hash", "per_seed_cfg")
+    OPTIONAL = ("fixed_params", "flops_exact", "recipe", "program_hash", "per_seed_cfg", "runs")
 
     full: Scores = Scores()  # the scores again, where version 1 had them
     params: Count | None = None
@@ -112,6 +121,11 @@ class ArmRecord(Scores, _Tuned):
     program_hash: Hash | None = None
     # Where each seed tunes itself. `best_cfg` is then the most typical of these.
     per_seed_cfg: Annotated[list[Hyperparameters], Field(exclude_if=lambda settings: not settings)] = []
+    runs: Annotated[Runs | None, Field(exclude_if=lambda runs: runs is None)] = None
+
+    @property
+    def seconds(self) -> float | None:
+        return self.runs.median_s if self.runs else None
 
     def setting_at(self, row: int) -> Json | None:
         """The setting of the seed at this place in `per_seed`."""
@@ -330,6 +344,11 @@ class RunRecord(Record):
     @property
     def is_invalid(self) -> bool:
         return self.verdict.practical == "invalid"
+
+    @property
+    def repeats_one_pair(self) -> bool:
+        """Whether both arms ignore the seed."""
+        return all(arm.runs and arm.runs.ignores_seed for arm in (self.baseline, self.idea))
 
     @property
     def confounders(self) -> list[str]:

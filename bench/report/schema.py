@@ -13,15 +13,24 @@ from bench.report.record import RunRecord
 
 SCHEMA_FILE = Path(__file__).with_name("report.schema.json")
 
+_SETTING = {"required": ["lr", "weight_decay"], "properties": {"weight_decay": {"type": "number"}}}
 # The types allow for an invalid run, which has no scores. These say what every other run has.
 _TRAINED = {
     "properties": {
         "best_cfg": {"type": "object"},
         "mean": {"type": "number"},
         "per_seed": {"minItems": 1, "items": {"type": "number"}},
-        "params": {"type": "integer"},
         "sweep": {"minItems": 1},
-    }
+    },
+    # The user's own program need not have these.
+    "if": {"not": {"required": ["runs"]}},
+    "then": {
+        "properties": {
+            "best_cfg": _SETTING,
+            "params": {"type": "integer"},
+            "sweep": {"items": {"properties": {"cfg": _SETTING}}},
+        }
+    },
 }
 _SCORED = {
     "required": ["p_holm"],

@@ -1,16 +1,23 @@
 """A run's result in sentences. Every format takes its summary from `findings` and `warning_rows`."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from bench.core.text import counted, number, p_text, settings, signed, with_spread
 from bench.core.verdict import BETTER, WORSE
 from bench.core.warning import ResultWarning
 from bench.report.document.blocks import Row
+from bench.report.provenance import External
 from bench.report.record import ArmRecord, CheckRecord, ControlRecord, Recipe, RunRecord
 from bench.stats.comparison import ALPHA, Comparison
 
 COSTS = {"params": "parameters", "flops": "FLOPs", "time": "time per step"}  # by measure of cost
+
+_UNCHECKED = (
+    "The kit cannot see into a program. It ran no leak test, no trivial predictor, no signature or ablation, "
+    "and no baseline of equal cost or recipe, and cannot tell that the arms train equally long on one split."
+)
+_MOST_FILES = 10
 
 
 def findings(record: RunRecord) -> list[Row]:
@@ -23,6 +30,7 @@ def findings(record: RunRecord) -> list[Row]:
         *_changes(record),
         *_controls(record),
         Row("Mechanism", _mechanism(record)),
+        *([Row("Not checked", _UNCHECKED)] if record.provenance.external else []),
     ]
 
 
@@ -68,6 +76,12 @@ def mechanism_state(record: RunRecord) -> str:
 def tuning(record: RunRecord) -> str:
     """How the arms were tuned, as a clause."""
     rules = record.protocol
+    if external := record.provenance.external:
+        if rules.trials < 2:
+            return "each seed of each arm ran once, with no tuning."
+        return (
+            f"each seed of each arm had {rules.trials} tuning trials, and chose by its own {external.select}."
+        )
     if record.idea.per_seed_cfg:
         trials = counted(rules.trials, "tuning trial")
         return f"each seed of each arm had {trials}, and chose its setting on its own validation data."
@@ -86,6 +100,11 @@ def method(record: RunRecord) -> list[str]:
     if record.is_version_1:
         return ["The report is from the earlier bench, which chose settings on test data."]
     rules = record.protocol
+    if record.provenance.external:
+        return [
+            f"Protocol {rules.name}: {tuning(record)}",
+            "The arms took turns, and wall time is their cost.",
+        ]
     return [
         f"Protocol {rules.name}: {tuning(record)}",
         f"Each seed trained on {rules.n_train} examples for {counted(rules.epochs, 'epoch')}, in batches "
@@ -100,8 +119,9 @@ def limits(record: RunRecord) -> list[str]:
         for arm in record.arms.values()
         if arm.grid and arm.grid.subsampled
     ]
+    task = "task" if record.provenance.external else f"track, {record.track}"
     sentences = [
-        f"This is one track, {record.track}, at one size and length of training.",
+        f"This is one {task}, at one size and length of training.",
         record.track_caveat,
         f"Besides the learning rate, {'; '.join(tried)}." if tried else None,
     ]
@@ -111,6 +131,8 @@ def limits(record: RunRecord) -> list[str]:
 def how_to_run(record: RunRecord) -> str:
     if command := record.provenance.command:
         return command
+    if external := record.provenance.external:
+        return f"# From Python: bench.run_external({external.idea}, baseline={external.baseline}, ...)"
     if objects := record.provenance.python_objects:
         given = ", ".join("baseline" if part == "model" else part for part in objects)
         return f"# From Python: bench.run, with this run's objects ({given}) and its provenance.config"
@@ -122,12 +144,26 @@ def score(arm: ArmRecord) -> str:
 
 
 def setting(arm: ArmRecord) -> str:
+    if arm.runs and not arm.best_cfg:
+        return "its own setting"
     return ("typically " if arm.per_seed_cfg else "") + settings(arm.best_cfg)
 
 
 def parameters(arm: ArmRecord) -> str:
     fixed = f" + {arm.fixed_params:,} fixed" if arm.fixed_params else ""
     return "n/a" if arm.params is None else f"{arm.params:,}{fixed}"
+
+
+def work(record: RunRecord) -> tuple[str, Callable[[ArmRecord], str]]:
+    """The heading and the cells of a table's column of computing cost."""
+    if record.provenance.external:
+        return "s/run", lambda arm: number(arm.seconds)
+    return "MFLOP/step", megaflops
+
+
+def scored(record: RunRecord) -> str:
+    """A program's figure has its own name, and may be of any split."""
+    return record.metric if record.provenance.external else f"test {record.metric}"
 
 
 def megaflops(arm: ArmRecord) -> str:
@@ -188,7 +224,18 @@ def _mechanism(record: RunRecord) -> str:
     return f"{state}. The claim: {claim}" if claim else f"{state}."
 
 
+def _programs(external: External) -> list[Row]:
+    rows = [Row("Baseline", external.baseline), Row("Idea", external.idea)] * (external.kind == "command")
+    if external.against:
+        more = [f"{len(external.diff) - _MOST_FILES} more"] * (len(external.diff) > _MOST_FILES)
+        files = listed([*external.diff[:_MOST_FILES], *more]) or "no tracked file"
+        rows.append(Row("Changes", f"Since commit {external.against[:7]}: {files}."))
+    return rows
+
+
 def _changes(record: RunRecord) -> list[Row]:
+    if external := record.provenance.external:
+        return _programs(external)
     idea, baseline = record.idea.recipe, record.baseline.recipe
     if record.changes is None or idea is None or baseline is None:
         return []

@@ -10,6 +10,7 @@ from bench.core.identities import is_broken
 from bench.core.text import number, signed
 from bench.core.verdict import BETTER, WORSE
 from bench.core.warning import ResultWarning
+from bench.report.external_warnings import about_programs
 from bench.report.record import ArmRecord, CheckRecord, RunRecord, TrialRecord, learning_rate
 from bench.report.summary import COSTS, listed
 from bench.stats import paired, signflip
@@ -27,6 +28,7 @@ def warnings_of(record: RunRecord) -> list[ResultWarning]:
     """For a run that has scores."""
     return [
         *_about_protocol(record),
+        *about_programs(record),
         *_about_divergence(record),
         *_about_tuning(record),
         *_about_recipe(record),

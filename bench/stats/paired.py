@@ -116,6 +116,11 @@ def barring_untrained(comparison: Comparison, *diverged: int) -> Comparison:
     return comparison.replace(verdict=verdict, system_worked=False, equivalent=None)
 
 
+def withheld(comparison: Comparison) -> Comparison:
+    """For pairs that are copies of one another, whose p means nothing."""
+    return comparison.replace(verdict=NO_DIFFERENCE, system_worked=False, equivalent=None)
+
+
 def warnings(comparison: Comparison) -> list[ResultWarning]:
     """`underpowered` and `inexact_p`, where they apply."""
     fewest = signflip.fewest_pairs(comparison.threshold)

@@ -5,11 +5,11 @@ import functools
 import os
 import re
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from hydra import compose
 from hydra._internal.callbacks import Callbacks  # a launcher's context needs one, and it has no public name
@@ -18,13 +18,14 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from bench.cli.batch.supervisor import Supervisor
 from bench.cli.batch.worker import BatchJob
 from bench.cli.config import hydra_started
 from bench.core.errors import InputError
 from bench.experiment.command import spelled
 from bench.report.failure import Failure
-from bench.training.devices.gpus import GpuPool, usable_gpus
+from bench.training.devices.gpus import GpuPool, usable_gpus, visible_gpus
+
+Call: TypeAlias = Callable[[Mapping[str, str]], Any]  # from the variables that select its GPU
 
 LOGS = ".launcher"  # within the output folder; hidden, so that the board passes over it
 _INSTALL = "The launchers come with: pip install 'pairedbench[cluster]'"
@@ -35,21 +36,42 @@ class LaunchFailed(Exception):
 
 
 def require_launcher(overrides: Sequence[str], config_dir: Path | None, root: Path) -> None:
-    with _launcher(overrides, config_dir, root.absolute() / LOGS, ()):
+    with _launcher(overrides, config_dir, root.absolute() / LOGS, lambda shares_terminal: ()):
         pass
 
 
 def launch(
     jobs: Sequence[BatchJob], overrides: Sequence[str], config_dir: Path | None, root: Path
 ) -> list[Failure | None]:
-    with _launcher(overrides, config_dir, root.absolute() / LOGS, jobs) as launcher:
+    def calls(shares_terminal: bool) -> list[Call]:
+        own = [replace(job, progress=False) if shares_terminal else job for job in jobs]
+        return [functools.partial(_supervised, job) for job in own]
+
+    with _launcher(overrides, config_dir, root.absolute() / LOGS, calls) as launcher:
         try:
-            returned = launcher.launch([[f"job={number}"] for number in range(len(jobs))], initial_job_idx=0)
-            return [each.return_value for each in returned]
+            return _results(launcher, len(jobs))
         except Exception as error:
             if len(submitted := _submitted_before(error)) != len(jobs):
                 raise LaunchFailed(f"{type(error).__name__}: {str(error).strip()[:2000]}") from error
     return list(map(_awaited, jobs, submitted))
+
+
+def launch_calls(calls: Sequence[Call], overrides: Sequence[str], root: Path) -> list[Any]:
+    """For the runs of the user's own program. A lost job says nothing of that, so it ends the command."""
+    logs = root.absolute() / LOGS
+    with _launcher(overrides, None, logs, lambda shares_terminal: calls, visible_gpus) as launcher:
+        try:
+            return _results(launcher, len(calls))
+        except Exception as error:
+            raise InputError(
+                f"The launcher failed. {type(error).__name__}: {str(error).strip()[:2000]}\nJobs that it "
+                f"started may still run, with their logs in {logs}. The same command does what is left."
+            ) from error
+
+
+def _results(launcher: Any, count: int) -> list[Any]:
+    returned = launcher.launch([[f"job={number}"] for number in range(count)], initial_job_idx=0)
+    return [each.return_value for each in returned]
 
 
 def _submitted_before(error: Exception) -> list[Any]:
@@ -70,7 +92,11 @@ def _awaited(job: BatchJob, submitted: Any) -> Failure | None:
 
 @contextlib.contextmanager
 def _launcher(
-    overrides: Sequence[str], config_dir: Path | None, logs: Path, jobs: Sequence[BatchJob]
+    overrides: Sequence[str],
+    config_dir: Path | None,
+    logs: Path,
+    calls: Callable[[bool], Sequence[Call]],  # from whether they will share one terminal
+    gpus: Callable[[], list[str]] | None = None,
 ) -> Iterator[Any]:
     if sign := re.search(r"\$\{|%", str(logs)):
         raise InputError(
@@ -81,13 +107,12 @@ def _launcher(
         try:
             config = compose("launch", [*overrides, f"hydra.sweep.dir={folder}"], return_hydra_config=True)
             kind = config.hydra.launcher._target_
-            if "joblib" in kind:  # its jobs share one terminal
-                jobs = [replace(job, progress=False) for job in jobs]
             # Left to these two, every job would take most of the first GPU, or see none.
-            pool = GpuPool(usable_gpus() if "joblib" in kind or kind.endswith("LocalLauncher") else [], logs)
+            is_local = "joblib" in kind or kind.endswith("LocalLauncher")
+            pool = GpuPool((gpus or usable_gpus)() if is_local else [], logs)
             launcher = Plugins.instance().instantiate_launcher(
                 hydra_context=HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config)),
-                task_function=functools.partial(_run_numbered, jobs, Path.cwd(), pool),
+                task_function=functools.partial(_run_numbered, calls("joblib" in kind), Path.cwd(), pool),
                 config=config,
             )
         except Exception as error:  # Hydra's and OmegaConf's errors have no common kind
@@ -97,9 +122,14 @@ def _launcher(
         yield launcher
 
 
-def _run_numbered(
-    jobs: Sequence[BatchJob], working_folder: Path, pool: GpuPool, config: DictConfig
-) -> Failure | None:
+def _run_numbered(calls: Sequence[Call], working_folder: Path, pool: GpuPool, config: DictConfig) -> Any:
     os.chdir(working_folder)  # the jobs' paths count from there
-    with pool.claim() as environment, Supervisor(environment) as supervisor:
-        return supervisor.run(jobs[config.job])
+    with pool.claim() as environment:
+        return calls[config.job](environment)
+
+
+def _supervised(job: BatchJob, environment: Mapping[str, str]) -> Failure | None:
+    from bench.cli.batch.supervisor import Supervisor  # with it comes JAX
+
+    with Supervisor(environment) as supervisor:
+        return supervisor.run(job)

@@ -9,6 +9,7 @@ from bench.core.files import user_path
 from bench.workflows.confirm.confirm import confirm
 from bench.workflows.confirm.record import describe
 from bench.workflows.confirm.selection import PLACES
+from bench.workflows.rerun.external import FLAG
 from bench.workflows.rerun.request import named_files
 
 _ABOUT = """\
@@ -28,7 +29,12 @@ def main(argv: list[str]) -> int:
         require_count("--top", given.top)
     with printing_aside(given.json):
         folder, record = confirm(
-            user_path(given.folder), named_files(given.files), given.top, given.seeds, given.retune
+            user_path(given.folder),
+            named_files(given.files),
+            given.top,
+            given.seeds,
+            given.retune,
+            given.run_commands,
         )
     content = {**record.to_dict(), "out": folder and str(folder)}
     show(describe(record), content, given.json, f"Saved in {folder}." if folder else "")
@@ -52,4 +58,5 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--retune", action="store_true", help="let each new seed tune itself, as after protocol=fast"
     )
+    parser.add_argument(FLAG, action="store_true", help="let the commands of `script` reports run")
     return parser

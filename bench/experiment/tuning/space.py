@@ -4,12 +4,13 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from bench.core.idea import Idea
 from bench.core.sweep import Axis, Range, Sweep
 from bench.core.types import Setting
-from bench.training.optimizer import uses_weight_decay
+
+if TYPE_CHECKING:
+    from bench.core.idea import Idea
 
 RATES_IN_A_RANGE = 6
 _MOST_DRAWS = 4096
@@ -63,7 +64,9 @@ class Space:
             }
 
 
-def space_for(idea: Idea, sweep: Sweep) -> Space:
+def space_for(idea: "Idea", sweep: Sweep) -> Space:
+    from bench.training.optimizer import uses_weight_decay  # with it comes JAX, which a program does without
+
     axes = {"weight_decay": sweep.weight_decay if uses_weight_decay(idea) else (0.0,), **idea.grid}
     rates = axes.pop("lr", sweep.lr)
     fixed = {name: value for name, value in idea.fixed.items() if name != "lr"}

@@ -8,6 +8,7 @@ from bench.core.verdict import direction
 from bench.report.document.blocks import Figure, Figures, Table
 from bench.report.document.charts import Axis, Chart, Dot, Label, Line, Mark, fitted_axis, row_axis, upright
 from bench.report.record import ArmRecord, RunRecord
+from bench.report.summary import scored
 from bench.stats.comparison import Comparison
 
 _MOST_LABELS = 16
@@ -51,11 +52,12 @@ def _scores(
         if arm.mean is not None:
             radius = 6 + rim * (record.comparison.delta_mean == 0)
             marks.append(Dot(arm.mean, count + 1, role, f"mean: {number(arm.mean)}", radius))
-    x = fitted_axis([mark.x for mark in marks if isinstance(mark, Dot)], f"test {record.metric}")
+    x = fitted_axis([mark.x for mark in marks if isinstance(mark, Dot)], scored(record))
+    shared = "a seed" if record.provenance.external else "a seed's data and order"
     return Figure(
         "Each seed's scores",
         Chart(x, _seed_rows(record, count), marks, "Both arms' scores on each seed", _height(count)),
-        f"The arms share a seed's data and order; {direction(record.higher_is_better)}.",
+        f"The arms share {shared}; {direction(record.higher_is_better)}.",
     )
 
 

@@ -22,6 +22,7 @@ _COSTS: dict[str, tuple[Callable[[ArmRecord], float | None], Callable[[float], s
     "Parameters": (lambda arm: arm.params, lambda count: f"{count:,.0f}"),
     "FLOPs per step": (lambda arm: arm.flops, lambda flops: _scaled(flops, ("", " k", " M", " G", " T"))),
     "Time per step": (lambda arm: arm.step_s, lambda seconds: _scaled(seconds * 1e6, (" µs", " ms", " s"))),
+    "Time per run": (lambda arm: arm.seconds, lambda seconds: _scaled(seconds * 1e3, (" ms", " s"))),
     "Memory": (lambda arm: arm.memory_bytes, readable_size),
 }
 
@@ -107,7 +108,8 @@ def tuning(record: RunRecord) -> Section | None:
         return None
     splits = " and ".join(dict.fromkeys(trial.split or "test" for trial in every))
     x = fitted_axis(map(_rate, every), "learning rate", log=True)
-    y = fitted_axis(map(_mean, every), f"{splits} {record.metric}")
+    external = record.provenance.external
+    y = fitted_axis(map(_mean, every), external.select if external else f"{splits} {record.metric}")
     worst = y.start if record.higher_is_better else y.end
     marks = [
         mark
@@ -170,7 +172,11 @@ def cost(record: RunRecord) -> Section:
         figures.append(Figure(title, bars))
     about = "× is against the baseline. A step is one seed's; memory is one training call's, on one device."
     timing, device = record.timing, record.provenance.device
-    if math.isfinite(timing.total_s):
+    if record.provenance.external:
+        about = (
+            "× is against the baseline. The time is the median of an arm's finished runs, start-up included."
+        )
+    elif math.isfinite(timing.total_s):
         about += (
             f" The whole run took {number(timing.total_s)} s on {device.count} × {device.kind}, "
             f"with {number(timing.compile_s)} s of compiling."

@@ -65,7 +65,7 @@ def of_evidence(record: RunRecord, comparison: Comparison) -> Iterator[ResultWar
             f"With 80% power these seeds find {number(comparison.mde80)}."
         )
         yield ResultWarning("underpowered", message)
-    is_sized = any(
+    is_sized = bool(record.baseline.seconds and record.idea.seconds) or any(
         record.baseline.cost(measure) and record.idea.cost(measure) for measure in ("params", "flops")
     )
     if comparison.verdict in (BETTER, WORSE) and not is_sized:

@@ -110,8 +110,8 @@ def conditions(column: Column, unit: str = "") -> str:
     """What a column's runs were scored by, and trained on."""
     if (run := column.run) is None:
         return "no run finished"
-    parts, sizes = [f"test {summary.metric_with_arrow(run.metric, run.higher_is_better)}{unit}"], run.protocol
-    if run.provenance.track_version is not None:
+    parts, sizes = [summary.metric_with_arrow(summary.scored(run), run.higher_is_better) + unit], run.protocol
+    if run.provenance.track_version is not None and not run.provenance.external:
         parts.append(f"version {run.provenance.track_version}")
     if not run.is_version_1 and sizes.epochs:
         parts.append(

@@ -19,12 +19,17 @@ from bench.stats.signflip import fewest_pairs
 from bench.workflows.confirm import selection
 from bench.workflows.confirm.record import PENDING, Candidate, Confirmation
 from bench.workflows.confirm.screen import Screen, read_screen, warnings_of
-from bench.workflows.rerun import request
+from bench.workflows.rerun import external, request
 from bench.workflows.saved_runs import SavedRun
 
 
 def confirm(
-    root: Path, named: request.NamedFiles, top: int | None, seeds: int | None, retune: bool = False
+    root: Path,
+    named: request.NamedFiles,
+    top: int | None,
+    seeds: int | None,
+    retune: bool = False,
+    run_commands: bool = False,
 ) -> tuple[Path | None, Confirmation]:
     """The record, and the folder that holds it; None where no idea is worth a second run."""
     screen = read_screen(root)
@@ -44,6 +49,7 @@ def confirm(
     record = screen.earlier[folder] if folder else wanted
     results = [_finished(folder, record, candidate) if folder else None for candidate in record.candidates]
     waiting = [at for at, result in enumerate(results) if result is None]
+    external.require_consent((chosen[at].record for at in waiting), run_commands)
     found = request.files_for((need for at in waiting for need in request.needs(chosen[at].record)), named)
     if folder is None:
         folder, record = _begin(screen, wanted, count)
@@ -119,6 +125,10 @@ def _finished(folder: Path, record: Confirmation, candidate: Candidate) -> RunRe
 def _run(
     screened: SavedRun, found: Mapping[request.Need, Path], record: Confirmation, folder: Path
 ) -> RunRecord:
+    if screened.record.provenance.external:
+        report = external.on_fresh_seeds(screened.record, record.seeds)
+        report.save(folder)
+        return record_of(report)
     from bench.experiment.running import execute  # with it comes JAX
     from bench.workflows.rerun.rebuild import plan_to_confirm
 

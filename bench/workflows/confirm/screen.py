@@ -79,7 +79,7 @@ def warnings_of(screen: Screen, chosen: Sequence[SavedRun]) -> Iterator[ResultWa
         )
     for reason in screen.unreadable:
         yield ResultWarning("tried_before", f"An earlier confirmation may have had the same ideas. {reason}")
-    if fixed := [run.track for run in runs if run.data]:
+    if fixed := [run.track for run in runs if run.data or run.provenance.external]:
         yield ResultWarning(
             "same_test_data",
             f"On {', '.join(dict.fromkeys(fixed))} the data is your own. Where it is fixed, new seeds meet "
@@ -107,6 +107,8 @@ def _obstacle(run: RunRecord) -> str | None:
         return "tuned on test data"
     if run.is_invalid:
         return "invalid"
+    if run.provenance.external and run.provenance.external.kind != "command":
+        return "of Python functions"
     try:
         stored_config(run)
     except InputError:

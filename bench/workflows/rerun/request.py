@@ -80,6 +80,8 @@ def stored_config(record: RunRecord) -> Config:
 
 def needs(record: RunRecord) -> Iterator[Need]:
     config = stored_config(record)
+    if record.provenance.external:  # its commands find their own files
+        return
     for part, group in config.code.items():
         is_object = part in record.provenance.python_objects
         if is_object or group.name not in catalog.files(part):

@@ -1,0 +1,104 @@
+"""Reasons to distrust a result where the arms are the user's own programs, read off its record."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from bench.core.record import canonical
+from bench.core.text import counted, number
+from bench.core.warning import ResultWarning
+from bench.report.provenance import External
+from bench.report.record import ArmRecord, RunRecord
+
+SLOWER = 1.5  # times the baseline's wall time, which is far noisier than a count of FLOPs
+NOTICEABLE_SECONDS = 0.02
+
+_RISING = re.compile(r"(?<![a-z])(acc|accuracy|auc|auroc|f1|reward|return|bleu|r2)(?![a-z])")
+_FALLING = re.compile(r"(?<![a-z])(loss|err|error|mse|rmse|mae|nll|ppl|perplexity|bpb)(?![a-z])")
+
+
+def direction_of(figure: str) -> bool | None:
+    """Whether its name says that higher is better. None where it does not tell."""
+    name = figure.lower()
+    rises, falls = bool(_RISING.search(name)), bool(_FALLING.search(name))
+    return None if rises == falls or "neg" in name else rises
+
+
+def about_programs(record: RunRecord) -> Iterator[ResultWarning]:
+    if external := record.provenance.external:
+        yield from _about_request(record, external)
+        for role, arm in record.arms.items():
+            yield from _about_arm(record, role, arm)
+        yield from _about_pair(record)
+
+
+def _about_request(record: RunRecord, external: External) -> Iterator[ResultWarning]:
+    has_choice = record.protocol.trials > 1
+    if len(external.lr) < 2 or not has_choice:
+        message = (
+            f"{'The learning rate was not' if has_choice else 'Nothing was'} tuned, so the difference may "
+            "only show which arm the rate suits. Let both take `lr`, from a range."
+        )
+        yield ResultWarning("not_tuned", message, undermines_win=True)
+    if external.select == record.metric:
+        harm = (
+            "The best of several runs flatters the noisier arm" if has_choice else "Picking ideas overfits it"
+        )
+        message = f"Selection and scoring share one figure, {record.metric}. {harm}. Score on held-out data."
+        yield ResultWarning("selection_on_test", message, undermines_win=has_choice)
+    if direction_of(record.metric) not in (None, record.higher_is_better):
+        message = (
+            f"{record.metric} was taken as: {record.metric_direction}. Its name suggests the opposite, which "
+            "would turn both the tuning and the verdict round. See --higher-is-better."
+        )
+        yield ResultWarning("wrong_direction", message, undermines_win=True)
+
+
+def _about_arm(record: RunRecord, role: str, arm: ArmRecord) -> Iterator[ResultWarning]:
+    if (runs := arm.runs) is None:
+        return
+    if runs.ignores_seed:
+        harm = " The seeds repeat one pair of runs, so no verdict is given." * record.repeats_one_pair
+        message = f"{arm.name} ignores the seed: at one setting it gives equal scores on all seeds.{harm}"
+        yield ResultWarning("seed_ignored", message, undermines_win=True)
+    if _ignores_rate(arm):
+        message = f"{arm.name} ignores the learning rate: each seed gives equal scores at all rates."
+        yield ResultWarning("rate_ignored", f"{message} So it was not tuned.", undermines_win=True)
+    if runs.crashed or runs.timed_out:
+        counts = {"crashed": runs.crashed, "timed out": runs.timed_out}
+        how = " and ".join(f"{count} {word}" for word, count in counts.items() if count)
+        message = (
+            f"Of {counted(runs.count, 'run')} of {arm.name}, {how}. They count as diverged, and the end of "
+            "their output is in bench_run.log."
+        )
+        # A crash at some rates is divergence. The clock, or a whole seed lost, may be no fault of the model.
+        yield ResultWarning(
+            "failed_runs", message, role == "baseline" and bool(runs.timed_out or arm.diverged)
+        )
+
+
+def _ignores_rate(arm: ArmRecord) -> bool:
+    groups = defaultdict[str, dict[float | None, float | None]](dict)
+    for trial in arm.sweep:
+        if trial.mean is not None:
+            groups[canonical([trial.seeds, {**trial.cfg, "lr": None}])][trial.lr] = trial.mean
+    several = [scores for scores in groups.values() if len(scores) > 1]
+    return bool(several) and all(len(set(scores.values())) == 1 for scores in several)
+
+
+def _about_pair(record: RunRecord) -> Iterator[ResultWarning]:
+    baseline, idea, external = record.baseline, record.idea, record.provenance.external
+    is_tied = bool(idea.per_seed) and idea.per_seed == baseline.per_seed and len(idea.diverged) < idea.n
+    if is_tied or (external and external.kind == "command" and idea.program_hash == baseline.program_hash):
+        message = (
+            "The arms are the same program, as far as their scores tell: these are equal on every seed. "
+            "Check that the change is in the code that runs."
+        )
+        yield ResultWarning("same_program", message, undermines_win=True)
+    ours, theirs = idea.seconds, baseline.seconds
+    if ours and theirs and ours > max(SLOWER * theirs, theirs + NOTICEABLE_SECONDS):
+        message = (
+            f"{idea.name} takes {number(ours / theirs)} times as long: {number(ours)} s a run, against "
+            f"{number(theirs)} s. Given that time, the baseline might do as well."
+        )
+        yield ResultWarning("cost_mismatch", message, undermines_win=True)

@@ -1,0 +1,126 @@
+"""Starts programs, reads their figures, and sees to it that none outlives the kit."""
+
+import contextlib
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bench.training.external import watchdog
+from bench.training.external.figures import FigureReader
+
+DRAIN_SECONDS = 5.0  # a process that has left its family may hold the output open for ever
+_FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one run ended."""
+
+    figures: Mapping[str, float] = field(default_factory=dict)
+    seconds: float = 0.0
+    failure: str = ""  # as the end of a sentence; empty if it ran to its end
+    log: str = ""  # the end of its output
+    timed_out: bool = False
+    was_killed: bool = False  # by a person, a scheduler or the want of memory, which may not happen again
+
+
+class Processes(contextlib.AbstractContextManager):
+    """Any thread may call `run`. Leaving the block ends whatever still runs."""
+
+    def __init__(self) -> None:
+        self._running: set[int] = set()
+        self._lock, self._is_over = threading.Lock(), False
+        self._watchdog: Any = None
+
+    def run(
+        self,
+        arguments: Sequence[str],
+        folder: Path,
+        environment: Mapping[str, str],
+        wanted: Collection[str],
+        timeout: float | None,
+    ) -> Outcome:
+        try:
+            process = self._start(arguments, folder, environment)
+        except OSError as error:
+            hint = ". No shell reads the command, so write `env NAME=VALUE ...`" * ("=" in arguments[0])
+            return Outcome(failure=f"could not start {arguments[0]!r}: {error.strerror}{hint}")
+        began, late = time.perf_counter(), threading.Event()
+        output, errors = FigureReader(wanted), FigureReader(wanted)
+        readers = [_reading(process.stdout, output), _reading(process.stderr, errors)]
+
+        def expire() -> None:
+            late.set()
+            watchdog.end_family(process.pid)
+
+        # `wait(timeout)` would poll, and add up to 50 ms to each run.
+        timer = threading.Timer(min(timeout or threading.TIMEOUT_MAX, threading.TIMEOUT_MAX), expire)
+        timer.daemon = True
+        timer.start()
+        try:
+            status, seconds = process.wait(), time.perf_counter() - began
+        finally:
+            timer.cancel()
+        with self._lock:
+            watchdog.end_group(process.pid)
+            self._running.discard(process.pid)
+            self._tell(-process.pid)
+        for reader in readers:
+            reader.join(DRAIN_SECONDS)
+        log = "\n".join(filter(None, (output.tail, errors.tail)))
+        if status == 0:
+            return Outcome(errors.figures() | output.figures(), seconds, log=log)
+        if late.is_set():
+            return Outcome({}, timeout or 0, f"had not finished after {timeout:g} s", log, timed_out=True)
+        # A wrapper reports its child's signal as 128 more.
+        name = next((each.name for each in signal.Signals if status in (-each, 128 + each)), None)
+        failure = f"died of {name}" if name else f"ended with the status {status}"
+        return Outcome({}, seconds, failure, log, was_killed=name in _FROM_OUTSIDE)
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._is_over = True
+            for pid in self._running:
+                watchdog.end_family(pid)
+                self._tell(-pid)
+            if self._watchdog:
+                self._watchdog.stdin.close()
+                self._watchdog.wait()
+
+    def _start(self, arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Any:
+        # In sessions of their own: a Ctrl-C that reached a program would look like a crash of its own.
+        apart: dict[str, Any] = {"start_new_session": True, "bufsize": 0}
+        pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
+        with self._lock:
+            if self._is_over:
+                raise KeyboardInterrupt
+            self._watchdog = self._watchdog or subprocess.Popen(
+                [sys.executable, "-P", watchdog.__file__], stdin=pipe, stdout=nothing, stderr=nothing, **apart
+            )
+            process = subprocess.Popen(
+                arguments, cwd=folder, env=environment, stdin=nothing, stdout=pipe, stderr=pipe, **apart
+            )
+            self._running.add(process.pid)
+            self._tell(process.pid)
+        return process
+
+    def _tell(self, number: int) -> None:
+        with contextlib.suppress(OSError, ValueError):  # it has gone
+            self._watchdog.stdin.write(b"%d\n" % number)
+
+
+def _reading(stream: Any, reader: FigureReader) -> threading.Thread:
+    def read() -> None:
+        with stream:
+            while piece := stream.read(1 << 16):
+                reader.feed(piece)
+
+    thread = threading.Thread(target=read, daemon=True)
+    thread.start()
+    return thread

@@ -1,0 +1,37 @@
+"""Ends the programs of a process that was killed before it could. It runs as a script, beside that process.
+
+Each line of standard input is a program's id as it starts, or the negative of that once it has ended.
+"""
+
+import contextlib
+import os
+import signal
+import sys
+
+
+def end_group(pid: int) -> None:
+    if hasattr(os, "killpg"):
+        with contextlib.suppress(OSError):
+            os.killpg(pid, signal.SIGKILL)
+
+
+def end_family(pid: int) -> None:
+    """Also the descendants that have left its group, as the workers of `torchrun` do."""
+    import psutil  # here, so that the watchdog starts at once
+
+    family = []
+    with contextlib.suppress(psutil.Error):
+        (parent := psutil.Process(pid)).suspend()
+        family = [parent, *parent.children(recursive=True)]
+    end_group(pid)
+    for process in family:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+
+
+if __name__ == "__main__":
+    running: set[int] = set()
+    for said in map(int, sys.stdin):
+        running = running | {said} if said > 0 else running - {-said}
+    for pid in running:
+        end_family(pid)

@@ -1,0 +1,366 @@
+"""`bench script` on real processes. The toy program is Python without `site`, which starts at once."""
+
+import ast
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from bench.cli.main import main
+from tests.formats.support import SCHEMA, closed, faults
+from tests.support import ROOT, codes
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name == "nt", reason="uses POSIX signals and links")]
+
+PYTHON = shlex.quote(sys.executable)
+TRAIN = """\
+import math, os, sys, time
+from model import FACTOR
+
+seed, lr, rest = int(sys.argv[1]), float(sys.argv[2]), sys.argv[3:]
+def note(event):
+    with open(os.environ["CALLS"], "a") as file:
+        file.write(repr((event, os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES"), sys.argv[1:])) + "\\n")
+note("began")
+exec(os.environ.get("MISCHIEF", ""))
+loss = FACTOR * (1 + math.log10(lr / 0.003) ** 2) * (1 + seed % 7 / 10) * (0.8 if "better" in rest else 1)
+print("val_loss:", loss, "test_loss:", loss + 1)
+"""
+COMMAND = f"{PYTHON} -S train.py {{seed}} {{lr}}"
+FIGURES = ["--select", "val_loss", "--score", "test_loss"]
+TWO = ["--baseline", COMMAND, "--idea", f"{COMMAND} better", *FIGURES]
+FEW = ["--seeds", "2", "--lr", "0.003"]  # two runs an arm
+SIX = ["--seeds", "6", "--trials", "3", "--lr", "1e-3:1e-2"]
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    (folder := tmp_path / "my project").mkdir()
+    (folder / "train.py").write_text(TRAIN)
+    (folder / "model.py").write_text("FACTOR = 1.0\n")
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("BENCH_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("CALLS", str(tmp_path / "calls"))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    (tmp_path / "calls").touch()
+    return folder
+
+
+@pytest.fixture
+def script(capsys):
+    def run(*arguments, status=0, command="script"):
+        got, (out, err) = main([command, *arguments, "--json"]), capsys.readouterr()
+        assert got == status, err
+        return err if status == 2 else json.loads(out)
+
+    return run
+
+
+def calls(event="began"):
+    notes = map(ast.literal_eval, Path(os.environ["CALLS"]).read_text().splitlines())
+    return [rest for kind, *rest in notes if kind == event]
+
+
+def git(*arguments):
+    who = [
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.invalid",
+        "-c",
+        "protocol.file.allow=always",
+    ]
+    subprocess.run(["git", *who, *arguments], check=True, capture_output=True)
+
+
+def commit():
+    git("init")
+    git("add", ".")
+    git("commit", "-m", "first")
+
+
+def started(*arguments):
+    """It heeds Ctrl-C even where the tests run in the background."""
+    start = "import signal; signal.signal(2, signal.SIG_DFL); from bench.cli.main import main; exit(main())"
+    command = [sys.executable, "-c", start, "script", *arguments]
+    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_the_report_is_taken_by_every_other_command(script, project):
+    content = script(*TWO, *SIX, "--jobs", "2", "--out", "runs/screen/better")
+    assert (content["practical_verdict"], content["system_verdict"]) == ("helps", "partial")
+    assert faults(content, closed(SCHEMA)) == []
+    again = script(*shlex.split(content["provenance"]["command"])[2:])
+    assert (again["provenance"]["experiment"], again["timing"]["steps"]) == (
+        content["provenance"]["experiment"],
+        0,
+    )
+    before = len(calls())
+    assert "inconsistent" not in codes(script("runs/screen/better", command="audit"))
+    assert "better" in json.dumps(script("runs/screen", command="board"))
+    assert f"{COMMAND} better" in script("runs/screen/better", command="rerun", status=2)
+    assert "--run-commands" in script("runs/screen", command="confirm", status=2)
+    assert len(calls()) == before
+    assert script("runs/screen/better", "--run-commands", command="rerun")["match"] == "exact"
+    assert len(calls()) == 2 * before
+    confirmed = script("runs/screen", "--run-commands", "--seeds", "6", command="confirm")
+    assert confirmed["candidates"][0]["outcome"] == "confirmed"
+    assert int(calls()[-1][2][0]) in confirmed["seeds"]
+    (project / "model.py").write_text("FACTOR = 2.0\n")
+    stale = script("runs/screen", "--run-commands", "--seeds", "7", command="confirm", status=1)
+    assert "Changed since the screen" in stale["candidates"][0]["error"]
+
+
+def test_it_starts_and_ends_without_jax():
+    check = (
+        "import sys; from bench.cli.main import main; sys.exit(main(sys.argv[1:]) or 'jax' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", check, "script", *TWO, *FEW], check=True, capture_output=True)
+
+
+def test_no_shell_reads_a_command_or_a_value(script, project):
+    idea = f"{COMMAND} {{word}} {{{{x}}}} '$HOME' ; touch made"
+    script("--baseline", COMMAND, "--idea", idea, "--grid", "word=a b;$(c) {d}", *FIGURES, *FEW)
+    assert ["a b;$(c) {d}", "{x}", "$HOME", ";", "touch", "made"] in [call[2][2:] for call in calls()]
+    assert not (project / "made").exists()
+
+
+def test_a_baseline_runs_once_and_an_edit_is_never_missed(script, project):
+    def fresh(idea="better"):
+        arguments = [
+            "--baseline",
+            f"{COMMAND} --config=a.yaml",
+            "--idea",
+            f"{COMMAND} --config=a.yaml {idea}",
+        ]
+        return script(*arguments, *FIGURES, *FEW, "--watch", "data")["timing"]["steps"]
+
+    (project / "data").mkdir()
+    (project / "notes.txt").write_text("tracked")
+    git("init")
+    git("add", "notes.txt")
+    (project / "a.yaml").write_text("named")
+    assert [fresh(), fresh(), fresh("other")] == [4, 0, 2]
+    for name in ("train.py", "model.py", "a.yaml", "notes.txt", "data/new.csv"):
+        with (project / name).open("a") as file:
+            file.write("# edited\n")
+        assert fresh() == 4, name
+    (project / "unrelated.py").write_text("")
+    assert fresh() == 0
+
+
+def test_a_run_during_an_edit_is_not_stored(script, project, monkeypatch):
+    monkeypatch.setenv("MISCHIEF", "seed == 1 and open('model.py', 'w').write('FACTOR = 9.0')")
+    assert "model.py changed while" in script(*TWO, *FEW, status=2)
+    (project / "model.py").write_text("FACTOR = 1.0\n")
+    monkeypatch.delenv("MISCHIEF")
+    assert script(*TWO, *FEW)["timing"]["steps"] == 2
+
+
+def test_a_file_that_the_program_writes_is_no_edit(script, project, monkeypatch):
+    monkeypatch.setenv("MISCHIEF", "open(rest[1], 'a').write('more')")
+
+    def arguments(name):
+        return [
+            "--baseline",
+            f"{COMMAND} --log {name}",
+            "--idea",
+            f"{COMMAND} --log {name} better",
+            *FIGURES,
+            *FEW,
+        ]
+
+    assert [script(*arguments("new.txt"))["timing"]["steps"] for _ in range(2)] == [4, 0]
+    (project / "old.txt").write_text("from a run by hand")
+    assert "--ignore" in script(*arguments("old.txt"), status=2)
+    script(*arguments("old.txt"), "--ignore", "old.txt")
+
+
+@pytest.mark.parametrize(
+    ("mischief", "words"),
+    [
+        ("sys.exit('no such data')", "no such data"),
+        ("print('loss: 1, top=2'); sys.exit()", "It gave: loss, top"),
+    ],
+)
+def test_a_first_failure_stops_everything_and_is_not_stored(script, monkeypatch, mischief, words):
+    monkeypatch.setenv("MISCHIEF", mischief)
+    assert words in script(*TWO, *SIX, "--jobs", "4", status=2)
+    assert len(calls()) <= 2
+    monkeypatch.delenv("MISCHIEF")
+    assert script(*TWO, *FEW)["idea"]["diverged"] == []
+
+
+def test_a_later_crash_or_time_out_diverges_until_it_is_retried(script, project, monkeypatch):
+    monkeypatch.setenv("MISCHIEF", "if rest and seed: sys.exit('bad luck') if seed == 1 else time.sleep(99)")
+    arguments = [*TWO, "--seeds", "3", "--lr", "0.003", "--timeout", "2"]
+    idea = script(*arguments, "--out", "runs/a")["idea"]
+    assert (idea["diverged"], idea["runs"]["crashed"], idea["runs"]["timed_out"]) == ([1, 2], 1, 1)
+    assert "bad luck" in (project / "runs/a/bench_run.log").read_text()
+    monkeypatch.delenv("MISCHIEF")
+    assert script(*arguments)["idea"]["diverged"] == [1, 2]
+    assert script(*arguments, "--retry")["idea"]["diverged"] == []
+
+
+def test_jobs_at_one_time_have_different_gpus(script, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    # The two first runs wait for each other, so they must overlap.
+    monkeypatch.setenv(
+        "MISCHIEF", "while open(os.environ['CALLS']).read().count('began') < 2: time.sleep(0.01)"
+    )
+    script(*TWO, *FEW, "--jobs", "2", "--timeout", "60")
+    assert {call[1] for call in calls()[:2]} == {"3", "5"}
+
+
+def test_a_launcher_gives_the_same_scores(script):
+    pytest.importorskip("submitit")
+    one = [*TWO, "--seeds", "1", "--lr", "0.003"]
+    assert started(*one, "hydra/launcher=submitit_local").wait(120) == 0
+    launched = script(*one)
+    assert (launched["idea"]["per_seed"], launched["baseline"]["per_seed"]) == ([1.8], [2.0])
+    assert (launched["timing"]["steps"], len(calls())) == (0, 2)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, getattr(signal, "SIGKILL", None)])
+def test_no_child_outlives_the_command(monkeypatch, number):
+    monkeypatch.setenv("MISCHIEF", "os.fork() or (os.setsid(), note('forked')); time.sleep(99)")
+    process = started(*TWO, *FEW, "--jobs", "2")
+    until(lambda: len(calls("forked")) == 2)
+    process.send_signal(number)
+    assert process.wait(60) == (130 if number == signal.SIGINT else -number)
+    until(lambda: all(is_gone(call[0]) for call in calls() + calls("forked")))
+
+
+def test_killed_at_ten_moments_it_gives_the_same_report_and_repeats_no_finished_run(
+    script, monkeypatch, tmp_path
+):
+    def results(content):
+        arms = [content[role] | {"runs": None} for role in ("baseline", "idea")]
+        return arms, content["comparison"], content["provenance"]
+
+    whole = script(*TWO, *SIX, "--no-cache")
+    runs = len(calls())
+    (tmp_path / "calls").write_text("")
+    # Every fourth run hangs, so that the kill finds it unfinished.
+    hang = "open(os.environ['CALLS']).read().count('began') % 4 or (note('hung'), time.sleep(99))"
+    with monkeypatch.context() as patch:
+        patch.setenv("MISCHIEF", hang)
+        for moment in range(1, 11):
+            process = started(*TWO, *SIX)
+            until(lambda moment=moment: len(calls("hung")) == moment)
+            process.send_signal((signal.SIGKILL, signal.SIGTERM, signal.SIGINT)[moment % 3])
+            process.wait(60)
+    assert results(script(*TWO, *SIX)) == results(whole)
+    assert len(calls()) == runs + 10
+
+
+AGAINST = ["--against", "HEAD", *FIGURES, *FEW]
+WITH_SITE = COMMAND.replace(" -S", "")
+
+
+def scores(content):
+    return content["baseline"]["per_seed"][0], content["idea"]["per_seed"][0]
+
+
+def snapshot(folder):
+    return {
+        path: (path.stat().st_mtime_ns, path.read_bytes()) for path in folder.rglob("*") if path.is_file()
+    }
+
+
+def test_against_a_revision_finds_untracked_data_and_touches_nothing(script, project, tmp_path, monkeypatch):
+    (project / ".gitignore").write_text("data/\n")
+    commit()
+    (project / "data").mkdir()
+    for name in ("data/ignored.csv", "untracked.csv", "../outside.csv"):
+        (project / name).write_text("1")
+    monkeypatch.setenv("MISCHIEF", "[open(name) for name in ('data/ignored.csv', 'untracked.csv', rest[0])]")
+    (project / "model.py").write_text("FACTOR = 0.7\n")
+    git("add", "model.py")
+    (project / "model.py").write_text("FACTOR = 0.5\n")
+    os.utime(project / "train.py")  # which `git diff` would note in the index
+    before, command = snapshot(project), f"{PYTHON} '{project}/train.py' {{seed}} {{lr}} ../outside.csv"
+    content = script("--idea", command, *AGAINST, "--out", str(tmp_path / "a"))
+    assert snapshot(project) == before
+    assert scores(content) == (2.0, 1.5)
+    assert content["provenance"]["external"]["diff"] == ["model.py (+1 -1)"]
+    (project / "model.py").write_text("FACTOR = 0.25\n")
+    second = script("--idea", command, *AGAINST)
+    assert (scores(second), second["timing"]["reused_steps"]) == ((2.0, 1.25), 2)
+
+
+def test_a_revision_without_changes_is_the_same_program(script):
+    commit()
+    assert "same_program" in codes(script("--idea", WITH_SITE, *AGAINST))
+
+
+FINDER = """\
+import importlib.util, sys
+class Finder:
+    def find_spec(name, path=None, target=None):
+        return importlib.util.spec_from_file_location(name, {!r}) if name == "model" else None
+sys.meta_path.append(Finder)
+"""
+
+
+@pytest.mark.parametrize("install", ["path", "finder", "copy"])
+def test_each_arm_imports_its_own_package_or_is_refused(script, project, tmp_path, monkeypatch, install):
+    (package := project / "src/model").mkdir(parents=True)
+    (project / "model.py").rename(package / "__init__.py")
+    commit()
+    (package / "__init__.py").write_text("FACTOR = 0.5\n")
+    (site := tmp_path / "site").mkdir()
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    if install == "copy":
+        (site / "model.py").write_text("FACTOR = 0.5\n")
+        assert "in place of its own src/model/__init__.py" in script("--idea", WITH_SITE, *AGAINST, status=2)
+        return
+    by_path = f"import sys; sys.path.append({str(package.parent)!r})"
+    (site / "sitecustomize.py").write_text(
+        FINDER.format(str(package / "__init__.py")) if install == "finder" else by_path
+    )
+    assert scores(script("--idea", WITH_SITE, *AGAINST)) == (2.0, 1.5)
+
+
+def test_a_submodule_is_taken_at_its_recorded_commit(script, project, tmp_path, monkeypatch):
+    (library := tmp_path / "library").mkdir()
+    (project / "model.py").rename(library / "__init__.py")
+    with monkeypatch.context() as patch:
+        patch.chdir(library)
+        commit()
+    git("init")
+    git("submodule", "add", str(library), "model")
+    commit()
+    (project / "model/__init__.py").write_text("FACTOR = 0.5\n")
+    assert scores(script("--idea", WITH_SITE, *AGAINST)) == (2.0, 1.5)
+
+
+def test_what_could_mix_the_revisions_is_refused(script, project, monkeypatch):
+    assert "no git repository" in script("--idea", WITH_SITE, *AGAINST, status=2)
+    commit()
+    (project / "model.py").write_text("FACTOR = 0.5\n")
+    assert "no revision" in script("--idea", WITH_SITE, *AGAINST, "--against=--all", status=2)
+    assert "cannot be checked" in script("--idea", COMMAND, *AGAINST, status=2)
+    monkeypatch.setenv("MISCHIEF", f"exec(open({str(project / 'model.py')!r}).read())")
+    assert "which is the working tree's" in script("--idea", WITH_SITE, *AGAINST, status=2)
