@@ -96,7 +96,7 @@ def _launcher(
     config_dir: Path | None,
     logs: Path,
     calls: Callable[[bool], Sequence[Call]],  # from whether they will share one terminal
-    gpus: Callable[[], list[str]] | None = None,
+    gpus: Callable[[], list[str]] | None = None,  # for programs that choose their own device
 ) -> Iterator[Any]:
     if sign := re.search(r"\$\{|%", str(logs)):
         raise InputError(
@@ -109,7 +109,8 @@ def _launcher(
             kind = config.hydra.launcher._target_
             # Left to these two, every job would take most of the first GPU, or see none.
             is_local = "joblib" in kind or kind.endswith("LocalLauncher")
-            pool = GpuPool((gpus or usable_gpus)() if is_local else [], logs)
+            required = gpus is None and _asks_for_a_gpu(config.hydra.launcher)
+            pool = GpuPool((gpus or usable_gpus)() if is_local else [], logs, required)
             launcher = Plugins.instance().instantiate_launcher(
                 hydra_context=HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config)),
                 task_function=functools.partial(_run_numbered, calls("joblib" in kind), Path.cwd(), pool),
@@ -120,6 +121,12 @@ def _launcher(
             hint = "" if find_spec("submitit") and find_spec("joblib") else f"\n{_INSTALL}"
             raise InputError(f"The launcher cannot be set up. {' '.join(cause)}{hint}") from None
         yield launcher
+
+
+def _asks_for_a_gpu(launcher: Mapping[str, Any]) -> bool:
+    """As with gpus_per_node=1 or gres=gpu:1."""
+    options = {**launcher, **(launcher.get("additional_parameters") or {})}
+    return any(value and "gpu" in (str(value) if key == "gres" else key) for key, value in options.items())
 
 
 def _run_numbered(calls: Sequence[Call], working_folder: Path, pool: GpuPool, config: DictConfig) -> Any:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import filelock
 
-VISIBLE = "CUDA_VISIBLE_DEVICES"
+VISIBLE, PLATFORMS = "CUDA_VISIBLE_DEVICES", "JAX_PLATFORMS"
 DEVICE_FILES = Path("/dev")
 
 
@@ -20,20 +20,23 @@ DEVICE_FILES = Path("/dev")
 class GpuPool:
     gpus: Sequence[str]  # as CUDA_VISIBLE_DEVICES names them
     locks: Path  # a folder
+    required: bool = False  # whether a job that finds no GPU must stop, where JAX would take the CPU
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[dict[str, str]]:
         """Waits for a free one, and gives the environment that selects it."""
-        wanted = () if os.environ.get("JAX_PLATFORMS", "").startswith("cpu") else self.gpus
+        first = os.environ.get(PLATFORMS, "").partition(",")[0]
+        insisting = {PLATFORMS: "cuda"} if self.required and first in ("", "cpu") else {}
+        wanted = () if first == "cpu" and not self.required else self.gpus
         for at, gpu in itertools.cycle(enumerate(wanted)):
             try:
                 held = filelock.FileLock(self.locks / f"gpu-{at}.lock").acquire(timeout=0.1)
             except filelock.Timeout:
                 continue
             with held:
-                yield {VISIBLE: gpu}
+                yield {VISIBLE: gpu, **insisting}
                 return
-        yield {}
+        yield insisting
 
 
 def share_of_host() -> list[int] | None:

@@ -2,6 +2,7 @@ import json
 import shlex
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hydra import compose
 
 import bench
 from bench.cli.arguments import parse
+from bench.cli.batch import launchers
 from bench.cli.config import hydra_started
 from bench.cli.main import main
 from bench.cli.tasks import request_of
@@ -138,6 +140,22 @@ def test_the_ready_configs_ask_to_be_requeued(name):
     assert launcher._target_.endswith("SlurmLauncher")
     assert launcher.max_num_timeout > 0
     assert launcher.additional_parameters.requeue
+
+
+@pytest.mark.parametrize(
+    ("words", "given", "expected"),
+    [
+        (["hydra/launcher=slurm_gpu"], "", "cuda"),
+        (["hydra/launcher=slurm_gpu"], "rocm", None),
+        (["hydra/launcher=slurm", "hydra.launcher.gres=gpu:a100:1"], "cpu", "cuda"),
+        (["hydra/launcher=submitit_local", "hydra.launcher.gpus_per_node=1"], "", "cuda"),
+        (["hydra/launcher=slurm", "hydra.launcher.gpus_per_node=0"], "", None),
+    ],
+)
+def test_a_job_for_which_a_gpu_was_asked_may_not_take_the_cpu(tmp_path, monkeypatch, words, given, expected):
+    monkeypatch.setenv("JAX_PLATFORMS", given)
+    with launchers._launcher(words, None, tmp_path, lambda shares_terminal: [dict]) as launcher:
+        assert launcher.task_function(SimpleNamespace(job=0)).get("JAX_PLATFORMS") == expected
 
 
 @pytest.mark.parametrize(
