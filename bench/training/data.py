@@ -100,10 +100,16 @@ class Data:
 
 
 def _tally_of_noise(track: Track, source: PyTree, examples: PyTree) -> PyTree:
-    """Predicts other examples' targets, or random logits."""
+    """Predictions from nearly exact to random, since a tolerance or a cut-off shows only near the truth."""
     batch = track.batch(source, examples)
     shape = jax.eval_shape(next(iter(track.references.values()))(batch, batch), batch.x).shape
-    noise = jnp.roll(batch.y, 1, 0) if shape == batch.y.shape else jax.random.normal(jax.random.key(0), shape)
+    sizes = jnp.expand_dims(jnp.geomspace(1e-4, 1, shape[0]), range(1, len(shape)))
+    if shape == batch.y.shape:
+        noise = batch.y + sizes * (jnp.roll(batch.y, 1, 0) - batch.y)
+    else:
+        noise = jax.random.normal(jax.random.key(0), shape)
+        if shape[:-1] == batch.y.shape:  # logits
+            noise -= jnp.log(sizes) * jax.nn.one_hot(batch.y.astype(int), shape[-1])
     return track.metric.tally(lambda x: noise, batch)
 
 

@@ -124,21 +124,22 @@ class Trainer:
 
     def score(self, lanes: Sequence[Trained], split: Split) -> list[float]:
         """Each lane's score on its own seed's data; NaN or infinite where it diverged."""
-        last = self.data.budget.steps
-        if split == "validation" and all(last in lane.validation for lane in lanes):
-            return [lane.validation[last] for lane in lanes]  # the end of its curve
+        metric = self.data.track.metric
+        # No program shows a metric in NumPy, so no stored score of one may decide anything.
+        if split == "validation" and not metric.in_numpy and all(lane.validation for lane in lanes):
+            return [lane.validation[max(lane.validation)] for lane in lanes]  # the end of its curve
 
         def score(programs: Programs, own: list[Trained]) -> list[float]:
             arguments = [
                 (self.lane(lane.setting, lane.seed), self.data.examples(lane.seed, split), lane.weights)
                 for lane in own
             ]
-            program, metric = programs.scorer(split), self.data.track.metric
+            program = programs.scorer(split)
 
             def measure() -> list[float]:
                 return list(map(metric.value, self._call(programs, program, arguments)))
 
-            if metric.in_numpy:  # which no program shows
+            if metric.in_numpy:
                 return measure()
             data = np.array([self.data.digest(lane.seed, split) for lane in own])
             trained = [(lane, weights) for lane, _, weights in arguments]

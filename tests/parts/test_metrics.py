@@ -81,6 +81,21 @@ def test_a_function_scores_lanes_and_curves_and_an_edit_to_it_is_not_taken_from_
         assert not np.isfinite(diverged)
 
 
+def test_an_edit_to_a_tolerance_that_noise_never_meets_is_not_taken_from_the_store():
+    def validated(tolerance):
+        def hits(predictions, targets):
+            return np.mean(abs(predictions - targets) < tolerance)
+
+        track = replace(TOY, metric=bench.Metric.from_function(hits, higher_is_better=True))
+        with trainer_for(CURVED, track, keep_results=True, epochs=1, n_val=50) as trainer:
+            (lanes,) = trainer.train([SETTING], [0], curve=True)
+            stale = [replace(lanes[0], validation={8: -1.0})]
+            assert trainer.score(stale, "validation") == [lanes[0].validation[8]]
+            return trainer.data.digest(0, "validation")
+
+    assert validated(1e-3) != validated(2e-3)
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
