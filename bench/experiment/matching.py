@@ -44,13 +44,17 @@ def width_of(arm: Arm) -> object:
 
 
 def measures_to_match(context: RunContext, baseline: Arm, idea: Arm, verdict: str) -> list[str]:
-    """Those that were asked for, and those in which the winner has over 10% more than the loser."""
+    """Those that were asked for, and those in which the winner has over 10% more than the loser.
+
+    Where seeds chose different architectures, one large choice of the loser's must not hide that.
+    """
     request = context.plan.match
     is_automatic = verdict in (BETTER, WORSE) and request != "none" and not context.plan.protocol.replays_v1
     winner, loser = (idea, baseline) if verdict == BETTER else (baseline, idea)
 
     def has_advantage(measure: str) -> bool:
-        return measure != "time" and cost_of(winner, measure) / cost_of(loser, measure) > COST_TOLERANCE
+        more, less = ([_counted(arm, lane.setting, measure) for lane in arm.lanes] for arm in (winner, loser))
+        return measure != "time" and max(max(more) / max(less), sum(more) / sum(less)) > COST_TOLERANCE
 
     return [m for m in MEASURES if request in (m, "all") or (is_automatic and has_advantage(m))]
 

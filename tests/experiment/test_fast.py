@@ -130,6 +130,13 @@ def test_seeds_with_their_own_architectures_keep_their_weights_and_report_the_gr
         assert saved.predictor(seed=seed, idea=WIDTHS, baseline=LINEAR, track=TOY)(x).shape == (2, 1)
 
 
+def test_a_baseline_that_is_as_large_as_the_idea_on_only_some_seeds_is_resized():
+    content = run(baseline=replace(LINEAR, grid={"width": [2, 8]}), protocol="fast", ablate=False).to_dict()
+    assert {setting["width"] for setting in content["baseline"]["per_seed_cfg"]} == {2, 8}
+    assert content["baseline"]["params"] == content["idea"]["params"]
+    assert {setting["width"] for setting in content["matched"]["params"]["per_seed_cfg"]} == {8}
+
+
 def test_a_rate_that_moving_the_range_does_not_reach_is_named():
     content = run(protocol="fast", sweep={"lr": [1e-5, 2e-5]}, ablate=False).to_dict()
     assert "is the highest tried on 8 of 8 seeds" in str(content["warnings"])
