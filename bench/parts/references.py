@@ -89,6 +89,22 @@ def majority(classes: int) -> Reference:
     return fit
 
 
+def guess(classes: int) -> Reference:
+    """Names a class at random, as often as training has it. Under a macro F1 that beats any constant."""
+
+    def fit(train: Batch, validation: Batch) -> Predict:
+        frequencies = majority(classes)(train, validation)
+
+        def predict(x: PyTree) -> Array:
+            # From the inputs' bits, so that batches do not all get the same guesses.
+            seed = jnp.asarray(jax.tree.leaves(x)[0], jnp.float32).view(jnp.uint32).sum(dtype=jnp.uint32)
+            return jax.nn.one_hot(jax.random.categorical(jax.random.key(seed), frequencies(x)), classes)
+
+        return predict
+
+    return fit
+
+
 def always_positive(train: Batch, validation: Batch) -> Predict:
     """The second of two classes: the best constant under an F1."""
     return _constant(jnp.array([0.0, 1.0]))

@@ -251,7 +251,7 @@ class DataRecord(Record):
 
     LENIENT = OPTIONAL = (
         *("rows", "columns", "missing", "hash", "left_out", "examples"),
-        *("summary", "classes", "gaps", "window", "horizon"),
+        *("summary", "classes", "gaps", "window", "horizon", "class_balance"),
     )
 
     rows: Count = 0
@@ -265,6 +265,7 @@ class DataRecord(Record):
     gaps: Count = 0
     window: Count = 0
     horizon: Count = 0
+    class_balance: Annotated[float, Field(gt=0, le=1)] = 1.0  # what a test example is worth to the metric
 
 
 class RunRecord(Record):

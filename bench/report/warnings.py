@@ -11,7 +11,7 @@ from bench.core.text import number, signed
 from bench.core.verdict import BETTER, WORSE
 from bench.core.warning import ResultWarning
 from bench.report.external_warnings import about_programs
-from bench.report.record import ArmRecord, CheckRecord, RunRecord, TrialRecord, learning_rate
+from bench.report.record import ArmRecord, CheckRecord, DataRecord, RunRecord, TrialRecord, learning_rate
 from bench.report.summary import COSTS, listed
 from bench.stats import paired, signflip
 from bench.stats.comparison import COST_TOLERANCE
@@ -19,9 +19,11 @@ from bench.stats.comparison import COST_TOLERANCE
 CEILING = 0.999  # of an accuracy
 # As fractions of the trivial predictor's score, the errors that float32 cannot tell from none.
 FLOOR, SQUARED_FLOOR = 1e-6, 1e-10
+_SQUARED = ("MSE", "standardized MSE", "R2")
 ROUNDING = 1e-5  # of a score; the order of a sum alone moves one this far
 SHRUNK = 2  # times fewer parameters, from which an ablation tests size and no mechanism
-_TRIVIAL = ("commonest", "unigram")  # references that only count, besides each track's first
+# References that never look at the input, besides each track's first.
+_TRIVIAL = ("commonest", "unigram", "guess", "always_positive", "median")
 
 
 def warnings_of(record: RunRecord) -> list[ResultWarning]:
@@ -260,15 +262,14 @@ def has_learnt(record: RunRecord, arm: ArmRecord) -> bool:
     name = _trivial(record)
     if name is None or (trivial := record.references[name]) is None or arm.mean is None:
         return True
-    data = record.data
-    examples = (
-        (data.examples.get("test", 0) / max(data.horizon, 1) if data else 0)
-        or record.protocol.n_test
-        or math.inf
-    )
+    data = record.data or DataRecord()
+    # Windows overlap by their horizon, and a large split is scored on a sample.
+    counts = data.examples.get("test", 0) / max(data.horizon, 1), record.protocol.n_test
+    examples = min(filter(None, counts), default=math.inf)
     luck = min(10 / examples, 0.5) * (max(abs(trivial), 1) if record.higher_is_better else abs(trivial))
     if record.higher_is_better and 0 < trivial < 1:
-        luck = min(max(luck, 2 * math.sqrt(trivial * (1 - trivial) / examples)), (1 - trivial) / 2)
+        error = math.sqrt(trivial * (1 - trivial) / (examples * data.class_balance))
+        luck = min(max(luck, 2 * error), (1 - trivial) / 2)
     sign = 1 if record.higher_is_better else -1
     # One bad seed can spoil a mean. The median does not share the reference's seeds, so it must lead further.
     median = statistics.median(_finite(arm.per_seed) or [arm.mean])
@@ -281,12 +282,15 @@ def _about_saturation(record: RunRecord) -> Iterator[ResultWarning]:
     baseline, idea, name = record.baseline.mean, record.idea.mean, _trivial(record)
     if baseline is None or idea is None:
         return
-    trivial = abs(record.references[name] or 0) if name else 0
-    floor = trivial * (SQUARED_FLOOR if record.metric == "MSE" else FLOOR)
-    if record.higher_is_better and CEILING <= min(baseline, idea) <= max(baseline, idea) <= 1:
+    trivial, is_error = (record.references[name] or 0) if name else 0, not record.higher_is_better
+    scores = f"{record.metric} of {number(baseline)} and {number(idea)}"
+    if record.metric == "R2":  # 0.9999 is a tenth of the error of 0.999
+        trivial, baseline, idea, is_error = 1 - trivial, 1 - baseline, 1 - idea, True
+    floor = abs(trivial) * (SQUARED_FLOOR if record.metric in _SQUARED else FLOOR)
+    if not is_error and CEILING <= min(baseline, idea) <= max(baseline, idea) <= 1:
         where = f"at the ceiling, with {record.metric} of {CEILING} or more"
-    elif not record.higher_is_better and 0 <= min(baseline, idea) <= max(baseline, idea) < floor:
-        where = f"at the rounding floor, with {record.metric} of {number(baseline)} and {number(idea)}"
+    elif is_error and 0 <= min(baseline, idea) <= max(baseline, idea) < floor:
+        where = f"at the rounding floor, with {scores}"
     elif record.comparison.verdict in (BETTER, WORSE) and math.isclose(baseline, idea, rel_tol=ROUNDING):
         yield ResultWarning(
             "saturated", "The arms differ only as much as rounding moves a score.", undermines_win=True

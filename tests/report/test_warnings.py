@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bench.report import summary
-from bench.report.record import Controls
+from bench.report.record import Controls, DataRecord
 from bench.report.report import record_of
 from bench.report.warnings import doubts_among, warnings_of
 from bench.stats.gain import gains
@@ -17,7 +17,7 @@ JITTER = np.array([0.3, -0.2, 0.1, -0.4, 0.5, 0.0, -0.1, 0.2])
 
 
 def scored(baseline, idea, trivial, metric="MSE"):
-    record, higher = record_of(a_win()), metric == "accuracy"
+    record, higher = record_of(a_win()), metric in ("accuracy", "AUC", "F1", "R2")
 
     def arm(old, scores):
         return old.replace(per_seed=list(scores), mean=float(np.mean(scores)), std=float(np.std(scores)))
@@ -62,11 +62,29 @@ def around(mean, spread=0.02):
         ((around(2.9e-14), around(2.4e-14), 1e-12), {}),  # the unit is small, and not the error
         ((around(0.9995, 1e-4), around(0.9995, -1e-4), 0.5, "accuracy"), {"saturated": False}),
         ((around(0.5), around(0.5) * (1 - 1e-7), 1.0), {"saturated": True}),
+        ((1 - around(2.9e-7), 1 - around(2.4e-7), 0.0, "R2"), {}),  # as the same errors are under MSE
+        ((1 - around(2.9e-14), 1 - around(2.4e-14), 0.0, "R2"), {"saturated": True}),
     ],
 )
 def test_a_win_must_be_a_result(figures, expected):
     codes = found(scored(*figures))
     assert {code: codes[code] for code in ("no_learning", "saturated") if code in codes} == expected
+
+
+def test_luck_follows_the_examples_that_were_scored_and_the_rarest_class():
+    def is_luck(idea, **data):
+        record = scored(around(0.5), around(idea), 0.5, "AUC")  # on 128 examples
+        return found(record.replace(data=DataRecord(**data)))["no_learning"]
+
+    assert is_luck(0.56, examples={"test": 100_000})
+    assert not is_luck(0.65)
+    assert is_luck(0.65, class_balance=4 * 0.04 * 0.96)  # of 5 positives, an AUC has a deviation of 0.13
+
+
+def test_an_arm_must_beat_the_best_of_the_references_that_ignore_the_input():
+    record = scored(around(0.17), around(0.34), 0.17, "F1")
+    assert found(record.replace(references={"majority": 0.17, "guess": 0.33}))["no_learning"] is True
+    assert found(record.replace(references={"majority": 0.17, "ridge": 0.33}))["no_learning"] is False
 
 
 def test_saturation_names_the_setting_that_makes_room():

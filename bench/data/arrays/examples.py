@@ -15,13 +15,21 @@ from bench.core.warning import ResultWarning
 from bench.data.arrays.columns import Column
 from bench.data.arrays.inputs import Inputs
 from bench.data.arrays.partition import Partition, Splitting, partition
-from bench.data.arrays.splits import CAVEAT, SPLITS, budget_for, content_hash, describe_sizes, fixed_examples
+from bench.data.arrays.splits import (
+    CAVEAT,
+    SPLITS,
+    Ids,
+    budget_for,
+    content_hash,
+    describe_sizes,
+    fixed_examples,
+)
 from bench.data.arrays.suspects import suspect_warnings
 from bench.data.arrays.targets import Targets
 from bench.data.arrays.tasks import chosen_metric, require_few_classes, task_fields
 from bench.data.arrays.validation import MOST_GUESSED_CLASSES
 from bench.data.tables.assembly import listed
-from bench.parts.metrics import AUC
+from bench.parts.metrics import ACCURACY, AUC
 
 _MOST_WARNINGS = 8  # of one kind, since hundreds of columns may share a fault
 
@@ -82,6 +90,7 @@ def fixed_track(
             "left_out": parts.left_out,
             "examples": counts,
             "classes": targets.classes,
+            **_class_balance(targets, rows["test"], score),
             "summary": [
                 f"Read {len(y):,} examples {inputs.about}, for {targets.goal}.",
                 *encoding.summary,
@@ -100,6 +109,17 @@ def _past(inputs: Inputs, targets: Targets) -> Callable[[Array], Array] | None:
     if not targets.forecast or inputs.values.shape[2:] != (targets.values.shape[2:] or (1,)):
         return None
     return lambda x: x[(~jnp.isnan(x[:, 0])).sum() - 1]
+
+
+def _class_balance(targets: Targets, test: Ids, metric: Metric) -> dict[str, float]:
+    """A score that weighs a rare class as much as a common one is as uncertain as on fewer examples.
+
+    The fraction is the harmonic mean of the classes' sizes over their arithmetic mean.
+    """
+    if not targets.classes or metric is ACCURACY or not metric.higher_is_better:
+        return {}
+    _, sizes = np.unique(targets.values[test][targets.scored[test]], return_counts=True)
+    return {"class_balance": float(f"{1 / (np.mean(1 / sizes) * sizes.mean()):.3g}")}
 
 
 def _require_two_classes(targets: Targets, parts: Partition) -> None:

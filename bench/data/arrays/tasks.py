@@ -61,14 +61,20 @@ def task_fields(
     """
     simple: dict[str, Reference]
     linear: Reference
+    # Which prediction does best without the input depends on the metric. The user's own meets them all.
+    is_own = metric not in (*OF_LABELS.values(), *OF_AMOUNTS.values())
     if classes is None:
         fields, linear = _regression(y, every_position), references.ridge
         simple = {"median": references.median} if metric is MAE else {"mean": references.mean}
+        simple |= {"median": references.median} if is_own else {}
     else:
         fields = {"head": linear_head(classes, every_position=every_position), "loss": cross_entropy}
         simple, linear = {"majority": references.majority(classes)}, references.ridge_classifier(classes)
         if metric is F1 and classes == 2:
             simple = {"always_positive": references.always_positive}
+        elif metric is F1 or is_own:
+            simple["guess"] = references.guess(classes)
+            simple |= {"always_positive": references.always_positive} if classes == 2 else {}
     if last_step:
         simple["last_value"] = references.on_features(references.repeated, last_step)
     if every_position and encoding.vocabulary:

@@ -200,6 +200,27 @@ def test_the_trivial_reference_is_the_best_constant_under_its_metric():
     assert reference_scores(log_loss)["majority"] == pytest.approx(expected, 1e-5)
 
 
+def macro_f1(logits, labels):
+    return metrics.f1_score(labels, logits.argmax(-1), average="macro")
+
+
+@pytest.mark.parametrize("metric", ["f1", bench.Metric.from_function(macro_f1, higher_is_better=True)])
+def test_guessing_is_trivial_too_where_it_beats_every_constant(metric):
+    generator = np.random.default_rng(0)
+    track = bench.Track.from_arrays(
+        generator.normal(size=(6000, 2)), generator.choice(3, 6000, p=[0.6, 0.3, 0.1]), metric=metric
+    )
+    scores = reference_scores(track)
+    assert scores["majority"] == pytest.approx(2 * 0.6 / 1.6 / 3, abs=0.01)
+    assert scores["guess"] == pytest.approx(1 / 3, abs=0.035)  # each class's F1 is then its frequency
+
+
+def test_a_rare_class_makes_the_test_worth_fewer_examples_under_auc_alone():
+    y = np.arange(200) % 10 == 0
+    assert bench.Track.from_arrays(X, y, metric="auc").data["class_balance"] == pytest.approx(4 * 0.1 * 0.9)
+    assert "class_balance" not in bench.Track.from_arrays(X, y, metric="accuracy").data
+
+
 def test_a_metric_implies_its_task():
     assert bench.Track.from_arrays(X, np.arange(200), metric="R2").data["classes"] is None
     assert bench.Track.from_arrays(X, 1.0 * LABELS, metric="auc").data["classes"] == ["0.0", "1.0"]
