@@ -7,6 +7,7 @@ from bench.core.verdict import BETTER
 from bench.experiment import matching
 from bench.experiment.arm import Arm, planned_steps, prepare_arm, tune_and_test
 from bench.experiment.context import RunContext
+from bench.experiment.idle_hooks import require_hooks_act
 from bench.experiment.recipes import changes_of, recipe_control
 from bench.experiment.variants import ablated
 from bench.report.record import confounders
@@ -26,6 +27,8 @@ def run_controls(
     def run(role: str, model: Idea) -> None:
         try:
             spec = prepare_arm(context, role.partition("_")[0], model)
+            if role == "recipe":
+                require_hooks_act(context, spec, idea)
         except InputError as error:  # the idea's own result must not be lost with it
             not_run[role] = one_line(str(error).partition("\n")[0])
             return

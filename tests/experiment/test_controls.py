@@ -1,5 +1,6 @@
 """A win counts only once the recipe, the cost and an empty signature have been ruled out as its cause."""
 
+import contextlib
 import functools
 import json
 from dataclasses import replace
@@ -11,8 +12,13 @@ import optax
 import pytest
 
 import bench
+from bench.experiment.arm import Arm, ArmSpec
+from bench.experiment.context import context_for
+from bench.experiment.idle_hooks import require_hooks_act
 from bench.experiment.plan import make_plan
-from bench.experiment.recipes import changes_of
+from bench.experiment.progress import ProgressLog
+from bench.experiment.recipes import changes_of, recipe_control
+from bench.experiment.tuning.space import space_for
 from bench.report.report import record_of
 from bench.workflows.board import records
 from bench.workflows.board.layout import board_of
@@ -94,6 +100,39 @@ def test_a_recipe_that_cannot_run_on_the_baseline_leaves_the_win_in_doubt():
     (doubt,) = content["doubts"]
     assert (doubt["code"], list(content["controls"])) == ("confounded", ["not_run"])
     assert content["controls"]["not_run"]["recipe"] in doubt["message"]
+
+
+def spare_of(params):
+    return jax.tree.leaves(params)[1:]
+
+
+@pytest.mark.parametrize(
+    ("hooks", "is_control"),
+    [
+        (
+            {"aux_loss": lambda params, sown, size=0.1: size * sum(spare_of(params)), "traced": ["size"]},
+            False,
+        ),
+        ({"after_step": lambda params, step: jax.tree.map(lambda p: p if p.ndim else p / 2, params)}, False),
+        ({"aux_loss": lambda params, sown: optax.tree.norm(params)}, True),
+        ({"after_step": lambda params, step: params}, True),  # which explains nothing of the idea either
+    ],
+)
+def test_a_hook_that_acts_on_the_idea_alone_makes_no_control(hooks, is_control):
+    plan = make_plan(replace(INERT, **hooks), TOY, baseline=PLAIN)
+    with context_for(plan, ProgressLog(False)) as context:
+        control, idea = (
+            ArmSpec("", context.trainer(arm), space_for(arm, plan.sweep))
+            for arm in (recipe_control(plan), plan.idea)
+        )
+        with contextlib.nullcontext() if is_control else pytest.raises(bench.InputError, match="nothing to"):
+            require_hooks_act(context, control, Arm(idea, (), (), idea.space.start, (), ()))
+
+
+def test_a_win_whose_penalty_the_baseline_never_feels_stays_in_doubt():
+    idea = replace(INERT, aux_loss=lambda params, sown: sum(leaf**2 for leaf in spare_of(params)))
+    (doubt,) = run(idea).to_dict()["doubts"]
+    assert (doubt["code"], "aux_loss finds nothing to act on" in doubt["message"]) == ("confounded", True)
 
 
 def test_an_idle_penalty_that_comes_with_a_better_schedule_is_confounded_too():

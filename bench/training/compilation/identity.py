@@ -103,7 +103,7 @@ def program_hash(
         return None
     if content is None or not content.is_pure:
         return None
-    found = digest(_without_names(content.text), content.constants)[:16]
+    found = digest(without_names(content.text), content.constants)[:16]
     remember(cache, key, found)
     return found
 
@@ -137,7 +137,7 @@ def _content_of(lowered: Lowered) -> _Content | None:
     return _Content(text, digest_of_arrays(list(constants)), is_pure)
 
 
-def _without_names(text: str) -> str:
+def without_names(text: str) -> str:
     """With functions numbered in the order of their first mention."""
     numbers: dict[str, int] = {}
     text = _RESULT_NAME.sub("", text)
