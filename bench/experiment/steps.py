@@ -22,10 +22,10 @@ def run_protocol(context: RunContext, drop: bool = False) -> Findings | Leak:
     # 1. Check what needs no training. Whatever is traced here compiles while the baseline trains.
     context.log.stage("checking and compiling")
     specs = prepare_arm(context, "baseline", plan.baseline), prepare_arm(context, "idea", plan.idea)
-    if drop:
+    checker, leak_test = SignatureChecker(context, plan.idea.signatures), LeakTest(context)
+    if drop and not leak_test.before_training(specs[0]):  # any idea is behind a baseline that cheats
         drop_if_behind(context, *specs)
     identities = identities_of(plan.idea)
-    checker, leak_test = SignatureChecker(context, plan.idea.signatures), LeakTest(context)
     if plan.idea.signatures:
         checker.require_measurable(specs[1])
         checker.compiled_for(specs[0], specs[0].space.start)

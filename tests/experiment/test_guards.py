@@ -16,6 +16,7 @@ from bench.core.track import Batch
 from bench.experiment.mechanism import judged
 from bench.experiment.pairing import pair
 from bench.experiment.plan import make_plan
+from bench.experiment.running import execute
 from bench.parts.heads import linear_head
 from bench.training.trainer import Trainer
 from tests.support import CURVED, LINEAR, TOY, codes, layer, run
@@ -71,6 +72,12 @@ def test_reading_the_future_is_found_before_any_training(mix, no_training, tmp_p
     assert codes(content) == {"causal_leak"}
     assert "mixer reads the future" in str(bench.load(report.save(tmp_path)))
     assert bench.audit(tmp_path).practical_verdict == "invalid"
+
+
+def test_no_idea_is_dropped_for_trailing_a_baseline_that_reads_the_future(monkeypatch):
+    monkeypatch.setattr(Trainer, "train_lanes", lambda *given, **options: pytest.fail("training began"))
+    plan = make_plan(LINEAR, CAUSAL, baseline=mixing(lambda x: x.mean(0)), protocol="fast")
+    assert execute(plan, progress=False, drop=True).practical_verdict == "invalid"
 
 
 @pytest.mark.slow
