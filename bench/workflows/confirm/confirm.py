@@ -146,5 +146,6 @@ def _judged(record: Confirmation, results: Sequence[RunRecord | None]) -> Confir
     for at, (run, decision) in enumerate(zip(results, selection.decide(results), strict=True)):
         if run is not None:
             figures = {"delta_mean": run.comparison.delta_mean, "p_value": run.comparison.p_value}
-            record = record.with_candidate(at, record.candidates[at].replace(**figures, **vars(decision)))
+            ran = record.candidates[at].replace(device=run.provenance.device.name or None)
+            record = record.with_candidate(at, ran.replace(**figures, **vars(decision)))
     return record

@@ -9,7 +9,7 @@ from bench.core.warning import ResultWarning
 from bench.report import files
 from bench.report.document.blocks import Bullets, Document, Header, Row, Table
 from bench.report.record import RunRecord
-from bench.report.summary import warning_rows
+from bench.report.summary import on_devices, warning_rows
 
 CONFIRMATION = "confirmation.json"
 CONFIRMATION_VERSION = 1
@@ -29,6 +29,7 @@ class Candidate(Record):
     doubts: list[ResultWarning] = []
     error: str | None = None
     attempts: Count = 0
+    device: str | None = None
 
     def is_from(self, run: RunRecord) -> bool:
         """Whether that is its screen. An upgrade gives an experiment a new identity, but the same result."""
@@ -70,7 +71,8 @@ def describe(record: Confirmation) -> Document:
         passed = sum(candidate.outcome == CONFIRMED for candidate in candidates)
         headline = (
             f"Confirmed: {passed} of {counted(len(candidates), 'candidate')} from {screened}, "
-            f"on {len(record.seeds)} fresh seeds{', each tuned afresh' * record.retuned}."
+            f"on {len(record.seeds)} fresh seeds{', each tuned afresh' * record.retuned}"
+            f"{on_devices(candidate.device for candidate in candidates)}."
         )
     table, rows = [["run", "outcome", "difference in the screen", "now", "p", "p after Holm"]], []
     for each in candidates:

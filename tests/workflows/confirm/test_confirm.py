@@ -103,7 +103,9 @@ def test_an_edited_idea_fails_and_an_interrupted_one_goes_on_with_its_seeds(conf
 
     Path("ran-fair").unlink()
     assert main(words) == 0
-    assert "Confirmed: 2 of 2 candidates from 3 runs, on 8 fresh seeds." in capsys.readouterr().out
+    assert (
+        "Confirmed: 2 of 2 candidates from 3 runs, on 8 fresh seeds, on the CPU." in capsys.readouterr().out
+    )
     assert (read(record)["seeds"], files_run()) == (first["seeds"], ["good"])
     assert [verdict for verdict, _ in confirmations_on_the_board().values()] == ["helps"] * 2
 
