@@ -18,6 +18,7 @@ from bench.data.arrays.sequences import as_sequences, is_ragged, padded, ragged_
 from bench.data.arrays.targets import Targets, read_forecasts, read_targets, target_shape
 from bench.data.arrays.tasks import task_of
 from bench.data.arrays.validation import as_array, as_groups, joined, value_warnings
+from bench.data.tables.assembly import listed
 
 UNSCORED_TOKEN = -100  # as PyTorch's losses have it
 _MAY_BE_TOKENS = ResultWarning(
@@ -106,6 +107,12 @@ def track_from_arrays(
             "score with metric=: the frame is then read as a table, whose gaps are filled."
         )
         doubts.append(ResultWarning("ambiguous_input", message))
+    if is_frame(x) and as_released and (coded := [str(c) for c in x.columns if is_categorical(x[c])]):
+        message = (
+            f"The categories of {listed(coded)} are numbers, and were read as amounts. To read them as "
+            "categories, name the score with metric=: the frame is then read as a table."
+        )
+        doubts.append(ResultWarning("ambiguous_input", message))
     own = counts[0]
     splitting = Splitting(
         own,
@@ -136,7 +143,7 @@ def _is_plain(x: Any) -> bool:
     if not is_frame(x):
         return not isinstance(x, Mapping)
     array = np.asarray(x)
-    if array.dtype.kind in "mM" or any(is_categorical(x[name]) for name in x.columns):
+    if array.dtype.kind in "mM":
         return False
     try:
         array.astype(float, copy=False)

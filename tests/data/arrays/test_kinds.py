@@ -128,6 +128,14 @@ def test_held_out_rows_change_nothing_that_is_fitted():
     np.testing.assert_array_equal(other.read(strange), other.source[0][150:])
 
 
+def test_categories_of_numbers_are_amounts_as_before_until_a_metric_is_named():
+    frame = FRAME[["grade"]].assign(other=FLAT[:, 1])
+    as_before, plain = (bench.Track.from_arrays(x, X[:, 1, 0]) for x in (frame, np.asarray(frame, float)))
+    assert (as_before.data["hash"], as_before.baseline) == (plain.data["hash"], plain.baseline)
+    assert "'grade' are numbers" in as_before.notices[0].message
+    assert encoded(bench.Track.from_arrays(frame, X[:, 1, 0], metric="mse"), [0]).shape == (1, 1, 3 + 1)
+
+
 def test_a_frame_of_numbers_keeps_its_gaps_once_a_metric_is_named():
     frame = FRAME[["size"]].assign(other=FLAT[:, 1])
     as_before = bench.Track.from_arrays(frame, X[:, 1, 0])
