@@ -131,15 +131,20 @@ def _only(values: Mapping[str, Any], names: Container[str]) -> dict[str, Any]:
 
 
 def _in_words(function: Callable[..., Any]) -> str:
-    """A hook by its name and the names that it uses, such as `optax.contrib.muon`. It needs no source."""
+    """A hook by its name and what it takes from Optax, such as `optax.contrib.muon`. It needs no source."""
     if isinstance(function, functools.partial):
         return f"{_in_words(function.func)} with {settings(function.keywords)}".removesuffix(" with ")
     if not inspect.isfunction(function) or (function.__module__ or "").startswith("optax."):
         return label(function)
-    used = ", ".join(list(dict.fromkeys(_names_used(function.__code__)))[:_MOST_NAMES])
+    names = list(dict.fromkeys(_names_used(function.__code__)))
     if function.__name__ == "<lambda>":
-        return used or "a function of its own"
-    return f"{function.__name__} ({used})" if used else function.__name__
+        return ", ".join(names[:_MOST_NAMES]) or "a function of its own"
+    used = [name for name in names if _is_from_optax(function.__globals__.get(name.partition(".")[0]))]
+    return f"{function.__name__} ({', '.join(used[:_MOST_NAMES])})" if used else function.__name__
+
+
+def _is_from_optax(value: object) -> bool:
+    return getattr(inspect.getmodule(value), "__name__", "").partition(".")[0] == "optax"
 
 
 def _names_used(code: Any) -> list[str]:

@@ -17,7 +17,7 @@ from bench.experiment.context import context_for
 from bench.experiment.idle_hooks import require_hooks_act
 from bench.experiment.plan import make_plan
 from bench.experiment.progress import ProgressLog
-from bench.experiment.recipes import changes_of, recipe_control
+from bench.experiment.recipes import changes_of, recipe_control, recipe_of
 from bench.experiment.tuning.space import space_for
 from bench.report.report import record_of
 from bench.workflows.board import records
@@ -89,6 +89,15 @@ def test_a_better_model_that_also_brings_an_optimiser_has_worked():
     assert content["controls"]["recipe"]["recipe"]["optimizer"] == content["idea"]["recipe"]["optimizer"]
     assert "adabelief" in content["idea"]["recipe"]["optimizer"]
     assert (content["system_verdict"], content["doubts"]) == ("worked", [])
+
+
+def test_a_named_hook_is_described_by_what_it_takes_from_optax_alone():
+    def checked(lr):
+        assert callable(lr) or jnp.isfinite(lr)
+        return optax.contrib.muon(lr)
+
+    plan = make_plan(replace(CURVED, optimizer=checked), TOY, baseline=LINEAR)
+    assert recipe_of(plan, plan.idea, {}).optimizer == "checked (optax.contrib.muon)"
 
 
 def test_a_recipe_that_cannot_run_on_the_baseline_leaves_the_win_in_doubt():
