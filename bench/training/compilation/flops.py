@@ -4,19 +4,16 @@ import math
 import re
 from typing import Any, NamedTuple
 
+import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
 
 from bench.core.jaxprs import contains
 from bench.training.compilation import loops
 
-_ELEMENTWISE = frozenset(
-    {"abs", "add", "add_any", "clamp", "div", "max", "min", "mul", "neg", "rem", "sign", "sub"}
-    | {"exp", "exp2", "expm1", "integer_pow", "log", "log1p", "pow", "rsqrt", "sqrt", "square"}
-    | {"atan2", "cos", "cosh", "erf", "erf_inv", "erfc", "logistic", "sin", "sinh", "tan", "tanh"}
-)
 _REDUCTIONS = frozenset(
     {"argmax", "argmin", "reduce_max", "reduce_min", "reduce_prod", "reduce_sum"}
     | {"cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum"}
+    | {"pmax", "pmin", "psum", "psum_invariant"}  # over the batch, for its statistics
 )
 # Operations on an m × n matrix, with m ≥ n, as multiples of m n² (Golub and Van Loan's counts, rounded).
 _FACTORISATIONS = {"cholesky": 1 / 3, "lu": 2 / 3, "qr": 4 / 3, "eigh": 9, "svd": 22, "eig": 25}
@@ -99,7 +96,16 @@ def _per_number(equation: JaxprEqn) -> int:
         return 1
     if name in ("dot_general", "conv_general_dilated"):
         return 4
-    return 6 if name == "mul" else 2 if name in _ELEMENTWISE | _REDUCTIONS else 1
+    if name == "fft":  # its count is in real operations already
+        return 1
+    return 6 if name == "mul" else 2 if name in _REDUCTIONS or _is_elementwise(equation) else 1
+
+
+def _is_elementwise(equation: JaxprEqn) -> bool:
+    """One of JAX's own that keeps its operands' shape. No list would last, since its releases add more."""
+    name, result = equation.primitive.name, equation.outvars[0]
+    is_known = name == "add_any" or hasattr(jax.lax, f"{name}_p")
+    return is_known and max(map(_size, equation.invars), default=0) <= _size(result)
 
 
 def _size(variable: Any) -> int:
@@ -132,6 +138,6 @@ def _flops_of(equation: JaxprEqn) -> float | None:
         return _size(operands[0])
     if name.startswith(_POOLING):
         return min(_size(result), _size(operands[0])) * math.prod(params["window_dimensions"])
-    if name in _ELEMENTWISE:
-        return _size(result)
-    return 0 if name in _NEGLIGIBLE or name.startswith(_NEGLIGIBLE_FAMILIES) else None
+    if name in _NEGLIGIBLE or name.startswith(_NEGLIGIBLE_FAMILIES):
+        return 0
+    return _size(result) if _is_elementwise(equation) else None

@@ -24,6 +24,7 @@ def cost(function, *shapes):
         (lambda x: jax.lax.cond(x[0] > 0, lambda: x * x * x, lambda: x * x), [(5,)], 10),
         (lambda x, w: jax.lax.scan(lambda h, _: (h @ w, None), x, length=9)[0], [(4,), (4, 4)], 9 * 32),
         (lambda x: jax.checkpoint(jnp.sin)(x.T.reshape(-1)), [(2, 3)], 6),
+        (jax.vmap(lambda x: jax.lax.psum(x, "batch"), axis_name="batch"), [(4, 3)], 12),
     ],
 )
 def test_counts_worked_on_paper(function, shapes, expected):
@@ -99,4 +100,5 @@ class Reservoir(nn.Module):
 
 def test_fixed_weights_leave_out_masks_and_batch_statistics():
     with trainer_for(bench.Idea(Reservoir)) as trainer:
-        assert trainer.programs(SETTING).fixed_weights == 2 * 20 + 20 * 20
+        programs = trainer.programs(SETTING)
+        assert (programs.fixed_weights, programs.flops_are_exact) == (2 * 20 + 20 * 20, True)
