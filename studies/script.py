@@ -4,7 +4,11 @@ import argparse
 import math
 import os
 import random
+import shlex
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 from scipy import stats
@@ -45,14 +49,19 @@ def calibration(experiments):
 
 
 def overhead():
+    """Against the same program started bare, so that what the kit adds inside it counts too."""
     with tempfile.TemporaryDirectory() as folder:
         os.environ["BENCH_CACHE_DIR"] = str(Path(folder, "cache"))
-        command = "echo loss={lr} seed={seed}"
-        content = bench.run_external(f"{command} idea", command, select="loss").to_dict()
-    timing = content["timing"]
-    runs, own = timing["steps"], timing["total_s"] - timing["train_s"]
-    print(f"{runs} runs: {1e3 * own / runs:.1f} ms each outside the program, and")
-    print(f"{1e3 * timing['total_s'] / runs:.1f} ms with it")
+        Path(folder, "toy.py").write_text("import sys; print('loss:', sys.argv[1])")
+        words = [sys.executable, str(Path(folder, "toy.py")), "{lr}", "{seed}"]
+        command = shlex.join(words)
+        timing = bench.run_external(f"{command} idea", command, select="loss").to_dict()["timing"]
+        runs, began = timing["steps"], time.perf_counter()
+        for _ in range(runs):
+            subprocess.run(words, stdout=subprocess.DEVNULL, check=True)
+        alone = time.perf_counter() - began
+    with_kit, alone = 1e3 * timing["total_s"] / runs, 1e3 * alone / runs
+    print(f"{runs} runs: the kit adds {with_kit - alone:.1f} ms to each, which takes {alone:.1f} ms alone")
 
 
 if __name__ == "__main__":

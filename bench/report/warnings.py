@@ -300,7 +300,9 @@ def _about_saturation(record: RunRecord) -> Iterator[ResultWarning]:
         return
     fewer = f"protocol.n_train={max(record.protocol.n_train // 4, 1)}"
     message = (
-        f"Both arms are {where}, so the track cannot tell them apart. Make room with less data, "
+        f"Both arms are {where}, so the task cannot tell them apart. Try less data, or a harder task."
+        if record.provenance.external
+        else f"Both arms are {where}, so the track cannot tell them apart. Make room with less data, "
         f"as in {fewer}, or with a harder track, such as a larger track.length where it has one."
     )
     yield ResultWarning("saturated", message, undermines_win=True)

@@ -3,11 +3,13 @@
 import ast
 import json
 import os
+import py_compile
 import shlex
 import signal
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -34,9 +36,11 @@ loss = FACTOR * (1 + math.log10(lr / 0.003) ** 2) * (1 + seed % 7 / 10) * (0.8 i
 print("val_loss:", loss, "test_loss:", loss + 1)
 """
 COMMAND = f"{PYTHON} -S train.py {{seed}} {{lr}}"
+WITH_SITE = COMMAND.replace(" -S", "")
 FIGURES = ["--select", "val_loss", "--score", "test_loss"]
 TWO = ["--baseline", COMMAND, "--idea", f"{COMMAND} better", *FIGURES]
 FEW = ["--seeds", "2", "--lr", "0.003"]  # two runs an arm
+ONE = ["--seeds", "1", "--lr", "0.003"]
 SIX = ["--seeds", "6", "--trials", "3", "--lr", "1e-3:1e-2"]
 
 
@@ -170,6 +174,65 @@ def test_a_baseline_runs_once_and_an_edit_is_never_missed(script, project):
     assert fresh() == 0
 
 
+@pytest.mark.parametrize(
+    ("name", "reading"),
+    [
+        ("train.py", ""),
+        ("../library/layer.py", "sys.path.append('../library'); __import__('layer')"),
+        ("env/site-packages/layer/__init__.py", "sys.path.append('env/site-packages'); __import__('layer')"),
+        ("conf/new.yaml", "open('conf/new.yaml')"),
+        ("../bin/wrapper", ""),
+    ],
+)
+def test_an_edit_to_what_the_command_does_not_name_is_not_missed(script, project, monkeypatch, name, reading):
+    (wrapper := project.parent / "bin/wrapper").parent.mkdir()
+    wrapper.write_text(f'#!/bin/sh\nexec {PYTHON} train.py "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(wrapper.parent), prepend=os.pathsep)
+    monkeypatch.setenv("MISCHIEF", reading)
+    (file := project / name).parent.mkdir(parents=True, exist_ok=True)
+    file.touch()
+    if name.endswith(".py"):
+        py_compile.compile(str(file))  # so that the source is not opened
+    arguments = ["--baseline", "wrapper {seed} {lr}", "--idea", "wrapper {seed} {lr} better", *FIGURES, *ONE]
+    assert [script(*arguments)["timing"]["steps"] for _ in range(2)] == [2, 0]
+    file.write_text(file.read_text() + "# edited\n")
+    assert script(*arguments)["timing"]["steps"] == 2
+
+
+@pytest.mark.parametrize(
+    "mischief",
+    [
+        "open('a.yaml'); os.system('echo edited > a.yaml')",
+        "seed and os.system('echo edited > a.yaml'); open('a.yaml')",
+    ],
+    ids=["within a run", "between runs"],
+)
+def test_an_edit_to_a_file_that_the_runs_read_stops_them(script, project, monkeypatch, mischief):
+    (project / "a.yaml").touch()
+    monkeypatch.setenv("MISCHIEF", mischief)
+    arguments = ["--baseline", WITH_SITE, "--idea", f"{WITH_SITE} better", *FIGURES, *FEW]
+    assert "a.yaml changed while" in script(*arguments, status=2)
+    script(*arguments, "--ignore", "a.yaml")
+
+
+def test_what_a_run_generates_and_reads_is_no_edit(script, project, monkeypatch):
+    (project / ".kernels").mkdir()
+    generate = "os.system(f'echo {seed} > .kernels/a.py'); print(seed, file=open('a.yaml', 'w'))"
+    monkeypatch.setenv("MISCHIEF", f"{generate}; open('.kernels/a.py'); open('a.yaml')")
+    arguments = ["--baseline", WITH_SITE, "--idea", f"{WITH_SITE} better", *FIGURES, *FEW]
+    assert [script(*arguments)["timing"]["steps"] for _ in range(2)] == [4, 0]
+
+
+def test_a_file_that_the_program_created_is_watched_once_it_is_edited(script, project, monkeypatch):
+    default = "os.path.exists('a.json') or print(1, file=open('a.json', 'w'))"
+    monkeypatch.setenv("MISCHIEF", f"{default}; FACTOR = float(open('a.json').read())")
+    arguments = ["--baseline", f"{COMMAND} a.json", "--idea", f"{COMMAND} a.json better", *FIGURES, *ONE]
+    assert scores(script(*arguments)) == (2.0, 1.8)
+    (project / "a.json").write_text("5")
+    assert scores(script(*arguments)) == (6.0, 5.0)
+
+
 def test_a_run_during_an_edit_is_not_stored(script, project, monkeypatch):
     monkeypatch.setenv("MISCHIEF", "seed == 1 and open('model.py', 'w').write('FACTOR = 9.0')")
     assert "model.py changed while" in script(*TWO, *FEW, status=2)
@@ -233,9 +296,10 @@ def test_jobs_at_one_time_have_different_gpus(script, monkeypatch):
     assert {call[1] for call in calls()[:2]} == {"3", "5"}
 
 
+# Importing it would close every logging handler, and with absl's the stream that pytest captures.
+@pytest.mark.skipif(not find_spec("submitit"), reason="needs the `cluster` extra")
 def test_a_launcher_gives_the_same_scores(script):
-    pytest.importorskip("submitit")
-    one = [*TWO, "--seeds", "1", "--lr", "0.003"]
+    one = [*TWO, *ONE]
     assert started(*one, "hydra/launcher=submitit_local").wait(120) == 0
     launched = script(*one)
     assert (launched["idea"]["per_seed"], launched["baseline"]["per_seed"]) == ([1.8], [2.0])
@@ -276,7 +340,6 @@ def test_killed_at_ten_moments_it_gives_the_same_report_and_repeats_no_finished_
 
 
 AGAINST = ["--against", "HEAD", *FIGURES, *FEW]
-WITH_SITE = COMMAND.replace(" -S", "")
 
 
 def scores(content):
@@ -313,6 +376,40 @@ def test_against_a_revision_finds_untracked_data_and_touches_nothing(script, pro
 def test_a_revision_without_changes_is_the_same_program(script):
     commit()
     assert "same_program" in codes(script("--idea", WITH_SITE, *AGAINST))
+
+
+def test_new_code_is_the_ideas_even_if_nothing_tracked_has_changed(script, project, monkeypatch):
+    commit()
+    (project / "plugin.py").write_text("FACTOR = 0.5\n")
+    monkeypatch.setenv("MISCHIEF", "os.path.exists('plugin.py') and exec(open('plugin.py').read())")
+    content = script("--idea", WITH_SITE, *AGAINST)
+    assert (scores(content), content["provenance"]["external"]["diff"]) == ((2.0, 1.5), ["plugin.py (new)"])
+
+
+def test_an_environment_that_git_does_not_ignore_is_shared_and_is_no_copy_of_a_module(
+    script, project, monkeypatch
+):
+    (project / "data").mkdir()
+    (project / "data/datasets.py").write_text("FACTOR = 1.0\n")
+    commit()
+    (project / "data/datasets.py").write_text("FACTOR = 0.5\n")
+    (site := project / "env/site-packages").mkdir(parents=True)
+    (site / "datasets.py").touch()
+    (project / "env/pyvenv.cfg").touch()
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    monkeypatch.setenv("MISCHIEF", "import datasets; from data.datasets import FACTOR")
+    assert scores(script("--idea", WITH_SITE, *AGAINST)) == (2.0, 1.5)
+
+
+def test_a_shallow_clone_runs_against_a_remote_branch(script, project, tmp_path, monkeypatch):
+    commit()
+    git("commit", "--allow-empty", "-m", "second")
+    git("branch", "old")
+    (project / "model.py").write_text("FACTOR = 0.5\n")
+    git("commit", "-am", "third")
+    git("clone", "--depth=1", "--no-single-branch", project.as_uri(), str(tmp_path / "shallow"))
+    monkeypatch.chdir(tmp_path / "shallow")
+    assert scores(script("--idea", WITH_SITE, *AGAINST, "--against=origin/old")) == (2.0, 1.5)
 
 
 FINDER = """\
@@ -362,5 +459,8 @@ def test_what_could_mix_the_revisions_is_refused(script, project, monkeypatch):
     (project / "model.py").write_text("FACTOR = 0.5\n")
     assert "no revision" in script("--idea", WITH_SITE, *AGAINST, "--against=--all", status=2)
     assert "cannot be checked" in script("--idea", COMMAND, *AGAINST, status=2)
-    monkeypatch.setenv("MISCHIEF", f"exec(open({str(project / 'model.py')!r}).read())")
-    assert "which is the working tree's" in script("--idea", WITH_SITE, *AGAINST, status=2)
+    py_compile.compile(path := str(project / "model.py"))
+    by_bytecode = f"import importlib.machinery as m; m.SourceFileLoader('m', {path!r}).get_code('m')"
+    for mischief in (f"exec(open({path!r}).read())", by_bytecode):
+        monkeypatch.setenv("MISCHIEF", mischief)
+        assert "which is the working tree's" in script("--idea", WITH_SITE, *AGAINST, status=2)

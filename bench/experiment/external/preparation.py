@@ -42,24 +42,32 @@ def prepared(plan: ExternalPlan, scratch: Path | None = None) -> Iterator[Prepar
         each for spec in (plan.baseline, plan.idea) for each in watched.mentions(_template(spec), plan.grid)
     ]
     with watched.outputs_among(home, named) as outputs, contextlib.ExitStack() as stack:
-        idea = _arm(plan, plan.idea, outputs, home, root, root)
         if not (root and commit):
-            yield Prepared(_arm(plan, plan.baseline, outputs, home, root, root), idea)
+            baseline, idea = (
+                _arm(plan, spec, outputs, home, root, root) for spec in (plan.baseline, plan.idea)
+            )
+            yield Prepared(baseline, idea)
             return
         if scratch:
             scratch.mkdir(parents=True, exist_ok=True)
         made = tempfile.TemporaryDirectory(prefix="pairedbench-", dir=scratch, ignore_cleanup_errors=True)
         place = Path(stack.enter_context(made)).resolve()
         copy, diff = place / "revision" / root.name, repository.diff_of(root, commit)
+        idea = _arm(plan, plan.idea, outputs, home, root, root, diff.files)
         repository.copy_revision(root, commit, copy)
         baseline = _arm(plan, replace(plan.baseline, name=f"commit {commit[:7]}"), outputs, home, root, copy)
         baseline.folder.mkdir(parents=True, exist_ok=True)
+        modules = repository.modules_among(diff.files, [root, copy])
+        in_python = [name.endswith(".py") for name in diff.files]
 
-        def guarded(arm: CommandArm, role: str, own: Path) -> CommandArm:
+        def guarded(arm: CommandArm) -> CommandArm:
             is_python = any(re.search(r"python|\.py\b", word) for word in arm.template.words)
-            return replace(arm, guard=ImportGuard.install(place / role, root, own, diff.files, is_python))
+            must_load = any(in_python) and (is_python or all(in_python))
+            return replace(
+                arm, guard=replace(arm.guard, changed=diff.files, modules=modules, must_load=must_load)
+            )
 
-        yield Prepared(guarded(baseline, "baseline", copy), guarded(idea, "idea", root), commit, diff.summary)
+        yield Prepared(guarded(baseline), guarded(idea), commit, diff.summary)
 
 
 def _template(spec: ExternalSpec) -> Template:
@@ -73,8 +81,9 @@ def _arm(
     home: Path,
     root: Path | None,
     own: Path | None,
+    changed: Sequence[str] = (),
 ) -> CommandArm:
-    """`root` is the user's repository, and `own` the one that this arm runs in."""
+    """`root` is the user's repository, and `own` the one that this arm runs in. `changed` is watched too."""
 
     def twin(name: str | Path) -> Path:
         path = watched.located(home, name)
@@ -101,9 +110,10 @@ def _arm(
     files = watched.with_imports(folder, named) | set(repository.tracked(own) if own else ())
     ignored = [twin(user_path(path)) for path in plan.ignore]
     files |= {file for path in plan.watch for file in watched.files_under(twin(user_path(path)))}
-    kept = (file for file in files if not any(map(file.is_relative_to, ignored)))
+    files |= {(own or home) / name for name in changed}
     words = {word: moved(word) for word in template.words} if own != root else {}
-    return CommandArm(spec.name, template, home, watched.Watched(own or home, kept), folder, moved=words)
+    guard, seen = ImportGuard(root or home, own or home), watched.Watched(own or home, home, files, ignored)
+    return CommandArm(spec.name, template, home, seen, folder, guard, words)
 
 
 def _is_shared(path: Path, copy: Path | None) -> bool:

@@ -5,10 +5,11 @@ import inspect
 import json
 import os
 import shutil
+import tempfile
 import time
 import traceback
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -26,29 +27,41 @@ from bench.training.external.watched import Watched, digest
 class ImportGuard:
     """The kit's side of `import_guard.py`."""
 
-    folder: Path
-    must_load: bool
+    tree: Path  # the user's
+    own: Path  # the one that the arm must run
+    changed: Sequence[str] = ()
+    modules: Mapping[str, str] = field(default_factory=dict)
+    must_load: bool = False
 
-    @classmethod
-    def install(
-        cls, folder: Path, tree: Path, own: Path, changed: list[str], is_python: bool
-    ) -> "ImportGuard":
-        folder.mkdir()
-        shutil.copyfile(import_guard.__file__, folder / "sitecustomize.py")
-        facts = {"tree": str(tree), "own": str(own), "changed": changed}
-        (folder / import_guard.FACTS).write_text(json.dumps(facts), encoding="utf-8")
-        in_python = [name.endswith(".py") for name in changed]
-        return cls(folder, any(in_python) and (is_python or all(in_python)))
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[Path]:
+        """A folder for one run, to go first on its PYTHONPATH."""
+        with tempfile.TemporaryDirectory(prefix="pairedbench-", ignore_cleanup_errors=True) as folder:
+            shutil.copyfile(import_guard.__file__, Path(folder, "sitecustomize.py"))
+            facts = {"tree": str(self.tree), "own": str(self.own)}
+            text = json.dumps({**facts, "changed": self.changed, "modules": self.modules})
+            Path(folder, import_guard.FACTS).write_text(text, encoding="utf-8")
+            yield Path(folder)
 
-    def objection(self, outcome: Outcome) -> str:
-        if (refused := self.folder / import_guard.REFUSED).exists():
+    def objection(self, folder: Path, outcome: Outcome) -> str:
+        if (refused := folder / import_guard.REFUSED).exists():
             return refused.read_text(encoding="utf-8")
-        if self.must_load and not outcome.failure and not (self.folder / import_guard.LOADED).exists():
+        if self.must_load and not outcome.failure and not (folder / import_guard.OPENED).exists():
             return (
                 "its imports cannot be checked, since no Python in it heeds PYTHONPATH. Leave out -I, -E "
                 "and -S, and let a wrapper add to that variable and not replace it"
             )
         return ""
+
+    @staticmethod
+    def read_by_run(folder: Path) -> dict[str, int]:
+        """The files that it read and did not write, each with its time of modification then."""
+        opened = []
+        with contextlib.suppress(OSError):  # no Python took the guard
+            opened = (folder / import_guard.OPENED).read_bytes().split(b"\n")[:-1]
+        entries = list(map(json.loads, opened))
+        written = {file for file, modified in entries if modified is None}
+        return {file: modified for file, modified in reversed(entries) if file not in written}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +71,7 @@ class CommandArm:
     home: Path  # the user's working folder
     watched: Watched
     folder: Path  # where it runs: `home`, or its twin in a copy of a revision
-    guard: ImportGuard | None = None
+    guard: ImportGuard
     moved: Mapping[str, str] = field(default_factory=dict)  # the words that must be spelled otherwise there
 
     @property
@@ -68,7 +81,10 @@ class CommandArm:
 
     def key(self, values: Setting) -> str:
         arguments = self.template.filled(values)
-        return digest(["command", arguments, shutil.which(arguments[0]), str(self.home), self.watched.digest])
+        # One with a folder in its name is among the watched files.
+        found = None if os.sep in arguments[0] else shutil.which(arguments[0])
+        executable = found and [found, self.watched.fingerprint(found)]
+        return digest(["command", arguments, executable, str(self.home), self.watched.digest])
 
     def shown(self, values: Setting) -> str:
         return " ".join(map(quoted, self.template.filled(values)))
@@ -83,16 +99,19 @@ class CommandArm:
     ) -> Outcome:
         # Python takes bytecode for fresh after an edit of the same size within the same second.
         environment = {**os.environ, **variables, "PYTHONDONTWRITEBYTECODE": "1", "PWD": str(self.folder)}
-        if self.guard:
-            paths = filter(None, [str(self.guard.folder), environment.get("PYTHONPATH")])
+        if self.guard.own != self.guard.tree:
             environment = {name: value for name, value in environment.items() if name not in GIT_VARIABLES}
-            environment["PYTHONPATH"] = os.pathsep.join(paths)
+            environment["UV_NO_SYNC"] = "1"  # or `uv run` would install the copy into the user's environment
         arguments = Template(tuple(self.moved.get(word, word) for word in self.template.words)).filled(values)
-        outcome = processes.run(arguments, self.folder, environment, wanted, timeout)
-        if self.guard and (objection := self.guard.objection(outcome)):
-            raise InputError(f"{self.name} may not be running its own code: {objection}.")
+        with self.guard.installed() as guard:
+            paths = filter(None, [str(guard), environment.get("PYTHONPATH")])
+            environment["PYTHONPATH"], began = os.pathsep.join(paths), time.time_ns()
+            outcome = processes.run(arguments, self.folder, environment, wanted, timeout)
+            if objection := self.guard.objection(guard, outcome):
+                raise InputError(f"{self.name} may not be running its own code: {objection}.")
+            read = self.guard.read_by_run(guard)
         self.watched.require_unchanged()
-        return outcome
+        return replace(outcome, read=self.watched.admit_run(read, began))
 
 
 @dataclass(frozen=True, eq=False)

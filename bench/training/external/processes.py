@@ -28,6 +28,7 @@ class Outcome:
     log: str = ""  # the end of its output
     timed_out: bool = False
     was_killed: bool = False  # by a person, a scheduler or the want of memory, which may not happen again
+    read: Mapping[str, str] = field(default_factory=dict)  # fingerprints of what it opened, beyond its key
 
 
 class Processes(contextlib.AbstractContextManager):

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from bench.core.errors import InputError
 # A hook sets these, and they would turn a command in the copy upon the user's repository.
 GIT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 _SUBMODULE = "160000"
+_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")  # in the folder of one
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,34 @@ def root_of(folder: Path) -> Path | None:
 
 def tracked(root: Path) -> list[Path]:
     return [root / name for name in _names(root, "ls-files", "--recurse-submodules")]
+
+
+def new_code(root: Path) -> list[str]:
+    """The Python files that git would show as new. What it ignores is generated, or this machine's."""
+    names = _names(root, "ls-files", "--others", "--exclude-standard", "*.py")
+    folders = {folder for name in names for folder in Path(name).parents[:-1]}
+    installed = {each for each in folders if any((root / each / mark).exists() for mark in _ENVIRONMENT)}
+    return [name for name in names if installed.isdisjoint(Path(name).parents)]
+
+
+def modules_among(files: Iterable[str], trees: Sequence[Path]) -> dict[str, str]:
+    """Python files by each name under which they could have been installed.
+
+    `data/datasets.py` is `data.datasets`, and no copy of the library `datasets`.
+    """
+
+    def has(folder: Path, *names: str) -> bool:
+        return any((tree / folder / name).exists() for tree in trees for name in names)
+
+    found = {}
+    for file in filter(lambda name: name.endswith(".py"), files):
+        module = Path(file.removesuffix(".py").removesuffix("/__init__"))
+        for start in module.parents:
+            parts = module.relative_to(start).parts
+            is_top = start.name in ("", "src") or has(start, "pyproject.toml", "setup.py")
+            if is_top or (has(start / parts[0], "__init__.py") and not has(start, "__init__.py")):
+                found[".".join(parts)] = file
+    return found
 
 
 def commit_of(root: Path, revision: str) -> str:
@@ -53,22 +83,24 @@ def diff_of(root: Path, commit: str) -> Diff:
         files += [f"{name}/{each}" for each in inner.files] if inner else [name]
         own = [f"{name} (binary)" if added == "-" else f"{name} (+{added} -{removed})"]
         summary += [f"{name}/{each}" for each in inner.summary] if inner else own
-    return Diff(files, summary)
+    new = [name for name in new_code(root) if name not in files]
+    return Diff(files + new, summary + [f"{name} (new)" for name in new])
 
 
 def copy_revision(root: Path, commit: str, copy: Path) -> None:
     """A clean checkout, with links to what git does not track, so that data is still found."""
     _git(root, "clone", "--quiet", "--shared", "--no-checkout", "--", str(root), str(copy))
+    objects = root / _git(root, "rev-parse", "--git-path", "objects").rstrip("\n")
+    (copy / ".git/objects/info/alternates").write_bytes(bytes(objects))  # a shallow one is not shared
     _git(copy, "-c", f"core.hooksPath={os.devnull}", "checkout", "--quiet", "--detach", commit)
     for name, recorded in _submodules(root, commit).items():
         copy_revision(root / name, recorded, copy / name)
-    # Code that git would show as new is part of the idea. What it ignores is generated, or this machine's.
-    new_code = {root / name for name in _names(root, "ls-files", "--others", "--exclude-standard", "*.py")}
-    holding_it = {folder for file in new_code for folder in file.parents}
+    of_the_idea = {root / name for name in new_code(root)}
+    holding_it = {folder for file in of_the_idea for folder in file.parents}
 
     def bring(source: Path) -> None:
         target = copy / source.relative_to(root)
-        if source.name == "__pycache__" or source in new_code:
+        if source.name == "__pycache__" or source in of_the_idea:
             return
         if source in holding_it or (target.is_dir() and not target.is_symlink() and source.is_dir()):
             for inner in source.iterdir():

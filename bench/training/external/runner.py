@@ -52,6 +52,8 @@ class Runner:
             return None
         facts = json.loads(lane.arrays[0].tobytes())
         sought, outcome = facts["sought"], Outcome(**facts["outcome"])
+        if not run.arm.watched.holds(outcome.read):
+            return None
         if outcome.failure:
             has_longer = outcome.timed_out and (self.timeout or math.inf) > outcome.seconds
             return None if self.retry or run.is_first or has_longer else outcome
@@ -97,7 +99,8 @@ class Runner:
         for run, result in zip(runs, results, strict=True):
             if isinstance(result, InputError):
                 raise result
-            assert isinstance(result, Outcome)
+            assert isinstance(result, Outcome) and isinstance(run.arm, CommandArm)
+            run.arm.watched.admit(result.read)  # a job knows nothing of what the others read
             yield run, result
 
     def _on_a_node(self, run: Run, variables: Mapping[str, str]) -> Outcome | InputError:

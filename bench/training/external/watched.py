@@ -9,6 +9,7 @@ import json
 import os
 import re
 import stat
+import tempfile
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ from typing import Any, TypeAlias
 from bench.core.errors import InputError
 from bench.core.record import canonical
 from bench.training.cache import COMPILED, NOTE_SUFFIX, private_cache
+from bench.training.external.import_guard import package_of
 from bench.training.external.template import Template, fill, keys_in
 
 Mention: TypeAlias = tuple[str, str]  # the word before, and a pattern that may match files
@@ -25,27 +27,83 @@ _ANY = "\0"  # in place of a seed or a rate
 
 
 class Watched:
-    """Files as they were when the experiment began."""
+    """Files as they were when the experiment began, or else when a run first read them.
 
-    def __init__(self, root: Path, files: Iterable[Path]):
-        self._root = root
-        self._stamps = {str(file): _stamp(str(file)) for file in files}
+    The former are in each run's key. The latter are stored with the run, which counts only while they match.
+    """
+
+    def __init__(self, root: Path, home: Path, files: Iterable[Path], ignored: Sequence[Path]):
+        """Files are named from `root`, the arm's own tree. `home` is the user's working folder."""
+        self._root, self._home, self._ignored = root, home, ignored
+        self._stamps = {str(file): _stamp(str(file)) for file in files if not self._is_ignored(file)}
         self._contents = {file: _content(file) for file in self._stamps}
         self.digest = digest({self._name(file): each for file, each in self._contents.items() if each})
+        self._hashed: dict[tuple[str, tuple[int, ...] | None], str] = {}
+        self._read: dict[str, str] = {}
 
     def require_unchanged(self) -> None:
         for file, then in self._stamps.items():
             if (now := _stamp(file)) != then:
                 if _content(file) != self._contents[file]:
-                    raise InputError(
-                        f"{self._name(file)} changed while the runs were under way, so the latest does not "
-                        "count. Undo the edit, and the same command goes on. If the program itself writes "
-                        "that file, name it with --ignore."
-                    )
+                    raise _changed(self._name(file))
                 self._stamps[file] = now
+
+    def admit_run(self, read: Mapping[str, int], began: int) -> dict[str, str]:
+        """Takes the times of modification that a run saw, and gives the fingerprints to store with it."""
+        found = {}
+        for file, modified in read.items():
+            if file not in self._stamps and self._is_input(Path(file)) and (stamp := _stamp(file)):
+                if stamp[2] != modified and stamp[3] >= began:  # a container may have its own at that path
+                    raise _changed(self._name(file))
+                found[self._name(file)] = self.fingerprint(file)
+        self.admit(found)
+        return found
+
+    def admit(self, read: Mapping[str, str]) -> None:
+        """All runs of an experiment must have read the same."""
+        for name, fingerprint in read.items():
+            if self._read.setdefault(name, fingerprint) != fingerprint:
+                raise _changed(name)
+
+    def holds(self, read: Mapping[str, str]) -> bool:
+        """Whether what a stored run read is still the same."""
+        kept = {name: then for name, then in read.items() if not self._is_ignored(self._root / name)}
+        if any(self.fingerprint(str(self._root / name)) != then for name, then in kept.items()):
+            return False
+        self.admit(kept)
+        return True
+
+    def fingerprint(self, file: str) -> str:
+        """An installed file stands for its whole package, so its date counts and not its content."""
+        if (stamp := _stamp(file)) and package_of(file):
+            return str(stamp[2])
+        if (file, stamp) not in self._hashed:
+            self._hashed[file, stamp] = _content(file)
+        return self._hashed[file, stamp]
+
+    def _is_ignored(self, file: Path) -> bool:
+        return any(map(file.is_relative_to, self._ignored))
+
+    def _is_input(self, file: Path) -> bool:
+        """Compilers keep the code that they generate in hidden folders, or in the temporary one."""
+        if self._is_ignored(file) or package_of(str(file)):
+            return not self._is_ignored(file)
+        near = (self._root, self._home, *self._home.parents)
+        shared = next(filter(file.is_relative_to, near), file.parent)
+        temporary = Path(tempfile.gettempdir()).resolve()
+        is_scratch = file.is_relative_to(temporary) and temporary.is_relative_to(shared)
+        is_hidden = any(part.startswith(".") for part in file.parent.relative_to(shared).parts)
+        return not (is_hidden or (is_scratch and temporary != self._home))
 
     def _name(self, file: str) -> str:
         return file.removeprefix(f"{self._root}{os.sep}")
+
+
+def _changed(name: str) -> InputError:
+    return InputError(
+        f"{name} changed while the runs were under way, so the latest does not count. Undo the edit, and the "
+        "same command goes on. If the program itself writes that file, name it with --ignore."
+    )
 
 
 def digest(value: Any) -> str:
@@ -59,7 +117,7 @@ def mentions(template: Template, grid: Mapping[str, Sequence[Any]]) -> list[Ment
         keys = keys_in(word)
         for values in itertools.product(*(grid.get(key, [_ANY]) for key in keys)):
             text = fill(word, dict(zip(keys, values, strict=True)))
-            parts = [before, *re.split(r"[\s=,]+", text)]
+            parts = [before, *re.split(r"[\s=,:@]+", text)]
             for option, part in [
                 (before, text),
                 (parts[1], text.partition("=")[2]),
@@ -115,26 +173,32 @@ def with_imports(folder: Path, files: Iterable[Path]) -> set[Path]:
 def outputs_among(folder: Path, named: Sequence[Mention]) -> Iterator[set[Mention]]:
     """Those that a program created in an earlier experiment here, as with `--save model.pt`.
 
-    What is absent now is noted before the runs, since the kit may be killed, and checked after them.
+    One that anything else has written since is an input again. The note is made before the runs, since the
+    kit may be killed, and gets the files' dates after them.
     """
-    cache, key = private_cache(COMPILED), digest(["outputs", str(folder)]) + NOTE_SUFFIX
+    cache, key = private_cache(COMPILED), digest(["dated outputs", str(folder)]) + NOTE_SUFFIX
 
-    def noted() -> set[Mention]:
-        return {(option, pattern) for option, pattern in json.loads((cache and cache.read(key)) or "[]")}
+    def noted() -> dict[Mention, str | None]:
+        entries = json.loads((cache and cache.read(key)) or "[]")
+        return {(option, pattern): left for (option, pattern), left in entries}
 
-    def note(outputs: Iterable[Mention]) -> None:
+    def note(outputs: Mapping[Mention, str | None]) -> None:
         if cache:
-            cache.write(key, json.dumps(sorted(outputs)).encode())
+            cache.write(key, json.dumps(list(outputs.items())).encode())
 
     def is_there(mention: Mention) -> bool:
         return any(file.stat().st_size for file in named_files(folder, [mention]))
 
-    absent = {each for each in named if not each[1].endswith(".py") and not is_there(each)}
-    note(outputs := noted() | absent)
+    def dates(mention: Mention) -> str:
+        return digest([file.stat().st_mtime_ns for file in sorted(named_files(folder, [mention]))])
+
+    outputs = {each for each, left in noted().items() if left in (None, dates(each))}
+    outputs |= {each for each in named if not each[1].endswith(".py") and not is_there(each)}
+    note(dict.fromkeys(outputs))
     try:
         yield outputs
     finally:
-        note(filter(is_there, noted() | absent))
+        note({each: dates(each) for each in outputs.union(noted()) if is_there(each)})
 
 
 def _imports(file: Path) -> Iterator[tuple[int, list[str]]]:
