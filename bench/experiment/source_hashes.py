@@ -78,12 +78,17 @@ def object_hashes(plan: Plan) -> dict[str, str]:
     found = {part: _values_read_by(arm) for part, arm in arms.items() if part not in plan.named}
     if "track" not in plan.named and plan.track.data is None:
         found["track"] = _generator_of(plan.track, plan.budget)
-    functions = {part: [*arm.functions.values(), *arm.fixed.values()] for part, arm in arms.items()}
+    functions = {part: _code_of(arm) for part, arm in arms.items()}
     for part, entry in plan.named.items():
         own_file = catalog.find(part, entry["name"]).resolve()
         if used := _dependencies(functions.get(part, [plan.track.generate]), own_file):
             found[f"{part}_imports"] = used
     return {part: digest(content)[:16] for part, content in found.items()}
+
+
+def _code_of(arm: Idea) -> list[Any]:
+    claims = [arm.identities, *(signature.measure for signature in arm.signatures)]
+    return [*arm.functions.values(), *arm.fixed.values(), dict(arm.grid), *claims]
 
 
 def _dependencies(roots: list[Any], own_file: Path) -> str:

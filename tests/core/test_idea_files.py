@@ -69,6 +69,17 @@ def test_an_edit_to_a_helper_or_to_its_array_is_seen_in_one_process(folder):
     assert (first, values, len(set(hashes))) == (again, (3, 7, 14), 3)
 
 
+def test_an_edit_to_a_helper_that_only_a_signature_calls_is_seen(folder):
+    claim = "signatures=[bench.Signature('size', lambda probe: _parts.GAIN, high=1)]"
+    path = written(folder, f"{HEADER}import _parts\nidea = bench.Idea(TransformerTiny, {claim})")
+
+    def seen(gain):
+        (folder / "_parts.py").write_text(f"GAIN = {gain}")
+        return object_hashes(make_plan(path, TOY, baseline=LINEAR))["idea_imports"]
+
+    assert seen(1) != seen(20)
+
+
 def test_a_file_that_stands_alone_has_no_further_hash(folder):
     plan = make_plan(written(folder, f"{HEADER}idea = bench.Idea(Mine)"), "parity", baseline="mlp")
     assert object_hashes(plan) == {}
