@@ -101,10 +101,12 @@ def method(record: RunRecord) -> list[str]:
         return ["The report is from the earlier bench, which chose settings on test data."]
     rules = record.protocol
     if record.provenance.external:
-        return [
-            f"Protocol {rules.name}: {tuning(record)}",
-            "The arms took turns, and wall time is their cost.",
-        ]
+        cost = (
+            "Wall time is the cost. Some runs came from the store, and were timed when they first ran."
+            if record.timing.reused_steps
+            else "The arms took turns, and wall time is their cost."
+        )
+        return [f"Protocol {rules.name}: {tuning(record)}", cost]
     return [
         f"Protocol {rules.name}: {tuning(record)}",
         f"Each seed trained on {rules.n_train} examples for {counted(rules.epochs, 'epoch')}, in batches "

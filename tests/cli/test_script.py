@@ -369,7 +369,8 @@ def test_against_a_revision_finds_untracked_data_and_touches_nothing(script, pro
     assert scores(content) == (2.0, 1.5)
     assert content["provenance"]["external"]["diff"] == ["model.py (+1 -1)"]
     (project / "model.py").write_text("FACTOR = 0.25\n")
-    second = script("--idea", command, *AGAINST)
+    second = script("--idea", command, *AGAINST, "--out", str(tmp_path / "b"))
+    assert ["took turns" in (tmp_path / name / "README.md").read_text() for name in "ab"] == [True, False]
     assert (scores(second), second["timing"]["reused_steps"]) == ((2.0, 1.25), 2)
 
 
