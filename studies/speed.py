@@ -86,7 +86,7 @@ def plain_jax(trainer: Trainer, runs: Sequence[speed_torch.Run]) -> Peer:
     job = trainer.programs(SETTING).job
 
     def train(own: lane.Lane, weights: lane.Weights, batches: Batch) -> jax.Array:
-        learner = lane.Learner(weights, job.optimizer(own).init(weights.params))
+        learner = lane.Learner(weights, job.optimizer(own, weights.params).init(weights.params))
         steps = (batches, np.arange(job.budget.steps))
         return jax.lax.scan(lambda state, at: lane.step(job, state, own, *at), learner, steps)[1][:, 0]
 

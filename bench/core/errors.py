@@ -2,13 +2,16 @@
 
 import contextlib
 import difflib
+import inspect
+import linecache
 import math
 import os
 import sysconfig
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Integral, Real
 from pathlib import Path
+from typing import Any
 
 # For words in an exception's type or text, what a model's author most likely has to change.
 _REMEDIES = {
@@ -88,16 +91,20 @@ def require_number(name: str, value: object, *, zero: bool = False) -> None:
 
 
 @contextlib.contextmanager
-def blamed_on(subject: str) -> Iterator[None]:
-    """Turns a failure of the user's code into bad input, with the line of theirs that it came from."""
+def blamed_on(subject: str, function: Callable[..., Any] | None = None) -> Iterator[None]:
+    """Turns a failure of the user's code into bad input, with the line of theirs that it came from.
+
+    Where it came from none, the line is the one that defines `function`.
+    """
     try:
         yield
     except InputError:
         raise
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
+        place = _place_of(error) or definition_line(function)
         raise InputError(
-            f"{subject} failed with {type(error).__name__}: {cause}{_place_of(error)}{_remedy_for(error)}"
+            f"{subject} failed with {type(error).__name__}: {cause}{place}{_remedy_for(error)}"
         ) from error
 
 
@@ -123,15 +130,25 @@ def _remedy_for(error: Exception) -> str:
 def _place_of(error: Exception) -> str:
     if isinstance(error, SyntaxError) and error.text:
         return f"\n  at {error.filename}:{error.lineno}: {error.text.strip()}"
+    own = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if frame.line and _is_users(frame.filename)
+    ]
+    return f"\n  at {own[-1].filename}:{own[-1].lineno}: {own[-1].line}" if own else ""
+
+
+def definition_line(function: Any) -> str:
+    """Where the user defines a function, as the end of a message. Nothing for a library's."""
+    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    line = code and _is_users(code.co_filename) and linecache.getline(code.co_filename, code.co_firstlineno)
+    return f"\n  at {code.co_filename}:{code.co_firstlineno}: {line.strip()}" if code and line else ""
+
+
+def _is_users(filename: str) -> bool:
     libraries = (
         f"{Path(__file__).parents[1]}{os.sep}",  # with the separator, or a user's benchmarks/ would match
         "<frozen",
         *(sysconfig.get_path(n) for n in ("stdlib", "purelib")),
     )
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        frame
-        for frame in frames
-        if frame.line and not frame.filename.startswith(libraries) and "-packages" not in frame.filename
-    ]
-    return f"\n  at {own[-1].filename}:{own[-1].lineno}: {own[-1].line}" if own else ""
+    return not filename.startswith(libraries) and "-packages" not in filename

@@ -5,20 +5,38 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from bench.core import naming
 from bench.core.blueprint import model_or_blueprint, signature_of, supplied_to
-from bench.core.errors import InputError, require_count, require_number, require_switch, unknown
+from bench.core.errors import (
+    InputError,
+    blamed_on,
+    definition_line,
+    require_count,
+    require_number,
+    require_switch,
+    unknown,
+)
 from bench.core.objects import framework_of, refuse_pytorch
 from bench.core.signature import Signature
-from bench.core.sweep import RECIPE_KEYS, as_grid, ends_or_values
+from bench.core.sweep import RECIPE_KEYS, TRAINING_KEYS, as_grid, dotted, ends_or_values
 from bench.core.types import Setting
 
 REQUIRED = inspect.Parameter.empty
 _FLAX_FIELDS = ("parent", "name")
 # For each way to change training, how many leading arguments the kit supplies.
-_HOOK_ARGUMENTS = {"optimizer": 1, "schedule": 1, "aux_loss": 2, "after_step": 2}
+_HOOK_ARGUMENTS = {
+    "optimizer": 1,
+    "schedule": 1,
+    "loss": 2,
+    "aux_loss": 2,
+    "augment": 3,
+    "init": 2,
+    "after_step": 2,
+    "eval_params": 2,
+}
+HOOKS = tuple(_HOOK_ARGUMENTS)
 
 
 @dataclass(frozen=True)
@@ -41,7 +59,8 @@ class Idea:
             The kit supplies `in_features`, `rngs` and `key` where it names them. None takes the
             baseline's model, with its initial weights, to train it another way.
         name: By default that of the model's class, the part swapped into a built-in, or the idea's file.
-        grid: For each hyperparameter to tune, a list of values or `{"low":, "high":, "log":}`.
+        grid: For each hyperparameter to tune, a list of values or `{"low":, "high":, "log":}`. Beside the
+            idea's own there are `lr`, `weight_decay`, `batch_size`, and a part's, such as `attention.state`.
         fixed: Hyperparameters that are set and not tuned.
         traced: Float hyperparameters that may be JAX tracers. Their values share one compilation.
         claim: The mechanism, in a sentence.
@@ -49,12 +68,19 @@ class Idea:
         identities: `() -> {name: value}`, facts that need no training. A False one voids the claim.
         ablation: The hyperparameters that switch the mechanism off.
         justification: For a track's name, why that track suits the idea.
-        optimizer: `(lr) -> optax optimiser`, in place of AdamW. `lr` is a schedule.
+        optimizer: `(lr) -> optax optimiser`, in place of the protocol's. `lr` is a schedule.
         schedule: `(steps) -> (step -> factor)`, in place of warm-up and cosine decay.
+        loss: `(predictions, targets) -> losses` of a batch, to train on. The metric stays the track's.
+        augment: `(key, x, y) -> (x, y)` of a training batch. Labels may come back as probabilities.
+        init: `(key, params) -> params`, run on the model's parameters before the first step.
         aux_loss: `(params, intermediates) -> number`, added to each example's loss.
         after_step: `(params, step) -> params`, run after each update of the model's parameters.
+        eval_params: `(params, state) -> params`, what is scored, probed and saved. `params` are all that
+            the optimiser updates, and `state` is its state.
+        ema: The decay of a moving average of the weights, which is then what is scored.
+        frozen: Parts of parameters' paths, such as "encoder". Those parameters keep their first values.
 
-    Further keyword arguments of the last four are hyperparameters, like those of `build`.
+    Further keyword arguments of these functions are hyperparameters, like those of `build`.
 
     Example:
         >>> idea = bench.Idea(lambda width=32: nn.Dense(width), name="linear", grid={"width": [64, 32]})
@@ -77,11 +103,19 @@ class Idea:
     schedule: Callable[..., Any] | None = None
     aux_loss: Callable[..., Any] | None = None
     after_step: Callable[..., Any] | None = None
+    loss: Callable[..., Any] | None = None
+    augment: Callable[..., Any] | None = None
+    init: Callable[..., Any] | None = None
+    eval_params: Callable[..., Any] | None = None
+    ema: float | None = None
+    frozen: Sequence[str] = ()
     v1: Replay | None = None
     # Where the kit chose the name, the one that pairedbench 0.1 chose and wrote into its reports.
     former_name: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "grid", as_grid("`grid`", self.grid))
+        object.__setattr__(self, "frozen", _as_parts(self.frozen))
         self._check_functions()
         if isinstance(self.signatures, Signature) or not all(
             isinstance(s, Signature) for s in self.signatures
@@ -92,11 +126,13 @@ class Idea:
         if not self.name:
             object.__setattr__(self, "former_name", naming.builder_name(self.build))
         object.__setattr__(self, "name", str(self.name or naming.default_name(self.build, self.fixed)))
-        object.__setattr__(self, "grid", as_grid("`grid`", self.grid))
         object.__setattr__(self, "traced", (self.traced,) if isinstance(self.traced, str) else self.traced)
         # Without a model, the hyperparameters are known only once the baseline is.
         if self.build is not None:
+            object.__setattr__(self, "fixed", self.with_dots(self.fixed))
             self._check_hyperparameters()
+        if self.ema is not None:
+            self._check_ema()
 
     @property
     def functions(self) -> dict[str, Callable[..., Any]]:
@@ -105,11 +141,32 @@ class Idea:
 
     @functools.cached_property
     def defaults(self) -> dict[str, Any]:
-        """Every hyperparameter of the idea's functions, with its default or `REQUIRED`."""
-        found: dict[str, Any] = {}
-        for role, function in self.functions.items():
-            found = {**_keywords(function, role), **found}
-        return found
+        """Every hyperparameter of the idea's functions, with its default or `REQUIRED`.
+
+        Of a part's, only those that the idea names, since the model may supply the others.
+        """
+        of_parts = {name: value for name, value in self._of_parts.items() if name in self._named}
+        return self._of_functions | of_parts | ({} if self.ema is None else {"ema": self.ema})
+
+    @functools.cached_property
+    def training_keys(self) -> tuple[str, ...]:
+        """Those of `TRAINING_KEYS` that are the kit's to act on."""
+        own = () if self._is_open_ended else TRAINING_KEYS
+        own += () if self.ema is None else ("ema",)
+        return tuple(name for name in dict.fromkeys(own) if name not in self._of_functions)
+
+    def training_value(self, name: str, setting: Setting) -> Any:
+        """That of one of `TRAINING_KEYS`, or None."""
+        return setting.get(name, self.defaults.get(name)) if name in self.training_keys else None
+
+    def with_dots(self, values: Setting) -> dict[str, Any]:
+        """With a mapping that is given for a part spelled out, as `attention.state`."""
+
+        def is_part(name: str, _: object) -> bool:
+            now = self.fixed.get(name), _keywords(self.functions["build"], "build").get(name)
+            return any(callable(value) and value is not REQUIRED for value in now)
+
+        return dotted(values, is_part)
 
     def call(self, role: str, setting: Setting, *arguments: Any) -> Any:
         """Calls one of the idea's functions with those hyperparameters that it takes."""
@@ -118,11 +175,61 @@ class Idea:
         if _takes_any_keyword(function):
             named |= set(setting) - set(self.defaults) - set(RECIPE_KEYS)
         values = {name: setting[name] for name in named if name in setting}
-        return model_or_blueprint(function, values) if role == "build" else function(*arguments, **values)
+        if role != "build":
+            with blamed_on(f"The {role} of {self.name}", function):
+                return function(*arguments, **values)
+        for name in filter(setting.__contains__, self._of_parts):
+            part, _, keyword = name.partition(".")
+            bound = {keyword: setting[name]}
+            values[part] = functools.partial(values.get(part, self._of_functions[part]), **bound)
+        return model_or_blueprint(function, values)
+
+    def fault(self, role: str, message: str) -> InputError:
+        """The error for a hook that returned something unusable."""
+        return InputError(f"The {role} of {self.name} {message}.{definition_line(self.functions[role])}")
+
+    @property
+    def _named(self) -> tuple[str, ...]:
+        return (*self.grid, *self.fixed, *self.traced, *(self.ablation or ()))
+
+    @property
+    def _is_open_ended(self) -> bool:
+        return any(map(_takes_any_keyword, self.functions.values()))
+
+    @functools.cached_property
+    def _of_functions(self) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for role, function in self.functions.items():
+            found = {**_keywords(function, role), **found}
+        return found
+
+    @functools.cached_property
+    def _of_parts(self) -> dict[str, Any]:
+        """The hyperparameters, as `part.name`, of those parts of the model that the idea names so."""
+        found: dict[str, Any] = {}
+        wanted = {name.partition(".")[0] for name in map(str, self._named) if "." in name}
+        for name, default in _keywords(self.build, "build").items() if self.build and wanted else ():
+            tried = (self.fixed[name],) if name in self.fixed else self.grid.get(name, (default,))
+            parts = ends_or_values(tried)
+            if name in wanted and all(map(callable, parts)):
+                first, *others = (_keywords(part, "part") for part in parts)
+                shared = [keyword for keyword in first if all(keyword in other for other in others)]
+                found |= {f"{name}.{keyword}": first[keyword] for keyword in shared}
+        return found
+
+    def _check_ema(self) -> None:
+        if "ema" in self._of_functions:
+            raise InputError(
+                f"{self.name} sets `ema`, and has a hyperparameter of that name. Rename that one."
+            )
+        self._check_value("ema", self.ema)
 
     def _check_functions(self) -> None:
-        if not self.functions:
-            raise InputError(f"An idea needs a model, or one of: {', '.join(_HOOK_ARGUMENTS)}.")
+        has_values = self.ema is not None or any(name in TRAINING_KEYS for name in (*self.grid, *self.fixed))
+        if not (self.functions or self.frozen or has_values):
+            raise InputError(
+                f"An idea needs a model, or one of: {', '.join(HOOKS)}, ema, frozen, batch_size in `grid`."
+            )
         refuse_pytorch(self.build)
         if framework_of(self.build):
             raise InputError(
@@ -139,10 +246,15 @@ class Idea:
                 raise InputError(f"The idea's `{role}` must be a function, not a {type(function).__name__}.")
 
     def _check_hyperparameters(self) -> None:
-        open_ended = any(map(_takes_any_keyword, self.functions.values()))
-        for name in (*self.grid, *self.fixed, *self.traced, *(self.ablation or ())):
-            if name not in self.defaults and name not in RECIPE_KEYS and not open_ended:
-                raise unknown(f"hyperparameter of {self.name}", name, {*self.defaults, *RECIPE_KEYS})
+        known = {*self.defaults, *self._of_parts, *RECIPE_KEYS, *self.training_keys}
+        for name in self._named:
+            if name not in known and not self._is_open_ended:
+                raise unknown(f"hyperparameter of {self.name}", name, known)
+        for name in filter(self.training_keys.__contains__, self.traced):
+            if name == "batch_size":
+                raise InputError("batch_size is a shape, so it cannot be traced. Take it out of `traced`.")
+            if name not in (*self.defaults, *self.grid, *self.fixed):
+                raise InputError(f"{self.name} traces {name}, but has no value for it.")
         tried = [(name, value) for name, axis in self.grid.items() for value in ends_or_values(axis)]
         for name, value in (*self.fixed.items(), *tried):
             self._check_value(name, value)
@@ -153,12 +265,24 @@ class Idea:
         is_number = isinstance(value, int | float) and not isinstance(value, bool) and not math.isnan(value)
         if name in RECIPE_KEYS:
             require_number(subject, value, zero=name != "lr")
-        elif name == "width":
+        elif name == "ema" and name in self.training_keys:
+            if not (is_number and 0 <= cast(float, value) < 1) and (value is not None or name in self.traced):
+                raise InputError(f"{subject} is a decay from 0 to below 1, such as 0.99, not {value!r}.")
+        elif name == "width" or name in self.training_keys:
             require_count(subject, value)
         elif isinstance(default, bool):
             require_switch(subject, value)
         elif (name in self.traced or isinstance(default, float)) and not (is_number or value is None):
             raise InputError(f"{subject} must be a number, not {value!r}.")
+
+
+def _as_parts(frozen: object) -> tuple[str, ...]:
+    parts = (frozen,) if isinstance(frozen, str) else () if frozen is None else frozen
+    if not (isinstance(parts, list | tuple) and all(isinstance(part, str) and part for part in parts)):
+        raise InputError(
+            f'`frozen` must list parts of parameters\' paths, such as ["encoder"], not {frozen!r:.60}.'
+        )
+    return tuple(parts)
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -171,9 +295,15 @@ def _takes_any_keyword(function: Callable[..., Any]) -> bool:
 
 def _keywords(function: Callable[..., Any], role: str) -> dict[str, Any]:
     reserved = {*_FLAX_FIELDS, *(supplied_to(function) if role == "build" else ())}
+    # A part that is a function takes the stream first.
+    given = (
+        not isinstance(naming.definition_of(function), type)
+        if role == "part"
+        else _HOOK_ARGUMENTS.get(role, 0)
+    )
     return {
         parameter.name: parameter.default
-        for parameter in _parameters(function)[_HOOK_ARGUMENTS.get(role, 0) :]
+        for parameter in _parameters(function)[given:]
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
         and parameter.name not in reserved
     }

@@ -10,6 +10,13 @@ from bench.core.types import Split
 FIRST_TUNING_SEED = 1_000_000
 SEEDS = 8
 SUITE_SEEDS = 16  # on 8, Holm's correction for seven tracks could reject nothing
+# The values of `protocol.optimizer`, each with its name in a report.
+OPTIMIZERS = {
+    "adamw": "AdamW",
+    "muon": "Muon for hidden matrices, and AdamW for the rest",
+    "lion": "Lion",
+    "sgd": "SGD with Nesterov momentum",
+}
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,7 @@ class Protocol:
         clip: The greatest gradient norm, or None for no clipping.
         smoke: Marks a run as too short to support a claim.
         select_on: "test" replays the earlier bench, with its fixed grid and its flaws.
+        optimizer: adamw, muon, lion or sgd, for each arm that does not bring its own.
     """
 
     name: str = "fair"
@@ -75,6 +83,7 @@ class Protocol:
     clip: float | None = 1.0
     smoke: bool = False
     select_on: str = "validation"
+    optimizer: str = "adamw"
 
     def __post_init__(self) -> None:
         for name in ("trials", "finalists", *self._sizes):
@@ -89,6 +98,7 @@ class Protocol:
         for name in ("decay", "smoke"):
             require_switch(f"protocol.{name}", getattr(self, name))
         require_choice("protocol.select_on", self.select_on, ("validation", "test"))
+        require_choice("protocol.optimizer", self.optimizer, tuple(OPTIMIZERS))
         for name in ("trials", "tuning_seeds", "finalists") if self.replays_v1 else ():
             if getattr(self, name) != getattr(Protocol, name):
                 raise InputError(f"protocol.{name} has no effect under v1, which tries one fixed grid whole.")

@@ -1,7 +1,7 @@
 """Search spaces: the values that tuning may try."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, TypeAlias
@@ -12,6 +12,7 @@ from bench.core.errors import InputError, require_number, unknown
 from bench.core.text import label
 
 RECIPE_KEYS = ("lr", "weight_decay")  # hyperparameters of every arm, whatever its model
+TRAINING_KEYS = ("batch_size", "ema")  # those that any arm may add, unless one of its functions has the name
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,27 @@ def _as_range(name: str, ends: Mapping[str, Any]) -> Range:
 def as_grid(owner: str, grid: object) -> dict[str, Axis]:
     if not isinstance(grid, Mapping):
         raise InputError(f"{owner} must map hyperparameters to lists of values, not {grid!r}.")
-    axes = {name: as_axis(name, values) for name, values in grid.items()}
+    axes = {name: as_axis(name, values) for name, values in dotted(grid, _is_grid).items()}
     for name in RECIPE_KEYS:
         for value in ends_or_values(axes.get(name, ())):
             require_number(name, value, zero=name != "lr")
     return axes
+
+
+def dotted(values: Mapping[str, Any], is_part: Callable[[str, Mapping[str, Any]], bool]) -> dict[str, Any]:
+    """From `{"attention": {"state": 8}}`, as the command line gives it, to `{"attention.state": 8}`."""
+    flat = {}
+    for name, value in values.items():
+        if isinstance(value, Mapping) and value and is_part(name, value):
+            flat |= {f"{name}.{inner}": each for inner, each in value.items()}
+        else:
+            flat[name] = value
+    return flat
+
+
+def _is_grid(name: str, values: Mapping[str, Any]) -> bool:
+    """As against a range, whose values are numbers."""
+    return all(isinstance(value, Mapping | list | tuple) for value in values.values())
 
 
 def ends_or_values(axis: Axis) -> tuple[Any, ...]:
@@ -85,7 +102,7 @@ class Sweep:
 
     Args:
         lr: The learning rates that the search starts from. It moves on while the best is at an edge.
-        weight_decay: AdamW's weight decays. The search for the rate uses the least.
+        weight_decay: The weight decays. The search for the rate uses the least.
         idea: Values for the idea's hyperparameters, which replace those of its own grid.
         model: The same for the baseline.
     """

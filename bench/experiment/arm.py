@@ -84,7 +84,10 @@ def planned_steps(context: RunContext, spec: ArmSpec) -> int:
         lanes += seeds - len(_v1_seeds(context, spec))
     else:
         lanes = protocol.trials * protocol.tuning_seeds + min(protocol.finalists, protocol.trials) * seeds
-    return lanes * context.plan.budget.steps
+    return (
+        lanes
+        * spec.trainer.programs(spec.frozen.setting if spec.frozen else spec.space.start).job.budget.steps
+    )
 
 
 def tune_and_test(context: RunContext, spec: ArmSpec, seeds: Sequence[int]) -> Arm:

@@ -34,7 +34,10 @@ def collect(context: RunContext, outcome: Findings | Leak) -> Archive:
 
 
 def _curves(lanes: Sequence[Trained]) -> dict[str, np.ndarray]:
-    diagnostics = np.stack([lane.diagnostics for lane in lanes])
+    # Seeds that chose their own batch sizes took different numbers of steps.
+    diagnostics = np.full((len(lanes), *max(lane.diagnostics.shape for lane in lanes)), np.nan, np.float32)
+    for rows, lane in zip(diagnostics, lanes, strict=True):
+        rows[: len(lane.diagnostics)] = lane.diagnostics
     steps = sorted({step for lane in lanes for step in lane.validation})
     return {
         **{name: diagnostics[..., column].copy() for column, name in enumerate(DIAGNOSTICS)},

@@ -115,7 +115,10 @@ def config_of(plan: Plan) -> Json:
     return json_safe(
         {
             **{part: _nan_as_text(plan.named.get(part, {"name": name})) for part, name in own_names.items()},
-            "protocol": asdict(plan.protocol),
+            # Without the usual optimiser, so that an experiment from before that choice is the same one.
+            "protocol": dict(
+                item for item in asdict(plan.protocol).items() if item != ("optimizer", "adamw")
+            ),
             "sweep": asdict(plan.sweep),
             "seeds": "auto" if plan.sequential else plan.seeds,
             "match": plan.match,

@@ -31,12 +31,15 @@ def cost_of(arm: Arm, measure: str) -> float:
     if measure != "time":
         return max(_counted(arm, lane.setting, measure) for lane in arm.lanes)
     timed = [(arm.spec.trainer.programs(lane.setting), lane.step_seconds) for lane in arm.lanes]
-    return max(min(seconds for each, seconds in timed if each is programs) for programs, _ in timed)
+    return max(
+        programs.steps_per_batch * min(seconds for each, seconds in timed if each is programs)
+        for programs, _ in timed
+    )
 
 
 def _counted(arm: Arm, setting: Setting, measure: str) -> int:
     programs = arm.spec.trainer.programs(setting)
-    return programs.parameters if measure == "params" else programs.step_flops
+    return programs.parameters if measure == "params" else programs.batch_flops
 
 
 def width_of(arm: Arm) -> object:

@@ -138,18 +138,19 @@ def _readings(context: RunContext, findings: Findings) -> ReadingsRecord | None:
 
 def _arm(context: RunContext, arm: Arm, scores: Sequence[float]) -> ArmRecord:
     architectures = [arm.spec.trainer.programs(lane.setting) for lane in arm.lanes]
-    programs, space = max(architectures, key=lambda each: each.step_flops), arm.spec.space
+    programs, space = max(architectures, key=lambda each: each.batch_flops), arm.spec.space
+    optimizer_state = programs.progress.learner.optimizer
     per_seed = arm.lanes if context.plan.protocol.tunes_each_seed else ()
     return tuned_arm(arm.spec.name, space, arm.trials, scores, arm.run_off).replace(
         best_cfg=json_safe(arm.setting),
         per_seed_cfg=json_safe([lane.setting for lane in per_seed]),
         params=max(each.parameters for each in architectures),
         fixed_params=programs.fixed_weights,
-        flops=programs.step_flops,
+        flops=programs.batch_flops,
         flops_exact=all(each.flops_are_exact for each in architectures),
         memory_bytes=programs.memory_bytes,
         step_s=matching.cost_of(arm, "time"),
         diverged=arm.diverged,
-        recipe=recipe_of(context.plan, arm.spec.trainer.idea, arm.setting),
+        recipe=recipe_of(context.plan, arm.spec.trainer.idea, arm.setting, optimizer_state),
         program_hash=arm_hash(context.plan, arm.spec.trainer.idea, arm.setting),
     )

@@ -125,7 +125,8 @@ def _users_file(module: ModuleType) -> Path | None:
 
 
 def _values_read_by(arm: Idea) -> str:
-    return json.dumps([dict(_plain_values(function)) for function in arm.functions.values()], sort_keys=True)
+    values: list[object] = [dict(_plain_values(function)) for function in arm.functions.values()]
+    return json.dumps([*values, *filter(None, (arm.ema, arm.frozen))], sort_keys=True)
 
 
 def _plain_values(function: Callable[..., Any]) -> Iterator[tuple[str, object]]:

@@ -16,8 +16,14 @@ def with_model(idea: Idea, baseline: Idea) -> Idea:
     if idea.build is not None:
         return idea
     functions: dict[str, Any] = {**baseline.functions, **idea.functions}
-    merged = replace(idea, **functions)
-    replaced = set(baseline.defaults) - set(merged.defaults)
+    ema = baseline.ema if idea.ema is None else idea.ema
+    # With the baseline's parts, whose hyperparameters the idea may name.
+    parts = {name: part for name, part in baseline.fixed.items() if callable(part) and name not in idea.grid}
+    parts = {name: part for name, part in parts.items() if name in Idea(baseline.build).defaults}
+    frozen = tuple(dict.fromkeys((*baseline.frozen, *idea.frozen)))
+    merged = replace(idea, **functions, ema=ema, frozen=frozen, fixed={**parts, **idea.fixed})
+    replaced = {name for name in baseline.defaults if name.partition(".")[0] not in merged.defaults}
+    replaced |= set() if idea.ema is None else {"ema"}
 
     def inherited(values: Mapping[str, object]) -> dict[str, object]:
         # Not the rate: another optimiser needs its own, and must be free to find it.
@@ -41,7 +47,7 @@ def configured(idea: Idea, recipe: Mapping[str, Axis], grid: Mapping[str, Axis],
             )
         recipe = {name: axis for name, axis in recipe.items() if name != "weight_decay"}
     kept = {name: value for name, value in idea.fixed.items() if name not in grid}
-    return replace(idea, grid={**idea.grid, **recipe, **grid}, fixed={**kept, **fixed})
+    return replace(idea, grid={**idea.grid, **recipe, **grid}, fixed={**kept, **idea.with_dots(fixed)})
 
 
 def ablated(idea: Idea) -> Idea | None:

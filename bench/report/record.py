@@ -61,6 +61,8 @@ class GridRecord(Record):
 class Recipe(Record):
     """How an arm was trained."""
 
+    OPTIONAL = ("augment", "init", "eval_params", "ema", "frozen")
+
     optimizer: str
     schedule: str
     loss: str
@@ -68,6 +70,11 @@ class Recipe(Record):
     clip: Number
     aux_loss: str | None
     after_step: str | None
+    augment: str | None = None
+    init: str | None = None
+    eval_params: str | None = None
+    ema: Number = None
+    frozen: list[str] = []
     values: Json  # of the learning rate, the weight decay and the hooks' hyperparameters
 
 
@@ -162,7 +169,7 @@ def confounders(changes: Sequence[str]) -> list[str]:
     """
     if "model" in changes:
         return [change for change in changes if change != "model"]
-    how = [change for change in changes if change in ("optimizer", "schedule")]
+    how = [change for change in changes if change in ("optimizer", "schedule", "eval_params", "batch_size")]
     return how if len(how) < len(changes) else []
 
 
@@ -219,6 +226,7 @@ class ReadingsRecord(Record):
 
 class ProtocolRecord(Record):
     LENIENT = ("name",)
+    OPTIONAL = ("optimizer",)
 
     name: str = ""
     trials: Count = 0
@@ -235,6 +243,7 @@ class ProtocolRecord(Record):
     clip: Number = None
     smoke: Flag = False
     select_on: Annotated[str, one_of("validation", "test")] = ""
+    optimizer: str = "adamw"
     seeds: Seeds = []
 
 

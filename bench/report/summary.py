@@ -111,6 +111,12 @@ def method(record: RunRecord) -> list[str]:
         f"Protocol {rules.name}: {tuning(record)}",
         f"Each seed trained on {rules.n_train} examples for {counted(rules.epochs, 'epoch')}, in batches "
         f"of {rules.batch_size}, and was tested on {rules.n_test}.",
+        *(
+            f"{arm.name} took batches of {arm.recipe.batch_size}. "
+            f"Its cost is given for {rules.batch_size} examples."
+            for arm in record.arms.values()
+            if arm.recipe and arm.recipe.batch_size != rules.batch_size
+        ),
     ]
 
 
@@ -180,6 +186,9 @@ def recipe_parts(recipe: Recipe) -> dict[str, str]:
     """In words, by the names that `changes` has."""
     parts = {"optimizer": recipe.optimizer, "schedule": recipe.schedule, "loss": recipe.loss}
     parts |= {"aux_loss": recipe.aux_loss or "none", "after_step": recipe.after_step or "none"}
+    parts |= {"augment": recipe.augment or "none", "init": recipe.init or "the model's"}
+    parts |= {"eval_params": recipe.eval_params or "the trained weights"}
+    parts |= {"frozen": listed(recipe.frozen) or "nothing"}
     return parts | {"batch_size": str(recipe.batch_size)}
 
 

@@ -30,6 +30,8 @@ class Stream(enum.IntEnum):
     ORDER = 3
     WEIGHTS = 4
     NOISE = 5
+    AUGMENT = 6
+    INIT = 7
 
     def key(self, seed: Array | int) -> Array:
         return jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), self.value)

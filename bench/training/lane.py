@@ -6,7 +6,7 @@ Every function here is pure and knows nothing of other lanes. `placement` maps t
 import functools
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 import jax
@@ -20,9 +20,11 @@ from bench.core.protocol import Budget, Protocol
 from bench.core.track import Batch, Track
 from bench.core.types import PyTree, Setting
 from bench.parts.metrics import weighted_sums
+from bench.training import hooks
 from bench.training.data import Stream, batch_at, first_of, score_split
-from bench.training.optimizer import optimizer_for
+from bench.training.optimizer import rate_for
 from bench.training.predictor import Predictor, assemble
+from bench.training.updates import Needs, Objective, Optimizer, evaluation_weights, has_evaluation_weights
 
 DIAGNOSTICS = ("loss", "gradient_norm", "update_norm")
 
@@ -33,8 +35,15 @@ class Lane(NamedTuple):
 
 
 class Learner(NamedTuple):
-    weights: Weights
+    weights: Weights  # those that are scored
     optimizer: optax.OptState
+
+
+class Unscored(NamedTuple):
+    """A learner's `optimizer`, where the parameters that train are not those that are scored."""
+
+    params: PyTree
+    state: optax.OptState
 
 
 class Progress(NamedTuple):
@@ -54,6 +63,7 @@ class Job:
     track: Track
     protocol: Protocol
     budget: Budget
+    _needs: list[Needs] = field(default_factory=list, init=False, repr=False)  # its optimiser's, once known
 
     def setting(self, lane: Lane) -> Setting:
         return {**self.architecture, **lane.traced}
@@ -61,44 +71,90 @@ class Job:
     def predictor(self, lane: Lane) -> Predictor:
         return assemble(self.idea, self.setting(lane), self.track)
 
-    def optimizer(self, lane: Lane) -> optax.GradientTransformation:
-        return optimizer_for(self.idea, self.setting(lane), self.protocol, self.budget.steps)
+    def optimizer(self, lane: Lane, params: PyTree) -> Optimizer:
+        setting = self.setting(lane)
+        rate = rate_for(self.idea, setting, self.protocol, self.budget.steps)
+        optimizer = Optimizer(self.idea, setting, self.protocol, rate, Needs())
+        if not self._needs:
+            self._needs.append(optimizer.fitted_to(params).needs)
+        return replace(optimizer, needs=self._needs[0])
 
 
 def start(job: Job, source: PyTree, lane: Lane, examples: PyTree) -> Progress:
+    idea, setting = job.idea, job.setting(lane)
     first = job.track.batch(source, jax.tree.map(lambda column: column[:1], examples))
     weights = job.predictor(lane).init(Stream.WEIGHTS.key(lane.seed), first_of(first.x))
-    learner = Learner(weights, job.optimizer(lane).init(weights.params))
-    return Progress(learner, jnp.zeros((job.budget.steps, len(DIAGNOSTICS))))
+    if idea.init is not None:
+        params = hooks.initialised(idea, setting, Stream.INIT.key(lane.seed), weights.params)
+        weights = weights._replace(params=params)
+    state = job.optimizer(lane, weights.params).init(weights.params)
+    if idea.eval_params or idea.training_value("ema", setting) is not None or has_evaluation_weights(state):
+        state = Unscored(weights.params, state)
+    return Progress(Learner(weights, state), jnp.zeros((job.budget.steps, len(DIAGNOSTICS))))
 
 
-def step(job: Job, learner: Learner, lane: Lane, batch: Batch, number: Array) -> tuple[Learner, Array]:
+def augmented(job: Job, lane: Lane, batch: Batch, number: Array | int) -> Batch:
+    if job.idea.augment is None:
+        return batch
+    key = jax.random.fold_in(Stream.AUGMENT.key(lane.seed), number)
+    return hooks.augmented(job.idea, job.setting(lane), key, batch)
+
+
+def step(
+    job: Job, learner: Learner, lane: Lane, batch: Batch, number: Array, same_augmentation: bool = False
+) -> tuple[Learner, Array]:
     """One optimiser step, and its diagnostics."""
     idea, setting, predictor = job.idea, job.setting(lane), job.predictor(lane)
     key = jax.random.fold_in(Stream.NOISE.key(lane.seed), number)
+    labels, batch = batch.y, augmented(job, lane, batch, 0 if same_augmentation else number)
+    is_unscored = isinstance(learner.optimizer, Unscored)
+    before, moments = learner.optimizer if is_unscored else (learner.weights.params, learner.optimizer)
+    keeping = functools.partial(hooks.where_frozen, hooks.frozen_in(idea, before))
 
     def objective(params: PyTree) -> tuple[Array, tuple[Array, PyTree]]:
+        params = keeping(before, params)
         output = predictor.apply_batch(Weights(params, learner.weights.state), batch.x, key, training=True)
-        total, weight = weighted_sums(job.track.loss(output.y, batch.y), batch.weights)
+        losses = hooks.losses(idea, setting, job.track, output.y, batch, labels)
+        total, weight = weighted_sums(losses, batch.weights)
         loss = total / jnp.where(weight > 0, weight, 1)
         if idea.aux_loss is None:
             return loss, (loss, output.state)
         scored = (batch.weights > 0).reshape(len(batch.weights), -1).any(1)
-        extras = jax.vmap(
-            lambda recorded: idea.call("aux_loss", setting, params["model"], recorded), axis_size=len(scored)
-        )(output.intermediates)
+        aux_loss = functools.partial(hooks.aux_loss, idea, setting, params["model"])
+        extras = jax.vmap(aux_loss, axis_size=len(scored))(output.intermediates)
         return loss + (extras * scored).sum() / jnp.maximum(scored.sum(), 1), (loss, output.state)
 
-    params = learner.weights.params
-    gradients, (loss, state) = jax.grad(objective, has_aux=True)(params)
-    # JAX's gradient by a complex parameter is the conjugate of the direction of steepest ascent.
-    gradients = jax.tree.map(jnp.conj, gradients)
-    updates, optimizer = job.optimizer(lane).update(gradients, learner.optimizer, params)
-    params = optax.apply_updates(params, updates)
+    def differentiated(params: PyTree) -> tuple[PyTree, PyTree]:
+        results, gradients = jax.value_and_grad(objective, has_aux=True)(params)
+        # JAX's gradient by a complex parameter is the conjugate of the direction of steepest ascent.
+        return results, jax.tree.map(jnp.conj, gradients)
+
+    (value, (loss, state)), gradients = differentiated(before)
+    asked = Objective(value, lambda params: objective(params)[0], lambda params: differentiated(params)[1])
+    optimizer = job.optimizer(lane, before)
+    updates, moments = optimizer.update(gradients, moments, before, number, asked)
+    updates = keeping(gradients, updates)  # which are zero there
+    params = optax.apply_updates(before, updates)
     if idea.after_step is not None:
-        params = {**params, "model": idea.call("after_step", setting, params["model"], number)}
+        model = params["model"]
+        params = {**params, "model": hooks.changed_params(idea, "after_step", setting, model, model, number)}
+    params = keeping(before, params)
     diagnostics = jnp.stack([loss, optax.tree.norm(gradients), optax.tree.norm(updates)])
-    return Learner(Weights(params, state), optimizer), diagnostics
+    if is_unscored:
+        moments = Unscored(params, moments)
+        params = keeping(before, _to_score(optimizer, moments, learner.weights.params, number))
+    return Learner(Weights(params, state), moments), diagnostics
+
+
+def _to_score(optimizer: Optimizer, training: Unscored, last_scored: PyTree, number: Array) -> PyTree:
+    idea, setting, params = optimizer.idea, optimizer.setting, training.params
+    if idea.eval_params is None:
+        params = evaluation_weights(training.state, params)
+    else:
+        state = optimizer.own_state(training.state)
+        params = hooks.changed_params(idea, "eval_params", setting, params, params, state)
+    decay = idea.training_value("ema", setting)
+    return params if decay is None else hooks.averaged(last_scored, params, decay, number)
 
 
 def epoch_order(seed: Array | int, epoch: Array | int, count: int) -> Array:

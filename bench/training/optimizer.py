@@ -1,14 +1,18 @@
-"""The training recipe that both arms share: clipping, AdamW, warm-up and cosine decay."""
+"""The training recipe that both arms share: clipping, a named optimiser, warm-up and cosine decay."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
 from bench.core.idea import Idea
 from bench.core.protocol import Protocol
-from bench.core.types import Setting
+from bench.core.types import PyTree, Setting
+from bench.training.hooks import paths_of
+
+ADAM_UPDATE_RMS = 0.2
 
 
 def unit_schedule(protocol: Protocol, steps: int) -> Callable[[Array], Array]:
@@ -24,21 +28,52 @@ def unit_schedule(protocol: Protocol, steps: int) -> Callable[[Array], Array]:
     return factor
 
 
+def rate_for(idea: Idea, setting: Setting, protocol: Protocol, steps: int) -> Callable[[Array], Array]:
+    """Optax's schedules cannot take a traced peak, so the rate multiplies a schedule of height 1."""
+    factor = idea.call("schedule", setting, steps) if idea.schedule else unit_schedule(protocol, steps)
+    if not callable(factor):
+        raise idea.fault("schedule", f"must return a function of the step, not {factor!r:.60}")
+    return lambda step: setting["lr"] * factor(step)
+
+
 def uses_weight_decay(idea: Idea) -> bool:
     return idea.optimizer is None or "weight_decay" in idea.defaults
 
 
-def optimizer_for(
-    idea: Idea, setting: Setting, protocol: Protocol, steps: int
-) -> optax.GradientTransformation:
-    factor = idea.call("schedule", setting, steps) if idea.schedule else unit_schedule(protocol, steps)
+def _muon(rate: optax.Schedule, weight_decay: Array) -> optax.GradientTransformation:
+    """Its updates are scaled to the size of AdamW's, so that one rate serves both."""
+    return optax.contrib.muon(
+        rate,
+        weight_decay=weight_decay,
+        adam_weight_decay=weight_decay,
+        muon_weight_dimension_numbers=hidden_matrices,
+        consistent_rms=ADAM_UPDATE_RMS,
+    )
 
-    # Optax's schedules cannot take a traced peak, so the rate multiplies a schedule of height 1.
-    def rate(step: Array) -> Array:
-        return setting["lr"] * factor(step)
 
-    if idea.optimizer:
-        update = idea.call("optimizer", setting, rate)
-    else:
-        update = optax.adamw(rate, weight_decay=setting["weight_decay"])
-    return optax.chain(optax.clip_by_global_norm(protocol.clip), update) if protocol.clip else update
+def hidden_matrices(params: PyTree) -> PyTree:
+    """The axes of each weight that Muon updates. The encoder, the head, embeddings and vectors have None."""
+
+    def axes(path: str, leaf: Array) -> optax.contrib.MuonDimensionNumbers | None:
+        is_matrix = leaf.ndim == 2 or (leaf.ndim > 2 and path.endswith("kernel"))  # Flax has its outputs last
+        is_hidden = path.partition("/")[0] == "model" and "embed" not in path.lower()
+        if not (is_matrix and is_hidden and 1 < leaf.shape[-1] < leaf.size):
+            return None
+        return optax.contrib.MuonDimensionNumbers(tuple(range(leaf.ndim - 1)), leaf.ndim - 1)
+
+    leaves, structure = jax.tree.flatten(params)
+    return jax.tree.unflatten(structure, list(map(axes, paths_of(params), leaves)))
+
+
+def _sgd(rate: optax.Schedule, weight_decay: Array) -> optax.GradientTransformation:
+    momentum = optax.trace(0.9, nesterov=True)
+    return optax.chain(momentum, optax.add_decayed_weights(weight_decay), optax.scale_by_learning_rate(rate))
+
+
+# By the values of `protocol.optimizer`. Each takes the rate, and `weight_decay`.
+NAMED: Mapping[str, Callable[..., optax.GradientTransformation]] = {
+    "adamw": optax.adamw,
+    "muon": _muon,
+    "lion": optax.lion,
+    "sgd": _sgd,
+}

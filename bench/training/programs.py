@@ -1,6 +1,7 @@
 """The compiled programs of one architecture, and what they cost."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,7 +22,8 @@ from bench.training.compilation.traces import Traced, trace
 from bench.training.data import Data, batch_at
 from bench.training.devices import hosts
 from bench.training.devices.memory import Workload, bytes_of, most_bytes
-from bench.training.fixed_weights import count_fixed_weights
+from bench.training.fixed_weights import count_fixed_weights, count_floats
+from bench.training.hooks import frozen_in
 from bench.training.lane import Job, Lane
 from bench.training.runtime import LaneFunction, Program, Runtime, shapes_of
 
@@ -65,6 +67,16 @@ class Programs:
     def step_flops(self) -> int:
         """Forward pass, backward pass and optimiser, for one batch of one lane."""
         return self._step_cost.flops
+
+    @property
+    def steps_per_batch(self) -> float:
+        """How many of its steps stand for one of the protocol's: 1, unless it has a batch size of its own."""
+        return self.job.budget.steps / self._data.budget.steps
+
+    @property
+    def batch_flops(self) -> int:
+        """For one of the protocol's steps, so that arms with different batches compare."""
+        return round(self.step_flops * self.steps_per_batch)
 
     @property
     def flops_are_exact(self) -> bool:
@@ -165,16 +177,21 @@ class Programs:
 
     @property
     def parameters(self) -> int:
-        """The number of parameters, with the track's encoder and head. A complex one counts as two."""
+        """The trained parameters, with those of the track's encoder and head. A complex one counts as two."""
         leaves = jax.tree.leaves(self.progress.learner.weights.params)
-        return sum(
-            math.prod(leaf.shape) * (1 + jnp.issubdtype(leaf.dtype, jnp.complexfloating)) for leaf in leaves
-        )
+        return sum(map(count_floats, leaves)) - self._frozen_parameters
+
+    @property
+    def _frozen_parameters(self) -> int:
+        params = self.progress.learner.weights.params
+        frozen = jax.tree.leaves(frozen_in(self.job.idea, params))
+        return sum(map(count_floats, itertools.compress(jax.tree.leaves(params), frozen)))
 
     @functools.cached_property
     def fixed_weights(self) -> int:
         """The number of the model's weights that neither the optimiser nor the model itself updates."""
-        return count_fixed_weights(self.job, self.lane, self.progress.learner.weights, self._batch.results.x)
+        weights, x = self.progress.learner.weights, self._batch.results.x
+        return self._frozen_parameters + count_fixed_weights(self.job, self.lane, weights, x)
 
     @property
     def memory_bytes(self) -> int | None:

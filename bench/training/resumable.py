@@ -53,7 +53,7 @@ class ResumableTraining:
 
     def __init__(self, programs: Programs, data: Data, runtime: Runtime, curve: bool):
         self._programs, self._data, self._runtime, self._curve = programs, data, runtime, curve
-        self._placement, self._steps = programs.placement, data.budget.steps
+        self._placement, self._steps = programs.placement, programs.job.budget.steps
         self._source = data.source_on(self._placement)
         points = CURVE_POINTS if curve else 1
         self._stops = sorted({math.ceil(self._steps * point / points) for point in range(1, points + 1)})

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
@@ -51,6 +51,8 @@ def job_for(
     with blamed_on(idea.name):
         idea.call("build", setting)  # a model can refuse a plain value, but not a tracer
     architecture = {name: value for name, value in setting.items() if name not in lane.traced}
+    if batch_size := idea.training_value("batch_size", setting):
+        budget = replace(budget, batch_size=batch_size)  # the epochs stay, and so do the examples seen
     return Job(idea, architecture, track, protocol, budget), lane
 
 
@@ -106,7 +108,7 @@ class Trainer:
         return self._by_architecture(train, wanted, [setting for setting, _ in wanted])
 
     def step_seconds(self, setting: Setting, seeds: Sequence[int]) -> float:
-        """A lane's time for a step, measured now. A stored one was taken under another load."""
+        """A lane's time for one of the protocol's steps, now. A stored one was taken under another load."""
         programs = self.programs(setting)
 
         def measure() -> float:
@@ -114,7 +116,7 @@ class Trainer:
             with self.runtime.clock.phase("train"):
                 return ResumableTraining(programs, self.data, self.runtime, curve=False).step_seconds(lanes)
 
-        return hosts.agreed_real(_within_memory(programs, measure))
+        return programs.steps_per_batch * hosts.agreed_real(_within_memory(programs, measure))
 
     def untrained(self, setting: Setting, seed: int) -> Trained:
         programs = self.programs(setting)

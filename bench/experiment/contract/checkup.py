@@ -18,6 +18,9 @@ from bench.experiment.contract import check_contract, check_shapes, check_signat
 from bench.experiment.contract.clauses import Clause, check_modes
 from bench.experiment.contract.preparation import prepare_run
 from bench.experiment.plan import Plan, make_plan
+from bench.experiment.recipes import changes_of, recipe_of
+from bench.experiment.tuning.space import space_for
+from bench.report.summary import recipe_parts
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,6 +78,7 @@ def check_plan(plan: Plan) -> Checkup:
     idea, track = plan.idea, plan.track
     clauses = [_with_closed_tracks(clause) for clause in check_contract(idea, track)]
     if clauses[0].passed:
+        clauses += _recipe(plan)
         clauses += check_modes(idea, track)
         clauses += _variants(idea, track)
         clauses += [check_signatures(idea, track)] if idea.signatures else []
@@ -82,6 +86,14 @@ def check_plan(plan: Plan) -> Checkup:
     if all(clause.passed for clause in clauses if clause.required):
         clauses += _obstacles_to_a_run(plan)
     return Checkup(idea.name, track.name, tuple(clauses), _place_of(idea))
+
+
+def _recipe(plan: Plan) -> list[Clause]:
+    """What the idea changes in training, as a report will say it."""
+    changes = [change for change in changes_of(plan) if change != "model"]
+    parts = recipe_parts(recipe_of(plan, plan.idea, space_for(plan.idea, plan.sweep).start))
+    words = "; ".join(f"{change}: {parts[change]}" for change in changes)
+    return [Clause("recipe", True, f"It trains unlike {plan.baseline.name} in {words}.")] if changes else []
 
 
 def _obstacles_to_a_run(plan: Plan) -> list[Clause]:

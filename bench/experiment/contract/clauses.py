@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import jax
 import numpy as np
@@ -21,6 +22,7 @@ from bench.experiment.contract.dry_run import STEPS, Leaks, Measurements
 from bench.signatures.compiled import NEEDS_VALUES, measured, probe_of, require_real
 from bench.signatures.precision import widened_shape
 from bench.training import lane
+from bench.training.hooks import frozen_in, paths_of, some_paths
 from bench.training.lane import DIAGNOSTICS, Job
 from bench.training.runtime import numerics
 
@@ -76,9 +78,11 @@ def check_contract(idea: Idea, track: Track, setting: Setting | None = None) -> 
                 if _learning(seen, float(tried)).passed:
                     break
             # An optimiser's own weight decay moves parameters that no gradient reaches.
-            by_gradient_alone = idea.optimizer and not (idea.aux_loss or idea.after_step)
-            if by_gradient_alone and not dry_run.quickly(dry_run.gets_gradient, job)(*arguments):
-                seen = seen._replace(learned_gap=np.zeros(()))
+            idle = seen.unmoved
+            if idea.optimizer and not (idea.aux_loss or idea.after_step):
+                idle = jax.device_get(dry_run.quickly(dry_run.without_gradient, job)(*arguments))
+                if (of_model := jax.tree.leaves(idle["model"])) and all(of_model):
+                    seen = seen._replace(learned_gap=np.zeros(()))
             return [
                 _fits(track),
                 _determinism(seen),
@@ -87,6 +91,7 @@ def check_contract(idea: Idea, track: Track, setting: Setting | None = None) -> 
                 *([_padding(seen.padding)] if seen.padding else []),
                 _mapping(seen),
                 _learning(seen, float(one_lane.traced["lr"])),
+                *_frozen(idea, idle),
             ]
     except InputError as error:
         return [Clause("shapes", False, str(error))]
@@ -167,11 +172,8 @@ def _gradients(seen: Measurements, finite_by_parameter: Callable[[], PyTree]) ->
     if finite[0]:
         message = f"The gradient overflows in step {finite.argmin() + 1}. Bound what grows, or lower `lr`."
         return Clause("finite gradients", False, message)
-    names = [
-        jax.tree_util.keystr(path, simple=True, separator="/")
-        for path, is_finite in jax.tree.leaves_with_path(finite_by_parameter())
-        if not is_finite
-    ]
+    are_finite = finite_by_parameter()
+    names = list(compress(paths_of(are_finite), np.logical_not(jax.tree.leaves(are_finite))))
     return Clause(
         "finite gradients",
         False,
@@ -222,6 +224,24 @@ def _mapping(seen: Measurements) -> Clause:
         "An example's prediction must not depend on its place in a batch. Give `__call__` a `training` "
         "argument, and use dropout, noise and batch statistics only while training.",
     )
+
+
+def _frozen(idea: Idea, idle: PyTree) -> Iterator[Clause]:
+    """What is frozen, and a note on what perhaps should be. `idle` marks what no gradient reaches."""
+    paths, frozen = paths_of(idle), jax.tree.leaves(frozen_in(idea, idle))
+    if idea.frozen:
+        yield Clause(
+            "frozen", True, f"These keep their first values: {some_paths([*compress(paths, frozen)])}."
+        )
+    loose = [
+        is_idle and not is_frozen for is_idle, is_frozen in zip(jax.tree.leaves(idle), frozen, strict=True)
+    ]
+    if names := list(compress(paths, loose)):
+        message = (
+            f"No gradient reaches {some_paths(names, 6)}, which any weight decay would still shrink. "
+            f"To keep a parameter as it is, write frozen={names[:1]}."
+        )
+        yield Clause("frozen", False, message, required=False)
 
 
 def _learning(seen: Measurements, rate: float) -> Clause:

@@ -21,7 +21,7 @@ from bench.experiment.tuning.space import space_for
 from bench.signatures.invariants import causality
 from bench.signatures.probe import Probe
 from bench.signatures.training_mode import leak_in_training, leak_with_statistics
-from bench.training import lane
+from bench.training import hooks, lane
 from bench.training.compilation.compiler import accepted_options
 from bench.training.data import Stream, first_of
 from bench.training.lane import Job, Lane, Learner
@@ -48,6 +48,7 @@ class Measurements(NamedTuple):
     leaks: Leaks | None  # of a model whose output has a time axis
     padding: PaddingEffects | None  # on a track that has padding
     diagnostics: Array
+    unmoved: PyTree  # for each parameter, whether training left it at a value other than 0
     learned_gap: Array  # between predictions with the model's trained parameters and with its first
 
 
@@ -82,16 +83,19 @@ def examples_of(track: Track) -> PyTree:
 def train(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> tuple[Learner, Learner, Array]:
     """The learner before and after the trainer's own step has run `STEPS` times on one batch."""
     first, batch = lane.start(job, source, one_lane, examples).learner, job.track.batch(source, examples)
-    last, diagnostics = jax.lax.scan(
-        lambda learner, number: lane.step(job, learner, one_lane, batch, number), first, jnp.arange(STEPS)
-    )
+
+    def step(learner: Learner, number: Array) -> tuple[Learner, Array]:
+        return lane.step(job, learner, one_lane, batch, number, same_augmentation=True)
+
+    last, diagnostics = jax.lax.scan(step, first, jnp.arange(STEPS))
     return first, last, diagnostics
 
 
 def measure(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> Measurements:
     """Every measurement, in one program."""
     first, last, diagnostics = train(job, source, one_lane, examples)
-    x, predictor = job.track.batch(source, examples).x, job.predictor(one_lane)
+    batch, predictor = job.track.batch(source, examples), job.predictor(one_lane)
+    x = batch.x
     # Trained weights, since a gate that starts at zero hides what lies behind it; unless training failed.
     weights = jax.tree.map(
         lambda new, old: jnp.where(jnp.isfinite(new), new, old), last.weights, first.weights
@@ -109,7 +113,11 @@ def measure(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> Measu
     # Each call runs the model's Python again. Where that changes nothing, XLA merges the copies.
     again = lane.start(job, source, one_lane, examples).learner.weights
     mapped = together(lanes)
-    repeat_gap = _gap((first.weights, mapped), (again, together(lanes)))
+    views = [lane.augmented(job, one_lane, batch, 0) if job.idea.augment else () for _ in range(2)]
+    views = jax.tree.map(jnp.nan_to_num, views)  # padding may be NaN
+    repeat_gap = _gap((first.weights, mapped, views[0]), (again, together(lanes), views[1]))
+    is_trained = not all(jax.tree.leaves(hooks.frozen_in(job.idea, weights.params)["model"]))
+    trained = last.optimizer.params if isinstance(last.optimizer, lane.Unscored) else last.weights.params
     probe = Probe(predictor, weights, x, job.setting(one_lane), {})
     return Measurements(
         repeat_gap=repeat_gap,
@@ -117,8 +125,13 @@ def measure(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> Measu
         leaks=_leaks(probe),
         padding=padding_effects(job, source, one_lane, examples, weights) if job.track.length_of else None,
         diagnostics=diagnostics,
-        learned_gap=_gap(mapped[1], mapped[2]) if jax.tree.leaves(first_model) else jnp.ones(()),
+        unmoved=jax.tree.map(_is_unmoved, first.weights.params, trained),
+        learned_gap=_gap(mapped[1], mapped[2]) if is_trained else jnp.ones(()),
     )
+
+
+def _is_unmoved(first: Array, last: Array) -> Array:
+    return (first == last).all() & first.any()
 
 
 def _as_batch(example: PyTree) -> PyTree:
@@ -148,19 +161,21 @@ def finite_gradients(job: Job, source: PyTree, one_lane: Lane, examples: PyTree)
     return jax.tree.map(lambda gradient: jnp.isfinite(gradient).all(), gradients)
 
 
-def gets_gradient(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> Array:
-    """Whether the loss has a gradient by any of the model's parameters after the dry run, if it has any."""
+def without_gradient(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> PyTree:
+    """For each parameter, whether the loss has no gradient by it after the dry run."""
     weights = train(job, source, one_lane, examples)[1].weights
-    gradients = jax.tree.leaves(_gradients(job, source, one_lane, examples, weights)["model"])
-    return jnp.array([(gradient != 0).any() for gradient in gradients] or [True]).any()
+    gradients = _gradients(job, source, one_lane, examples, weights)
+    return jax.tree.map(lambda gradient: ~gradient.any(), gradients)
 
 
 def _gradients(job: Job, source: PyTree, one_lane: Lane, examples: PyTree, weights: Weights) -> PyTree:
-    batch: Batch = job.track.batch(source, examples)
+    plain: Batch = job.track.batch(source, examples)
+    batch = lane.augmented(job, one_lane, plain, 0)
 
     def loss(params: PyTree) -> Array:
         changed = weights._replace(params=params)
         y = job.predictor(one_lane).apply_batch(changed, batch.x, jax.random.key(0), training=True).y
-        return jnp.where(batch.weights > 0, job.track.loss(y, batch.y), 0).sum()
+        losses = hooks.losses(job.idea, job.setting(one_lane), job.track, y, batch, plain.y)
+        return jnp.where(batch.weights > 0, losses, 0).sum()
 
     return jax.grad(loss)(weights.params)

@@ -50,9 +50,9 @@ def cost_of(plan: Plan, idea: Idea, setting: Setting) -> Cost:
             raise
         return Cost(
             params=programs.parameters,
-            flops=programs.step_flops,
-            step_s=step_s,
-            step_cpu_s=step_cpu_s,
+            flops=programs.batch_flops,
+            step_s=step_s * programs.steps_per_batch,
+            step_cpu_s=step_cpu_s * programs.steps_per_batch,
             memory_bytes=programs.memory_bytes,
             data_bytes=bytes_of((data.source, data.shapes("train"))),
         )
@@ -73,5 +73,5 @@ def _timed(programs: Programs, data: Data, lane: Lane) -> tuple[float, float]:
         walls.append((time.perf_counter() - wall) / count)
         cpus.append((time.process_time() - cpu) / count)
         spent += count * walls[-1]
-        count = min(max(1, int(CHUNK_SECONDS / min(walls))), data.budget.steps)
+        count = min(max(1, int(CHUNK_SECONDS / min(walls))), programs.job.budget.steps)
     return min(walls), min(cpus)
