@@ -268,7 +268,7 @@ def test_another_batch_size_sees_the_same_examples_at_about_the_same_cost(protoc
     sizes = [setting["batch_size"] for setting in idea.get("per_seed_cfg", [idea["best_cfg"]] * 8)]
     steps = np.isfinite(report.curves("idea")["loss"]).sum(1)
     assert (steps * sizes).tolist() == [TOY.budget.epochs * TOY.budget.n_train] * 8
-    assert idea["flops"] == pytest.approx(baseline["flops"], rel=0.1)
+    assert idea["flops"] == pytest.approx(baseline["flops"], rel=0.15)  # the optimiser may run twice as often
     assert idea["recipe"]["batch_size"] == idea["best_cfg"]["batch_size"]
     assert bench.load(report.save(tmp_path)).to_dict() == report.to_dict()
 

@@ -35,7 +35,7 @@ NEEDED = {
 
 
 def optimisers():
-    """Whatever takes a learning rate or another optimiser, and needs nothing that is particular to a model."""
+    """Whatever takes a learning rate or another optimiser, and needs nothing particular to a model."""
     for module in (optax, contrib):
         for name, maker in inspect.getmembers(module, callable):
             if name.startswith(("_", "scale_by")) or name.endswith("State") or inspect.isbuiltin(maker):
