@@ -10,6 +10,8 @@ defaults:
   - suite: null  # several tracks, in place of one
 
 seeds: null  # a count, a list, or auto; by default 8, and 16 in a suite
+judge: score  # or the cost of reaching a target: steps, flops or time
+target: null  # a validation score; by default baseline
 match: auto  # auto, none, params, flops, time or all
 ablate: null
 margin: null

@@ -20,6 +20,8 @@ GROUPS = ("idea", "model", "track", "protocol", "sweep", "suite")
 BATCH_SETTINGS = ("out", "timeout", "drop", "distributed")  # of a command, and not of an experiment
 SETTINGS = (
     "seeds",
+    "judge",
+    "target",
     "match",
     "ablate",
     "margin",

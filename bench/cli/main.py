@@ -38,7 +38,7 @@ Try it
   python -m bench +idea=ideas/ timeout=600 out=runs/screen         every idea file in a folder
 
 Your own idea
-  python -m bench new NAME        write NAME.py, a working idea to edit
+  python -m bench new NAME        write NAME.py, a working idea to edit; --kind optimizer or loss for those
   python -m bench check IDEA      hold it to the contract, in seconds; takes track=NAME and --json
   python -m bench guide           how to write ideas and signatures, in Flax, Equinox or plain JAX
 
@@ -54,6 +54,8 @@ Settings, written key=value
   protocol=NAME    fair (default), fast, quick, or v1 to replay the earlier bench
   sweep=NAME       where tuning searches
   seeds=8          a count, a list such as [3,5,8], or auto to add seeds until the result is clear
+  judge=steps      compare the steps, flops or time that it takes to reach a target, and not the score
+  target=0.01      that target, a validation score; by default baseline, what the tuned baseline reaches
   match=auto       resize the baseline to the idea's cost: auto, none, params, flops, time or all
   ablate=true      run the idea without its mechanism even if it does not win; false never does
   margin=0.05      call the arms equal if they differ by less than this fraction of the baseline's score
@@ -61,6 +63,7 @@ Settings, written key=value
   cache=false      neither use nor keep trained lanes and compiled code (BENCH_CACHE_DIR moves them)
   out=DIR          where the report goes (default: a new folder under runs/)
   GROUP.KEY=VALUE  one value of a group: idea.step=0.2  model.width=32  protocol.epochs=40
+  protocol.optimizer=muon  both arms' optimiser: adamw (default), muon, lion or sgd
 
 Batch runs; after an interruption, the same command goes on
   timeout=600          seconds that each experiment may take
@@ -81,7 +84,7 @@ Other commands
   python -m bench list            the ideas, tracks, suites, protocols and sweeps
   python -m bench board DIR       all saved runs in one table; --out FILE.html, .csv, .md or .tex
   python -m bench confirm DIR     test the best few of a screen again, on seeds never used before
-  python -m bench scale ...       score, time and memory against length, width or training-set size
+  python -m bench scale ...       score, time and memory against length, width, training-set size or epochs
   python -m bench rerun REPORT    repeat an experiment, and say whether the scores match
   python -m bench cache           what is stored; `cache clear` removes it
   python -m bench compare FILE    the same statistics for scores from any framework

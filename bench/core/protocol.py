@@ -9,6 +9,7 @@ from bench.core.types import Split
 # Far from the seeds people choose, and the same in every run, so that tuning never depends on them.
 FIRST_TUNING_SEED = 1_000_000
 SEEDS = 8
+TARGET_SEEDS = 4
 SUITE_SEEDS = 16  # on 8, Holm's correction for seven tracks could reject nothing
 # The values of `protocol.optimizer`, each with its name in a report.
 OPTIMIZERS = {
@@ -124,6 +125,11 @@ class Protocol:
     @property
     def seeds_for_tuning(self) -> tuple[int, ...]:
         return tuple(range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + self.tuning_seeds))
+
+    @property
+    def seeds_for_target(self) -> tuple[int, ...]:
+        """Those on which the baseline sets `target=baseline`."""
+        return self.seeds_for_tuning or tuple(range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + TARGET_SEEDS))
 
     def applied_to(self, budget: Budget) -> Budget:
         """A track's budget, with this protocol's sizes in place of its own."""

@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from bench.core import catalog
 from bench.core.errors import Dropped, InputError
 from bench.core.idea import Idea
+from bench.core.judge import BASELINE
 from bench.core.sweep import Range
 from bench.core.text import number, settings
 from bench.core.types import Setting, Split
 from bench.experiment.context import RunContext
+from bench.experiment.target import Target
 from bench.experiment.tuning.dropping import deficit_of
 from bench.experiment.tuning.per_seed import most_typical, search_each_seed
 from bench.experiment.tuning.search import Choice, Trial, finalists, ranked, search
@@ -30,6 +32,12 @@ class ArmSpec:
     trainer: Trainer
     space: Space
     frozen: Choice | None = None
+    target: Target | None = None  # with one, tuning aims at the cost of reaching it
+
+    @property
+    def higher_is_better(self) -> bool:
+        """Of its trials."""
+        return self.target is None and self.trainer.data.track.metric.higher_is_better
 
     @property
     def name(self) -> str:
@@ -53,6 +61,12 @@ class Arm:
     def diverged(self) -> list[int]:
         return [seed for seed, score in zip(self.seeds, self.scores, strict=True) if not math.isfinite(score)]
 
+    def steps_to(self, target: Target) -> list[float]:
+        """On each seed; infinite where it never arrives, or diverges."""
+        return [
+            math.inf if lane.seed in self.diverged else target.steps_to_reach(lane) for lane in self.lanes
+        ]
+
 
 def prepare_arm(context: RunContext, role: str, idea: Idea) -> ArmSpec:
     """Traces every architecture that tuning can reach, so that one that is faulty or too large fails now."""
@@ -62,15 +76,43 @@ def prepare_arm(context: RunContext, role: str, idea: Idea) -> ArmSpec:
         spec.trainer.programs(frozen.setting).prepare()
         spec.trainer.programs(frozen.setting).fit()
         return spec
-    space, protocol = spec.space, context.plan.protocol
-    spec.trainer.programs(space.start).prepare()
-    spec.trainer.programs(space.start).fit()
-    variations = (
-        _v1_grid(space) if protocol.replays_v1 else itertools.islice(space.variations(), protocol.trials)
-    )
-    for point in variations:
-        spec.trainer.programs({**space.start, **point}).fit()
+    spec.trainer.programs(spec.space.start).prepare()
+    for setting in _reachable(context, spec.space):
+        spec.trainer.programs(setting).fit()
     return spec
+
+
+def _reachable(context: RunContext, space: Space) -> list[Setting]:
+    """A setting for each architecture that tuning can reach."""
+    protocol = context.plan.protocol
+    points = _v1_grid(space) if protocol.replays_v1 else itertools.islice(space.variations(), protocol.trials)
+    return [space.start, *({**space.start, **point} for point in points)]
+
+
+def target_for(context: RunContext, baseline: ArmSpec) -> Target:
+    plan, judge = context.plan, context.plan.judge
+    score = _score_of_baseline(context, baseline) if judge.target == BASELINE else float(judge.target or 0)
+    context.log.note(f"The target is a validation {plan.track.metric.name} of {number(score)}")
+    return Target(judge.by, score, plan.track.metric.higher_is_better, plan.budget.steps)
+
+
+def _score_of_baseline(context: RunContext, spec: ArmSpec) -> float:
+    """Its worst final score, tuned for that, on seeds that are not paired.
+
+    On a paired seed the baseline would always reach its own score, and its equal only half the time.
+    """
+    protocol, seeds = context.plan.protocol, context.plan.protocol.seeds_for_target
+
+    def run(proposed: Sequence[Setting], stage: str) -> list[Trial]:
+        return _try(context, spec, proposed, f"setting the target, {stage}", seeds, "validation")[0]
+
+    context.log.expect(protocol.trials * len(seeds) * context.plan.budget.steps)
+    best = ranked(search(spec.space, protocol.trials, run, spec.higher_is_better), spec.higher_is_better)[0]
+    if not (scores := list(filter(math.isfinite, best.scores))):
+        raise InputError(
+            f"{spec.name} diverged at every setting, so it sets no target. Give one as a number."
+        )
+    return min(scores) if spec.higher_is_better else max(scores)
 
 
 def planned_steps(context: RunContext, spec: ArmSpec) -> int:
@@ -113,10 +155,10 @@ def drop_if_behind(context: RunContext, baseline: ArmSpec, idea: ArmSpec) -> Non
 
     theirs, ours = ((spec.space, functools.partial(run, spec)) for spec in (baseline, idea))
     budget = protocol.trials if protocol.tunes_each_seed else catalog.preset("protocol", "fast")["trials"]
-    if deficit := deficit_of(theirs, ours, plan.seeds, budget, context.higher_is_better):
+    if deficit := deficit_of(theirs, ours, plan.seeds, budget, idea.higher_is_better):
         raise Dropped(
             f"It was clearly behind on each of {deficit.seeds} seeds, after a first round of tuning: a "
-            f"median validation {plan.track.metric.name} of {number(deficit.idea)} against "
+            f"median validation {plan.metric} of {number(deficit.idea)} against "
             f"{number(deficit.baseline)}. That is no verdict."
         )
 
@@ -145,10 +187,10 @@ def _choose_on_validation(
     def run(proposed: Sequence[Setting], stage: str) -> list[Trial]:
         return _try(context, spec, proposed, stage, protocol.seeds_for_tuning, "validation")[0]
 
-    trials = search(spec.space, protocol.trials, run, context.higher_is_better)
-    best = finalists(trials, protocol.finalists, context.higher_is_better)
+    trials = search(spec.space, protocol.trials, run, spec.higher_is_better)
+    best = finalists(trials, protocol.finalists, spec.higher_is_better)
     run_off, lanes = _try(context, spec, best, "run-off", context.plan.seeds, "validation")
-    return trials, run_off, lanes[run_off.index(ranked(run_off, context.higher_is_better)[0])]
+    return trials, run_off, lanes[run_off.index(ranked(run_off, spec.higher_is_better)[0])]
 
 
 def _choose_for_each_seed(
@@ -160,11 +202,11 @@ def _choose_for_each_seed(
         trials, lanes = _try_lanes(context, spec, wanted, stage)
         for trial, lane in zip(trials, lanes, strict=True):
             so_far = best.setdefault(lane.seed, (trial, lane))[0]
-            if ranked([so_far, trial], context.higher_is_better)[0] is trial:
+            if ranked([so_far, trial], spec.higher_is_better)[0] is trial:
                 best[lane.seed] = trial, lane
         return trials
 
-    trials = search_each_seed(spec.space, seeds, context.plan.protocol.trials, run, context.higher_is_better)
+    trials = search_each_seed(spec.space, seeds, context.plan.protocol.trials, run, spec.higher_is_better)
     for seed in seeds:
         context.log.note(f"{spec.name}: seed {seed} chose {settings(best[seed][0].setting)}")
     return list(itertools.chain(*trials.values())), [best[seed][1] for seed in seeds]
@@ -177,15 +219,25 @@ def _try_lanes(
     context.log.stage(f"{spec.name}: {stage}, {len(wanted)} runs")
     lanes = spec.trainer.train_lanes(wanted, curve=True)
     scores = spec.trainer.score(lanes, "validation")
-    return [
+    trials = [
         Trial(lane.setting, stage, "validation", (lane.seed,), (score,))
         for lane, score in zip(lanes, scores, strict=True)
-    ], lanes
+    ]
+    return _aimed(context, spec, trials, [[lane] for lane in lanes]), lanes
+
+
+def _aimed(
+    context: RunContext, spec: ArmSpec, trials: list[Trial], lanes: Sequence[Sequence[Trained]]
+) -> list[Trial]:
+    if (target := spec.target) is None:
+        return trials
+    worst = target.worst(target.price(spec.trainer, setting) for setting in _reachable(context, spec.space))
+    return [target.aimed(*each, spec.trainer, worst) for each in zip(trials, lanes, strict=True)]
 
 
 def _choose_as_v1(context: RunContext, spec: ArmSpec) -> tuple[list[Trial], list[Trial], list[Trained]]:
     trials, lanes = _try(context, spec, _v1_grid(spec.space), "grid", _v1_seeds(context, spec), "test")
-    return trials, [], lanes[trials.index(ranked(trials, context.higher_is_better)[0])]
+    return trials, [], lanes[trials.index(ranked(trials, spec.higher_is_better)[0])]
 
 
 def _v1_seeds(context: RunContext, spec: ArmSpec) -> tuple[int, ...]:
@@ -214,12 +266,16 @@ def _try(
     split: Split,
 ) -> tuple[list[Trial], list[list[Trained]]]:
     context.log.stage(f"{spec.name}: {stage}, {len(proposed)} × {len(seeds)} seeds")
-    lanes = spec.trainer.train(proposed, seeds, curve=seeds[0] in context.plan.seeds)
+    plan = context.plan
+    # Trials that set a target have a curve too, where tuning can then take them from the store.
+    curve = seeds[0] in plan.seeds or (plan.judge.is_cost and not plan.protocol.tunes_each_seed)
+    lanes = spec.trainer.train(proposed, seeds, curve)
     scores = iter(spec.trainer.score(list(itertools.chain(*lanes)), split))
     trials = [
         Trial(setting, stage, split, tuple(seeds), tuple(itertools.islice(scores, len(seeds))))
         for setting in proposed
     ]
+    trials = _aimed(context, spec, trials, lanes)
     for trial in trials:
         context.log.note(f"  {settings(trial.setting)}: {split} {number(trial.mean)}")
     return trials, lanes

@@ -1,5 +1,6 @@
 """What a report says of any arm's scores and tuning, however the arm was trained."""
 
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -13,9 +14,7 @@ def tuned_arm(
     name: str, space: Space, trials: Sequence[Trial], scores: Sequence[float], run_off: Sequence[Trial] = ()
 ) -> ArmRecord:
     points = {repr({**trial.setting, "lr": None}) for trial in trials}
-    summary = Scores(
-        mean=statistics.fmean(scores), std=statistics.pstdev(scores), per_seed=list(scores), n=len(scores)
-    )
+    summary = summary_of(scores)
     return ArmRecord(
         name=name,
         **dict(summary),
@@ -29,6 +28,13 @@ def tuned_arm(
         sweep=list(map(_trial, trials)),
         run_off=list(map(_trial, run_off)),
     )
+
+
+def summary_of(scores: Sequence[float]) -> Scores:
+    """The mean and the spread are of those that are finite."""
+    finite = list(filter(math.isfinite, scores))
+    mean, std = (statistics.fmean(finite), statistics.pstdev(finite)) if finite else (None, None)
+    return Scores(mean=mean, std=std, per_seed=list(scores), n=len(scores))
 
 
 def _trial(trial: Trial) -> TrialRecord:

@@ -14,6 +14,8 @@ from bench.core.text import quoted
 
 _USUAL = {
     "seeds": list(range(8)),
+    "judge": "score",
+    "target": None,
     "match": "auto",
     "ablate": None,
     "margin": None,
@@ -47,7 +49,7 @@ def settings_for(config: Json) -> list[str]:
         else:  # the user's own is spelled out, so that the command needs no config folder
             words += _changes(group, config[group], {size.name: None for size in fields(Budget)})
     for key, usual in _USUAL.items():
-        if (value := config[key]) != usual:
+        if (value := config.get(key, usual)) != usual:
             is_count = key == "seeds" and value == list(range(len(value)))
             words.append(f"{key}={spelled(len(value) if is_count else value)}")
     return words

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bench.core.idea import Idea
+from bench.core.judge import CHECKS
 from bench.experiment.identity import provenance_of
 from bench.experiment.plan import Plan
 from bench.experiment.progress import ProgressLog
@@ -12,7 +13,7 @@ from bench.report.provenance import Provenance
 from bench.training.data import Data
 from bench.training.devices.placement import choose_placement
 from bench.training.runtime import Runtime, numerics
-from bench.training.trainer import Trainer
+from bench.training.trainer import CURVE_POINTS, Trainer
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,9 @@ class RunContext:
         Provenance  # taken first, so that a file edited during the run is not credited with its result
     )
 
-    @property
-    def higher_is_better(self) -> bool:
-        return self.plan.track.metric.higher_is_better
-
     def trainer(self, idea: Idea) -> Trainer:
-        return Trainer(idea, self.plan.protocol, self.data, self.runtime)
+        points = CHECKS if self.plan.judge.is_cost else CURVE_POINTS
+        return Trainer(idea, self.plan.protocol, self.data, self.runtime, points)
 
 
 @contextlib.contextmanager

@@ -1,5 +1,7 @@
 """The arms that test other explanations of a result: the recipe, the cost, and no mechanism at all."""
 
+from dataclasses import replace
+
 from bench.core.errors import InputError
 from bench.core.idea import Idea
 from bench.core.text import one_line
@@ -26,7 +28,7 @@ def run_controls(
 
     def run(role: str, model: Idea) -> None:
         try:
-            spec = prepare_arm(context, role.partition("_")[0], model)
+            spec = replace(prepare_arm(context, role.partition("_")[0], model), target=idea.spec.target)
             if role == "recipe":
                 require_hooks_act(context, spec, idea)
         except InputError as error:  # the idea's own result must not be lost with it

@@ -121,6 +121,7 @@ def config_of(plan: Plan) -> Json:
             ),
             "sweep": asdict(plan.sweep),
             "seeds": "auto" if plan.sequential else plan.seeds,
+            **({"judge": plan.judge.by, "target": plan.judge.target} if plan.judge.is_cost else {}),
             "match": plan.match,
             "ablate": plan.ablate,
             "margin": plan.margin,

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from bench.stats.comparison import ALPHA, Comparison
-from bench.stats.paired import barring_untrained, compare_paired
+from bench.stats.paired import barring_untrained, compare_paired, with_misses
 
 if TYPE_CHECKING:  # with it comes JAX
+    from bench.experiment.arm import Arm
     from bench.experiment.plan import Plan
+    from bench.experiment.target import Target
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Pairing:
     control: Sequence[float]  # finite: a diverged seed has its imputed score
     idea: Sequence[float]
     comparison: Comparison
+    worst: float | None = None  # where they are costs, that of a seed which never reaches the target
 
 
 def pair(
@@ -28,6 +31,25 @@ def pair(
 ) -> Pairing:
     higher_is_better = plan.track.metric.higher_is_better
     return pair_scores(control, idea, trivial, higher_is_better, plan.margin, plan.effect, alpha)
+
+
+def pair_costs(
+    plan: "Plan", target: "Target", control: "Arm", idea: "Arm", alpha: float, worst: float | None
+) -> Pairing:
+    """Of reaching the target. A control is given the baseline's `worst`, so that the idea's costs stay."""
+    arms, prices = (control, idea), ([0.0] * len(idea.lanes), [0.0] * len(idea.lanes))
+    for row in range(len(idea.lanes)):
+        for side in (row % 2, 1 - row % 2):  # the arms take turns to be timed first
+            lane = arms[side].lanes[row]
+            prices[side][row] = target.price(arms[side].spec.trainer, lane.setting, lane.seed)
+    worst, steps = worst or target.worst([*prices[0], *prices[1]]), [arm.steps_to(target) for arm in arms]
+    theirs, ours = (
+        [min(count * price, worst) for count, price in zip(*own, strict=True)]
+        for own in zip(steps, prices, strict=True)
+    )
+    comparison = compare_paired(theirs, ours, margin=plan.margin, effect=plan.effect, alpha=alpha)
+    comparison = barring_untrained(comparison, *(len(arm.diverged) for arm in arms))
+    return Pairing(theirs, ours, with_misses(comparison, *(each.count(math.inf) for each in steps)), worst)
 
 
 def pair_scores(

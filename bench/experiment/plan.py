@@ -19,6 +19,7 @@ from bench.core.errors import (
 )
 from bench.core.idea import Idea
 from bench.core.interrupts import interruptible
+from bench.core.judge import BASELINE, UNITS, Judge
 from bench.core.protocol import SEEDS, Budget, Protocol
 from bench.core.sweep import RECIPE_KEYS, Sweep
 from bench.core.text import settings
@@ -44,6 +45,7 @@ class Plan:
     budget: Budget
     seeds: tuple[int, ...]  # with `sequential`, those of the first look
     sequential: bool
+    judge: Judge
     match: str
     ablate: bool | None  # None runs the ablation where the idea wins
     margin: float | None
@@ -56,6 +58,15 @@ class Plan:
     # The hashes of its programs so far, since each takes a trace.
     hashed: dict[object, str | None] = field(default_factory=dict, init=False, repr=False)
 
+    @property
+    def metric(self) -> str:
+        """The name of what the arms are compared by."""
+        return f"{UNITS[self.judge.by]} to target" if self.judge.is_cost else str(self.track.metric.name)
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.track.metric.higher_is_better and not self.judge.is_cost
+
 
 @interruptible()
 def make_plan(
@@ -66,6 +77,8 @@ def make_plan(
     protocol: Protocol | Named = "fair",
     sweep: Sweep | Named = "default",
     seeds: int | Iterable[int] | str = SEEDS,
+    judge: str = "score",
+    target: float | str | None = None,
     match: str = "auto",
     ablate: bool | None = None,
     margin: float | None = None,
@@ -89,7 +102,10 @@ def make_plan(
                 raise InputError(
                     f"{name} is a fraction of the baseline's score, so below 1. For 5%, write 0.05."
                 )
-    chosen_seeds = paired_seeds(seeds, rules)
+    judged = Judge(judge, target)
+    if judged.is_cost and rules.replays_v1:
+        raise InputError(f"protocol=v1 reads no validation data, so it takes no judge={judge}.")
+    chosen_seeds = paired_seeds(seeds, rules, sets_target=judged.target == BASELINE)
     named = {"track": _entry("track", track)} if not isinstance(track, Track) else {}
     task = track_of(track)
     # `model.width=32` alone resizes the track's own baseline.
@@ -135,6 +151,7 @@ def make_plan(
         budget=rules.applied_to((rules.replays_v1 and task.v1_budget) or task.budget),
         seeds=chosen_seeds,
         sequential=isinstance(seeds, str),
+        judge=judged,
         match=match,
         ablate=ablate,
         margin=margin,

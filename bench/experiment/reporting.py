@@ -1,26 +1,31 @@
 """Turns an experiment's findings into the record of `bench_report.json`."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from bench.core.judge import BASELINE
 from bench.core.record import Json, json_safe
 from bench.core.text import number
 from bench.core.verdict import BETTER, direction
 from bench.core.warning import ResultWarning
 from bench.experiment import matching
 from bench.experiment.arm import Arm
-from bench.experiment.arm_records import tuned_arm
+from bench.experiment.arm_records import summary_of, tuned_arm
 from bench.experiment.context import RunContext
 from bench.experiment.findings import ControlArm, Findings, Leak
 from bench.experiment.identity import arm_hash
+from bench.experiment.plan import Plan
 from bench.experiment.readings import readings_by_role
 from bench.experiment.recipes import changes_of, recipe_of
 from bench.report.record import (
     BENCH_VERSION,
     AblationRecord,
     ArmRecord,
+    Arrival,
     ControlRecord,
     Controls,
+    JudgeRecord,
     MechanismRecord,
     ProtocolRecord,
     ReadingsRecord,
@@ -64,8 +69,9 @@ def _unscored(context: RunContext, seeds: Sequence[int]) -> RunRecord:
         bench_version=BENCH_VERSION,
         track=track.name,
         model=plan.baseline.name,
-        metric=str(track.metric.name),
-        metric_direction=direction(context.higher_is_better),
+        metric=plan.metric,
+        metric_direction=direction(plan.higher_is_better),
+        judge=_judge(plan),
         n_seeds=len(seeds),
         changes=changes_of(plan),
         baseline=ArmRecord(name=plan.baseline.name, recipe=recipe_of(plan, plan.baseline, {})),
@@ -76,6 +82,18 @@ def _unscored(context: RunContext, seeds: Sequence[int]) -> RunRecord:
         track_caveat=_text(track.caveat),
         protocol=ProtocolRecord(**json_safe(rules)),
         provenance=context.provenance,
+    )
+
+
+def _judge(plan: Plan) -> JudgeRecord | None:
+    if not plan.judge.is_cost:
+        return None
+    return JudgeRecord(
+        cost=plan.judge.by,
+        from_baseline=plan.judge.target == BASELINE,
+        metric=str(plan.track.metric.name),
+        metric_direction=direction(plan.track.metric.higher_is_better),
+        steps=plan.budget.steps,
     )
 
 
@@ -96,6 +114,9 @@ def _with_findings(record: RunRecord, context: RunContext, findings: Findings) -
         return ControlRecord(**dict(_arm(context, met.arm, met.pairing.control)), comparison=comparison)
 
     controls = {role: control(met) for role, met in findings.controls.items()}
+    if record.judge and (target := findings.idea.spec.target):
+        known = {"target": target.score, "resolution": target.resolution, "worst": pairing.worst}
+        record = record.replace(judge=record.judge.replace(**known))
     recipe, ablation = controls.pop("recipe", None), controls.pop("ablation", None)
     record = record.replace(
         baseline=_arm(context, findings.baseline, pairing.control),
@@ -153,4 +174,18 @@ def _arm(context: RunContext, arm: Arm, scores: Sequence[float]) -> ArmRecord:
         diverged=arm.diverged,
         recipe=recipe_of(context.plan, arm.spec.trainer.idea, arm.setting, optimizer_state),
         program_hash=arm_hash(context.plan, arm.spec.trainer.idea, arm.setting),
+        arrival=_arrival(arm),
+    )
+
+
+def _arrival(arm: Arm) -> Arrival:
+    if (target := arm.spec.target) is None:
+        return Arrival()
+    steps, trainer = arm.steps_to(target), arm.spec.trainer
+    return Arrival(
+        steps=steps,
+        missed=[seed for seed, count in zip(arm.seeds, steps, strict=True) if math.isinf(count)],
+        whole=[target.steps * target.price(trainer, lane.setting, lane.seed) for lane in arm.lanes],
+        best=list(map(target.best_of, arm.lanes)),
+        test=summary_of(arm.scores),
     )

@@ -25,6 +25,8 @@ def run(
     protocol: Protocol | Named = "fair",
     sweep: Sweep | Named = "default",
     seeds: int | Iterable[int] | str = SEEDS,
+    judge: str = "score",
+    target: float | str | None = None,
     match: str = "auto",
     ablate: bool | None = None,
     margin: float | None = None,
@@ -42,6 +44,9 @@ def run(
         baseline: By default, the track's own.
         sweep: The search space, such as `{"lr": [1e-4, 1e-3], "idea": {"width": [32, 64]}}`.
         seeds: A count, a list, or "auto" to add seeds in rounds until the result is clear.
+        judge: "score" compares test scores. "steps", "flops" and "time" compare the cost of first
+            reaching `target`, and tuning then aims at that cost.
+        target: A validation score, or by default "baseline": what the tuned baseline reaches.
         match: "auto" resizes the baseline where the winner costs over 10% more. "params", "flops",
             "time" and "all" do so whatever the result, and "none" never.
         ablate: Whether to run the idea's variant without its mechanism. By default, only if the idea wins.
@@ -67,6 +72,8 @@ def run(
         protocol=protocol,
         sweep=sweep,
         seeds=seeds,
+        judge=judge,
+        target=target,
         match=match,
         ablate=ablate,
         margin=margin,

@@ -11,7 +11,7 @@ from bench.stats.comparison import LOOKS
 MOST_SEEDS = 10_000
 
 
-def paired_seeds(given: object, protocol: Protocol) -> tuple[int, ...]:
+def paired_seeds(given: object, protocol: Protocol, sets_target: bool = False) -> tuple[int, ...]:
     if isinstance(given, str) and given == "auto":
         return tuple(range(LOOKS[0][0]))
     if isinstance(given, Integral):
@@ -30,7 +30,7 @@ def paired_seeds(given: object, protocol: Protocol) -> tuple[int, ...]:
         require_count("A seed", seed, least=0)
         if seed >= 2**32:
             raise InputError(f"A seed must be below 2**32, not {seed}.")
-        if seed in protocol.seeds_for_tuning:
+        if seed in (protocol.seeds_for_target if sets_target else protocol.seeds_for_tuning):
             raise InputError(
                 f"Seed {seed} is kept for tuning, so it cannot judge the result. Choose another."
             )

@@ -18,7 +18,7 @@ from bench.report.document.blocks import (
     Table,
     note,
 )
-from bench.report.figures import samples, seeds, signatures, training
+from bench.report.figures import samples, seeds, signatures, target, training
 from bench.report.record import RunRecord
 
 _NO_ARRAYS = Archive()
@@ -60,10 +60,11 @@ def _evidence(record: RunRecord, archive: Archive) -> list[Block]:
     if record.comparison.relative_change is not None:
         spread += " The ratio in the verdict is the geometric mean of the seeds' ratios."
     return [
+        target.cost_to_target(record),
         Section(
             "Paired seeds", [Detail(seeds.paired_seeds(record)), _arm_table(record), Detail([note(spread)])]
         ),
-        training.readings(record),
+        training.readings(record.on_scores),
         training.learning_curves(record, archive),
         training.tuning(record),
         training.cost(record),
@@ -100,12 +101,16 @@ def _arm_table(record: RunRecord) -> Table:
     columns = dict([("params", summary.parameters), summary.work(record)])
     if not record.provenance.external:
         columns["ms/step"] = lambda arm: number(arm.step_s and arm.step_s * 1e3, 2)
-    rows: list[list[Cell]] = [["", summary.scored(record), *columns, "setting"]]
-    for arm in record.arms.values():
+    tested = record.on_scores
+    judged = [record.metric, "missed"] if record.judge else []
+    rows: list[list[Cell]] = [["", *judged, summary.scored(tested), *columns, "setting"]]
+    for role, arm in record.arms.items():
+        to_target = [summary.score(arm), str(len(arm.arrival.missed))] if judged else []
         costs = (cell(arm) for cell in columns.values())
-        rows.append([arm.name, summary.score(arm), *costs, summary.setting(arm)])
+        rows.append([arm.name, *to_target, summary.score(tested.arms[role]), *costs, summary.setting(arm)])
     for name, mean in record.references.items():
-        rows.append([Span(text, "muted") for text in (name, number(mean), "", "", "", "reference")])
+        texts = name, *[""] * len(judged), number(mean), "", "", "", "reference"
+        rows.append([Span(text, "muted") for text in texts])
     return Table(rows)
 
 

@@ -68,4 +68,5 @@ def _arm_sentence(record: RunRecord, arm: ArmRecord) -> str:
     if arm.mean is None:
         return f"{arm.name}: not scored."
     score, setting = summary.score(arm), summary.setting(arm)
-    return f"{arm.name}: test {record.metric} {score} at {setting}; {summary.parameters(arm)} parameters."
+    metric = record.metric if record.judge else f"test {record.metric}"
+    return f"{arm.name}: {metric} {score} at {setting}; {summary.parameters(arm)} parameters."

@@ -15,14 +15,14 @@ _IN_THE_TABLE = ("How much", "How sure", "Same recipe", "Equal cost", "Ablation"
 def paper_table(record: RunRecord) -> Document:
     """The idea first, then each arm that it was compared with, then the references."""
     metric = summary.metric_with_arrow(record.metric, record.higher_is_better)
-    metric, (unit, work) = metric if record.provenance.external else f"Test {metric}", summary.work(record)
+    metric = metric if record.provenance.external or record.judge else f"Test {metric}"
+    unit, work = summary.work(record)
     rows = [["Model", metric, f"Difference [{record.comparison.level} CI]", "p", "Params", unit]]
     for arm, met in [(record.idea, None), *record.comparisons]:
         test = [difference(met), p_text(met.p_holm or met.p_value)] if met else ["", ""]
         rows.append([arm.name, summary.score(arm), *test, summary.parameters(arm), work(arm)])
-    rows += [
-        [f"{name} (reference)", number(mean), "", "", "", ""] for name, mean in record.references.items()
-    ]
+    references = {} if record.judge else record.references  # which do not train, and so have no such cost
+    rows += [[f"{name} (reference)", number(mean), "", "", "", ""] for name, mean in references.items()]
     return Document("", [Table(rows, " ".join(_caption(record)))])
 
 

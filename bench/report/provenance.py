@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import Field, WithJsonSchema
 
 from bench.core.catalog import is_file_name
+from bench.core.judge import UNITS
 from bench.core.record import Count, Flag, Json, Number, Record, canonical, one_of
 from bench.version import VERSION
 
@@ -39,12 +40,16 @@ class SweepGroup(Group):
 class Config(Record):
     """What was asked for, under the command line's keys."""
 
+    OPTIONAL = ("judge", "target")
+
     idea: Group = Group()
     model: Group = Group()
     track: Group = Group()
     protocol: Group = Group()
     sweep: SweepGroup = SweepGroup()
     seeds: Literal["auto"] | Seeds = []
+    judge: Annotated[str, one_of(*UNITS), Field(exclude_if=lambda judge: judge == "score")] = "score"
+    target: Annotated[Literal["baseline"] | Number, Field(exclude_if=lambda target: target is None)] = None
     match: Annotated[str, one_of("auto", "none", "params", "flops", "time", "all")] = "auto"
     ablate: Flag = False
     margin: Number = None

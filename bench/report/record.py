@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeAlias
 from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator
 
 from bench.core.identities import is_broken
+from bench.core.judge import UNITS, counts_work
 from bench.core.record import Count, Flag, Json, Number, Record, Score, one_of
 from bench.core.verdict import Verdict, direction, judge
 from bench.core.warning import ResultWarning
@@ -103,6 +104,41 @@ class Runs(Record):
     ignores_seed: Flag | None = None  # None where that could not be tried
 
 
+class Arrival(Record):
+    """How each seed of an arm fared against a target."""
+
+    steps: list[Score] = []  # the protocol's; not finite where it never arrives
+    missed: Seeds = []
+    whole: list[Score] = []  # the cost of its whole training
+    best: list[Score] = []  # its best validation score
+    test: Scores = Scores()  # at the end of training, of the seeds that did not diverge
+
+    @property
+    def is_reached(self) -> bool:
+        return any(map(math.isfinite, self.steps))
+
+    def costs(self, steps: int) -> list[float]:
+        """From the steps of a whole training."""
+        return [own * whole / max(steps, 1) for own, whole in zip(self.steps, self.whole, strict=False)]
+
+
+class JudgeRecord(Record):
+    """Of a run whose `metric` is the cost of reaching a target. The track's own metric is here."""
+
+    cost: Annotated[str, one_of(*UNITS)]
+    target: Number = None
+    from_baseline: Flag = False
+    metric: str = "score"
+    metric_direction: Annotated[str, one_of(direction(False), direction(True))] = ""
+    steps: Count = 0  # of a whole training
+    resolution: Count = 0  # the most steps between two checks
+    worst: Number = None  # the cost that stands for never
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.metric_direction == direction(True)
+
+
 class _Tuned(Record):
     name: str = ""
     best_cfg: Hyperparameters | None = None
@@ -111,7 +147,7 @@ class _Tuned(Record):
 class ArmRecord(Scores, _Tuned):
     """The idea or a baseline: its chosen setting, test scores, cost and tuning."""
 
-    OPTIONAL = ("fixed_params", "flops_exact", "recipe", "program_hash", "per_seed_cfg", "runs")
+    OPTIONAL = ("fixed_params", "flops_exact", "recipe", "program_hash", "per_seed_cfg", "runs", "arrival")
 
     full: Scores = Scores()  # the scores again, where version 1 had them
     params: Count | None = None
@@ -129,6 +165,7 @@ class ArmRecord(Scores, _Tuned):
     # Where each seed tunes itself. `best_cfg` is then the most typical of these.
     per_seed_cfg: Annotated[list[Hyperparameters], Field(exclude_if=lambda settings: not settings)] = []
     runs: Annotated[Runs | None, Field(exclude_if=lambda runs: runs is None)] = None
+    arrival: Annotated[Arrival, Field(exclude_if=lambda arrival: not arrival.steps)] = Arrival()
 
     @property
     def seconds(self) -> float | None:
@@ -280,7 +317,7 @@ class DataRecord(Record):
 class RunRecord(Record):
     """The report of one experiment."""
 
-    OPTIONAL = ("changes", "controls")
+    OPTIONAL = ("changes", "controls", "judge")
     LENIENT = ("track", "metric", "readings", "track_justification", "track_caveat", "data")
 
     bench_version: Annotated[int, WithJsonSchema({"const": BENCH_VERSION})]
@@ -288,6 +325,7 @@ class RunRecord(Record):
     model: str = ""
     metric: str = "score"
     metric_direction: Annotated[str, one_of(direction(False), direction(True))] = ""
+    judge: Annotated[JudgeRecord | None, Field(exclude_if=lambda judge: judge is None)] = None
     n_seeds: Count = 0
     # These two are as the file states them. `verdict` is what the rest of it gives.
     system_verdict: Annotated[str, one_of("worked", "partial", "failed")] = ""
@@ -328,6 +366,29 @@ class RunRecord(Record):
     @property
     def higher_is_better(self) -> bool:
         return self.metric_direction.strip().lower().startswith("higher")
+
+    @property
+    def on_scores(self) -> "RunRecord":
+        """With the track's metric and the arms' test scores, where costs stand in their place."""
+        if self.judge is None:
+            return self
+
+        def scored(arm: Any) -> Any:
+            return arm and arm.replace(**{key: getattr(arm.arrival.test, key) for key in Scores.model_fields})
+
+        return self.replace(
+            judge=None,
+            metric=self.judge.metric,
+            metric_direction=self.judge.metric_direction,
+            **{role: scored(getattr(self, role)) for role in ("baseline", "idea", "ablation")},
+            controls=self.controls.replace(recipe=scored(self.controls.recipe)),
+            matched={measure: scored(arm) for measure, arm in self.matched.items()},
+        )
+
+    @property
+    def open_costs(self) -> tuple[str, ...]:
+        """The measures in which an advantage could explain a win."""
+        return ("params",) if self.judge and counts_work(self.judge.cost) else ("params", "flops")
 
     @property
     def seeds(self) -> list[int]:

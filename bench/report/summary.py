@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from bench.core.text import counted, number, p_text, settings, signed, with_spread
 from bench.core.verdict import BETTER, WORSE
 from bench.core.warning import ResultWarning
+from bench.report import targets
 from bench.report.document.blocks import Row
 from bench.report.provenance import External
 from bench.report.record import ArmRecord, CheckRecord, ControlRecord, Recipe, RunRecord
@@ -27,6 +28,7 @@ def findings(record: RunRecord) -> list[Row]:
     return [
         Row("How much", _how_much(record)),
         Row("How sure", f"It is {_test(record.comparison)}."),
+        *([Row("Target", targets.measurement(record, record.judge))] if record.judge else []),
         *_changes(record),
         *_controls(record),
         Row("Mechanism", _mechanism(record)),
@@ -44,6 +46,8 @@ def warning_rows(warnings: Sequence[ResultWarning], doubts: Sequence[ResultWarni
 
 def headline(record: RunRecord) -> str:
     idea, baseline, margin = record.idea.name, record.baseline.name, record.comparison.margin or 0
+    if record.judge and record.verdict.practical in ("helps", "harms"):
+        return f"{targets.outcome(record, record.judge)}."
     return {
         "helps": f"{idea} beats {baseline}.",
         "harms": f"{idea} loses to {baseline}.",
@@ -112,6 +116,11 @@ def method(record: RunRecord) -> list[str]:
         f"Each seed trained on {rules.n_train} examples for {counted(rules.epochs, 'epoch')}, in batches "
         f"of {rules.batch_size}, and was tested on {rules.n_test}.",
         *(
+            [f"Tuning aimed at the {record.metric}. Test scores are of the last step, and decide nothing."]
+            if record.judge
+            else []
+        ),
+        *(
             f"{arm.name} took batches of {arm.recipe.batch_size}. "
             f"Its cost is given for {rules.batch_size} examples."
             for arm in record.arms.values()
@@ -170,8 +179,8 @@ def work(record: RunRecord) -> tuple[str, Callable[[ArmRecord], str]]:
 
 
 def scored(record: RunRecord) -> str:
-    """A program's figure has its own name, and may be of any split."""
-    return record.metric if record.provenance.external else f"test {record.metric}"
+    """A program's figure has its own name, and may be of any split. A cost is of none."""
+    return record.metric if record.provenance.external or record.judge else f"test {record.metric}"
 
 
 def megaflops(arm: ArmRecord) -> str:
@@ -217,6 +226,9 @@ def _how_much(record: RunRecord) -> str:
     difference = signed(comparison.delta_mean)
     if ends := comparison.ci95:
         difference += f" ({comparison.level} interval {signed(ends[0])} to {signed(ends[1])})"
+    if judge := record.judge:
+        outcome = "" if comparison.verdict in (BETTER, WORSE) else f"{targets.outcome(record, judge)}. "
+        return outcome + targets.how_much(record, judge, difference)  # or the headline has it
     imputed = " Diverged seeds are imputed." if comparison.imputed else ""
     if comparison.relative_change is None:
         return f"Its {record.metric} differs by {difference}.{imputed}"

@@ -13,6 +13,7 @@ from bench.core.warning import ResultWarning
 from bench.report.external_warnings import about_programs
 from bench.report.record import ArmRecord, CheckRecord, DataRecord, RunRecord, TrialRecord, learning_rate
 from bench.report.summary import COSTS, listed
+from bench.report.target_warnings import about_target
 from bench.stats import paired, signflip
 from bench.stats.comparison import COST_TOLERANCE
 
@@ -36,9 +37,11 @@ def warnings_of(record: RunRecord) -> list[ResultWarning]:
         *_about_recipe(record),
         *_about_cost(record),
         *_about_mechanism(record),
-        *_about_learning(record),
+        *_about_learning(record.on_scores),
+        *about_target(record),
+        *_about_trivial_target(record),
         *(list(_about_saturation(record)) or _about_dominance(record)),
-        *_about_references(record),
+        *_about_references(record.on_scores),
         *paired.warnings(record.comparison),
     ]
 
@@ -146,7 +149,9 @@ def _about_cost(record: RunRecord) -> Iterator[ResultWarning]:
     winner, loser = (idea, baseline) if verdict == BETTER else (baseline, idea)
     for measure, unit in COSTS.items():
         control, factor = record.matched.get(measure), _ratio(winner, loser, measure)
-        has_advantage = verdict in (BETTER, WORSE) and measure != "time" and factor > COST_TOLERANCE
+        has_advantage = (
+            verdict in (BETTER, WORSE) and measure in record.open_costs and factor > COST_TOLERANCE
+        )
         if obstacle := record.controls.not_run.get(f"matched_{measure}"):
             gap = f"The baseline could not be given the idea's {unit}: {obstacle}."
         elif control and control.comparison.verdict != verdict:
@@ -167,7 +172,7 @@ def _about_cost(record: RunRecord) -> Iterator[ResultWarning]:
         undermines = bool(control) or _ratio(idea, baseline, measure) > COST_TOLERANCE
         yield ResultWarning("cost_mismatch", lead + gap, undermines)
     for arm in (idea, record.baseline):
-        if not arm.flops_exact:
+        if not arm.flops_exact and not (record.judge and record.judge.cost == "time"):
             message = (
                 f"The FLOPs of {arm.name} are a lower bound, so equal cost cannot be shown: its step has a "
                 "loop of unknown length, or calls code outside JAX. A loop of fixed length is counted."
@@ -193,7 +198,7 @@ def _about_mechanism(record: RunRecord) -> Iterator[ResultWarning]:
 
 def _about_specificity(record: RunRecord, checks: list[CheckRecord]) -> Iterator[ResultWarning]:
     """A signature says something only if a sound model without the mechanism fails it."""
-    ablation, flaw = record.ablation, _flaw_of_ablation(record)
+    ablation, flaw = record.ablation, _flaw_of_ablation(record.on_scores)
     # A recipe or a size that gives the baseline the signature is no evidence for the idea's mechanism.
     stronger = [role for role in record.control_arms if role != "ablation"]
     on_baseline = [[check.baseline_per_seed, *map(check.controls_per_seed.get, stronger)] for check in checks]
@@ -253,6 +258,16 @@ def _about_learning(record: RunRecord) -> Iterator[ResultWarning]:
         yield ResultWarning("no_learning", message, undermines_win=not idea)
 
 
+def _about_trivial_target(record: RunRecord) -> Iterator[ResultWarning]:
+    judge, scores = record.judge, record.on_scores
+    if judge and (name := _trivial(scores)) and not has_learnt(scores, ArmRecord(mean=judge.target)):
+        message = (
+            f"The target, {number(judge.target)}, is not clearly better than the trivial predictor {name!r}, "
+            f"at {number(record.references[name])}, so reaching it shows no learning."
+        )
+        yield ResultWarning("no_learning", message, undermines_win=True)
+
+
 def has_learnt(record: RunRecord, arm: ArmRecord) -> bool:
     """Whether it beats the trivial predictor by more than luck with the test examples could.
 
@@ -280,7 +295,7 @@ def has_learnt(record: RunRecord, arm: ArmRecord) -> bool:
 
 def _about_saturation(record: RunRecord) -> Iterator[ResultWarning]:
     baseline, idea, name = record.baseline.mean, record.idea.mean, _trivial(record)
-    if baseline is None or idea is None:
+    if baseline is None or idea is None or record.judge:  # two arms that end alike may differ in cost
         return
     trivial, is_error = (record.references[name] or 0) if name else 0, not record.higher_is_better
     scores = f"{record.metric} of {number(baseline)} and {number(idea)}"

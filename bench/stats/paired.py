@@ -116,6 +116,11 @@ def barring_untrained(comparison: Comparison, *diverged: int) -> Comparison:
     return comparison.replace(verdict=verdict, system_worked=False, equivalent=None)
 
 
+def with_misses(comparison: Comparison, *missed: int) -> Comparison:
+    """From each arm's count of seeds that never reach a target. Their costs are unknown, and not alike."""
+    return comparison.replace(imputed=True, equivalent=None) if any(missed) else comparison
+
+
 def withheld(comparison: Comparison) -> Comparison:
     """For pairs that are copies of one another, whose p means nothing."""
     return comparison.replace(verdict=NO_DIFFERENCE, system_worked=False, equivalent=None)

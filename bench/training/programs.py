@@ -27,7 +27,6 @@ from bench.training.hooks import frozen_in
 from bench.training.lane import Job, Lane
 from bench.training.runtime import LaneFunction, Program, Runtime, shapes_of
 
-CURVE_POINTS = 8
 FIRST_CHUNK_STEPS = 2
 CHUNK_STEPS, CHUNK_FLOPS = 256, 10**13  # on an accelerator, each meant to keep a chunk under a second
 MARGIN = 4  # on the bound that takes no compilation, for the compiler's own copies
@@ -41,8 +40,8 @@ class Programs:
     Each starts compiling when it is first named, so sizing a model up compiles nothing.
     """
 
-    def __init__(self, job: Job, any_lane: Lane, data: Data, runtime: Runtime):
-        self.job, self._data, self._runtime = job, data, runtime
+    def __init__(self, job: Job, any_lane: Lane, data: Data, runtime: Runtime, curve_points: int):
+        self.job, self._data, self._runtime, self.curve_points = job, data, runtime, curve_points
         self.lane = shapes_of(any_lane)
         self.chunk_steps = FIRST_CHUNK_STEPS  # of the next chunk, as timed on the last
         self._workload = Workload(
@@ -88,7 +87,7 @@ class Programs:
         """The steps of every chunk on an accelerator. They nearly divide those between points of a curve."""
         if not self.placement.is_accelerator:
             return None
-        between_points = math.ceil(self.job.budget.steps / CURVE_POINTS)
+        between_points = math.ceil(self.job.budget.steps / self.curve_points)
         most = min(CHUNK_STEPS, CHUNK_FLOPS // (self.placement.per_device * max(self.step_flops, 1)) + 1)
         return math.ceil(between_points / math.ceil(between_points / most))
 

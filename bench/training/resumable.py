@@ -20,7 +20,7 @@ from bench.training.data import Data
 from bench.training.devices import hosts
 from bench.training.devices.placement import unstack
 from bench.training.lane import Lane, Progress
-from bench.training.programs import CURVE_POINTS, Programs
+from bench.training.programs import Programs
 from bench.training.runtime import Runtime
 from bench.training.store import StoredLane, decode
 
@@ -55,7 +55,7 @@ class ResumableTraining:
         self._programs, self._data, self._runtime, self._curve = programs, data, runtime, curve
         self._placement, self._steps = programs.placement, programs.job.budget.steps
         self._source = data.source_on(self._placement)
-        points = CURVE_POINTS if curve else 1
+        points = programs.curve_points if curve else 1
         self._stops = sorted({math.ceil(self._steps * point / points) for point in range(1, points + 1)})
         self._advance, self._start, self._scorer = programs.prepare()
         used = [self._start, self._advance, *([self._scorer] if curve else [])]

@@ -26,6 +26,8 @@ from bench.training.runtime import Program, Runtime
 
 Result = TypeVar("Result")
 
+CURVE_POINTS = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Trained:
@@ -68,8 +70,11 @@ def _lane_for(idea: Idea, setting: Setting, seed: int) -> Lane:
 class Trainer:
     """Trains and scores one idea, with a set of programs for each architecture."""
 
-    def __init__(self, idea: Idea, protocol: Protocol, data: Data, runtime: Runtime):
+    def __init__(
+        self, idea: Idea, protocol: Protocol, data: Data, runtime: Runtime, curve_points: int = CURVE_POINTS
+    ):
         self.idea, self.protocol, self.data, self.runtime = idea, protocol, data, runtime
+        self._curve_points = curve_points
         self._architectures: list[Programs] = []
 
     def programs(self, setting: Setting) -> Programs:
@@ -79,7 +84,7 @@ class Trainer:
             if programs.job.architecture == job.architecture:
                 return programs
         with blamed_on(self.idea.name):
-            self._architectures.append(Programs(job, lane, self.data, self.runtime))
+            self._architectures.append(Programs(job, lane, self.data, self.runtime, self._curve_points))
         return self._architectures[-1]
 
     def lane(self, setting: Setting, seed: int) -> Lane:

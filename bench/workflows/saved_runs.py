@@ -94,6 +94,7 @@ def conditions_of(record: RunRecord) -> Json:
     provenance, config, data = record.provenance, record.provenance.config, record.data and record.data.hash
     return {
         **common,
+        "target": config.target,
         "track_version": provenance.track_version,
         "track_source": users_source(provenance, "track"),
         "data": data or None,

@@ -20,6 +20,7 @@ class Trial:
     split: Split
     seeds: tuple[int, ...]
     scores: tuple[float, ...]
+    tiebreak: float = 0.0  # the lower wins
 
     @property
     def mean(self) -> float:
@@ -45,9 +46,9 @@ RunTrials: TypeAlias = Callable[[Sequence[Setting], str], list[Trial]]  # (setti
 def ranked(trials: Iterable[Trial], higher_is_better: bool) -> list[Trial]:
     """Best first. Divergence loses to any score, and the earlier trial wins a tie."""
 
-    def badness(trial: Trial) -> tuple[int, float]:
+    def badness(trial: Trial) -> tuple[int, float, float]:
         finite = [-score if higher_is_better else score for score in trial.scores if math.isfinite(score)]
-        return -len(finite), math.fsum(finite) / max(len(finite), 1)
+        return -len(finite), math.fsum(finite) / max(len(finite), 1), trial.tiebreak
 
     return sorted(trials, key=badness)
 

@@ -26,7 +26,9 @@ def legend_of(arms: Mapping[str, ArmRecord]) -> list[tuple[str, str]]:
 def paired_seeds(record: RunRecord) -> list[Figures]:
     arms = {"baseline": record.baseline, "idea": record.idea}
     legend = legend_of(arms)
-    if any(arm.diverged for arm in arms.values()):
+    if any(arm.arrival.missed for arm in arms.values()):
+        legend.append(("muted.hollow", "never arrives: counts as the worst"))
+    elif any(arm.diverged for arm in arms.values()):
         legend.append(("muted.hollow", "diverged: counts with the worst score"))
     pairs = list(zip(record.seeds, record.baseline.per_seed, record.idea.per_seed, strict=False))
     rows = [
@@ -46,7 +48,8 @@ def _scores(
     for role, arm in arms.items():
         rim = 2 * (role == "baseline")  # so that a tie shows both
         for row, (seed, baseline, idea) in enumerate(pairs):
-            score, style = arm.per_seed[row], f"{role}.hollow" if seed in arm.diverged else role
+            score, is_imputed = arm.per_seed[row], seed in (*arm.diverged, *arm.arrival.missed)
+            style = f"{role}.hollow" if is_imputed else role
             radius = _radius(count) + rim * (baseline == idea)
             marks.append(Dot(score, row, style, f"{arm.name}, seed {seed}: {number(score)}", radius))
         if arm.mean is not None:
@@ -55,7 +58,7 @@ def _scores(
     x = fitted_axis([mark.x for mark in marks if isinstance(mark, Dot)], scored(record))
     shared = "a seed" if record.provenance.external else "a seed's data and order"
     return Figure(
-        "Each seed's scores",
+        "Each seed's costs" if record.judge else "Each seed's scores",
         Chart(x, _seed_rows(record, count), marks, "Both arms' scores on each seed", _height(count)),
         f"The arms share {shared}; {direction(record.higher_is_better)}.",
     )

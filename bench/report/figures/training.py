@@ -34,11 +34,13 @@ def learning_curves(record: RunRecord, archive: Archive) -> Section:
         style: (curves["validation_steps"].tolist(), curves["validation"].tolist())
         for style, curves in kept.items()
     }
+    target = record.judge.target if record.judge else None
     figures = [
         _curves("Training loss", "step", loss),
-        _curves(f"Validation {record.metric}", "step", validation),
+        _curves(f"Validation {record.on_scores.metric}", "step", validation, target),
     ]
-    return Section("Learning curves", [Figures(figures, legend_of(record.arms), _CURVES_NOTE)])
+    about = _CURVES_NOTE + " The level dashed line is the target." * (target is not None)
+    return Section("Learning curves", [Figures(figures, legend_of(record.arms), about)])
 
 
 def readings(record: RunRecord) -> Section | None:
@@ -81,7 +83,10 @@ def _averaged(curve: np.ndarray) -> tuple[list[float], list[list[float]]]:
 
 
 def _curves(
-    title: str, along: str, arms: Mapping[str, tuple[Sequence[float], list[list[float]]]]
+    title: str,
+    along: str,
+    arms: Mapping[str, tuple[Sequence[float], list[list[float]]]],
+    target: float | None = None,
 ) -> Figure | None:
     """From each style's steps, and its curve on each seed."""
     seeds, medians = [], []
@@ -93,13 +98,13 @@ def _curves(
     if not (finite := [abs(value) for line in medians for value in line.ys if math.isfinite(value)]):
         return None
     # One seed on its way to infinity must not flatten all the others.
-    y = fitted_axis(
-        value for line in (*medians, *seeds) for value in line.ys if abs(value) <= 10 * max(finite)
-    )
+    heights = [value for line in (*medians, *seeds) for value in line.ys if abs(value) <= 10 * max(finite)]
+    y = fitted_axis(heights if target is None else [*heights, target])
     x = counting_axis(math.ceil(max(line.xs[-1] for line in medians)), along)
     zero = [Line([x.start, x.end], [0, 0], "rule")] if y.start < 0 < y.end else []
+    goal = [] if target is None else [Line([x.start, x.end], [target, target], "ink.bound")]
     ends = [Dot(line.xs[-1], line.ys[-1], line.style, number(line.ys[-1]), 3.5) for line in medians]
-    return Figure(title, Chart(x, y, [*zero, *seeds, *medians, *ends], title))
+    return Figure(title, Chart(x, y, [*zero, *goal, *seeds, *medians, *ends], title))
 
 
 def tuning(record: RunRecord) -> Section | None:

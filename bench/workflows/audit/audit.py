@@ -109,6 +109,7 @@ def _examine(saved: SavedReport) -> tuple[RunRecord, list[ResultWarning], list[R
         *consistency.of_comparison(stated, stated.comparison, comparison, "comparison"),
         *consistency.of_arm(stated.baseline, "baseline"),
         *consistency.of_arm(stated.idea, "idea"),
+        *consistency.of_costs(stated),
         *consistency.of_seeds(stated, comparison),
     ]
 

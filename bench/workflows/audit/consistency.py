@@ -57,6 +57,18 @@ def of_arm(arm: ArmRecord, path: str) -> Iterator[ResultWarning]:
             yield from _differs(f"{path}.full.{key}", nested, actual, floor=floor * (key != "n"))
 
 
+def of_costs(record: RunRecord) -> Iterator[ResultWarning]:
+    """Of reaching a target, from the steps at which each seed arrived."""
+    if (judge := record.judge) is None or (worst := judge.worst) is None:
+        return
+    for role, arm in record.arms.items():
+        costs = arm.arrival.costs(judge.steps)
+        missed = [seed for seed, cost in zip(record.seeds, costs, strict=False) if not math.isfinite(cost)]
+        filled = [min(cost, worst) if math.isfinite(cost) else worst for cost in costs]
+        yield from _differs(f"{role}.arrival.missed", arm.arrival.missed, missed)
+        yield from _differs(f"{role}.per_seed", arm.per_seed, filled)
+
+
 def of_seeds(record: RunRecord, actual: Comparison) -> Iterator[ResultWarning]:
     baseline, idea, seeds = record.baseline, record.idea, record.protocol.seeds
     if record.n_seeds:

@@ -6,7 +6,7 @@ from bench.core.errors import InputError
 from bench.core.warning import ResultWarning
 from bench.report.record import ArmRecord, RunRecord
 from bench.stats.comparison import Comparison
-from bench.stats.paired import barring_untrained, compare_paired, withheld
+from bench.stats.paired import barring_untrained, compare_paired, with_misses, withheld
 from bench.workflows.compare.scores import arm_of, with_diverged_imputed
 
 
@@ -47,6 +47,7 @@ def recompute(
             per_seed_diffs=stated.per_seed_diffs, relative_change=None, relative_ci95=None
         )
     comparison = comparison.replace(imputed=bool(warnings or arm.diverged or record.idea.diverged))
+    comparison = with_misses(comparison, len(arm.arrival.missed), len(record.idea.arrival.missed))
     if record.repeats_one_pair:
         comparison = withheld(comparison)
     return barring_untrained(comparison, len(arm.diverged), len(record.idea.diverged)), warnings

@@ -10,7 +10,7 @@ from pathlib import Path
 from bench.core.text import counted, one_line, p_text, percent, quoted, shortened
 from bench.core.verdict import DROPPED
 from bench.core.warning import ResultWarning
-from bench.report import paper, summary
+from bench.report import paper, summary, targets
 from bench.report.document.blocks import (
     Block,
     Bullets,
@@ -111,6 +111,11 @@ def conditions(column: Column, unit: str = "") -> str:
     if (run := column.run) is None:
         return "no run finished"
     parts, sizes = [summary.metric_with_arrow(summary.scored(run), run.higher_is_better) + unit], run.protocol
+    if run.judge:
+        parts.append(
+            "the target is "
+            + ("the baseline's score" if run.judge.from_baseline else targets.level(run.judge))
+        )
     if run.provenance.track_version is not None and not run.provenance.external:
         parts.append(f"version {run.provenance.track_version}")
     if not run.is_version_1 and sizes.epochs:

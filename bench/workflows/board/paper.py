@@ -39,7 +39,9 @@ def paper_tables(board: Board, top: int | None) -> Document:
     tables = []
     for table in board.tables:
         rows = [row for column in table.columns for row in _rows(column, top)]
-        tables.append(Table([_HEADER, *rows], " ".join(_caption(board, table, top))))
+        has_costs = any(column.run and column.run.judge for column in table.columns)
+        header = [title.replace("Test score", "Result") if has_costs else title for title in _HEADER]
+        tables.append(Table([header, *rows], " ".join(_caption(board, table, top))))
     return Document("", tables)
 
 

@@ -37,7 +37,10 @@ def agreement(
 ) -> Agreement:
     """`edits` are the changes in code and data."""
     results = list(_changes_of_result(saved, fresh))
-    gaps = {role: _largest_gap(old.per_seed, new.per_seed) for role, old, new in _paired_arms(saved, fresh)}
+    gaps = {
+        role: _largest_gap(_repeatable(saved, old), _repeatable(fresh, new))
+        for role, old, new in _paired_arms(saved, fresh)
+    }
     worst = max(math.inf if gap is None else gap for gap in gaps.values())
     match = DIFFERENT if results or worst > tolerance else ROUNDING if worst else EXACT
     conditions = [*edits, *_changes_of_machine(saved.provenance, fresh.provenance)]
@@ -96,6 +99,14 @@ def _paired_arms(saved: RunRecord, fresh: RunRecord) -> Iterator[tuple[str, ArmR
         # The clock chooses that arm's width, so another width is no disagreement.
         if role != "matched_time" or one.name == other.name:
             yield role, one, other
+
+
+def _repeatable(run: RunRecord, arm: ArmRecord) -> list[float]:
+    """Its scores. In place of a time to a target, which never repeats, the steps to it."""
+    if run.judge is None:
+        return arm.per_seed
+    costs = arm.arrival.steps if run.judge.cost == "time" else arm.per_seed
+    return [value if math.isfinite(value) else 0.0 for value in (*costs, *arm.arrival.test.per_seed)]
 
 
 def _largest_gap(old: list[float], new: list[float]) -> float | None:

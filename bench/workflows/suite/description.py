@@ -256,7 +256,7 @@ def _verdict_table(suite: SuiteRecord, saved: Container[str]) -> Table:
 
 
 def _score_table(suite: SuiteRecord) -> Table:
-    rows = [["track", "test score", "idea", "baseline", "baseline's model"]]
+    rows = [["track", "compared by", "idea", "baseline", "baseline's model"]]
     for track, result in suite.tracks.items():
         if result.per_seed_gains:
             metric = summary.metric_with_arrow(

@@ -51,7 +51,7 @@ def _doubts_about(run: RunRecord) -> Iterator[ResultWarning]:
     for doubt in rules.doubts_among(rules.warnings_of(as_a_win), as_a_win):
         if doubt.code not in (*_NEED_A_CONTROL, "dominant_seed"):
             yield doubt
-    for measure in ("params", "flops"):
+    for measure in run.open_costs:
         cost, usual, matched = run.idea.cost(measure), run.baseline.cost(measure), run.matched.get(measure)
         if (
             cost

@@ -1,0 +1,40 @@
+"""What the arms are compared by: their test scores, or their cost of reaching a target."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+from bench.core.errors import InputError, require_choice
+
+UNITS = {"steps": "steps", "flops": "FLOPs", "time": "seconds"}  # by the values of `judge` that are costs
+BASELINE = "baseline"
+CHECKS = 50  # of the validation score, evenly spaced over a lane's training
+
+
+@dataclass(frozen=True)
+class Judge:
+    by: str = "score"
+    target: float | str | None = None  # a validation score, or BASELINE
+
+    def __post_init__(self) -> None:
+        require_choice("judge", self.by, ("score", *UNITS))
+        target = self.target
+        is_number = isinstance(target, Real) and not isinstance(target, bool) and math.isfinite(target)
+        if not (is_number or target is None or (isinstance(target, str) and target == BASELINE)):
+            raise InputError(
+                f"target is a validation score to reach, such as 0.01, or {BASELINE}, not {target!r:.60}. "
+                "The column to predict is track.target."
+            )
+        if target is not None and not self.is_cost:
+            raise InputError("A target needs a cost of reaching it. Add judge=steps, flops or time.")
+        if self.is_cost:
+            object.__setattr__(self, "target", BASELINE if target in (None, BASELINE) else float(target or 0))
+
+    @property
+    def is_cost(self) -> bool:
+        return self.by in UNITS
+
+
+def counts_work(judge: str) -> bool:
+    """Whether a more expensive step is paid for in the result, so that it cannot explain a win."""
+    return judge in ("flops", "time")
