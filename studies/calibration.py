@@ -1,8 +1,8 @@
 """How often the kit is fooled: on simulated scores, by a model against itself, and by impostors.
 
-    python studies/calibration.py [simulated] [itself] [fast] [impostors] [causes]
+    python studies/calibration.py [simulated] [itself] [fast] [steps] [impostors] [causes]
 
-The last four train a GRU of width 8 on small versions of the tracks, through the kit's own protocol. Every
+The last five train a GRU of width 8 on small versions of the tracks, through the kit's own protocol. Every
 experiment has its own tuning seeds, paired seeds and initial weights. Results are appended to a file
 as they come, and a second call goes on from there; delete the file after changing the kit.
 """
@@ -24,7 +24,7 @@ from scipy.stats import binomtest
 
 import bench
 from bench.core import catalog
-from bench.core.protocol import FIRST_TUNING_SEED, Budget
+from bench.core.protocol import FIRST_TUNING_SEED, TARGET_SEEDS, Budget
 from bench.core.verdict import BETTER, WORSE
 from bench.experiment.context import RunContext
 from bench.experiment.plan import make_plan
@@ -57,6 +57,11 @@ class Retuned(bench.Protocol):
     def seeds_for_tuning(self) -> tuple[int, ...]:
         first = FIRST_TUNING_SEED + self.number * self.tuning_seeds
         return tuple(range(first, first + self.tuning_seeds))
+
+    @property
+    def seeds_for_target(self) -> tuple[int, ...]:
+        first = FIRST_TUNING_SEED + self.number * TARGET_SEEDS
+        return self.seeds_for_tuning or tuple(range(first, first + TARGET_SEEDS))
 
 
 @dataclass(frozen=True)
@@ -104,6 +109,8 @@ def tracks_of(task: str) -> Callable[[int], bench.Track]:
 
 def experiments(case: Case, protocol: str, numbers: range) -> Iterator[dict[str, Any]]:
     rules, track_for = Retuned(**catalog.preset("protocol", protocol)), tracks_of(case.task)
+    if case.judge != "score":  # or the checks would take longer than the training
+        rules = replace(rules, n_val=50)
     templates: dict[tuple[Any, ...], Trainer] = {}
     data = None
     with numerics(), Runtime(choose_placement()) as runtime:
@@ -114,6 +121,7 @@ def experiments(case: Case, protocol: str, numbers: range) -> Iterator[dict[str,
                 baseline=arm("baseline", 2 * number, case.baseline),
                 protocol=replace(rules, number=number),
                 seeds=range(number * SEEDS, (number + 1) * SEEDS),
+                judge=case.judge,
             )
             object.__setattr__(plan, "hashed", Unhashed())
             if data is None or case.task == "noise":
@@ -126,6 +134,9 @@ def experiments(case: Case, protocol: str, numbers: range) -> Iterator[dict[str,
                 "matched": [control["comparison"]["verdict"] for control in report["matched"].values()],
                 "doubts": [doubt["code"] for doubt in report["doubts"]],
                 "settings": [report[role]["best_cfg"] for role in ("baseline", "idea")],
+                "missed": [
+                    report[role].get("arrival", {}).get("missed", []) for role in ("baseline", "idea")
+                ],
             }
 
 
@@ -146,7 +157,8 @@ def rate(events: list[bool]) -> str:
 
 
 def against_itself(log: Path, name: str, case: Case, protocol: str, count: int) -> None:
-    verdicts = [row["verdict"] for row in outcomes(log, name, case, protocol, count)]
+    rows = outcomes(log, name, case, protocol, count)
+    verdicts = [row["verdict"] for row in rows]
     false = [verdict in (BETTER, WORSE) for verdict in verdicts]
     excess = binomtest(sum(false), count, 0.05, alternative="greater").pvalue
     print(f"\nAgainst {name} on {case.task}, {protocol}, {count} experiments:", end=" ")
@@ -154,6 +166,11 @@ def against_itself(log: Path, name: str, case: Case, protocol: str, count: int) 
     print(
         f"({verdicts.count(BETTER)} wins, {verdicts.count(WORSE)} losses); p = {excess:.2f} for more than 5%."
     )
+    if case.judge != "score":
+        baseline, idea = (sum(len(row["missed"][arm]) for row in rows) / (SEEDS * count) for arm in (0, 1))
+        print(
+            f"{baseline:.1%} of the baseline's seeds never arrive, and {idea:.1%} of the idea's.", flush=True
+        )
 
 
 def impostors(log: Path, count: int) -> None:
@@ -186,9 +203,12 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument(
-        "parts", nargs="*", help="simulated, itself, fast, impostors or causes; all by default"
+        "parts", nargs="*", help="simulated, itself, fast, steps, impostors or causes; all by default"
     )
     parser.add_argument("--itself", type=int, default=300, help="experiments against itself, on each track")
+    parser.add_argument(
+        "--steps", type=int, default=200, help="the same under judge=steps, for each protocol"
+    )
     parser.add_argument(
         "--impostors", type=int, default=60, help="experiments for each impostor and protocol"
     )
@@ -202,6 +222,10 @@ def main() -> None:
         ],
         "fast": lambda: [
             against_itself(given.log, *each, "fast", given.itself) for each in ITSELF_UNDER_FAST
+        ],
+        "steps": lambda: [
+            against_itself(given.log, "itself by steps", Case(judge="steps"), protocol, given.steps)
+            for protocol in ("fast", "fair")
         ],
         "impostors": lambda: impostors(given.log, given.impostors),
         "causes": lambda: wrong_causes(given.log, given.impostors),

@@ -22,6 +22,7 @@ class Case:
     idea: dict[str, Any] = field(default_factory=dict)
     baseline: dict[str, Any] = field(default_factory=dict)
     task: str = "dynamics"
+    judge: str = "score"
 
 
 class InertCell(nn.Module):
