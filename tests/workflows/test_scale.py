@@ -15,6 +15,7 @@ from bench.training.resumable import ResumableTraining
 from bench.workflows.scale import cost as costs
 from bench.workflows.scale import study
 from bench.workflows.scale.description import describe
+from bench.workflows.scale.lead import lead_of
 from bench.workflows.scale.record import Cost, Measured, Obstacle, Point, PointScore, Scaling, StudyProvenance
 from bench.workflows.scale.request import request_for
 from tests.report.support import HOSTILE
@@ -176,6 +177,7 @@ def test_a_study_of_built_ins_goes_on_in_its_folder_after_an_upgrade(monkeypatch
         ("--over length --values 8,8", "8 twice"),
         ("--over length --values 8 track.length=4", "leave out track.length"),
         ("--over width --values 8 sweep.idea.width=[4,8]", "leave out sweep.idea.width"),
+        ("--over epochs --values 8 protocol.epochs=4", "leave out protocol.epochs"),
         ("--over length --values 8,9000 track=sequence", "At length 9000"),
         ("--over length --values 8 suite=physics", "no suite"),
         ("--over length --values 8 -m", "neither -m"),
@@ -232,3 +234,46 @@ def test_the_page_draws_the_measured_points_and_keeps_names_as_text():
     document = html.write(describe(a_study(HOSTILE)))
     assert len(re.findall('<circle class="pb-idea"', document)) == 3 * 5
     assert not re.search(r"<script|<img|\b(None|nan)\b", document)
+
+
+JITTER = [0.01, -0.02, 0.03, -0.01, 0.02, -0.03, 0.005, -0.005]
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "trend", "leader"),
+    [
+        ((0.2, "helps"), (0.4, "helps"), "grows", "idea"),
+        ((0.2, "helps"), (0.199, "helps"), "holds", "idea"),
+        ((0.2, "helps"), (0.1, "helps"), "fades", "idea"),
+        ((0.2, "helps"), (0.199, "inconclusive"), "fades", "idea"),
+        ((0.2, "helps"), (0.201, "inconclusive"), "holds", "idea"),  # more noise is no smaller lead
+        ((0.2, "helps"), (-0.2, "harms"), "fades", "idea"),
+        ((0.0, "inconclusive"), (0.2, "helps"), "grows", "idea"),
+        ((-0.3, "harms"), (-0.1, "harms"), "fades", "baseline"),
+        ((0.0, "inconclusive"), (0.01, "inconclusive"), "none", None),
+    ],
+)
+def test_a_lead_grows_holds_or_fades(first, last, trend, leader):
+    def point(value, lead, verdict, jitter):
+        scores = {"baseline": [0.5] * 8, "idea": [0.5 + lead + each for each in jitter]}
+        arms = {
+            role: Measured(score=PointScore(mean=0.5, std=0.0, per_seed=own)) for role, own in scores.items()
+        }
+        return Point(value=value, steps=1, practical_verdict=verdict, arms=arms)
+
+    points = [point(1, *first, JITTER), point(5, *last, JITTER[::-1]), Point(value=9, steps=1)]
+    lead, sign = lead_of(points, higher_is_better=True), -1 if leader == "baseline" else 1
+    assert (lead.trend, lead.leader, lead.values) == (trend, leader, (1, 5))
+    assert lead.gains == pytest.approx((sign * first[0], sign * last[0]))
+    assert lead_of(points[1:], higher_is_better=True) is None
+
+
+@pytest.mark.slow
+def test_over_epochs_the_summary_says_what_becomes_of_the_lead(capsys):
+    assert main(["scale", *ARMS, "--over", "epochs", "--values", "2,12", *SHORT, "out=out"]) == 0
+    assert [point["steps"] for point in saved()["points"]] == [2 * 8, 12 * 8]
+    assert (saved()["lead"]["trend"], saved()["lead"]["leader"]) == (
+        "grows",
+        "idea",
+    )  # the baseline is linear
+    assert "The lead of pairs grows." in capsys.readouterr().out

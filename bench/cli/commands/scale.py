@@ -25,6 +25,7 @@ scaling.json and as scaling.html. Settings are those of a run, such as track=seq
   --over length    sets track.length (track.window for a series)
   --over width     sets idea.width and model.width
   --over n_train   sets protocol.n_train
+  --over epochs    sets protocol.epochs: does a lead grow, hold or fade with longer training?
   --cost-only      tune and score nothing: time a few steps of each arm
 
   python -m bench scale +idea=mealy track=sequence --over length --values 64,256,1024 --cost-only

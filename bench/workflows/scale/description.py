@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
-from bench.core.text import counted, number, p_text, readable_size, with_spread
+from bench.core.text import counted, number, p_text, percent, readable_size, with_spread
 from bench.report.document.blocks import (
     Block,
     Bullets,
@@ -22,6 +22,7 @@ from bench.report.document.blocks import (
     note,
 )
 from bench.report.document.charts import Axis, Chart, Dot, Line, Mark, fitted_axis
+from bench.stats.gain import GAIN
 from bench.workflows.scale.record import PENDING, ROLES, SIZES, Cost, Point, Scaling
 
 _Figure: TypeAlias = Callable[[Point, Cost], float | None]
@@ -46,7 +47,7 @@ def describe(study: Scaling) -> Document:
     versions = " · ".join(f"{name} {version}" for name, version in study.provenance.versions.items())
     blocks: list[Block] = [
         Header(title, "Scaling: cost only, nothing is scored" if study.cost_only else "Scaling"),
-        Bullets([*_growth(study), *gaps(study)]),
+        Bullets([*_lead(study), *_growth(study), *gaps(study)]),
         None if study.cost_only else _scores(study),
         _costs(study),
         Detail([Section("Repeat it", [Code(study.provenance.command)]), note(versions)]),
@@ -64,9 +65,23 @@ def gaps(study: Scaling) -> Iterator[Row]:
         yield Row("Unfinished", f"Not measured yet: {study.over} {waiting}.", "warn")
 
 
+def _lead(study: Scaling) -> Iterator[Row]:
+    if (lead := study.lead) is None:
+        return
+    first, last = (
+        f"{percent(gain)} at {study.over} {value:,} ({'' if is_clear else 'not '}significant)"
+        for value, gain, is_clear in zip(lead.values, lead.gains, lead.significant, strict=True)
+    )
+    name = study.names.get(lead.leader or "idea")
+    trend = (
+        f"The lead of {name} {lead.trend}. Its" if lead.leader else "No arm leads at either end. The idea's"
+    )
+    yield Row("Lead", f"{trend} gain is {first} and {last}; p = {p_text(lead.p_value)} for the change.")
+
+
 def _growth(study: Scaling) -> Iterator[Row]:
     """For each arm, the powers of the size between its last two points, where overheads matter least."""
-    for role in ROLES:
+    for role in ROLES if study.over != "epochs" else ():  # which change no step's cost
         costs = [(point, cost) for point in study.points if (cost := point.arms[role].cost)][-2:]
         if len(costs) < 2:
             continue
@@ -96,11 +111,13 @@ def _scores(study: Scaling) -> Section:
         cells = (with_spread(score.mean, score.sample_std) if score else "" for score in scores.values())
         test = point.practical_verdict or point.status, p_text(point.p_value), p_text(point.p_holm)
         rows.append([Span(f"{point.value:,}", link=point.report), *cells, *test, ", ".join(point.warnings)])
+    title = f"Test {study.metric}" if study.judge == "score" else study.metric[:1].upper() + study.metric[1:]
     about = (
-        f"Test {study.metric}, mean ± sample standard deviation over the seeds; {study.metric_direction}. "
+        f"{title}, mean ± sample standard deviation over the seeds; {study.metric_direction}. "
         f"Each size is tuned alone; Holm's correction is over {counted(len(study.points), 'size')}."
     )
-    figure = _curves(study, f"Test {study.metric}", means, seeds, log=None, height=280)
+    about += f" {GAIN}" * (study.lead is not None)
+    figure = _curves(study, title, means, seeds, log=None, height=280)
     return Section(
         "Score", [Figures([figure], _legend(study), "A faint dot is one seed."), Table(rows), note(about)]
     )

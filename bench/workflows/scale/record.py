@@ -1,6 +1,8 @@
 """`scaling.json`: both arms at each size, as far as the study has come."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from bench.core.record import Count, Flag, Json, Number, Record, Score
 from bench.report.provenance import Device, Precision
@@ -8,7 +10,7 @@ from bench.report.record import Scores
 
 SCALING, PAGE = "scaling.json", "scaling.html"
 SCALING_VERSION = 1
-SIZES = {"length": "sequence length", "width": "width", "n_train": "training examples"}
+SIZES = {"length": "sequence length", "width": "width", "n_train": "training examples", "epochs": "epochs"}
 ROLES = ("baseline", "idea")
 PENDING, DONE, REFUSED = "pending", "done", "refused"  # a point's statuses, besides FAILED
 
@@ -67,6 +69,17 @@ class Point(Record):
     warnings: list[str] = []  # the report's codes
 
 
+class Lead(Record):
+    """Each pair is of the smallest and the largest size that was scored."""
+
+    trend: str  # grows, holds, fades, or none where no arm is significantly ahead at either
+    leader: str | None  # by role
+    values: tuple[Count, Count]
+    gains: tuple[Score, Score]  # the leader's, or else the idea's
+    significant: tuple[Flag, Flag]
+    p_value: Number  # of the change in the gain
+
+
 class StudyProvenance(Record):
     study: str
     command: str
@@ -83,7 +96,9 @@ class Scaling(Record):
     track: str
     metric: str
     metric_direction: str
+    judge: str = "score"
     names: dict[str, str]  # by role
     batch_size: Count
     points: list[Point]
+    lead: Annotated[Lead | None, Field(exclude_if=lambda lead: lead is None)] = None
     provenance: StudyProvenance

@@ -84,8 +84,8 @@ def request_for(
 def _keys(config: Mapping[str, Any], over: str) -> list[tuple[str, str]]:
     if over == "width":
         return [("idea", "width"), ("model", "width")]
-    if over == "n_train":
-        return [("protocol", "n_train")]
+    if over in ("n_train", "epochs"):
+        return [("protocol", over)]
     name = config["track"]["name"]
     options = inspect.signature(catalog.load_track(name)).parameters
     for option in ("length", "window"):

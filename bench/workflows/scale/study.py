@@ -23,6 +23,7 @@ from bench.report.report import record_of
 from bench.stats.holm import holm
 from bench.workflows.scale.cost import cost_of
 from bench.workflows.scale.description import describe
+from bench.workflows.scale.lead import lead_of
 from bench.workflows.scale.record import (
     DONE,
     PAGE,
@@ -56,7 +57,8 @@ def run_study(request: ScalingRequest, folder: Path, announce: Callable[[str], N
         points[at] = _measured(
             points[at], plan, None if request.cost_only else folder / f"{request.over}={value}"
         )
-        study = _saved(study.replace(points=_corrected(points)), folder)
+        lead = lead_of(points, plan.higher_is_better)
+        study = _saved(study.replace(points=_corrected(points), lead=lead), folder)
     return study
 
 
@@ -101,8 +103,9 @@ def _begun(request: ScalingRequest) -> Scaling:
         over=request.over,
         cost_only=request.cost_only,
         track=str(plan.track.name),
-        metric=str(plan.track.metric.name),
-        metric_direction=direction(plan.track.metric.higher_is_better),
+        metric=plan.metric,
+        metric_direction=direction(plan.higher_is_better),
+        judge=plan.judge.by,
         names={"baseline": plan.baseline.name, "idea": plan.idea.name},
         batch_size=int(plan.budget.batch_size),
         points=[Point(value=value, steps=int(each.budget.steps)) for value, each in request.plans.items()],
