@@ -21,6 +21,8 @@ _REMEDIES = {
     "ConcretizationTypeError": "An array cannot become a Python number here. Keep it an array, or take the "
     "hyperparameter out of `traced`.",
     "unbound axis name": 'The axis of the batch is named "batch".',
+    "Idea.__init__() got an unexpected": "The hooks are optimizer, schedule, loss, aux_loss, augment, init, "
+    "after_step, eval_params, ema and frozen. A hyperparameter like batch_size goes in `grid` or `fixed`.",
     "AssignSubModuleError": "Put @nn.compact above `__call__`.",
     "contracting dimensions": "A model sees one sequence, (time, features), and a cell one step of it, with "
     "no batch axis. Equinox's layers take one step: map them over time with jax.vmap.",

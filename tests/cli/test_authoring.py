@@ -51,6 +51,22 @@ def test_a_new_idea_passes_every_check(capsys):
     assert [clause["name"] for clause in clauses[-2:]] == ["settings", "signatures"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["optimizer", "loss"])
+def test_a_new_change_to_training_passes_every_check(kind, capsys):
+    assert main(["new", "mine", "--kind", kind]) == 0
+    assert main(["check", "mine.py", "track=toy.py", "model.width=8"]) == 0
+    assert f"It trains unlike rnn_small in {kind}:" in capsys.readouterr().out
+
+
+def test_a_misspelt_hook_is_refused_at_its_line(capsys):
+    write_model(options="augmentation=print")
+    assert main(["check", "mine.py", "track=toy.py"]) == 2
+    error = capsys.readouterr().err
+    assert "mine.py:7:" in error
+    assert "The hooks are" in error
+
+
 def test_new_never_overwrites(capsys):
     assert main(["new", "toy"]) == 2
     assert "exists already" in capsys.readouterr().err

@@ -11,6 +11,7 @@ from bench.core.errors import InputError
 from bench.core.files import user_path
 from bench.core.text import plain, quoted
 
+KINDS = ("model", "optimizer", "loss")  # each with a file in templates/
 # Python looks in the working folder first, so a file of such a name would be imported in its place.
 _IMPORTED = {"bench", "chex", "equinox", "flax", "hydra", "jax", "jaxlib", "numpy", "omegaconf", "optax"}
 _IMPORTED |= {"pandas", "rich", "scipy", "yaml", *sys.stdlib_module_names}
@@ -19,8 +20,12 @@ _IMPORTED |= {"pandas", "rich", "scipy", "yaml", *sys.stdlib_module_names}
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench new", description="Writes an idea to start from.")
     parser.add_argument("name", metavar="NAME", help="gated writes gated.py; models/gated writes it there")
-    path = _path_for(parser.parse_args(argv).name)
-    template = (catalog.folder_of("bench") / "template.txt").read_text(encoding="utf-8")
+    parser.add_argument(
+        "--kind", choices=KINDS, default=KINDS[0], help="what the idea changes; by default the model"
+    )
+    given = parser.parse_args(argv)
+    path = _path_for(given.name)
+    template = (catalog.folder_of("bench") / "templates" / f"{given.kind}.txt").read_text(encoding="utf-8")
     # The name enters the file once, as a string literal, so no name can become code.
     text = template.replace('"NAME"', json.dumps(path.stem, ensure_ascii=False))
     try:
@@ -33,10 +38,11 @@ def main(argv: list[str]) -> int:
             "Make room" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Choose another name or folder"
         )
         raise InputError(f"Cannot write {path}: {error.strerror}. {remedy}.") from None
+    judge = " judge=steps" * (given.kind == "optimizer")
     print(
         f"Wrote {path}. Edit it, then:\n"
         f"  python -m bench check {quoted(f'idea={path}' if '=' in str(path) else str(path))}\n"
-        f"  python -m bench {quoted(f'+idea={path}')} track=dynamics protocol=quick\n"
+        f"  python -m bench {quoted(f'+idea={path}')} track=dynamics{judge} protocol=quick\n"
         "To see what else an idea can be: python -m bench guide"
     )
     return 0
