@@ -172,16 +172,19 @@ class Idea:
         """Calls one of the idea's functions with those hyperparameters that it takes."""
         function = self.functions[role]
         named = set(_keywords(function, role))
+        # Read off the setting, since a saved one may hold what only its command line named.
+        parts = {**self._of_functions, **setting}
+        of_parts = [name for name in setting if "." in name and callable(parts.get(name.partition(".")[0]))]
         if _takes_any_keyword(function):
-            named |= set(setting) - set(self.defaults) - set(RECIPE_KEYS)
+            named |= set(setting) - {*self.defaults, *RECIPE_KEYS, *of_parts}
         values = {name: setting[name] for name in named if name in setting}
         if role != "build":
             with blamed_on(f"The {role} of {self.name}", function):
                 return function(*arguments, **values)
-        for name in filter(setting.__contains__, self._of_parts):
+        for name in of_parts:
             part, _, keyword = name.partition(".")
             bound = {keyword: setting[name]}
-            values[part] = functools.partial(values.get(part, self._of_functions[part]), **bound)
+            values[part] = functools.partial(values.get(part, parts[part]), **bound)
         return model_or_blueprint(function, values)
 
     def fault(self, role: str, message: str) -> InputError:

@@ -274,6 +274,15 @@ def test_another_batch_size_sees_the_same_examples_at_about_the_same_cost(protoc
 
 
 @pytest.mark.slow
+def test_a_lane_with_more_steps_is_scored_at_its_last():
+    with trainer_for(replace(PLAIN, fixed={"batch_size": 8})) as trainer:
+        (with_curve,), (without,) = (
+            trainer.train([SETTING | {"batch_size": 8}], [0], c) for c in (True, False)
+        )
+        assert trainer.score(with_curve, "validation") == trainer.score(without, "validation")
+
+
+@pytest.mark.slow
 def test_a_win_that_a_hook_earned_is_not_credited_to_the_model():
     stuck = bench.Idea(functools.partial(layer, gain=0.01), name="stuck")
     scaled = bench.Idea(functools.partial(layer, gain=0.01), init=lambda key, params: 100 * params)
@@ -316,6 +325,9 @@ def test_a_part_s_hyperparameters_are_in_grids_ablations_and_commands(tmp_path):
     (file := tmp_path / "mine.py").write_text(PART)
     idea = plan_by(f"+idea={file}").idea
     assert (state_of(idea), state_of(idea, **{"attention.state": 3})) == (4, 3)
+    assert (
+        state_of(replace(idea, grid={}, traced=(), ablation=None), **{"attention.state": 3}) == 3
+    )  # as saved
     assert ablated(idea).call("build", ablated(idea).fixed).attention.keywords == {"gain": 0.0}
     assert check_shapes(idea, TOY).passed
     plan = plan_by(f"+idea={file}", "idea.attention.state=7", "sweep.idea.attention.gain=[2.0,3.0]")
