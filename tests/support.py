@@ -58,6 +58,10 @@ LINEAR = bench.Idea(functools.partial(layer, squash=False), name="linear")
 CURVED = bench.Idea(
     layer, name="curved", claim="It saturates.", signatures=[BOUNDED], ablation={"squash": False}
 )
+# Its rate is nearly 0 for the first half of the steps.
+SLOW_START = bench.Idea(
+    layer, name="slow", schedule=lambda steps: lambda step: (1 - step / steps) * (2 * step > steps) + 1e-4
+)
 
 
 def run(idea=CURVED, track=TOY, **options):
@@ -70,6 +74,12 @@ def run(idea=CURVED, track=TOY, **options):
 def a_win():
     """One experiment that many tests read."""
     return run(ablate=True)
+
+
+@functools.cache
+def a_race():
+    """The same for an experiment that is judged by its steps to a target."""
+    return run(bench.Idea(layer, name="plain"), baseline=SLOW_START, judge="steps")
 
 
 def codes(content, key="warnings"):

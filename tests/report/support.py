@@ -18,7 +18,7 @@ from bench.parts.heads import linear_head
 from bench.parts.metrics import mean_of
 from bench.report.archive import SCORED, TARGETS, Archive
 from bench.stats.paired import compare_paired
-from tests.support import a_win
+from tests.support import a_race, a_win
 
 ONE_TRIAL = {"name": "short", "trials": 1, "tuning_seeds": 1, "finalists": 1}
 HOSTILE = '<script>window.ran=1</script><img src="x" onerror="window.ran=1">[bold]$a$</style>'
@@ -131,6 +131,7 @@ def _version_1():
 
 KINDS = {
     "win": a_win,
+    "target": a_race,
     "classifier": a_classifier,
     "sequences": _sequences,
     "diverged": _diverged,
