@@ -10,6 +10,7 @@ NOTEBOOKS = {
     "1_first_verdict": "'helps'|'harms'|'inconclusive'",
     "2_your_idea": "{'confirmed': True, 'distinguishes': True}",
     "3_your_data": "'load': 3",
+    "4_your_optimizer": "'share of the steps'",
 }  # each with what its last cell shows
 CELL = """\
 import bench, flax.linen as nn

@@ -1,0 +1,6 @@
+"""A moving average of the weights is what is scored, with its decay tuned."""
+
+import bench
+
+idea = bench.Idea(name="averaging", ema=0.9, grid={"ema": [0.8, 0.9, 0.97]}, traced=["ema"])
+print(bench.run(idea, "dynamics", protocol="fast"))
