@@ -90,6 +90,7 @@ def _judge(plan: Plan) -> JudgeRecord | None:
         return None
     return JudgeRecord(
         cost=plan.judge.by,
+        target=None if isinstance(plan.judge.target, str) else plan.judge.target,
         from_baseline=plan.judge.target == BASELINE,
         metric=str(plan.track.metric.name),
         metric_direction=direction(plan.track.metric.higher_is_better),
