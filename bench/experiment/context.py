@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bench.core.idea import Idea
-from bench.core.judge import CHECKS
 from bench.experiment.identity import provenance_of
 from bench.experiment.plan import Plan
 from bench.experiment.progress import ProgressLog
@@ -13,7 +12,7 @@ from bench.report.provenance import Provenance
 from bench.training.data import Data
 from bench.training.devices.placement import choose_placement
 from bench.training.runtime import Runtime, numerics
-from bench.training.trainer import CURVE_POINTS, Trainer
+from bench.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,7 @@ class RunContext:
     )
 
     def trainer(self, idea: Idea) -> Trainer:
-        points = CHECKS if self.plan.judge.is_cost else CURVE_POINTS
-        return Trainer(idea, self.plan.protocol, self.data, self.runtime, points)
+        return Trainer(idea, self.plan.protocol, self.data, self.runtime, self.plan.judge.is_cost)
 
 
 @contextlib.contextmanager

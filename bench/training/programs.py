@@ -13,6 +13,7 @@ from jax.extend.core import ClosedJaxpr
 
 from bench.core.errors import TooLarge, is_exhaustion
 from bench.core.jaxprs import contains
+from bench.core.judge import CHECKS
 from bench.core.types import PyTree, Split
 from bench.training import lane
 from bench.training.compilation import kernels
@@ -27,6 +28,7 @@ from bench.training.hooks import frozen_in
 from bench.training.lane import Job, Lane
 from bench.training.runtime import LaneFunction, Program, Runtime, shapes_of
 
+CURVE_POINTS = 8
 FIRST_CHUNK_STEPS = 2
 CHUNK_STEPS, CHUNK_FLOPS = 256, 10**13  # on an accelerator, each meant to keep a chunk under a second
 MARGIN = 4  # on the bound that takes no compilation, for the compiler's own copies
@@ -40,8 +42,9 @@ class Programs:
     Each starts compiling when it is first named, so sizing a model up compiles nothing.
     """
 
-    def __init__(self, job: Job, any_lane: Lane, data: Data, runtime: Runtime, curve_points: int):
-        self.job, self._data, self._runtime, self.curve_points = job, data, runtime, curve_points
+    def __init__(self, job: Job, any_lane: Lane, data: Data, runtime: Runtime, curve_decides: bool):
+        self.job, self._data, self._runtime, self.curve_decides = job, data, runtime, curve_decides
+        self.curve_points = CHECKS if curve_decides else CURVE_POINTS
         self.lane = shapes_of(any_lane)
         self.chunk_steps = FIRST_CHUNK_STEPS  # of the next chunk, as timed on the last
         self._workload = Workload(

@@ -61,8 +61,10 @@ class ResumableTraining:
         used = [self._start, self._advance, *([self._scorer] if curve else [])]
         self._identities = [program.identity.results for program in used]
         hosts.require_same(digest(self._identities, runtime.store is None))
-        self._store = runtime.store if all(self._identities) else None
-        if runtime.store and not self._store:
+        # No program shows a metric in NumPy, so a stored curve could be that of another metric.
+        could_be_stale = curve and programs.curve_decides and data.track.metric.in_numpy
+        self._store = runtime.store if all(self._identities) and not could_be_stale else None
+        if runtime.store and not all(self._identities):
             warnings.warn(
                 f"{programs.job.idea.name} is not stored, so it cannot resume or be reused: its program "
                 "calls code that the store cannot see, such as a callback, jax.debug.print or a "

@@ -26,8 +26,6 @@ from bench.training.runtime import Program, Runtime
 
 Result = TypeVar("Result")
 
-CURVE_POINTS = 8
-
 
 @dataclass(frozen=True, eq=False)
 class Trained:
@@ -71,10 +69,10 @@ class Trainer:
     """Trains and scores one idea, with a set of programs for each architecture."""
 
     def __init__(
-        self, idea: Idea, protocol: Protocol, data: Data, runtime: Runtime, curve_points: int = CURVE_POINTS
+        self, idea: Idea, protocol: Protocol, data: Data, runtime: Runtime, curve_decides: bool = False
     ):
         self.idea, self.protocol, self.data, self.runtime = idea, protocol, data, runtime
-        self._curve_points = curve_points
+        self._curve_decides = curve_decides  # as under a target, and not only its last point
         self._architectures: list[Programs] = []
 
     def programs(self, setting: Setting) -> Programs:
@@ -84,7 +82,7 @@ class Trainer:
             if programs.job.architecture == job.architecture:
                 return programs
         with blamed_on(self.idea.name):
-            self._architectures.append(Programs(job, lane, self.data, self.runtime, self._curve_points))
+            self._architectures.append(Programs(job, lane, self.data, self.runtime, self._curve_decides))
         return self._architectures[-1]
 
     def lane(self, setting: Setting, seed: int) -> Lane:

@@ -203,6 +203,17 @@ def test_each_seed_is_timed_by_itself_and_the_arms_take_turns(monkeypatch):
 
 
 @pytest.mark.slow
+def test_no_stored_curve_of_a_metric_in_numpy_decides():
+    fit = bench.Metric.from_function(lambda p, y: -np.mean((p - y) ** 2), higher_is_better=True)
+    options = {"judge": "steps", "target": -0.8, "protocol": {"trials": 1, "finalists": 1}, "seeds": 2}
+    first, again = (run(PLAIN, replace(TOY, metric=fit), **options) for _ in range(2))
+    assert again.to_dict()["timing"]["reused_steps"] == 0
+    curves = first.curves("idea")
+    expected = [min(curves["validation_steps"][row >= -0.8], default=None) for row in curves["validation"]]
+    assert first.to_dict()["idea"]["arrival"]["steps"] == expected != [None, None]
+
+
+@pytest.mark.slow
 def test_a_control_is_judged_by_the_same_target():
     """The idea is the baseline's model under another name, so its schedule is all that it has."""
     twin = bench.Idea(lambda width=8: layer(width), name="twin")
