@@ -15,7 +15,7 @@ from bench.experiment.context import RunContext
 from bench.training.compilation.identity import without_names
 from bench.training.compilation.traces import Traced
 
-_REACHING_IN = ("aux_loss", "after_step")  # the hooks that may name parts of one model
+_REACHING_IN = ("aux_loss", "after_step", "init", "eval_params")  # the hooks that may name parts of one model
 
 
 def require_hooks_act(context: RunContext, control: ArmSpec, idea: Arm) -> None:
@@ -34,11 +34,12 @@ def _is_idle(context: RunContext, spec: ArmSpec, hook: str, setting: Setting) ->
     model = spec.trainer.idea
 
     @functools.wraps(model.functions[hook])  # so that its hyperparameters stay known
-    def idle(params: PyTree, *_: object, **__: object) -> PyTree:
-        return params if hook == "after_step" else 0.0
+    def idle(first: PyTree, second: PyTree, *_: object, **__: object) -> PyTree:
+        return {"aux_loss": 0.0, "init": second}.get(hook, first)
 
     without = context.trainer(replace(model, **dict[str, Any]({hook: idle})))
-    return _live_code(spec.trainer.programs(setting).step) == _live_code(without.programs(setting).step)
+    both = (trainer.programs(setting) for trainer in (spec.trainer, without))
+    return len({_live_code(each.first if hook == "init" else each.step) for each in both}) == 1
 
 
 def _live_code(step: Traced) -> str:

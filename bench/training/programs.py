@@ -54,8 +54,8 @@ class Programs:
         self._scorers: list[tuple[PyTree, Program]] = []
         self._source, examples = shapes_of(data.source), data.shapes("train")
         with runtime.clock.phase("compile"):
-            self._start = trace(functools.partial(lane.start, job), self._source, self.lane, examples)
-            self.progress: lane.Progress = shapes_of(self._start.results)
+            self.first = trace(functools.partial(lane.start, job), self._source, self.lane, examples)
+            self.progress: lane.Progress = shapes_of(self.first.results)
             self._batch = trace(self._first_batch, self._source, examples)
             arguments = (self.progress.learner, self.lane, shapes_of(self._batch.results), _STEP_NUMBER)
             self.step = trace(functools.partial(lane.step, job), *arguments)
@@ -96,7 +96,7 @@ class Programs:
 
     @functools.cached_property
     def start(self) -> Program:
-        return self._compile_traced(self._start, self._data.shapes("train"))
+        return self._compile_traced(self.first, self._data.shapes("train"))
 
     @functools.cached_property
     def advance(self) -> Program:

@@ -291,6 +291,16 @@ def test_a_win_that_a_hook_earned_is_not_credited_to_the_model():
     assert "confounded" in codes(content, "doubts")
 
 
+@pytest.mark.slow
+def test_an_initialisation_that_finds_nothing_in_the_baseline_is_no_control():
+    def init(key, params):
+        return {**params, "table": 2 * params["table"]} if isinstance(params, dict) else params
+
+    content = run(bench.Idea(with_table, init=init), protocol="fast", match="none").to_dict()
+    assert "init finds nothing to act on" in content["controls"]["not_run"]["recipe"]
+    assert "confounded" in codes(content, "doubts")
+
+
 PART = """
 import functools, bench, flax.linen as nn
 from bench.models.transformer_tiny import TransformerTiny
