@@ -21,7 +21,8 @@ def with_model(idea: Idea, baseline: Idea) -> Idea:
     parts = {name: part for name, part in baseline.fixed.items() if callable(part) and name not in idea.grid}
     parts = {name: part for name, part in parts.items() if name in Idea(baseline.build).defaults}
     frozen = tuple(dict.fromkeys((*baseline.frozen, *idea.frozen)))
-    merged = replace(idea, **functions, ema=ema, frozen=frozen, fixed={**parts, **idea.fixed})
+    fixed = baseline.with_dots(idea.fixed)
+    merged = replace(idea, **functions, ema=ema, frozen=frozen, fixed={**parts, **fixed})
     replaced = {name for name in baseline.defaults if name.partition(".")[0] not in merged.defaults}
     replaced |= set() if idea.ema is None else {"ema"}
 
@@ -32,7 +33,7 @@ def with_model(idea: Idea, baseline: Idea) -> Idea:
     return replace(
         merged,
         grid={**inherited(baseline.grid), **idea.grid},
-        fixed={**inherited(baseline.fixed), **idea.fixed},
+        fixed={**inherited(baseline.fixed), **fixed},
         traced=(*(name for name in baseline.traced if name not in replaced), *idea.traced),
     )
 
