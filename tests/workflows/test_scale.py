@@ -272,8 +272,6 @@ def test_a_lead_grows_holds_or_fades(first, last, trend, leader):
 def test_over_epochs_the_summary_says_what_becomes_of_the_lead(capsys):
     assert main(["scale", *ARMS, "--over", "epochs", "--values", "2,12", *SHORT, "out=out"]) == 0
     assert [point["steps"] for point in saved()["points"]] == [2 * 8, 12 * 8]
-    assert (saved()["lead"]["trend"], saved()["lead"]["leader"]) == (
-        "grows",
-        "idea",
-    )  # the baseline is linear
-    assert "The lead of pairs grows." in capsys.readouterr().out
+    # A linear model starts faster, and then cannot fit a square.
+    assert (saved()["lead"]["trend"], saved()["lead"]["leader"]) == ("fades", "baseline")
+    assert "The lead of linear fades, and the other arm ends ahead." in capsys.readouterr().out

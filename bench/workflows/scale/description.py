@@ -72,10 +72,10 @@ def _lead(study: Scaling) -> Iterator[Row]:
         f"{percent(gain)} at {study.over} {value:,} ({'' if is_clear else 'not '}significant)"
         for value, gain, is_clear in zip(lead.values, lead.gains, lead.significant, strict=True)
     )
-    name = study.names.get(lead.leader or "idea")
-    trend = (
-        f"The lead of {name} {lead.trend}. Its" if lead.leader else "No arm leads at either end. The idea's"
-    )
+    trend = "No arm leads at either end. The idea's"
+    if name := study.names.get(lead.leader or ""):
+        is_reversed = lead.significant[1] and lead.gains[1] < 0
+        trend = f"The lead of {name} {lead.trend}{', and the other arm ends ahead' * is_reversed}. Its"
     yield Row("Lead", f"{trend} gain is {first} and {last}; p = {p_text(lead.p_value)} for the change.")
 
 

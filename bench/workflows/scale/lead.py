@@ -37,7 +37,7 @@ def lead_of(points: Sequence[Point], higher_is_better: bool) -> Lead | None:
         leader=leader,
         values=(first.value, last.value),
         gains=(sign * float(early.mean()), sign * float(late.mean())),
-        significant=(leader is not None and before == leader, leader is not None and after == leader),
+        significant=(before is not None, after is not None),
         p_value=change.p_value,
     )
 
