@@ -111,6 +111,21 @@ def is_gone(pid):
         return True
 
 
+def test_the_ideas_of_two_reports_are_compared_if_they_share_a_baseline(script):
+    def saved(out, baseline, idea):
+        return script("--baseline", baseline, "--idea", idea, *FIGURES, *SIX, "--out", out)["idea"][
+            "per_seed"
+        ]
+
+    idle, better = saved("a", COMMAND, f"{COMMAND} idle"), saved("b", COMMAND, f"{COMMAND} better")
+    saved("c", f"{COMMAND} idle", f"{COMMAND} better")
+    before, compared = len(calls()), script("a", "b", command="compare")
+    assert (compared["baseline"]["per_seed"], compared["idea"]["per_seed"]) == (idle, better)
+    assert (compared["practical_verdict"], compared["comparison"]["p_value"]) == ("helps", 2 / 2**6)
+    assert "cannot be paired" in script("a", "c", command="compare", status=2)
+    assert len(calls()) == before
+
+
 def test_the_report_is_taken_by_every_other_command(script, project):
     content = script(*TWO, *SIX, "--jobs", "2", "--out", "runs/screen/better")
     assert (content["practical_verdict"], content["system_verdict"]) == ("helps", "partial")

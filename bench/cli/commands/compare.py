@@ -1,23 +1,36 @@
-"""`python -m bench compare FILE`: a verdict on a table of scores."""
+"""`python -m bench compare FILE`: a verdict on a table of scores, or on the ideas of two saved runs."""
 
 import argparse
 from dataclasses import replace
 
 from bench.cli.commands import parser_for
 from bench.cli.output import print_result
+from bench.core.errors import InputError
 from bench.data.tables.reading import read_table
 from bench.workflows.compare.compare import Question, compare_arms, compare_tasks
 from bench.workflows.compare.conditions import Condition
+from bench.workflows.compare.runs import compare_runs
 from bench.workflows.compare.score_table import ScoreColumns, arms_by_task
 
 _EXAMPLES = """examples:
   a column per arm:  python -m bench compare scores.csv --baseline gru --idea gated
   a row per run:     python -m bench compare runs.csv --arm model --score loss --baseline gru --idea gated
+  two saved runs:    python -m bench compare runs/first runs/second
 """
+_FOR_RUNS = ("file", "second", "margin", "effect", "json")
 
 
 def main(argv: list[str]) -> int:
-    given = _parser().parse_args(argv)
+    given = _parser().parse_intermixed_args(argv)
+    if given.second is not None:
+        if unused := [name for name, value in vars(given).items() if value and name not in _FOR_RUNS]:
+            raise InputError(
+                f"--{unused[0].replace('_', '-')} is for a table, and two paths are two saved runs."
+            )
+        print_result(compare_runs(given.file, given.second, given.margin, given.effect), given.json)
+        return 0
+    if given.baseline is None or given.idea is None:
+        raise InputError("A table needs --baseline and --idea, and a saved run needs a second one.")
     question = Question(given.higher_is_better, not given.unpaired, given.margin, given.effect)
     columns = ScoreColumns(given.baseline, given.idea, given.arm, given.score, given.seed, given.task)
     conditions = list(map(Condition.parse, given.where))
@@ -41,13 +54,14 @@ def _fraction(text: str) -> float:
 def _parser() -> argparse.ArgumentParser:
     parser = parser_for(
         "compare",
-        "Tells whether an idea's scores beat a baseline's, from a table made by any framework.",
+        "Tells whether an idea's scores beat a baseline's, from any framework's table or two saved runs.",
         _EXAMPLES,
     )
     add = parser.add_argument
     add("file", metavar="FILE", help="CSV, TSV, whitespace-separated text, Excel, JSON, Parquet or NPZ")
-    add("--baseline", required=True, metavar="NAME", help="its column, or its value in the --arm column")
-    add("--idea", required=True, metavar="NAME", help="its column, or its value in the --arm column")
+    add("second", nargs="?", metavar="RUN", help="a saved run, whose idea meets that of the run in FILE")
+    add("--baseline", metavar="NAME", help="its column, or its value in the --arm column")
+    add("--idea", metavar="NAME", help="its column, or its value in the --arm column")
     add("--higher-is-better", action="store_true", help="for accuracies and returns; lower is the default")
     add("--unpaired", action="store_true", help="the arms' runs share no data, order or initialisation")
     add(

@@ -65,7 +65,7 @@ class Compared:
         }
 
     def __str__(self) -> str:
-        return terminal.write(Document("", _blocks(self)))
+        return terminal.write(Document("", blocks_of(self)))
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class ComparedTasks:
             note(f"Verdicts and intervals are after Holm's correction for {len(self.tasks)} tasks.")
         ]
         for task, compared in self.tasks.items():
-            blocks += _blocks(replace(compared, warnings=()), f"{task}: ")
+            blocks += blocks_of(replace(compared, warnings=()), f"{task}: ")
         return terminal.write(Document("", [*blocks, Bullets(warning_rows(self._all_warnings()))]))
 
     def _all_warnings(self) -> list[ResultWarning]:
@@ -163,7 +163,7 @@ def compare_tasks(arms_by_task: Mapping[str, Sequence[ArmScores]], question: Que
     return ComparedTasks(tasks, tuple(hopeless))
 
 
-def _blocks(compared: Compared, prefix: str = "") -> list[Block]:
+def blocks_of(compared: Compared, prefix: str = "") -> list[Block]:
     arms, comparison = {"baseline": compared.baseline, "idea": compared.idea}, compared.comparison
     title = f"{prefix}{compared.idea.name} against {compared.baseline.name}, {compared.metric_direction}"
     means = [Row(role, f"mean {number(arm.mean, 4)}, n = {len(arm.seeds)}") for role, arm in arms.items()]
