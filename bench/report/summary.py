@@ -46,10 +46,11 @@ def warning_rows(warnings: Sequence[ResultWarning], doubts: Sequence[ResultWarni
 
 def headline(record: RunRecord) -> str:
     idea, baseline, margin = record.idea.name, record.baseline.name, record.comparison.margin or 0
+    end = ", but the win is in doubt." if record.doubts and record.verdict.practical == "helps" else "."
     if record.judge and record.verdict.practical in ("helps", "harms"):
-        return f"{targets.outcome(record, record.judge)}."
+        return f"{targets.outcome(record, record.judge)}{end}"
     return {
-        "helps": f"{idea} beats {baseline}.",
+        "helps": f"{idea} beats {baseline}{end}",
         "harms": f"{idea} loses to {baseline}.",
         "neutral": f"{idea} and {baseline} differ by less than {100 * margin:g}%.",
         "inconclusive": f"These seeds cannot tell {idea} from {baseline}.",

@@ -54,6 +54,7 @@ def test_a_win_over_a_worse_schedule_is_confounded_and_every_format_says_what_ea
     assert (report.practical_verdict, report.system_verdict) == ("helps", "partial")
     assert codes(content, "doubts") == {"confounded"}
     assert "The schedule earned the win" in content["doubts"][0]["message"]
+    assert "but the win is in doubt" in str(report).partition("System verdict")[0]
     saved = [
         path.read_text() for path in report.save(tmp_path).iterdir() if path.suffix not in (".npz", ".log")
     ]
