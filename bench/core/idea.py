@@ -151,7 +151,7 @@ class Idea:
     @functools.cached_property
     def training_keys(self) -> tuple[str, ...]:
         """Those of `TRAINING_KEYS` that are the kit's to act on."""
-        own = () if self._is_open_ended else TRAINING_KEYS
+        own: tuple[str, ...] = () if self._is_open_ended else TRAINING_KEYS
         own += () if self.ema is None else ("ema",)
         return tuple(name for name in dict.fromkeys(own) if name not in self._of_functions)
 

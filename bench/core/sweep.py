@@ -78,7 +78,7 @@ def as_grid(owner: str, grid: object) -> dict[str, Axis]:
 
 def dotted(values: Mapping[str, Any], is_part: Callable[[str, Mapping[str, Any]], bool]) -> dict[str, Any]:
     """From `{"attention": {"state": 8}}`, as the command line gives it, to `{"attention.state": 8}`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         if isinstance(value, Mapping) and value and is_part(name, value):
             flat |= {f"{name}.{inner}": each for inner, each in value.items()}

@@ -49,7 +49,8 @@ def settings_for(config: Json) -> list[str]:
         else:  # the user's own is spelled out, so that the command needs no config folder
             words += _changes(group, config[group], {size.name: None for size in fields(Budget)})
     for key, usual in _USUAL.items():
-        if (value := config.get(key, usual)) != usual:
+        value: Any = config.get(key, usual)
+        if value != usual:
             is_count = key == "seeds" and value == list(range(len(value)))
             words.append(f"{key}={spelled(len(value) if is_count else value)}")
     return words

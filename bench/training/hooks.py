@@ -138,7 +138,8 @@ def _require_like(idea: Idea, role: str, what: str, given: PyTree, result: PyTre
         for tree in (given, result)
     )
     start = f"must return {what} of the structure, shape and type that it was given"
-    if jax.tree.structure(given) != jax.tree.structure(result):
+    structure: object = jax.tree.structure(given)
+    if structure != jax.tree.structure(result):
         paths = (
             some_paths(list(each), 6) or _described(tree) for each, tree in ((wanted, given), (came, result))
         )
