@@ -203,11 +203,14 @@ def confounders(changes: Sequence[str]) -> list[str]:
     """Those changes that could earn a win which is credited to another.
 
     An idea is about its model if it changes that, or else about what it adds to the loss or the step.
+    It is about its batch size only if it changes nothing else.
     """
     if "model" in changes:
         return [change for change in changes if change != "model"]
     how = [change for change in changes if change in ("optimizer", "schedule", "eval_params", "batch_size")]
-    return how if len(how) < len(changes) else []
+    if len(how) < len(changes):
+        return how
+    return ["batch_size"] if "batch_size" in how and len(how) > 1 else []
 
 
 class Controls(Record):

@@ -23,6 +23,7 @@ from bench.experiment.variants import ablated
 from bench.models.transformer_tiny import TransformerTiny
 from bench.parts.heads import linear_head
 from bench.parts.metrics import ACCURACY, cross_entropy
+from bench.report.record import confounders
 from bench.training import hooks, lane
 from tests.support import CURVED, LINEAR, SETTING, TOY, codes, layer, run, trainer_for
 
@@ -235,6 +236,14 @@ def test_each_is_a_change_with_a_program_of_its_own_that_the_recipe_s_control_ge
     assert (control.build, {name: getattr(control, name) for name in options}) == (LINEAR.build, options)
     setting = SETTING | {name: values[0] for name, values in alone.idea.grid.items()}
     assert arm_hash(alone, alone.idea, setting) not in (None, arm_hash(alone, PLAIN, SETTING))
+
+
+def test_an_optimiser_with_a_batch_size_of_its_own_meets_the_baseline_at_that_size():
+    plan = plan_for(bench.Idea(optimizer=lambda lr: optax.lion(lr), grid={"batch_size": (4, 8)}))
+    control = recipe_control(plan)
+    assert confounders(changes_of(plan)) == ["batch_size"]
+    assert (control.optimizer, control.grid) == (None, {"batch_size": (4, 8)})
+    assert confounders(["batch_size"]) == []
 
 
 def test_to_freeze_a_weight_that_the_baseline_lacks_is_part_of_the_model():
