@@ -35,6 +35,11 @@ class Judge:
         return self.by in UNITS
 
 
+def checks_in(steps: int, count: int = CHECKS) -> list[int]:
+    """The steps of a training after which its validation score is checked, in order."""
+    return sorted({math.ceil(steps * check / count) for check in range(1, count + 1)})
+
+
 def counts_work(judge: str) -> bool:
     """Whether a more expensive step is paid for in the result, so that it cannot explain a win."""
     return judge in ("flops", "time")

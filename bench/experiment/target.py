@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from bench.core.judge import CHECKS
+from bench.core.judge import CHECKS, checks_in
 from bench.core.types import Setting
 from bench.experiment.tuning.search import Trial
 from bench.training.programs import Programs
@@ -28,10 +28,15 @@ class Target:
         return math.ceil(self.steps / CHECKS)
 
     def steps_to_reach(self, lane: Trained) -> float:
-        """Up to the first check that meets it. Infinite if none does, or if the lane diverges later."""
+        """Up to the first check that meets it. Infinite if none does, or if the lane diverges later.
+
+        It is always one of the protocol's checks, or a finer batch would win by less rounding alone.
+        """
         last, sign = len(lane.diagnostics), 1 if self.higher_is_better else -1
         met = [step for step, score in lane.validation.items() if sign * score >= sign * self.score]
-        return min(met) * self.steps / last if met and math.isfinite(lane.validation[last]) else math.inf
+        if not (met and math.isfinite(lane.validation[last])):
+            return math.inf
+        return float(next(check for check in checks_in(self.steps) if check * last >= min(met) * self.steps))
 
     def best_of(self, lane: Trained) -> float:
         best = max if self.higher_is_better else min

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from bench.core.judge import checks_in
 from bench.core.model import Weights
 from bench.core.types import PyTree, Split
 from bench.training.compilation.identity import as_numbers, digest, digest_of_arrays, is_key
@@ -55,8 +56,10 @@ class ResumableTraining:
         self._programs, self._data, self._runtime, self._curve = programs, data, runtime, curve
         self._placement, self._steps = programs.placement, programs.job.budget.steps
         self._source = data.source_on(self._placement)
-        points = programs.curve_points if curve else 1
-        self._stops = sorted({math.ceil(self._steps * point / points) for point in range(1, points + 1)})
+        # With a batch size of its own, a lane is checked after as many examples as with the protocol's.
+        usual = data.budget.steps
+        checks = checks_in(usual, programs.curve_points if curve else 1)
+        self._stops = sorted({max(1, check * self._steps // usual) for check in checks})
         self._advance, self._start, self._scorer = programs.prepare()
         used = [self._start, self._advance, *([self._scorer] if curve else [])]
         self._identities = [program.identity.results for program in used]

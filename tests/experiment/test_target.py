@@ -20,7 +20,7 @@ from bench.report.warnings import doubts_among, warnings_of
 from bench.stats.paired import compare_paired
 from bench.training.trainer import Trained, Trainer
 from tests.formats.support import SCHEMA, closed, faults
-from tests.support import CURVED, LINEAR, SLOW_START, TOY, a_race, codes, layer, run
+from tests.support import CURVED, LINEAR, SETTING, SLOW_START, TOY, a_race, codes, layer, run, trainer_for
 
 PLAIN = bench.Idea(layer, name="plain")
 STEPS = TOY.budget.steps
@@ -104,6 +104,18 @@ def a_lane(*scores):
 )
 def test_an_arrival_on_paper(scores, higher_is_better, steps):
     assert Target("steps", 0.5, higher_is_better, 8).steps_to_reach(a_lane(*scores)) == steps
+
+
+@pytest.mark.parametrize("batch_size", [3, 8])
+def test_no_batch_size_arrives_sooner_by_rounding(batch_size):
+    """Any model meets this target at once, so at the first of the protocol's checks."""
+    setting = SETTING | {"batch_size": batch_size}
+    with trainer_for(PLAIN) as usual:
+        trainer = Trainer(PLAIN, usual.protocol, usual.data, usual.runtime, curve_decides=True)
+        ((lane,),) = trainer.train([setting], [0], True)
+    assert Target("steps", 1e9, False, STEPS).steps_to_reach(lane) == 2
+    if batch_size == 8:  # half the protocol's
+        assert list(lane.validation) == [2 * math.ceil(STEPS * check / 50) for check in range(1, 51)]
 
 
 def test_of_trials_that_never_arrive_the_nearest_ranks_first_and_a_diverged_one_last():
