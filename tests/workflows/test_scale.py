@@ -236,6 +236,12 @@ def test_the_page_draws_the_measured_points_and_keeps_names_as_text():
     assert not re.search(r"<script|<img|\b(None|nan)\b", document)
 
 
+def test_over_epochs_no_cost_of_a_step_is_drawn():
+    document = html.write(describe(a_study(HOSTILE).replace(over="epochs")))
+    assert "Seconds per training" in document
+    assert "Milliseconds per step" not in document
+
+
 JITTER = [0.01, -0.02, 0.03, -0.01, 0.02, -0.03, 0.005, -0.005]
 
 

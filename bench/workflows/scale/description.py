@@ -132,10 +132,11 @@ def _costs(study: Scaling) -> Section:
         for point in study.points
     ]
     figures = []
-    for title, figure in _DRAWN.items():
+    # Epochs change no step's cost, so its curve would show the clock's noise as a trend.
+    for title in ["Seconds per training"] if study.over == "epochs" else _DRAWN:
         heights = {
             role: [
-                figure(point, cost) or None if (cost := point.arms[role].cost) else None
+                _DRAWN[title](point, cost) or None if (cost := point.arms[role].cost) else None
                 for point in study.points
             ]
             for role in ROLES
