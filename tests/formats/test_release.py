@@ -32,6 +32,8 @@ def breaks(old, new, path=""):
         holds = set(old) <= set(new) and all(map(is_optional, set(new) - set(old)))
     elif path.endswith(("/choices", "/bases")):
         holds = set(old) <= set(new)
+    elif path.endswith("/required"):
+        holds = old or not new
     else:
         holds = old == new
     return [] if holds else [f"{path} was {old} and is {new}"]

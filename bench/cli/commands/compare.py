@@ -21,7 +21,7 @@ _FOR_RUNS = ("file", "second", "margin", "effect", "json")
 
 
 def main(argv: list[str]) -> int:
-    given = _parser().parse_intermixed_args(argv)
+    given = _parser().parse_args(argv)
     if given.second is not None:
         if unused := [name for name, value in vars(given).items() if value and name not in _FOR_RUNS]:
             raise InputError(
