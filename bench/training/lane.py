@@ -85,12 +85,15 @@ def start(job: Job, source: PyTree, lane: Lane, examples: PyTree) -> Progress:
     first = job.track.batch(source, jax.tree.map(lambda column: column[:1], examples))
     weights = job.predictor(lane).init(Stream.WEIGHTS.key(lane.seed), first_of(first.x))
     if idea.init is not None:
-        params = hooks.initialised(idea, setting, Stream.INIT.key(lane.seed), weights.params)
-        weights = weights._replace(params=params)
+        weights = weights._replace(params=initialised(job, lane, weights.params))
     state = job.optimizer(lane, weights.params).init(weights.params)
     if idea.eval_params or idea.training_value("ema", setting) is not None or has_evaluation_weights(state):
         state = Unscored(weights.params, state)
     return Progress(Learner(weights, state), jnp.zeros((job.budget.steps, len(DIAGNOSTICS))))
+
+
+def initialised(job: Job, lane: Lane, params: PyTree) -> PyTree:
+    return hooks.initialised(job.idea, job.setting(lane), Stream.INIT.key(lane.seed), params)
 
 
 def augmented(job: Job, lane: Lane, batch: Batch, number: Array | int) -> Batch:

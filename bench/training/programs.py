@@ -77,8 +77,15 @@ class Programs:
 
     @property
     def batch_flops(self) -> int:
-        """For one of the protocol's steps, so that arms with different batches compare."""
-        return round(self.step_flops * self.steps_per_batch)
+        """For one of the protocol's steps, so that batch sizes compare, and with a share of `init`."""
+        return round(self.step_flops * self.steps_per_batch + self._init_flops / self._data.budget.steps)
+
+    @functools.cached_property
+    def _init_flops(self) -> int:
+        if self.job.idea.init is None:
+            return 0
+        hook = functools.partial(lane.initialised, self.job)
+        return cost_of(trace(hook, self.lane, self.progress.learner.weights.params).jaxpr).flops
 
     @property
     def flops_are_exact(self) -> bool:
