@@ -10,9 +10,8 @@ from bench.experiment import matching
 from bench.experiment.arm import Arm, planned_steps, prepare_arm, tune_and_test
 from bench.experiment.context import RunContext
 from bench.experiment.idle_hooks import require_hooks_act
-from bench.experiment.recipes import changes_of, recipe_control
+from bench.experiment.recipes import confounders_of, recipe_control
 from bench.experiment.variants import ablated
-from bench.report.record import confounders
 
 
 def run_controls(
@@ -37,7 +36,7 @@ def run_controls(
         context.log.expect(planned_steps(context, spec))
         arms[role] = tune_and_test(context, spec, idea.seeds)
 
-    if is_win and confounders(changes_of(plan)):
+    if is_win and confounders_of(plan):
         run("recipe", recipe_control(plan))
 
     # It is the recipe's control that is resized, or size could win against it and the recipe against size.

@@ -48,9 +48,14 @@ def changes_of(plan: Plan) -> list[str]:
     return [name for name, differs in {"model": not is_same_model, **hooks}.items() if differs]
 
 
+def confounders_of(plan: Plan) -> list[str]:
+    recipes = (recipe_of(plan, arm, space_for(arm, plan.sweep).start) for arm in (plan.idea, plan.baseline))
+    return confounders(changes_of(plan), *recipes)
+
+
 def recipe_control(plan: Plan) -> Idea:
     """The baseline's model, trained the idea's way. It finds its own learning rate, as any arm does."""
-    parts = confounders(changes_of(plan))
+    parts = confounders_of(plan)
     control = _with_hooks(plan.baseline, plan.idea, parts)
     control = replace(control, frozen=_frozen_alike(plan)) if "frozen" in parts else control
     grid = {name: axis for name, axis in control.grid.items() if name not in RECIPE_KEYS}

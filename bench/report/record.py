@@ -199,17 +199,21 @@ class AblationRecord(ControlRecord):
     earned: Flag = False
 
 
-def confounders(changes: Sequence[str]) -> list[str]:
+def confounders(changes: Sequence[str], idea: Recipe | None, baseline: Recipe | None) -> list[str]:
     """Those changes that could earn a win which is credited to another.
 
-    An idea is about its model if it changes that, or else about what it adds to the loss or the step.
-    It is about its batch size only if it changes nothing else.
+    An idea is about the first of these that it changes: the model, what is trained, the optimiser, the
+    schedule or the scored weights, and the batch size.
     """
     if "model" in changes:
         return [change for change in changes if change != "model"]
     how = [change for change in changes if change in ("optimizer", "schedule", "eval_params", "batch_size")]
     if len(how) < len(changes):
         return how
+    if idea and baseline and "optimizer" in how and idea.optimizer != baseline.optimizer:
+        # Other scored weights than a moving average come from the optimiser's state, and are part of it.
+        own = ("optimizer", "eval_params") if idea.ema == baseline.ema else ("optimizer",)
+        return [change for change in how if change not in own]
     return ["batch_size"] if "batch_size" in how and len(how) > 1 else []
 
 
@@ -426,7 +430,7 @@ class RunRecord(Record):
 
     @property
     def confounders(self) -> list[str]:
-        return confounders(self.changes or ())
+        return confounders(self.changes or (), self.idea.recipe, self.baseline.recipe)
 
     @property
     def control_arms(self) -> dict[str, ControlRecord]:

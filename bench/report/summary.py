@@ -18,6 +18,14 @@ _UNCHECKED = (
     "The kit cannot see into a program. It ran no leak test, no trivial predictor, no signature or ablation, "
     "and no baseline of equal cost or recipe, and cannot tell that the arms train equally long on one split."
 )
+# For those of `changes` whose names are no nouns.
+_CHANGES = {
+    "augment": "augmentation",
+    "init": "initialisation",
+    "eval_params": "choice of scored weights",
+    "frozen": "frozen part",
+    "batch_size": "batch size",
+}
 _MOST_FILES = 10
 
 
@@ -192,6 +200,10 @@ def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def in_words(changes: Sequence[str]) -> str:
+    return listed([_CHANGES.get(change, change) for change in changes])
+
+
 def recipe_parts(recipe: Recipe) -> dict[str, str]:
     """In words, by the names that `changes` has."""
     parts = {"optimizer": recipe.optimizer, "schedule": recipe.schedule, "loss": recipe.loss}
@@ -234,11 +246,16 @@ def _how_much(record: RunRecord) -> str:
     if comparison.relative_change is None:
         return f"Its {record.metric} differs by {difference}.{imputed}"
     ends = comparison.relative_ci95
-    between = f" ({number(1 + ends[0])} to {number(1 + ends[1])})" if ends else ""
+    between = f" ({_factor(ends[0])} to {_factor(ends[1])})" if ends else ""
     return (
-        f"Its {record.metric} is {number(1 + comparison.relative_change)} times the baseline's{between}, "
+        f"Its {record.metric} is {_factor(comparison.relative_change)} times the baseline's{between}, "
         f"a difference of {difference}.{imputed}"
     )
+
+
+def _factor(change: float) -> str:
+    """Three digits would write a gain of 0.4% as 1."""
+    return number(1 + change, 4 if 0 < change < 0.01 else 3)
 
 
 def _mechanism(record: RunRecord) -> str:
@@ -263,13 +280,13 @@ def _changes(record: RunRecord) -> list[Row]:
     idea, baseline = record.idea.recipe, record.baseline.recipe
     if record.changes is None or idea is None or baseline is None:
         return []
-    sentences = [f"The {listed(record.changes)}." if record.changes else "Nothing."]
+    sentences = [f"The {in_words(record.changes)}." if record.changes else "Nothing."]
     ours, theirs = recipe_parts(idea), recipe_parts(baseline)
     for change in (change for change in record.changes if change != "model"):
         new, old = ours.get(change), theirs.get(change)
         if new == old:  # the same function, at other values
             new, old = (f"{new} with {settings(recipe.values)}" for recipe in (idea, baseline))
-        sentences.append(f"The idea's {change} is {new}; the baseline's is {old}.")
+        sentences.append(f"The idea's {in_words([change])} is {new}; the baseline's is {old}.")
     if "optimizer" not in record.changes:
         sentences.append(f"Both arms train with {idea.optimizer}.")
     return [Row("Changes", " ".join(sentences))]

@@ -12,7 +12,7 @@ from bench.core.verdict import BETTER, WORSE
 from bench.core.warning import ResultWarning
 from bench.report.external_warnings import about_programs
 from bench.report.record import ArmRecord, CheckRecord, DataRecord, RunRecord, TrialRecord, learning_rate
-from bench.report.summary import COSTS, listed
+from bench.report.summary import COSTS, in_words, listed
 from bench.report.target_warnings import about_target
 from bench.stats import paired, signflip
 from bench.stats.comparison import COST_TOLERANCE
@@ -114,8 +114,8 @@ def _about_recipe(record: RunRecord) -> Iterator[ResultWarning]:
     baseline, idea, control = record.baseline, record.idea, record.controls.recipe
     if record.comparison.verdict != BETTER:
         return
-    recipe = listed(record.confounders)
-    credited = listed([change for change in record.changes or () if change not in record.confounders])
+    recipe = in_words(record.confounders)
+    credited = in_words([change for change in record.changes or () if change not in record.confounders])
     if control and control.comparison.verdict != BETTER:
         explained = 1 - record.lead(control.comparison) / record.lead(record.comparison)
         cause = "earned the win" if explained >= 0.5 else "may have earned the win"

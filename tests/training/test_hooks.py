@@ -18,12 +18,11 @@ from bench.experiment.command import settings_for
 from bench.experiment.contract import check_shapes, dry_run
 from bench.experiment.identity import arm_hash, config_of
 from bench.experiment.plan import make_plan, plan_of
-from bench.experiment.recipes import changes_of, recipe_control
+from bench.experiment.recipes import changes_of, confounders_of, recipe_control
 from bench.experiment.variants import ablated
 from bench.models.transformer_tiny import TransformerTiny
 from bench.parts.heads import linear_head
 from bench.parts.metrics import ACCURACY, cross_entropy
-from bench.report.record import confounders
 from bench.training import hooks, lane
 from tests.support import CURVED, LINEAR, SETTING, TOY, codes, layer, run, trainer_for
 
@@ -238,12 +237,22 @@ def test_each_is_a_change_with_a_program_of_its_own_that_the_recipe_s_control_ge
     assert arm_hash(alone, alone.idea, setting) not in (None, arm_hash(alone, PLAIN, SETTING))
 
 
-def test_an_optimiser_with_a_batch_size_of_its_own_meets_the_baseline_at_that_size():
-    plan = plan_for(bench.Idea(optimizer=lambda lr: optax.lion(lr), grid={"batch_size": (4, 8)}))
-    control = recipe_control(plan)
-    assert confounders(changes_of(plan)) == ["batch_size"]
-    assert (control.optimizer, control.grid) == (None, {"batch_size": (4, 8)})
-    assert confounders(["batch_size"]) == []
+@pytest.mark.parametrize(
+    ("beside", "parts"),
+    [
+        ({"grid": {"batch_size": (4, 8)}}, ["batch_size"]),
+        ({"ema": 0.9}, ["eval_params"]),
+        ({"schedule": lambda steps: lambda step: 1.0}, ["schedule"]),
+        ({"eval_params": lambda params, state: params}, []),
+    ],
+)
+def test_an_optimiser_meets_the_baseline_with_all_else_that_it_brings(beside, parts):
+    plan = plan_for(bench.Idea(optimizer=lambda lr: optax.lion(lr), **beside))
+    assert confounders_of(plan) == parts
+    if parts:
+        control, ((name, value),) = recipe_control(plan), beside.items()
+        assert (control.optimizer, getattr(control, name)) == (None, value)
+        assert confounders_of(plan_for(bench.Idea(**beside))) == []
 
 
 def test_to_freeze_a_weight_that_the_baseline_lacks_is_part_of_the_model():
@@ -258,6 +267,17 @@ def test_a_model_s_own_batch_size_or_ema_stays_its_own():
         programs = trainer.programs({**SETTING, **idea.fixed})
     assert (programs.job.budget, programs.parameters) == (TOY.budget, 9 + 4)
     assert changes_of(plan_for(idea)) == ["model"]
+
+
+def test_the_work_of_init_is_spread_over_the_steps():
+    def flops(init):
+        with trainer_for(replace(PLAIN, init=init)) as trainer:
+            return trainer.programs(SETTING).batch_flops
+
+    def laborious(key, params):
+        return jax.lax.fori_loop(0, 1000 * TOY.budget.steps, lambda _, params: params * 0.5, params)
+
+    assert flops(laborious) - flops(lambda key, params: params) == pytest.approx(1000 * 3 * 8, rel=0.05)
 
 
 def test_a_hook_s_work_counts_in_the_flops():
