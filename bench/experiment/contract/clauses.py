@@ -83,6 +83,7 @@ def check_contract(idea: Idea, track: Track, setting: Setting | None = None) -> 
                 idle = jax.device_get(dry_run.quickly(dry_run.without_gradient, job)(*arguments))
                 if (of_model := jax.tree.leaves(idle["model"])) and all(of_model):
                     seen = seen._replace(learned_gap=np.zeros(()))
+            learning = _learning(seen, float(one_lane.traced["lr"]))
             return [
                 _fits(track),
                 _determinism(seen),
@@ -90,8 +91,9 @@ def check_contract(idea: Idea, track: Track, setting: Setting | None = None) -> 
                 *([_causal(seen.leaks, track)] if seen.leaks else []),
                 *([_padding(seen.padding)] if seen.padding else []),
                 _mapping(seen),
-                _learning(seen, float(one_lane.traced["lr"])),
-                *_frozen(idea, idle),
+                learning,
+                # To freeze weights is no advice for a model that learns nothing.
+                *(clause for clause in _frozen(idea, idle) if clause.passed or learning.passed),
             ]
     except InputError as error:
         return [Clause("shapes", False, str(error))]
