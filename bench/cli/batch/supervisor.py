@@ -68,11 +68,12 @@ class _Worker:
         self._listener.start()
 
     def _listen(self) -> None:
-        for line in (each.decode(errors="replace") for each in self.process.stdout):
-            if line.startswith(ENDED):
-                self.status = int(line.removeprefix(ENDED))
-            else:
-                self.said.append(line)
+        with self.process.stdout as lines:
+            for line in (each.decode(errors="replace") for each in lines):
+                if line.startswith(ENDED):
+                    self.status = int(line.removeprefix(ENDED))
+                else:
+                    self.said.append(line)
 
     def give(self, job: BatchJob) -> None:
         self.said.clear()
