@@ -40,6 +40,6 @@ def checks_in(steps: int, count: int = CHECKS) -> list[int]:
     return sorted({math.ceil(steps * check / count) for check in range(1, count + 1)})
 
 
-def counts_work(judge: str) -> bool:
-    """Whether a more expensive step is paid for in the result, so that it cannot explain a win."""
-    return judge in ("flops", "time")
+def open_costs(judge: str) -> tuple[str, ...]:
+    """The measures in which an advantage could explain a win. FLOPs and time charge for a step's work."""
+    return ("params",) if judge in ("flops", "time") else ("params", "flops")

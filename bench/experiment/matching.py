@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from bench.core.errors import InputError
 from bench.core.idea import Idea
-from bench.core.judge import counts_work
+from bench.core.judge import open_costs
 from bench.core.text import number
 from bench.core.types import Setting
 from bench.core.verdict import BETTER, WORSE
@@ -58,7 +58,7 @@ def measures_to_match(context: RunContext, baseline: Arm, idea: Arm, verdict: st
 
     def has_advantage(measure: str) -> bool:
         more, less = ([_counted(arm, lane.setting, measure) for lane in arm.lanes] for arm in (winner, loser))
-        is_open = measure == "params" or (measure == "flops" and not counts_work(context.plan.judge.by))
+        is_open = measure in open_costs(context.plan.judge.by)
         return is_open and max(max(more) / max(less), sum(more) / sum(less)) > COST_TOLERANCE
 
     return [m for m in MEASURES if request in (m, "all") or (is_automatic and has_advantage(m))]

@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeAlias
 from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator
 
 from bench.core.identities import is_broken
-from bench.core.judge import UNITS, counts_work
+from bench.core.judge import UNITS, open_costs
 from bench.core.record import Count, Flag, Json, Number, Record, Score, one_of
 from bench.core.verdict import Verdict, direction, judge
 from bench.core.warning import ResultWarning
@@ -394,8 +394,7 @@ class RunRecord(Record):
 
     @property
     def open_costs(self) -> tuple[str, ...]:
-        """The measures in which an advantage could explain a win."""
-        return ("params",) if self.judge and counts_work(self.judge.cost) else ("params", "flops")
+        return open_costs(self.judge.cost if self.judge else "score")
 
     @property
     def seeds(self) -> list[int]:

@@ -126,7 +126,7 @@ class Optimizer:
                 "cannot run: dpsgd and differentially_private_aggregate need each example's own gradient, "
                 "and a step has only the batch's",
             )
-        needs = self.needs._replace(slow_weights=slow_weights, clipping=not _states(state, _UNCLIPPED))
+        needs = self.needs._replace(slow_weights=slow_weights, clipping=is_clipped(state))
         fitted = replace(self, needs=needs)
 
         def update(params: PyTree) -> PyTree:
@@ -160,9 +160,8 @@ class Optimizer:
             own = NAMED[self.protocol.optimizer](rate, weight_decay=self.setting["weight_decay"])
         else:
             own = self.idea.call("optimizer", self.setting, rate)
-        if isinstance(
-            own, optax.MultiSteps
-        ):  # it passes further arguments on, though its type does not say so
+        # It passes further arguments on, though its type does not say so.
+        if isinstance(own, optax.MultiSteps):
             own = optax.GradientTransformationExtraArgs(own.init, own.update)
         if not (hasattr(own, "init") and hasattr(own, "update")):
             raise self.idea.fault("optimizer", f"must return an Optax optimiser, not a {type(own).__name__}")
