@@ -51,7 +51,7 @@ def in_a_failing_import(number):
         raise ImportError("initialization failed") from None
 
 
-@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 @pytest.mark.parametrize("lose", [in_a_gc_callback, in_a_finaliser, in_a_bare_except, in_a_failing_import])
 @pytest.mark.parametrize("work", [60, 0])
