@@ -17,6 +17,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+torch.backends.cudnn.allow_tf32 = False  # the kit's products are in full float32
 WARMUP, CLIP = 0.1, 1.0
 Params = dict[str, Tensor]
 
