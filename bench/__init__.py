@@ -28,6 +28,10 @@ if TYPE_CHECKING:
     from bench.core.track import Metric as Metric
     from bench.core.track import Track as Track
     from bench.experiment.contract.checkup import check as check
+    from bench.experiment.events import PhaseEvent as PhaseEvent
+    from bench.experiment.events import TrialEvent as TrialEvent
+    from bench.experiment.events import ValidationEvent as ValidationEvent
+    from bench.experiment.events import VerdictEvent as VerdictEvent
     from bench.experiment.examples import examples as examples
     from bench.experiment.external.running import run_external as run_external
     from bench.experiment.running import run as run
@@ -49,11 +53,15 @@ _HOMES = {
     "InputError": "core.errors",
     "Metric": "core.track",
     "Model": "core.model",
+    "PhaseEvent": "experiment.events",
     "Protocol": "core.protocol",
     "Report": "report.report",
     "Signature": "core.signature",
     "SuiteReport": "workflows.suite.report",
     "Track": "core.track",
+    "TrialEvent": "experiment.events",
+    "ValidationEvent": "experiment.events",
+    "VerdictEvent": "experiment.events",
     "audit": "workflows.audit.audit",
     "check": "experiment.contract.checkup",
     "compare": "workflows.compare.compare",

@@ -19,7 +19,7 @@ from bench.experiment.tuning.dropping import deficit_of
 from bench.experiment.tuning.per_seed import most_typical, search_each_seed
 from bench.experiment.tuning.search import Choice, Trial, finalists, ranked, search
 from bench.experiment.tuning.space import Space, space_for
-from bench.training.trainer import Trained, Trainer
+from bench.training.trainer import OnScores, Trained, Trainer
 
 V1_BASELINE_SEEDS = 4
 
@@ -28,7 +28,7 @@ V1_BASELINE_SEEDS = 4
 class ArmSpec:
     """An arm before any training."""
 
-    role: str  # baseline, idea, recipe, matched or ablation
+    role: str  # baseline, idea, recipe, ablation, or matched_ and a measure of cost
     trainer: Trainer
     space: Space
     frozen: Choice | None = None
@@ -70,7 +70,8 @@ class Arm:
 
 def prepare_arm(context: RunContext, role: str, idea: Idea) -> ArmSpec:
     """Traces every architecture that tuning can reach, so that one that is faulty or too large fails now."""
-    frozen = next((each for each in context.plan.frozen if (each.role, each.name) == (role, idea.name)), None)
+    kind = role.partition("_")[0]
+    frozen = next((each for each in context.plan.frozen if (each.role, each.name) == (kind, idea.name)), None)
     spec = ArmSpec(role, context.trainer(idea), space_for(idea, context.plan.sweep), frozen)
     if frozen:
         spec.trainer.programs(frozen.setting).prepare()
@@ -106,6 +107,7 @@ def _score_of_baseline(context: RunContext, spec: ArmSpec) -> float:
     def run(proposed: Sequence[Setting], stage: str) -> list[Trial]:
         return _try(context, spec, proposed, f"setting the target, {stage}", seeds, "validation")[0]
 
+    context.log.phase("target", spec.role)
     context.log.expect(protocol.trials * len(seeds) * context.plan.budget.steps)
     best = ranked(search(spec.space, protocol.trials, run, spec.higher_is_better), spec.higher_is_better)[0]
     if not (scores := list(filter(math.isfinite, best.scores))):
@@ -139,6 +141,7 @@ def tune_and_test(context: RunContext, spec: ArmSpec, seeds: Sequence[int]) -> A
         return extend(context, Arm(spec, frozen.trials, frozen.run_off, frozen.setting, (), ()), seeds)
     if context.plan.protocol.tunes_each_seed:
         return extend(context, Arm(spec, (), (), spec.space.start, (), ()), seeds)
+    context.log.phase("tune", spec.role)
     choose = _choose_as_v1 if context.plan.protocol.replays_v1 else _choose_on_validation
     trials, run_off, lanes = choose(context, spec)
     context.log.note(f"{spec.name}: chose {settings(lanes[0].setting)}")
@@ -171,9 +174,10 @@ def extend(context: RunContext, arm: Arm, seeds: Sequence[int]) -> Arm:
         lanes += chosen
         typical = most_typical([lane.setting for lane in lanes])
         arm = replace(arm, trials=[*arm.trials, *trials], setting=typical)
-    elif new_seeds:
-        context.log.stage(f"{arm.spec.name}: {len(new_seeds)} more seeds")
-        lanes += trainer.train([arm.setting], new_seeds, curve=True)[0]
+    context.log.phase("test", arm.spec.role)
+    if untrained := seeds[len(lanes) :]:
+        context.log.stage(f"{arm.spec.name}: {len(untrained)} more seeds")
+        lanes += trainer.train([arm.setting], untrained, True, _listener(context, arm.spec))[0]
     scores = [*arm.scores, *trainer.score(lanes[len(arm.scores) :], "test")]
     context.log.note(f"{arm.spec.name}: test scores {', '.join(map(number, scores))}")
     return replace(arm, lanes=lanes, scores=scores)
@@ -206,6 +210,7 @@ def _choose_for_each_seed(
                 best[lane.seed] = trial, lane
         return trials
 
+    context.log.phase("tune", spec.role)
     trials = search_each_seed(spec.space, seeds, context.plan.protocol.trials, run, spec.higher_is_better)
     for seed in seeds:
         context.log.note(f"{spec.name}: seed {seed} chose {settings(best[seed][0].setting)}")
@@ -217,22 +222,33 @@ def _try_lanes(
 ) -> tuple[list[Trial], list[Trained]]:
     """A trial for each setting, on the validation data of the seed beside it."""
     context.log.stage(f"{spec.name}: {stage}, {len(wanted)} runs")
-    lanes = spec.trainer.train_lanes(wanted, curve=True)
+    lanes = spec.trainer.train_lanes(wanted, True, _listener(context, spec))
     scores = spec.trainer.score(lanes, "validation")
     trials = [
         Trial(lane.setting, stage, "validation", (lane.seed,), (score,))
         for lane, score in zip(lanes, scores, strict=True)
     ]
-    return _aimed(context, spec, trials, [[lane] for lane in lanes]), lanes
+    return _concluded(context, spec, trials, [[lane] for lane in lanes]), lanes
 
 
-def _aimed(
+def _listener(context: RunContext, spec: ArmSpec) -> OnScores | None:
+    return functools.partial(context.log.validation, spec.role) if context.log.callback else None
+
+
+def _concluded(
     context: RunContext, spec: ArmSpec, trials: list[Trial], lanes: Sequence[Sequence[Trained]]
 ) -> list[Trial]:
-    if (target := spec.target) is None:
-        return trials
-    worst = target.worst(target.price(spec.trainer, setting) for setting in _reachable(context, spec.space))
-    return [target.aimed(*each, spec.trainer, worst) for each in zip(trials, lanes, strict=True)]
+    """The trials as tuning ranks them, once the log has been told."""
+    for trial, own in zip(trials, lanes, strict=True):
+        for lane, score in zip(own, trial.scores, strict=True):
+            if not lane.validation:  # a curve was told while it trained
+                context.log.validation(spec.role, lane.setting, lane.seed, {len(lane.diagnostics): score})
+    if target := spec.target:
+        worst = target.worst(target.price(spec.trainer, each) for each in _reachable(context, spec.space))
+        trials = [target.aimed(*each, spec.trainer, worst) for each in zip(trials, lanes, strict=True)]
+    for trial in trials:
+        context.log.trial(spec.role, trial)
+    return trials
 
 
 def _choose_as_v1(context: RunContext, spec: ArmSpec) -> tuple[list[Trial], list[Trial], list[Trained]]:
@@ -241,7 +257,7 @@ def _choose_as_v1(context: RunContext, spec: ArmSpec) -> tuple[list[Trial], list
 
 
 def _v1_seeds(context: RunContext, spec: ArmSpec) -> tuple[int, ...]:
-    is_baseline = spec.role in ("baseline", "matched")
+    is_baseline = spec.role.startswith(("baseline", "matched"))
     return context.plan.seeds[:V1_BASELINE_SEEDS] if is_baseline else context.plan.seeds
 
 
@@ -269,13 +285,13 @@ def _try(
     plan = context.plan
     # Trials that set a target have a curve too, where tuning can then take them from the store.
     curve = seeds[0] in plan.seeds or (plan.judge.is_cost and not plan.protocol.tunes_each_seed)
-    lanes = spec.trainer.train(proposed, seeds, curve)
+    lanes = spec.trainer.train(proposed, seeds, curve, _listener(context, spec))
     scores = iter(spec.trainer.score(list(itertools.chain(*lanes)), split))
     trials = [
         Trial(setting, stage, split, tuple(seeds), tuple(itertools.islice(scores, len(seeds))))
         for setting in proposed
     ]
-    trials = _aimed(context, spec, trials, lanes)
+    trials = _concluded(context, spec, trials, lanes)
     for trial in trials:
         context.log.note(f"  {settings(trial.setting)}: {split} {number(trial.mean)}")
     return trials, lanes

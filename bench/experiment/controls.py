@@ -27,7 +27,7 @@ def run_controls(
 
     def run(role: str, model: Idea) -> None:
         try:
-            spec = replace(prepare_arm(context, role.partition("_")[0], model), target=idea.spec.target)
+            spec = replace(prepare_arm(context, role, model), target=idea.spec.target)
             if role == "recipe":
                 require_hooks_act(context, spec, idea)
         except InputError as error:  # the idea's own result must not be lost with it

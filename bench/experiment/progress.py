@@ -1,17 +1,27 @@
-"""The run's log, and the progress that is shown while it is written."""
+"""The run's log, the progress that is shown while it is written, and the events for a callback."""
 
 import contextlib
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
+from bench.core.record import json_safe
 from bench.core.text import plain
+from bench.core.types import Setting
+from bench.experiment.events import Callback, Phase, PhaseEvent, TrialEvent, ValidationEvent, VerdictEvent
+from bench.experiment.tuning.search import Trial
+from bench.report.report import Report
 
 
 class ProgressLog:
     """`show` None draws a bar only where someone is watching; True also prints stages into a file or pipe."""
 
-    def __init__(self, show: bool | None = False):
+    def __init__(self, show: bool | None = False, callback: Callback | None = None, track: str = ""):
+        self.callback, self._track = callback, track
+        self._settings = defaultdict[str, list[Setting]](list)  # by arm, in the order of their numbers
+        self._told: set[tuple] = set()
         self.lines: list[str] = []
         self._began = time.perf_counter()
         self._show = show
@@ -32,6 +42,34 @@ class ProgressLog:
             with contextlib.suppress(OSError):  # a full disk or a closed pipe must not end the run
                 print(self.lines[-1], file=sys.stderr, flush=True)
         self.advance(0)
+
+    def phase(self, phase: Phase, arm: str | None = None) -> None:
+        if self.callback:
+            self.callback(PhaseEvent(track=self._track, phase=phase, arm=arm))
+
+    def trial(self, arm: str, trial: Trial) -> None:
+        if self.callback and (which := self._if_new(arm, trial.setting, trial.stage, trial.seeds)):
+            self.callback(TrialEvent(**which, stage=trial.stage, seeds=trial.seeds, score=trial.mean))
+
+    def validation(self, arm: str, setting: Setting, seed: int, scores: Mapping[int, float]) -> None:
+        """`scores` are by step."""
+        for step, score in sorted(scores.items()):
+            if self.callback and (which := self._if_new(arm, setting, seed, step)):
+                self.callback(ValidationEvent(**which, seed=seed, step=step, score=float(score)))
+
+    def verdict(self, report: Report) -> None:
+        if self.callback:
+            self.callback(VerdictEvent(track=self._track, report=report))
+
+    def _if_new(self, arm: str, setting: Setting, *rest: object) -> dict[str, Any] | None:
+        """The fields that name a trial. A lane that is resumed or met again is told of once."""
+        if setting not in (known := self._settings[arm]):
+            known.append(setting)
+        if (key := (arm, number := known.index(setting), *rest)) in self._told:
+            return None
+        self._told.add(key)
+        # A copy, so that a callback cannot change what is trained.
+        return {"track": self._track, "arm": arm, "trial": number, "setting": json_safe(setting)}
 
     def expect(self, steps: int) -> None:
         """Starts the bar anew, for so many optimiser steps."""

@@ -9,6 +9,7 @@ from bench.core.sweep import Sweep
 from bench.core.track import Track
 from bench.experiment.collect import collect
 from bench.experiment.context import context_for
+from bench.experiment.events import Callback, guarded
 from bench.experiment.plan import Plan, make_plan
 from bench.experiment.progress import ProgressLog
 from bench.experiment.reporting import report_content
@@ -35,6 +36,7 @@ def run(
     deterministic: bool = True,
     cache: bool = True,
     progress: bool | None = None,
+    callback: Callback | None = None,
 ) -> Report:
     """Tunes an idea and a baseline, trains both on paired seeds, and judges the idea. Writes no report file.
 
@@ -56,6 +58,8 @@ def run(
         deterministic: Whether a GPU must repeat its results exactly, which can cost time.
         cache: Whether to keep compiled code and trained lanes on disk, and use what is there.
         progress: Whether to show progress. By default it shows in a terminal or a notebook.
+        callback: Is called on this thread with each `PhaseEvent`, `TrialEvent` and `ValidationEvent`, and
+            last with a `VerdictEvent`. An error in it becomes a warning.
 
     Raises:
         InputError: An argument, a model or a signature is unusable.
@@ -82,11 +86,18 @@ def run(
         deterministic=deterministic,
         cache=cache,
     )
-    return execute(plan, progress)
+    return execute(plan, progress, callback=guarded(callback))
 
 
-def execute(plan: Plan, progress: bool | None = None, drop: bool = False) -> Report:
-    log = ProgressLog(progress)
+def execute(
+    plan: Plan,
+    progress: bool | None = None,
+    drop: bool = False,
+    callback: Callback | None = None,
+    track: str | None = None,
+) -> Report:
+    """`track` is the track's name in events, where a suite has its own for it."""
+    log = ProgressLog(progress, callback, track or plan.track.name)
     log.note(
         f"{plan.idea.name} against {plan.baseline.name} on {plan.track.name}, protocol {plan.protocol.name}"
     )
@@ -97,4 +108,5 @@ def execute(plan: Plan, progress: bool | None = None, drop: bool = False) -> Rep
     record = parse_report(content)
     log.note(f"{record.comparison.verdict}: {record.verdict.practical}, {record.verdict.system}")
     code = {"idea": plan.idea, "baseline": plan.baseline, "track": plan.track}
-    return Report(content, "\n".join(log.lines) + "\n", _archive=archive, _code=code)
+    log.verdict(report := Report(content, "\n".join(log.lines) + "\n", _archive=archive, _code=code))
+    return report

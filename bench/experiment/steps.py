@@ -28,6 +28,7 @@ def run_protocol(context: RunContext, drop: bool = False) -> Findings | Leak:
     plan = context.plan
 
     # 1. Check what needs no training. Whatever is traced here compiles while the baseline trains.
+    context.log.phase("check")
     context.log.stage("checking and compiling")
     specs = prepare_arm(context, "baseline", plan.baseline), prepare_arm(context, "idea", plan.idea)
     checker, leak_test = SignatureChecker(context, plan.idea.signatures), LeakTest(context)
@@ -66,6 +67,7 @@ def run_protocol(context: RunContext, drop: bool = False) -> Findings | Leak:
     }
 
     # 5 and 6. Score the references, and measure each signature, on the baseline and the controls too.
+    context.log.phase("measure")
     context.log.stage("references and signatures")
     return Findings(
         baseline=baseline,

@@ -3,10 +3,11 @@
 import contextlib
 import itertools
 import math
+import queue
 import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ from bench.training.store import StoredLane, decode
 CHUNK_SECONDS = 0.7  # a jitted call cannot be interrupted, so Ctrl-C and the progress bar wait for it
 CHECKPOINT_SECONDS = 20.0
 TIMED_CHUNKS = 4
+RELAY_SECONDS = 0.1  # the longest that a score from another thread waits to be told
 _SEEN: tuple[Split, ...] = ("train", "validation")
 
 
@@ -35,6 +37,7 @@ _SEEN: tuple[Split, ...] = ("train", "validation")
 class LaneState:
     """A lane, and how far it has come."""
 
+    place: int  # among the lanes that were asked for
     lane: Lane
     key: str
     stored: StoredLane
@@ -50,9 +53,20 @@ class _CallState(NamedTuple):
 
 
 class ResumableTraining:
-    """Trains lanes in chunks, with checkpoints."""
+    """Trains lanes in chunks, with checkpoints.
 
-    def __init__(self, programs: Programs, data: Data, runtime: Runtime, curve: bool):
+    Each lane's listener, if any, gets points of its curve, stored or new, on the caller's thread.
+    """
+
+    def __init__(
+        self,
+        programs: Programs,
+        data: Data,
+        runtime: Runtime,
+        curve: bool,
+        listeners: Sequence[Callable[[Mapping[int, float]], None]] = (),
+    ):
+        self._listeners, self._untold = listeners, queue.SimpleQueue[tuple[int, Mapping[int, float]]]()
         self._programs, self._data, self._runtime, self._curve = programs, data, runtime, curve
         self._placement, self._steps = programs.placement, programs.job.budget.steps
         self._source = data.source_on(self._placement)
@@ -77,14 +91,16 @@ class ResumableTraining:
 
     def finish(self, lanes: Sequence[Lane]) -> list[StoredLane]:
         """Each lane at its last step. Only what the store lacks is trained."""
-        states = list(map(self._look_up, lanes))
+        states = list(itertools.starmap(self._look_up, enumerate(lanes)))
         results = {state: state.stored for state in states}
+        self._relay()
         if calls := list(self._calls(states)):
             for program in (self._start, self._advance, self._scorer):
                 program.ready()  # so that the wait counts as compilation
             with self._runtime.clock.phase("train"):
                 for finished in self._in_flight(calls):
                     results |= finished
+        self._relay()
         return list(results.values())
 
     def result_of(self, stored: StoredLane) -> tuple[Weights, np.ndarray]:
@@ -96,14 +112,14 @@ class ResumableTraining:
         *_, current = itertools.islice(self._chunks(lanes, self._begin(lanes)), TIMED_CHUNKS)
         return self._per_lane(current)
 
-    def _look_up(self, lane: Lane) -> LaneState:
+    def _look_up(self, place: int, lane: Lane) -> LaneState:
         job, seed = self._programs.job, int(lane.seed)
         untrained = StoredLane(idea=job.idea.name, track=job.track.name, seed=seed)
         # This also makes the data, so that the calls in flight only read it.
         data = [self._data.digest(seed, split) for split in (_SEEN if self._curve else _SEEN[:1])]
         key = digest(self._identities, digest_of_arrays(lane), data, self._stops)
         hosts.require_same(key)
-        return self._caught_up(LaneState(lane, key, untrained))
+        return self._caught_up(LaneState(place, lane, key, untrained))
 
     def _calls(self, states: Sequence[LaneState]) -> Iterator[list[LaneState]]:
         """The unfinished lanes in calls. Those of one call are at one step."""
@@ -118,13 +134,34 @@ class ResumableTraining:
         try:
             with ThreadPoolExecutor(self._placement.threads, "lanes") as pool:
                 try:
-                    return list(pool.map(self._finish_call, calls))
+                    return list(map(self._awaited, [pool.submit(self._finish_call, call) for call in calls]))
                 except BaseException:
                     self._runtime.abandoned.set()
+                    pool.shutdown(wait=False, cancel_futures=True)
                     raise
         except Exception:
             self._runtime.abandoned.clear()  # every call has ended, and a smaller one may follow
             raise
+
+    def _awaited(self, call: Future[dict[LaneState, StoredLane]]) -> dict[LaneState, StoredLane]:
+        while self._listeners and not call.done():
+            wait([call], RELAY_SECONDS)
+            self._relay()
+        return call.result()
+
+    def _relay(self) -> None:
+        while self._listeners and not self._untold.empty():
+            place, scores = self._untold.get()
+            self._listeners[place](scores)
+
+    def _tell(self, call: Sequence[LaneState], current: _CallState) -> None:
+        """With several hosts it waits for the next save, since reading a score takes them all."""
+        if not self._listeners or current.done not in current.scores or hosts.are_several():
+            return
+        for state, score in zip(call, unstack(current.scores[current.done], len(call)), strict=True):
+            self._untold.put((state.place, {current.done: self._data.track.metric.value(score)}))
+        if self._placement.threads == 1:
+            self._relay()
 
     def _finish_call(self, call: Sequence[LaneState]) -> dict[LaneState, StoredLane]:
         store, abandoned = self._store, self._runtime.abandoned
@@ -141,6 +178,7 @@ class ResumableTraining:
         if stored is None or stored.done <= state.stored.done or not self._fits(stored):
             return state
         self._runtime.count_reused(stored.done - state.stored.done)
+        self._untold.put((state.place, stored.validation))
         return replace(state, stored=stored)
 
     def _fits(self, stored: StoredLane) -> bool:
@@ -159,6 +197,7 @@ class ResumableTraining:
             for current in self._chunks(lanes, first):
                 if self._runtime.abandoned.is_set():
                     raise KeyboardInterrupt  # as on the thread that was interrupted
+                self._tell(call, current)
                 is_due = time.monotonic() - saved_at > CHECKPOINT_SECONDS and current.done < self._steps
                 if self._store and hosts.agreed(is_due):
                     self._save(call, current)
@@ -219,8 +258,9 @@ class ResumableTraining:
             )
             for state, (arrays, scores) in zip(call, unstack((kept, current.scores), len(call)), strict=True)
         ]
-        if self._store:
-            for state, stored in zip(call, results, strict=True):
+        for state, stored in zip(call, results, strict=True):
+            self._untold.put((state.place, stored.validation))
+            if self._store:
                 self._store.write(state.key, stored)
         return results
 

@@ -2,9 +2,9 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from bench.training.resumable import ResumableTraining
 from bench.training.runtime import Program, Runtime
 
 Result = TypeVar("Result")
+OnScores: TypeAlias = Callable[[Setting, int, Mapping[int, float]], None]  # a lane, and points of its curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,19 +90,26 @@ class Trainer:
         return _lane_for(self.idea, setting, seed)
 
     def train(
-        self, settings: Sequence[Setting], seeds: Sequence[int], curve: bool = False
+        self,
+        settings: Sequence[Setting],
+        seeds: Sequence[int],
+        curve: bool = False,
+        on_scores: OnScores | None = None,
     ) -> list[list[Trained]]:
         """Trains every setting on every seed: a list of seeds' results for each setting."""
-        flat = iter(self.train_lanes(list(itertools.product(settings, seeds)), curve))
+        flat = iter(self.train_lanes(list(itertools.product(settings, seeds)), curve, on_scores))
         return [list(itertools.islice(flat, len(seeds))) for _ in settings]
 
-    def train_lanes(self, wanted: Sequence[tuple[Setting, int]], curve: bool = False) -> list[Trained]:
-        """Trains each setting on the seed beside it."""
+    def train_lanes(
+        self, wanted: Sequence[tuple[Setting, int]], curve: bool = False, on_scores: OnScores | None = None
+    ) -> list[Trained]:
+        """Trains each setting on the seed beside it. `on_scores` may hear of a point more than once."""
         for setting, _ in wanted:
             self.programs(setting).prepare()  # so that one compiles while another trains
 
         def train(programs: Programs, own: list[tuple[Setting, int]]) -> list[Trained]:
-            training = ResumableTraining(programs, self.data, self.runtime, curve)
+            listeners = [functools.partial(on_scores, *lane) for lane in own] if on_scores else []
+            training = ResumableTraining(programs, self.data, self.runtime, curve, listeners)
             finished = training.finish([self.lane(*lane) for lane in own])
             return [
                 Trained(*lane, *training.result_of(stored), stored.step_seconds, dict(stored.validation))

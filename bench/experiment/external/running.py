@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from bench.core.protocol import SEEDS
+from bench.experiment.events import Callback, guarded
 from bench.experiment.external.plan import ExternalPlan, Program, make_plan
 from bench.experiment.external.preparation import prepared
 from bench.experiment.external.reporting import provenance_of, report_content
@@ -14,7 +15,7 @@ from bench.report.provenance import Provenance
 from bench.report.record import Timing
 from bench.report.report import Report
 from bench.training.cache import section_folder
-from bench.training.external.runner import Launch, Runner
+from bench.training.external.runner import TRACK, Launch, Runner
 from bench.training.store import Store
 
 
@@ -39,6 +40,7 @@ def run_external(
     cache: bool = True,
     retry: bool = False,
     progress: bool | None = None,
+    callback: Callback | None = None,
 ) -> Report:
     """Tunes two training functions of any framework alike, on paired seeds, and judges the idea.
 
@@ -53,6 +55,7 @@ def run_external(
         trials: The settings that each seed of each arm tries; 6 unless given.
         margin: The fraction of the baseline's score within which the arms count as equal.
         name: The idea's, in the report.
+        callback: As for `bench.run`. A run's `select` is its validation score.
 
     Raises:
         InputError: An argument is unusable, or an arm fails at its first run.
@@ -87,7 +90,7 @@ def run_external(
         cache=cache,
         retry=retry,
     )
-    return execute(plan, progress)
+    return execute(plan, progress, callback=guarded(callback))
 
 
 def execute(
@@ -95,9 +98,11 @@ def execute(
     progress: bool | None = None,
     launch: Launch | None = None,
     check: Callable[[Provenance], object] = lambda provenance: None,
+    callback: Callback | None = None,
 ) -> Report:
     """`check` may refuse the experiment once its files are known, before anything runs."""
-    log = ProgressLog(progress)
+    log = ProgressLog(progress, callback, TRACK)
+    log.phase("check")
     store = Store.open() if plan.cache and isinstance(plan.idea.program, str) else Store(None)
     figures = tuple(dict.fromkeys((plan.select, plan.score)))
     with prepared(plan, launch and section_folder("revisions")) as arms:
@@ -113,4 +118,6 @@ def execute(
         steps=len(steps.fresh),
         reused_steps=steps.reused,
     )
-    return Report(report_content(plan, provenance, found, timing), "\n".join(log.lines) + "\n")
+    report = Report(report_content(plan, provenance, found, timing), "\n".join(log.lines) + "\n")
+    log.verdict(report)
+    return report

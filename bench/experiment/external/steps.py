@@ -4,7 +4,7 @@ import itertools
 import math
 import statistics
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from bench.core.text import counted, number
@@ -71,6 +71,7 @@ class Steps:
                 for arm, spec in self._arms
             ]
             self._do(firsts, start)
+            self._log.phase("tune")
             while True:
                 found, wanted = [], []
                 for arm, spec in self._arms:
@@ -95,10 +96,13 @@ class Steps:
             return [self._known[run.key] for run in runs]
 
         def trials_of(lanes: Sequence[Lane], stage: str) -> list[Trial]:
-            return [
-                Trial(setting, stage, split, (seed,), (outcome.figures.get(plan.select, math.nan),))
-                for (setting, seed), outcome in zip(lanes, outcomes(lanes), strict=True)
-            ]
+            trials = []
+            for (setting, seed), outcome in zip(lanes, outcomes(lanes), strict=True):
+                trial = Trial(setting, stage, split, (seed,), (outcome.figures.get(plan.select, math.nan),))
+                told = self._tell(Run(arm, _values(spec, setting, seed)), outcome)
+                self._log.trial(self._role(arm), replace(trial, setting=told))
+                trials.append(trial)
+            return trials
 
         trials = search_each_seed(
             spec.space, plan.seeds, plan.protocol.trials, trials_of, plan.higher_is_better
@@ -161,6 +165,17 @@ class Steps:
         if self._runner.has_diverged(outcome):
             for line in outcome.log.splitlines():
                 self._log.note(f"  | {line}")
+        self._tell(run, outcome)
+
+    def _tell(self, run: Run, outcome: Outcome) -> Setting:
+        """Gives the log a run's validation score, and returns the setting as the program had it."""
+        setting = {key: value for key, value in run.values.items() if key != "seed"}
+        score = outcome.figures.get(self._plan.select, math.nan)
+        self._log.validation(self._role(run.arm), setting, run.values["seed"], {0: score})
+        return setting
+
+    def _role(self, arm: ExternalArm) -> str:
+        return "baseline" if arm is self._arms[0][0] else "idea"
 
     def _show_progress(self) -> None:
         log, done = self._log, len(self._known)

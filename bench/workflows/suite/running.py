@@ -8,6 +8,7 @@ from bench.core.catalog import Named
 from bench.core.errors import unknown
 from bench.core.idea import Idea
 from bench.core.protocol import SUITE_SEEDS
+from bench.experiment.events import Callback, guarded
 from bench.experiment.identity import config_of
 from bench.experiment.plan import Plan, make_plan
 from bench.experiment.running import execute, run
@@ -25,7 +26,8 @@ def run_suite(idea: Idea | Named, suite: Suite = "physics", **options: Any) -> S
 
     Args:
         suite: "physics", "memory", "all", or a list of tracks, each as `bench.run` takes it.
-        options: Those of `bench.run`, for every track. `seeds` is 16 unless given.
+        options: Those of `bench.run`, for every track. `seeds` is 16 unless given. A `callback` gets each
+            track's events, under its name in `reports`.
 
     Raises:
         InputError: An argument is unusable. That shows before any track is trained.
@@ -40,15 +42,16 @@ def run_suite(idea: Idea | Named, suite: Suite = "physics", **options: Any) -> S
         if name not in known:
             raise unknown("option of run_suite", name, known)
     progress, seeds = options.pop("progress", None), options.pop("seeds", SUITE_SEEDS)
+    callback = guarded(options.pop("callback", None))
     seeds = list(seeds) if isinstance(seeds, Iterator) else seeds  # every track reads them
     plans = {name: make_plan(idea, track, seeds=seeds, **options) for name, track in members(suite).items()}
-    outcomes = {name: _attempt(plan, progress) for name, plan in plans.items()}
+    outcomes = {name: _attempt(name, plan, progress, callback) for name, plan in plans.items()}
     records = {name: record_of(each) if isinstance(each, Report) else each for name, each in outcomes.items()}
     return SuiteReport(judge_suite(name_of(suite), records).to_dict(), outcomes)
 
 
-def _attempt(plan: Plan, progress: bool | None) -> Report | Failure:
+def _attempt(track: str, plan: Plan, progress: bool | None, callback: Callback | None) -> Report | Failure:
     try:
-        return execute(plan, progress)
+        return execute(plan, progress, callback=callback, track=track)
     except Exception as error:
         return Failure.from_error(config_of(plan), error).replace(idea=plan.idea.name, track=plan.track.name)
