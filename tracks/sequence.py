@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 
 from bench.core.protocol import Budget
-from bench.core.track import Batch, Track
+from bench.core.track import Batch, Forecast, Track
 from bench.core.types import Split
 from bench.errors import InputError, require_choice, require_count, require_number
 from bench.parts import references
@@ -59,6 +59,7 @@ def track(size: str = "small", length: int = 32, horizon: int = 4, noise: float 
         name="sequence",
         generate=generate,
         head=linear_head(horizon),
+        forecast=Forecast(horizon, jnp.ravel),
         loss=squared_error,
         metric=MSE,
         references={

@@ -24,6 +24,7 @@ from bench.core.sweep import RECIPE_KEYS, TRAINING_KEYS, as_grid, dotted, ends_o
 from bench.core.types import Setting
 
 REQUIRED = inspect.Parameter.empty
+FROM_TRACK = ("horizon", "every_position")  # what a model gets from the track, where it has no value for it
 _FLAX_FIELDS = ("parent", "name")
 # For each way to change training, how many leading arguments the kit supplies.
 _HOOK_ARGUMENTS = {
@@ -50,14 +51,23 @@ class Replay:
     signatures: Sequence[Signature] | None = None
 
 
+@dataclass(frozen=True)
+class Claim:
+    """A mechanism in a sentence, and the measurements that confirm it."""
+
+    text: str
+    signatures: Sequence[Signature]
+
+
 @dataclass(frozen=True, eq=False)
 class Idea:
     """One arm of an experiment. A baseline is an `Idea` too.
 
     Args:
         build: From hyperparameters to a module of Flax linen, Flax nnx or Equinox, or a `bench.Model`.
-            The kit supplies `in_features`, `rngs` and `key` where it names them. None takes the
-            baseline's model, with its initial weights, to train it another way.
+            The kit supplies `in_features`, `rngs` and `key` where it names them, and the track's `horizon`
+            and `every_position` where they have no value. None takes the baseline's model, with its
+            initial weights, to train it another way.
         name: By default that of the model's class, the part swapped into a built-in, or the idea's file.
         grid: For each hyperparameter to tune, a list of values or `{"low":, "high":, "log":}`. Beside the
             idea's own there are `lr`, `weight_decay`, `batch_size`, and a part's, such as `attention.state`.
@@ -110,6 +120,8 @@ class Idea:
     ema: float | None = None
     frozen: Sequence[str] = ()
     v1: Replay | None = None
+    # Of a built-in, for each switch that brings another mechanism, the claim while it is on.
+    claims: Mapping[str, Claim] = field(default_factory=dict, repr=False)
     # Where the kit chose the name, the one that pairedbench 0.1 chose and wrote into its reports.
     former_name: str = field(default="", repr=False)
 

@@ -108,11 +108,21 @@ class Readings:
         tally: As a `Metric`'s.
         finish: From the sums over the whole split to numbers or curves, by name.
         along: What the points of a curve count, from 1.
+        trained_to: The last point that training sees, which a plot marks.
     """
 
     tally: Callable[[Predict, Batch], PyTree]
     finish: Callable[[PyTree], Mapping[str, Array]]
     along: str = "step"
+    trained_to: int | None = None
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """How a track reads a model's own forecast: `(horizon, features)`, in the units of the model's input."""
+
+    horizon: int
+    to_prediction: Callable[[Array], Array]
 
 
 def _already_a_batch(source: PyTree, examples: PyTree) -> Batch:
@@ -145,6 +155,7 @@ class Track:
         length_of: For sequences that are padded at their end, from one `x` to the number of its real steps.
         read: From new inputs, in the form in which the user holds them, to a batch's `x`.
         readings: What else to report of each trained arm, such as its error against the horizon.
+        forecast: Where the targets continue the input. A model that takes `horizon` then needs no head.
     """
 
     name: str
@@ -168,6 +179,7 @@ class Track:
     readings: Readings | None = None
     length_of: Callable[[Array], Array] | None = None
     read: Callable[[Any], PyTree] | None = None
+    forecast: Forecast | None = None
 
     @functools.cached_property
     def needs_causality(self) -> bool:

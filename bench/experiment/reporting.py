@@ -155,7 +155,9 @@ def _readings(context: RunContext, findings: Findings) -> ReadingsRecord | None:
     if (readings := context.plan.track.readings) is None:
         return None
     arms, references = json_safe((readings_by_role(context, findings), findings.reference_readings))
-    return ReadingsRecord(along=str(readings.along), arms=arms, references=references)
+    return ReadingsRecord(
+        along=str(readings.along), trained_to=readings.trained_to, arms=arms, references=references
+    )
 
 
 def _arm(context: RunContext, arm: Arm, scores: Sequence[float]) -> ArmRecord:

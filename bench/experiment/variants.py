@@ -48,7 +48,11 @@ def configured(idea: Idea, recipe: Mapping[str, Axis], grid: Mapping[str, Axis],
             )
         recipe = {name: axis for name, axis in recipe.items() if name != "weight_decay"}
     kept = {name: value for name, value in idea.fixed.items() if name not in grid}
-    return replace(idea, grid={**idea.grid, **recipe, **grid}, fixed={**kept, **idea.with_dots(fixed)})
+    idea = replace(idea, grid={**idea.grid, **recipe, **grid}, fixed={**kept, **idea.with_dots(fixed)})
+    for switch, claim in idea.claims.items():
+        if idea.fixed.get(switch):  # or a win by this mechanism would be credited to the usual one
+            idea = replace(idea, claim=claim.text, signatures=claim.signatures, ablation={switch: False})
+    return idea
 
 
 def ablated(idea: Idea) -> Idea | None:

@@ -263,7 +263,10 @@ class MechanismRecord(Record):
 class ReadingsRecord(Record):
     """A track's further figures, for each arm by its role and for each reference by its name."""
 
+    OPTIONAL = ("trained_to",)
+
     along: str = "step"
+    trained_to: Count | None = None  # the last point that training saw
     arms: dict[str, Series] = {}
     references: dict[str, Series] = {}
 

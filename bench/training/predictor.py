@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from bench.core.adapters import as_network
 from bench.core.errors import InputError, blamed_on
-from bench.core.idea import Idea
+from bench.core.idea import FROM_TRACK, REQUIRED, Idea
 from bench.core.model import BATCH_AXIS, Model, Network, Output, Weights
 from bench.core.track import Track
 from bench.core.types import PyTree, Setting
@@ -32,6 +33,7 @@ class Predictor:
     output_scale: ArrayLike = 1.0
     every_position: bool = False
     length_of: Callable[[Array], Array] | None = None
+    horizon: int | None = None  # where the model makes the forecast itself
 
     def init(self, key: Array, x: PyTree) -> Weights:
         encoder_key, model_key, head_key = jax.random.split(key, 3)
@@ -78,6 +80,8 @@ class Predictor:
 
     def for_head(self, y: PyTree, x: PyTree, mask: Array | None = None) -> Array:
         """The model's output as `(time, width)`. For a whole example, the last row is the one to read."""
+        if self.horizon:
+            return self._as_forecast(y, (self.horizon, x.shape[-1]))
         if follows_time(y, x):
             if mask is None:
                 return y
@@ -95,6 +99,14 @@ class Predictor:
             f"{self.name} must map one {wanted}, but it returned {came}. "
             "The track adds the batch and the readout."
         )
+
+    def _as_forecast(self, y: PyTree, shape: tuple[int, int]) -> Array:
+        if (came := getattr(y, "shape", f"a {type(y).__name__}")) != shape:
+            raise InputError(
+                f"{self.name} takes the track's horizon, so it must return the forecast of each of its "
+                f"inputs, in the shape {shape}, and not {came}."
+            )
+        return y
 
     def _blamed(self, x: PyTree) -> contextlib.AbstractContextManager[None]:
         if is_sequence(x):
@@ -115,12 +127,22 @@ def follows_time(y: PyTree, x: PyTree) -> bool:
 def assemble(idea: Idea, setting: Setting, track: Track) -> Predictor:
     width = setting.get("width", idea.defaults.get("width", DEFAULT_WIDTH))
     encoder = track.encoder(width) if track.encoder else _UNCHANGED
-    network = as_network(idea.call("build", setting))
+    facts = track_facts(idea, setting, track)
+    network = as_network(idea.call("build", {**setting, **facts}))
+    head, horizon = track.head, facts.get("horizon")
+    if horizon and (forecast := track.forecast):
+        head = replace(_UNCHANGED, apply=lambda params, y: forecast.to_prediction(y))
     if track.length_of:
         network = replace(network, init=_with_mask(network.init), apply=_with_mask(network.apply))
     return Predictor(
-        idea.name, encoder, network, track.head, track.output_scale, track.needs_causality, track.length_of
+        idea.name, encoder, network, head, track.output_scale, track.needs_causality, track.length_of, horizon
     )
+
+
+def track_facts(idea: Idea, setting: Setting, track: Track) -> dict[str, Any]:
+    """Those of `FROM_TRACK` that the model needs, and that nobody has given a value."""
+    facts = zip(FROM_TRACK, (track.forecast and track.forecast.horizon, track.needs_causality), strict=True)
+    return {name: fact for name, fact in facts if idea.defaults.get(name) is REQUIRED and name not in setting}
 
 
 def _with_mask(function: Callable[..., PyTree]) -> Callable[..., PyTree]:

@@ -9,7 +9,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from bench.core.errors import InputError, blamed_on
-from bench.core.idea import REQUIRED, Idea
+from bench.core.idea import FROM_TRACK, REQUIRED, Idea
 from bench.core.model import Weights
 from bench.core.protocol import Budget, Protocol
 from bench.core.sweep import RECIPE_KEYS
@@ -20,6 +20,7 @@ from bench.training.data import Data
 from bench.training.devices import hosts
 from bench.training.devices.placement import unstack
 from bench.training.lane import Job, Lane
+from bench.training.predictor import track_facts
 from bench.training.programs import Programs
 from bench.training.resumable import ResumableTraining
 from bench.training.runtime import Program, Runtime
@@ -50,7 +51,8 @@ def job_for(
     """
     lane = _lane_for(idea, setting, seed)
     with blamed_on(idea.name):
-        idea.call("build", setting)  # a model can refuse a plain value, but not a tracer
+        # A model can refuse a plain value, but not a tracer.
+        idea.call("build", {**setting, **track_facts(idea, setting, track)})
     architecture = {name: value for name, value in setting.items() if name not in lane.traced}
     if batch_size := idea.training_value("batch_size", setting):
         budget = replace(budget, batch_size=batch_size)  # the epochs stay, and so do the examples seen
@@ -59,7 +61,7 @@ def job_for(
 
 def _lane_for(idea: Idea, setting: Setting, seed: int) -> Lane:
     values = {**idea.defaults, **setting}
-    if missing := [name for name, value in values.items() if value is REQUIRED]:
+    if missing := [name for name, value in values.items() if value is REQUIRED and name not in FROM_TRACK]:
         raise InputError(
             f"{idea.name} has no value for {missing[0]}. Give it a default, or put it in `grid` or `fixed`."
         )

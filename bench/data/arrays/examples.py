@@ -15,6 +15,7 @@ from bench.core.warning import ResultWarning
 from bench.data.arrays.columns import Column
 from bench.data.arrays.inputs import Inputs
 from bench.data.arrays.partition import Partition, Splitting, partition
+from bench.data.arrays.scaling import Scale
 from bench.data.arrays.splits import (
     CAVEAT,
     SPLITS,
@@ -66,6 +67,8 @@ def fixed_track(
     source = (x, y, targets.scored.astype(np.float32))
     suspects = suspect_warnings(columns, targets.values, bool(classes), train, remedy) if columns else ()
     target_name = "the target" if targets.name in inputs.missing else targets.name
+    last_step, shape = _past(inputs, targets), y.shape[1:]
+    is_continued = last_step is not None and encoding.length_of is None
     return Track(
         name=name,
         generate=fixed_examples(
@@ -98,9 +101,8 @@ def fixed_track(
                 *describe_sizes(counts, budget, "examples"),
             ],
         },
-        **task_fields(
-            encoding, targets.values[train], classes, targets.every_position, score, _past(inputs, targets)
-        ),
+        forecast=Scale.of(inputs.values[train]).repeated(shape[0]).forecast(shape) if is_continued else None,
+        **task_fields(encoding, targets.values[train], classes, targets.every_position, score, last_step),
     )
 
 

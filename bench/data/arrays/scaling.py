@@ -1,5 +1,6 @@
 """Scaling is part of the encoder and the head, so that a predictor takes and gives the user's own units."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bench.core.model import Model
+from bench.core.track import Forecast
 from bench.core.types import PyTree
 from bench.parts.heads import linear_head
 from bench.parts.metrics import squared_error
@@ -38,6 +40,15 @@ class Scale:
     def head(self, *, every_position: bool = False) -> Model:
         linear = linear_head(len(self.mean), every_position=every_position)
         return Model(linear.init, lambda params, hidden: linear.apply(params, hidden) * self.std + self.mean)
+
+    def forecast(self, shape: tuple[int, ...]) -> Forecast:
+        """For a flat scale of targets in this shape, which are the first of the input's channels."""
+        channels = math.prod(shape[1:])
+        return Forecast(shape[0], lambda y: (y[:, :channels].ravel() * self.std + self.mean).reshape(shape))
+
+    def repeated(self, horizon: int, channels: int | None = None) -> "Scale":
+        """The flat scale of this many rows of the first channels."""
+        return Scale(np.tile(self.mean[:channels], horizon), np.tile(self.std[:channels], horizon))
 
     def in_shape(self, shape: tuple[int, ...]) -> tuple[Model, Callable[[Array, Array], Array]]:
         """The head and the loss of a flat scale, for predictions of this shape."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
@@ -103,6 +102,6 @@ def _regression(y: NDArray[Any], every_position: bool) -> dict[str, Any]:
             "output_scale": scale.std,
         }
     shape = y.shape[1:]  # (horizon, channels)
-    flat = Scale(np.tile(scale.mean, shape[0]), np.tile(scale.std, shape[0]))
+    flat = scale.repeated(shape[0])
     head, loss = flat.in_shape(shape)
     return {"head": head, "loss": loss, "output_scale": flat.std.reshape(shape)}

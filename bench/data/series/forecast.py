@@ -30,7 +30,7 @@ def forecast_track(
     if difference:
         targets = _scale_of_changes(series, starts["train"] + window - 1, horizon)
     else:
-        targets = Scale(np.tile(inputs.mean[:count], horizon), np.tile(inputs.std[:count], horizon))
+        targets = inputs.repeated(horizon, count)
 
     def batch(values: Array, first_rows: Array) -> Batch:
         if count == 1:
@@ -78,6 +78,7 @@ def forecast_track(
         batch=batch,
         encoder=fixed_encoder(encode),
         head=head,
+        forecast=targets.forecast(shape),
         loss=loss,
         output_scale=targets.std.reshape(shape),
         metric=scoring.metric(levels.std),

@@ -1,0 +1,83 @@
+"""Tracks on which a running answer is scored past the training length.
+
+Validation sequences are halfway between the training and the test length, since at the training length
+many settings are perfect and tuning could not tell them apart. Both score only the positions past it.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bench.core.errors import InputError
+from bench.core.track import Batch, Predict, Readings, Track
+from bench.core.types import Split
+from bench.data.tokens.sizes import LONGEST, Size, chosen_size, require_between
+from bench.data.tokens.synthetic import UNSCORED, Example, synthetic_track
+from bench.parts.metrics import ACCURACY, is_correct
+
+
+@dataclass(frozen=True, kw_only=True)
+class LongerTest(Size):
+    test_length: int
+
+
+def chosen_lengths(
+    sizes: Mapping[str, LongerTest], size: str, length: int | None, test_length: int | None
+) -> LongerTest:
+    """A `length` alone keeps the size's ratio of the two lengths."""
+    named = chosen_size(sizes, size)
+    if length is not None:
+        require_between("length", length, 8, LONGEST)
+        test_length = length * named.test_length // named.length if test_length is None else test_length
+    chosen = chosen_size(sizes, size, length=length, test_length=test_length)
+    require_between("test_length", chosen.test_length, 1, 16 * LONGEST)
+    if chosen.test_length <= chosen.length:
+        raise InputError(
+            f"The test strings are longer than those of training, so track.test_length must be above "
+            f"{chosen.length}, not {chosen.test_length}."
+        )
+    return chosen
+
+
+def extrapolation_track(
+    name: str,
+    size: LongerTest,
+    tokens: Callable[[Array, int], Array],
+    targets: Callable[[Array], Array],
+    answers: range,
+) -> Track:
+    """`tokens(key, length)` draws a sequence, and `targets` gives its answer at every position."""
+    lengths: dict[Split, int] = {
+        "train": size.length,
+        "validation": (size.length + size.test_length + 1) // 2,
+        "test": size.test_length,
+    }
+
+    def draw(key: Array, split: Split) -> Example:
+        x = tokens(key, lengths[split])
+        scored = np.arange(len(x)) >= (0 if split == "train" else size.length)
+        return Example(x, jnp.where(scored, targets(x), UNSCORED))
+
+    def tally_by_position(predict: Predict, batch: Batch) -> tuple[Array, Array]:
+        counts = batch.weights[:, -1]  # 0 for an example that only fills the batch
+        return counts @ is_correct(predict(batch.x), jax.vmap(targets)(batch.x)), counts.sum()
+
+    def accuracy(sums: tuple[Array, Array]) -> dict[str, Array]:
+        return {"accuracy": sums[0] / sums[1]}
+
+    track = synthetic_track(
+        name,
+        draw,
+        size,
+        answers=answers,
+        metric=ACCURACY,
+        baseline="rnn_small",
+        caveat=f"Only positions past the training length of {size.length} are scored, so chance may mean "
+        "either that a model learnt nothing or that what it learnt does not carry on. The accuracy by "
+        f"position tells which. Tuning saw {lengths['validation']} positions, the test {size.test_length}.",
+    )
+    return replace(track, readings=Readings(tally_by_position, accuracy, "position", size.length))

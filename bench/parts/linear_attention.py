@@ -1,0 +1,59 @@
+"""Attention whose memory is one matrix for each head, which decays and is written to at every step.
+
+    S ← α S (I - β k kᵀ) + v kᵀ      y = S q
+
+Without β this is Mamba-2's recurrence, and with it the gated delta rule. Arrays are `(heads, time, size)`,
+and α and β are `(heads, time)`. All heads may share one set of queries and keys.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+CHUNK = 32  # positions that are mixed by products of matrices; only the state passes between chunks
+LEAST_DECAY = 1e-6  # of |α|, so that its logarithm is finite
+State = Array  # (heads, key size, value size), the transpose of S
+
+
+def linear_attention(q: Array, k: Array, v: Array, alpha: Array, beta: Array | None = None) -> Array:
+    """The recurrence from S = 0, in chunks: Dao and Gu (2024), and Yang et al. (2024) for the delta rule."""
+    heads, length, size = v.shape
+    if length <= CHUNK:
+        return _chunk(None, q, k, v, alpha, beta)[1]
+
+    def in_chunks(array: Array) -> Array:
+        padded = jnp.pad(array, [(0, 0), (0, -length % CHUNK), *[(0, 0)] * (array.ndim - 2)])
+        return padded.reshape(len(array), -1, CHUNK, *array.shape[2:]).swapaxes(0, 1)
+
+    chunks = jax.tree.map(in_chunks, (q, k, v, alpha, beta))
+    empty = jnp.zeros((heads, k.shape[-1], size), v.dtype)
+    _, y = jax.lax.scan(lambda state, chunk: _chunk(state, *chunk), empty, chunks)
+    return y.swapaxes(0, 1).reshape(heads, -1, size)[:, :length]
+
+
+def _chunk(
+    state: State | None, q: Array, k: Array, v: Array, alpha: Array, beta: Array | None
+) -> tuple[State, Array]:
+    from_start, between = _products(alpha)
+    if beta is not None:
+        # What a step really adds is its value less what it erases, and that depends on the steps before.
+        erased = 0 if state is None else (beta[..., None] * from_start * k) @ state
+        overlaps = beta[..., None] * between * (k @ k.mT)
+        v = jax.lax.linalg.triangular_solve(
+            overlaps, v - erased, left_side=True, lower=True, unit_diagonal=True
+        )
+    y, written = (between * (q @ k.mT)) @ v, (between[:, -1, :, None] * k).mT @ v
+    if state is None:
+        return written, y
+    return from_start[:, -1:] * state + written, y + (from_start * q) @ state
+
+
+def _products(alpha: Array) -> tuple[Array, Array]:
+    """Of α up to each time t, `(heads, t, 1)`, and over s < r ≤ t, `(heads, t, s)`, which is 0 for s > t."""
+    is_past = np.tri(alpha.shape[-1], dtype=bool)
+    running_sum = is_past.T.astype(alpha.dtype)
+    logs = jnp.log(jnp.maximum(jnp.abs(alpha), LEAST_DECAY)) @ running_sum
+    signs = 1 - 2 * ((alpha < 0).astype(alpha.dtype) @ running_sum % 2)
+    sizes = jnp.exp(jnp.where(is_past, logs[:, :, None] - logs[:, None], -jnp.inf))
+    return (signs * jnp.exp(logs))[..., None], signs[:, :, None] * signs[:, None] * sizes

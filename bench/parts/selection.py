@@ -1,0 +1,39 @@
+"""What the selective recurrences share: a short convolution, and a decay that the input chooses."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bench.parts.convolution import short_convolution
+from bench.parts.layers import uniform
+
+TAPS = 4
+RATES, STEPS = (1.0, 16.0), (0.001, 0.1)  # a and Δ at the start, as in Mamba-2
+
+
+class ShortConvolution(nn.Module):
+    """Of each channel with its own filter, over the last four positions."""
+
+    use_bias: bool = False
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        y = short_convolution(x, self.param("taps", uniform(TAPS**-0.5), (TAPS, x.shape[-1])))
+        return y + self.param("bias", uniform(TAPS**-0.5), x.shape[-1:]) if self.use_bias else y
+
+
+class Decay(nn.Module):
+    """From `(time, heads)` to the step Δ = softplus(x + bias) and the decay exp(-Δ a), for a learned a."""
+
+    @nn.compact
+    def __call__(self, x: Array) -> tuple[Array, Array]:
+        def between(key: Array, ends: tuple[float, ...]) -> Array:
+            return jax.random.uniform(key, x.shape[-1:], jnp.float32, *ends)
+
+        log_steps = tuple(np.log(STEPS).tolist())
+        bias = self.param("bias", lambda key: jnp.log(jnp.expm1(jnp.exp(between(key, log_steps)))))
+        log_rate = self.param("log_rate", lambda key: jnp.log(between(key, RATES)))
+        step = nn.softplus(x + bias)
+        return step, jnp.exp(-step * jnp.exp(log_rate))

@@ -1,0 +1,1 @@
+name: state_tracking

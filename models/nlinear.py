@@ -1,0 +1,28 @@
+"""NLinear: `linear` on the past less its last value, which is then added back. A shift of level does no harm.
+
+    forecast = linear(past - last) + last
+
+Zeng et al. (2023), arXiv:2205.13504. On a task that is no forecast there is nothing to add the value back to,
+and it is `linear`.
+"""
+
+import flax.linen as nn
+from jax import Array
+
+import bench
+from bench.models.linear import Linear
+
+
+class NLinear(nn.Module):
+    horizon: int | None  # the track supplies these two
+    every_position: bool
+    lags: int = 16
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        linear = Linear(self.horizon, self.every_position, self.lags)
+        nn.share_scope(self, linear)  # so that both start from the same weights
+        return linear(x - x[-1]) + x[-1] if self.horizon else linear(x)
+
+
+idea = bench.Idea(NLinear, name="nlinear")
