@@ -12,6 +12,7 @@ from bench.report.document.blocks import (
     Detail,
     Document,
     Header,
+    Paragraph,
     Row,
     Section,
     Span,
@@ -19,6 +20,7 @@ from bench.report.document.blocks import (
     note,
 )
 from bench.report.figures import samples, seeds, signatures, target, training
+from bench.report.methods import methods
 from bench.report.record import RunRecord
 
 _NO_ARRAYS = Archive()
@@ -30,7 +32,9 @@ _NO_WARNINGS_IN_VERSION_1 = (
 def describe(record: RunRecord, archive: Archive = _NO_ARRAYS) -> Document:
     protocol = f"protocol {record.protocol.name}" if record.protocol.name else "from the earlier bench"
     seed_count = summary.paired_seeds(record)
-    setup = f"System verdict: {record.verdict.system}; track {record.track}, {protocol}, {seed_count}"
+    survived = summary.controls_survived(record)
+    setup = f"System verdict: {record.verdict.system}; {survived and f'the win holds against {survived}; '}"
+    setup += f"track {record.track}, {protocol}, {seed_count}"
     setup += summary.on_devices([record.provenance.device.name])
     none = Row("Warnings", _NO_WARNINGS_IN_VERSION_1 if record.is_version_1 else "none")
     rows = [
@@ -38,7 +42,8 @@ def describe(record: RunRecord, archive: Archive = _NO_ARRAYS) -> Document:
         *([Row("Data", " ".join(record.data.summary))] if record.data and record.data.summary else []),
         *(summary.warning_rows(record.warnings, record.doubts) or [none]),
     ]
-    facts = [f"{name} {version}" for name, version in record.provenance.versions.items()]
+    # The paragraph of methods has the versions, where there is one.
+    facts = [f"{name} {version}" for name, version in record.provenance.versions.items() if record.is_invalid]
     facts += [f"experiment {record.provenance.experiment}"] if record.provenance.experiment else []
     blocks = [
         Header(
@@ -59,6 +64,7 @@ def _evidence(record: RunRecord, archive: Archive) -> list[Block]:
     spread = f"Mean ± sample standard deviation over the seeds; {direction(record.higher_is_better)}."
     if record.comparison.relative_change is not None:
         spread += " The ratio in the verdict is the geometric mean of the seeds' ratios."
+    spread = " ".join([spread, *summary.table_notes(record)])
     return [
         target.cost_to_target(record),
         Section(
@@ -74,7 +80,7 @@ def _evidence(record: RunRecord, archive: Archive) -> list[Block]:
             [
                 Section(
                     "Method and limits",
-                    [Bullets([*summary.method(record), *summary.limits(record)]), _recipe_table(record)],
+                    [Paragraph(methods([record])), Bullets(summary.limits(record)), _recipe_table(record)],
                 )
             ]
         ),
@@ -115,6 +121,8 @@ def _arm_table(record: RunRecord) -> Table:
 
 
 def _recipe_table(record: RunRecord) -> Table | None:
+    if set(record.changes or ()) <= {"model"}:  # the paragraph of methods has the one recipe
+        return None
     recipes = {arm.name: arm.recipe for arm in (record.baseline, record.idea) if arm.recipe}
     columns = [
         summary.recipe_parts(recipe) | {"values": settings(recipe.values)} for recipe in recipes.values()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from bench.core.text import counted, number, p_text, settings, signed, with_spread
 from bench.core.verdict import BETTER, WORSE
@@ -33,12 +34,14 @@ def findings(record: RunRecord) -> list[Row]:
     """The rows of the summary."""
     if record.is_invalid:
         return []
+    controls, deciding = _control_rows(record), _deciding(record)
     return [
+        *(replace(row, tone="warn") for name, row in controls if name in deciding),
         Row("How much", _how_much(record)),
         Row("How sure", f"It is {_test(record.comparison)}."),
         *([Row("Target", targets.measurement(record, record.judge))] if record.judge else []),
         *_changes(record),
-        *_controls(record),
+        *(row for name, row in controls if name not in deciding),
         Row("Mechanism", _mechanism(record)),
         *([Row("Not checked", _UNCHECKED)] if record.provenance.external else []),
     ]
@@ -54,16 +57,58 @@ def warning_rows(warnings: Sequence[ResultWarning], doubts: Sequence[ResultWarni
 
 def headline(record: RunRecord) -> str:
     idea, baseline, margin = record.idea.name, record.baseline.name, record.comparison.margin or 0
-    end = ", but the win is in doubt." if record.doubts and record.verdict.practical == "helps" else "."
+    end = f"{_reservation(record)}."
     if record.judge and record.verdict.practical in ("helps", "harms"):
         return f"{targets.outcome(record, record.judge)}{end}"
     return {
         "helps": f"{idea} beats {baseline}{end}",
-        "harms": f"{idea} loses to {baseline}.",
+        "harms": f"{idea} loses to {baseline}{end}",
         "neutral": f"{idea} and {baseline} differ by less than {100 * margin:g}%.",
         "inconclusive": f"These seeds cannot tell {idea} from {baseline}.",
         "invalid": "A model reads the future, so nothing is compared.",
     }[record.verdict.practical]
+
+
+def _reservation(record: RunRecord) -> str:
+    """What a win or a loss must not be read without."""
+    rivals = _rivals(record, _deciding(record))
+    if record.verdict.practical == "harms":
+        return f", but is not shown to lose to {listed(rivals)}" if rivals else ""
+    if not (record.doubts and record.verdict.practical == "helps"):
+        return ""
+    if rivals:
+        return f", but the win is in doubt: it does not beat {' or '.join(rivals)}"
+    # A doubt about a control that could not be run quotes the reason.
+    is_missing = any(
+        why in doubt.message for why in record.controls.not_run.values() for doubt in record.doubts
+    )
+    return ", but the win is in doubt" + ": a control could not be run" * is_missing
+
+
+def controls_survived(record: RunRecord) -> str:
+    """The controls of a win that holds against them all."""
+    arms = record.control_arms.values()
+    holds = (
+        record.verdict.practical == "helps"
+        and not record.doubts
+        and all(arm.comparison.verdict == BETTER for arm in arms)
+    )
+    return listed(_rivals(record, [arm.name for arm in arms])) if holds else ""
+
+
+def _deciding(record: RunRecord) -> list[str]:
+    """By name, the controls that put a win in doubt, or that take a loss back at equal cost."""
+    verdict = record.comparison.verdict
+    arms = record.matched if verdict == WORSE else record.control_arms if record.doubts else {}
+    return [
+        arm.name for arm in arms.values() if verdict in (BETTER, WORSE) and arm.comparison.verdict != verdict
+    ]
+
+
+def _rivals(record: RunRecord, names: Sequence[str]) -> list[str]:
+    words = {"recipe": "the baseline trained its way", "ablation": "its own ablation"}
+    roles = (role for role, arm in record.control_arms.items() if arm.name in names)
+    return list(dict.fromkeys(words.get(role, "a baseline of equal cost") for role in roles))
 
 
 def paired_seeds(record: RunRecord) -> str:
@@ -113,17 +158,27 @@ def method(record: RunRecord) -> list[str]:
     if record.is_version_1:
         return ["The report is from the earlier bench, which chose settings on test data."]
     rules = record.protocol
+    sizes = (
+        f"Each seed trained on {rules.n_train} examples for {counted(rules.epochs, 'epoch')}, in batches "
+        f"of {rules.batch_size}, and was tested on {rules.n_test}."
+    )
+    return [
+        f"Protocol {rules.name}: {tuning(record)}",
+        *[sizes] * (not record.provenance.external),
+        *table_notes(record),
+    ]
+
+
+def table_notes(record: RunRecord) -> list[str]:
+    """How to read the arms' scores and costs, where that is not as usual."""
+    rules = record.protocol
     if record.provenance.external:
-        cost = (
+        return [
             "Wall time is the cost. Some runs came from the store, and were timed when they first ran."
             if record.timing.reused_steps
             else "The arms took turns, and wall time is their cost."
-        )
-        return [f"Protocol {rules.name}: {tuning(record)}", cost]
+        ]
     return [
-        f"Protocol {rules.name}: {tuning(record)}",
-        f"Each seed trained on {rules.n_train} examples for {counted(rules.epochs, 'epoch')}, in batches "
-        f"of {rules.batch_size}, and was tested on {rules.n_test}.",
         *(
             [f"Tuning aimed at the {record.metric}. Test scores are of the last step, and decide nothing."]
             if record.judge
@@ -297,19 +352,20 @@ def _against(arm: ControlRecord) -> str:
     return f"the idea {outcome} {arm.name}: {_test(arm.comparison)}."
 
 
-def _controls(record: RunRecord) -> list[Row]:
+def _control_rows(record: RunRecord) -> list[tuple[str, Row]]:
+    """Each with the name of its arm."""
     rows = []
     if recipe := record.controls.recipe:
-        rows.append(Row("Same recipe", f"With both trained alike, {_against(recipe)}"))
+        rows.append((recipe.name, Row("Same recipe", f"With both trained alike, {_against(recipe)}")))
     for name, arm in {arm.name: arm for arm in record.matched.values()}.items():
         equal = " and ".join(
             COSTS.get(measure, measure) for measure, other in record.matched.items() if other.name == name
         )
-        rows.append(Row("Equal cost", f"At equal {equal}, {_against(arm)}"))
+        rows.append((name, Row("Equal cost", f"At equal {equal}, {_against(arm)}")))
     if ablation := record.ablation:
         earned = "earns its place" if ablation.earned else "is not shown to help"
         text = f"The mechanism {earned}: with it, the idea is {_test(ablation.comparison)}."
-        rows.append(Row("Ablation", text))
+        rows.append((ablation.name, Row("Ablation", text)))
     return rows
 
 

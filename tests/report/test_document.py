@@ -9,6 +9,8 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
+import bench
+from bench.core.verdict import BETTER, NO_DIFFERENCE, WORSE
 from bench.core.warning import ResultWarning
 from bench.report import summary, warnings
 from bench.report.description import describe
@@ -88,3 +90,51 @@ def test_a_whole_document_compiles_as_latex(tmp_path):
     command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "a.tex"]
     done = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-2000:]
+
+
+def against(controls, verdict=BETTER, doubted=True):
+    """The win, or a loss, with controls that have these verdicts."""
+    content = a_win().to_dict()
+    arms = {
+        role: content["ablation"] | {"name": role, "earned": met == BETTER, "comparison": {"verdict": met}}
+        for role, met in controls.items()
+    }
+    content["comparison"]["verdict"] = verdict
+    content["doubts"] = [{"code": "some", "message": "It cannot grow."}] * doubted
+    content["ablation"], content["controls"] = (
+        arms.pop("ablation", None),
+        {"recipe": arms.pop("recipe", None)},
+    )
+    return bench.Report(content | {"matched": arms})
+
+
+@pytest.mark.parametrize(
+    ("role", "rival", "label"),
+    [
+        ("ablation", "its own ablation", "Ablation"),
+        ("recipe", "the baseline trained its way", "Same recipe"),
+        ("flops", "a baseline of equal cost", "Equal cost"),
+    ],
+)
+def test_the_control_that_puts_a_win_in_doubt_comes_first_in_every_format(role, rival, label, tmp_path):
+    report = against(dict.fromkeys(("recipe", "flops", "ablation"), BETTER) | {role: NO_DIFFERENCE})
+    for name, text in every_format(report, tmp_path).items():
+        if not name.endswith("table"):  # which has a line for each control
+            before, _, after = " ".join(text.split()).partition("How much")
+            assert f"the win is in doubt: it does not beat {rival}." in before
+            assert [each for each in ("Ablation", "Same recipe", "Equal cost") if each in before] == [label]
+            assert label not in after.partition("Mechanism")[0]
+
+
+def test_the_first_lines_tell_of_controls_that_a_win_survives_a_loss_does_not_or_that_could_not_run():
+    def opening(report):
+        return " ".join(str(report).partition("How much")[0].split())
+
+    assert "; the win holds against its own ablation; " in opening(a_win())
+    lost = opening(against({"params": NO_DIFFERENCE}, WORSE, doubted=False))
+    assert "but is not shown to lose to a baseline of equal cost." in lost and "Equal cost" in lost
+    assert "cost" not in opening(against({"params": WORSE, "ablation": NO_DIFFERENCE}, WORSE, doubted=False))
+    doubted = against({})
+    assert "but the win is in doubt. System" in opening(doubted)
+    unrun = bench.Report(doubted.to_dict() | {"controls": {"not_run": {"matched_params": "cannot grow"}}})
+    assert "in doubt: a control could not be run." in opening(unrun)
