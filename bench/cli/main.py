@@ -19,6 +19,7 @@ _NAMES = (
     "compare",
     "audit",
     "board",
+    "figure",
     "confirm",
     "rerun",
     "scale",
@@ -83,6 +84,8 @@ Flags
 Other commands
   python -m bench list            the ideas, tracks, suites, protocols and sweeps
   python -m bench board DIR       all saved runs in one table; --out FILE.html, .csv, .md or .tex
+                                  --pairs tests every idea against every other
+  python -m bench figure DIR NAME a plot for a paper, --out FILE.pdf, .svg or .png; its numbers as .csv
   python -m bench confirm DIR     test the best few of a screen again, on seeds never used before
   python -m bench scale ...       score, time and memory against length, width, training-set size or epochs
   python -m bench rerun REPORT    repeat an experiment, and say whether the scores match

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import importlib
 import inspect
 import linecache
 import math
@@ -11,6 +12,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Integral, Real
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 # For words in an exception's type or text, what a model's author most likely has to change.
@@ -48,6 +50,20 @@ class Dropped(Exception):
 
 class Unloadable(InputError):
     """A file that gives no idea."""
+
+
+class MissingPackage(InputError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def import_optional(module: str, purpose: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingPackage(
+            f"{purpose} needs {module}. Run `pip install {module}`, or in a clone of pairedbench "
+            f'`pip install ".[{extra}]"`.'
+        ) from error
 
 
 def is_exhaustion(error: BaseException | None) -> bool:

@@ -18,7 +18,8 @@ from bench.core.record import Json, dumps
 from bench.report import files
 from bench.report.archive import CURVES, Archive, nested, read_archive
 from bench.report.description import describe
-from bench.report.document import html, latex, markdown, terminal
+from bench.report.document import html, latex, markdown, plots, terminal
+from bench.report.document.blocks import Document
 from bench.report.envelope import envelope_of
 from bench.report.failure import remove_failure
 from bench.report.paper import paper_table
@@ -26,6 +27,7 @@ from bench.report.reading import ENVELOPE, REPORT, parse_report, read_saved
 from bench.report.record import RunRecord, learning_rate
 
 if TYPE_CHECKING:
+    import matplotlib.figure
     import pandas
 
     from bench.core.idea import Idea
@@ -69,12 +71,21 @@ class Report:
         """The content of `bench_report.json`, as a copy."""
         return copy.deepcopy(self._content)
 
-    def to_frame(self) -> "pandas.DataFrame":
-        """One row for each arm and seed, with its test score and its cost. Needs pandas."""
-        try:
-            import pandas
-        except ImportError:
-            raise ImportError("A DataFrame needs pandas. Install it with `pip install pandas`.") from None
+    def figure(self, name: str | None = None) -> "matplotlib.figure.Figure":
+        """One of the page's plots, such as "seeds", at the width of a paper's column. Needs matplotlib.
+
+        Raises:
+            InputError: No figure has this name. The message lists those that there are.
+        """
+        return plots.named(document_of(self), name).to_figure()
+
+    def to_frame(self, figure: str | None = None) -> "pandas.DataFrame":
+        """One row for each arm and seed, with its test score and its cost. Needs pandas.
+
+        With the name of a `figure`, it holds the numbers that the figure draws.
+        """
+        if figure is not None:
+            return plots.named(document_of(self), figure).to_frame()
         record = self._record
         rows = [
             (
@@ -84,7 +95,7 @@ class Report:
             for role, arm in record.arms.items()
             for row, (seed, score) in enumerate(zip(record.seeds, arm.per_seed, strict=False))
         ]
-        return pandas.DataFrame(rows, columns=_COLUMNS)
+        return plots.data_frame(rows, _COLUMNS)
 
     def to_table(self, style: str = "markdown") -> str:
         """A table for a paper, with its caption, as "markdown" or "latex"."""
@@ -145,7 +156,7 @@ class Report:
         return self._save(user_path(folder), lambda root: files.require_nothing_lost(root, self._record))
 
     def _save(self, root: Path, require_room: Callable[[Path], None]) -> Path:
-        record, document = self._record, describe(self._record, self._archive)
+        record, document = self._record, document_of(self)
         others: dict[str, str | bytes] = {
             files.PAGE: html.write(document),
             files.README: markdown.write(document),
@@ -187,7 +198,7 @@ class Report:
         return markdown.write(describe(self._record))
 
     def _repr_html_(self) -> str:
-        return html.fragment(describe(self._record, self._archive))
+        return html.fragment(document_of(self))
 
 
 def record_of(report: Report) -> RunRecord:
@@ -197,6 +208,10 @@ def record_of(report: Report) -> RunRecord:
 
 def archive_of(report: Report) -> Archive:
     return report._archive
+
+
+def document_of(report: Report) -> Document:
+    return describe(report._record, report._archive)
 
 
 def save_alone(report: Report, folder: Path) -> Path:

@@ -3,21 +3,23 @@
 import argparse
 import io
 import sys
-from pathlib import Path
 
 from bench.cli.commands import parser_for
-from bench.core.errors import InputError, require_count
+from bench.core.errors import require_count
 from bench.core.files import user_path
 from bench.core.text import plain
 from bench.report.document import terminal
 from bench.workflows.board import formats
-from bench.workflows.board.description import TOP, describe
-from bench.workflows.board.layout import board_of
+from bench.workflows.board.description import TOP
+from bench.workflows.board.layout import Board, board_of, require_runs
+from bench.workflows.board.pairs import BoardPairs, pairs_of
+from bench.workflows.board.pairs_description import require_pairs
 
 _EXAMPLES = """examples:
   python -m bench board runs
   python -m bench board runs --out board.html --out board.csv
   python -m bench board runs --format latex --top 5
+  python -m bench board runs --pairs
 """
 
 
@@ -28,18 +30,16 @@ def main(argv: list[str]) -> int:
     targets = list(map(user_path, given.out))
     for target in targets:  # every refusal comes before the first write
         formats.format_for(target)
-    board = board_of(given.folder)
-    if not board.tables:
-        reasons = "".join(f"\n  {each.reason}" for each in board.unreadable[:TOP])
-        raise InputError(f"{plain(board.folder)} holds no saved run. Give a run's `out`, or runs.{reasons}")
+    board = require_runs(board_of(given.folder))
+    shown: Board | BoardPairs = require_pairs(pairs_of(board)) if given.pairs else board
     for target in targets:
-        formats.write(board, target, given.top)
+        formats.write(shown, target, given.top)
     if given.format is None:
-        terminal.show(describe(board, given.top or TOP))
+        terminal.show(formats.view_of(shown, given.top or TOP).page())
     else:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a file's encoding must not depend on the locale
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-        print(formats.FORMATS[given.format].written(board, Path(), given.top), end="")
+        print(formats.FORMATS[given.format].written(formats.view_of(shown, given.top)), end="")
         for each in board.unreadable:
             print(f"Left out: {plain(each.reason)}", file=sys.stderr)
     for target in targets:
@@ -56,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("folder", metavar="DIR", help="searched at any depth")
+    add("--pairs", action="store_true", help="test every idea against every other, not against its baseline")
     suffixes = ", ".join(each.suffix for each in formats.FORMATS.values())
     add(
         "--out", action="append", default=[], metavar="FILE", help=f"write a file too: {suffixes}; repeatable"

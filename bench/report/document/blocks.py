@@ -78,6 +78,8 @@ class Figure:
     drawing: Chart | Sequence[Bar]
     note: str = ""
     badge: Span | None = None
+    name: str = ""  # what it is asked for by, where its title is long or varies
+    keys: Sequence[tuple[str, str]] = ()  # more of the legend, for where it stands without the notes
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,14 @@ A mark's `style` is a colour and its variants, joined by dots: `idea.faint`. sty
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 LOG_FROM = 20  # the ratio of the ends beyond which a linear axis would hide the small values
 _MARGIN = 0.06
 _LARGEST = 1e300
 _MOST_TICKS = 5
+_LABEL = 0.4  # half the height of a label, in rows
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Axis:
     title: str = ""
     log: bool = False
 
+    @property
+    def has_rows(self) -> bool:
+        """Whether a place on it only sets marks apart, and measures nothing."""
+        return self.start > self.end
+
     def place(self, value: float) -> float:
         """From 0 at the start to 100 at the end. What lies beyond an end is drawn on it."""
         if self.log and value <= 0:
@@ -31,7 +37,23 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Line:
+class Tag:
+    """What a mark stands for, in the table of a figure's numbers."""
+
+    kind: str = ""  # by default the mark's shape
+    series: str = ""  # by default what the legend calls its style
+    seed: int | None = None
+    setting: str = ""
+    has_y: bool = True  # false where it is drawn at an edge for want of a value
+
+
+@dataclass(frozen=True)
+class _Tagged:
+    tag: Tag | None = field(default=Tag(), kw_only=True)  # None where it only repeats other marks
+
+
+@dataclass(frozen=True)
+class Line(_Tagged):
     """Broken wherever a value is not finite."""
 
     xs: Sequence[float]
@@ -40,7 +62,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Dot:
+class Dot(_Tagged):
     x: float
     y: float
     style: str
@@ -49,7 +71,7 @@ class Dot:
 
 
 @dataclass(frozen=True)
-class Band:
+class Band(_Tagged):
     """A range of x, over the whole height."""
 
     low: float
@@ -88,8 +110,17 @@ class Bar:
     style: str
 
 
-def upright(at: float, y: Axis, style: str) -> Line:
-    return Line([at, at], [y.start, y.end], style)
+def upright(at: float, y: Axis, style: str, *, sparing: Iterable[float] = ()) -> Line:
+    """A line over the whole height, but for the rows in `sparing`, which hold a label."""
+    gaps = [end for row in sorted(sparing, reverse=True) for end in (row + _LABEL, math.nan, row - _LABEL)]
+    heights = [y.start, *gaps, y.end]
+    # No stub is left above a label in the first row.
+    heights = heights[:-3] if gaps and gaps[-1] - y.end < _LABEL else heights
+    return Line([at] * len(heights), heights, style)
+
+
+def titled(axis: Axis, otherwise: str = "") -> str:
+    return f"{axis.title or otherwise}{' (log scale)' * axis.log}"
 
 
 def fitted_axis(values: Iterable[float], title: str = "", *, log: bool | None = None) -> Axis:

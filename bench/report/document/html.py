@@ -33,7 +33,7 @@ from bench.report.document.blocks import (
     labelled_once,
     text_of,
 )
-from bench.report.document.charts import Axis, Band, Bar, Chart, Label, Line, Mark, upright
+from bench.report.document.charts import Axis, Band, Bar, Chart, Label, Line, Mark, titled, upright
 from bench.report.document.markdown import link_to
 
 Content: TypeAlias = "str | Iterable[Content] | None"
@@ -215,7 +215,8 @@ def _bars(bars: Sequence[Bar]) -> Markup:
 
 def _chart(chart: Chart) -> Markup:
     x, y = chart.x, chart.y
-    grid = [upright(tick, y, "grid") for tick in x.ticks]
+    labelled = [mark.y for mark in chart.marks if isinstance(mark, Label) and y.has_rows]
+    grid = [upright(tick, y, "grid", sparing=labelled) for tick in x.ticks]
     grid += [Line([x.start, x.end], [tick, tick], "grid") for tick in y.ticks]
     labels = [
         _tag("text", text, x=f"{x.place(at):.2f}%", y="100%", dy=17, text_anchor="middle")
@@ -232,13 +233,9 @@ def _chart(chart: Chart) -> Markup:
     gutter = 12 + _LETTER_PIXELS * max(map(len, y.ticks.values()), default=0)
     return _tag(
         "div.chart",
-        y.title and _tag("p.y-title", _title(y)),
-        _tag("div.plot", picture, x.title and _tag("p.x-title", _title(x)), style=f"padding-left:{gutter}px"),
+        y.title and _tag("p.y-title", titled(y)),
+        _tag("div.plot", picture, x.title and _tag("p.x-title", titled(x)), style=f"padding-left:{gutter}px"),
     )
-
-
-def _title(axis: Axis) -> str:
-    return f"{axis.title} (log scale)" if axis.log else axis.title
 
 
 def _mark(mark: Mark, x: Axis, y: Axis) -> Markup:

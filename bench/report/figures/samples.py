@@ -59,12 +59,12 @@ def _sequences(record: RunRecord, values: dict[str, np.ndarray], scored: np.ndar
         marks: list[Mark] = [Line(positions.tolist(), ys, name) for name, ys in shown.items()]
         if len(positions) <= _MOST_CLASSES:
             marks += [
-                Dot(position, y, name, number(y), 3)
+                Dot(position, y, name, number(y), 3, tag=None)
                 for name, ys in shown.items()
                 for position, y in zip(positions.tolist(), ys, strict=True)
             ]
         x = counting_axis(scored.shape[1] - 1, "position")
-        y = fitted_axis((value for ys in shown.values() for value in ys), log=False)
+        y = fitted_axis((value for ys in shown.values() for value in ys), "output", log=False)
         figures.append(Figure(f"Example {place}", Chart(x, y, marks, "Target and predictions by position")))
     legend = [*legend_of({role: record.arms[role] for role in _ROLES}), ("target", "target")]
     return Figures(figures, legend, about)

@@ -1,12 +1,24 @@
 """The paired seeds: both scores of each, their differences, and the interval."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
+from bench.core.record import Interval
 from bench.core.text import number, signed
 from bench.core.verdict import direction
 from bench.report.document.blocks import Figure, Figures, Table
-from bench.report.document.charts import Axis, Chart, Dot, Label, Line, Mark, fitted_axis, row_axis, upright
+from bench.report.document.charts import (
+    Axis,
+    Chart,
+    Dot,
+    Label,
+    Line,
+    Mark,
+    Tag,
+    fitted_axis,
+    row_axis,
+    upright,
+)
 from bench.report.record import ArmRecord, RunRecord
 from bench.report.summary import scored
 from bench.stats.comparison import Comparison
@@ -21,6 +33,21 @@ def style_of(role: str) -> str:
 
 def legend_of(arms: Mapping[str, ArmRecord]) -> list[tuple[str, str]]:
     return [(style_of(role), arm.name) for role, arm in arms.items()]
+
+
+def by_seed(record: RunRecord, values: Sequence[float]) -> Iterator[tuple[int | None, float]]:
+    """Each value with its seed, which is unknown where there is not one value for each."""
+    seeds = record.seeds if len(record.seeds) == len(values) else [None] * len(values)
+    return zip(seeds, values, strict=True)
+
+
+def interval_marks(
+    mean: float | None, ends: Interval | None, row: float, series: str, style: str, tooltip: str
+) -> Iterator[Mark]:
+    if ends:
+        yield Line(ends, [row, row], f"{style}.interval", tag=Tag("interval", series))
+    if mean is not None:
+        yield Dot(mean, row, style, tooltip, 6, tag=Tag("mean", series))
 
 
 def paired_seeds(record: RunRecord) -> list[Figures]:
@@ -51,16 +78,18 @@ def _scores(
             score, is_imputed = arm.per_seed[row], seed in (*arm.diverged, *arm.arrival.missed)
             style = f"{role}.hollow" if is_imputed else role
             radius = _radius(count) + rim * (baseline == idea)
-            marks.append(Dot(score, row, style, f"{arm.name}, seed {seed}: {number(score)}", radius))
+            tag = Tag("imputed" if is_imputed else "seed", seed=seed)
+            marks.append(Dot(score, row, style, f"{arm.name}, seed {seed}: {number(score)}", radius, tag=tag))
         if arm.mean is not None:
             radius = 6 + rim * (record.comparison.delta_mean == 0)
-            marks.append(Dot(arm.mean, count + 1, role, f"mean: {number(arm.mean)}", radius))
+            marks.append(Dot(arm.mean, count + 1, role, f"mean: {number(arm.mean)}", radius, tag=Tag("mean")))
     x = fitted_axis([mark.x for mark in marks if isinstance(mark, Dot)], scored(record))
     shared = "a seed" if record.provenance.external else "a seed's data and order"
     return Figure(
         "Each seed's costs" if record.judge else "Each seed's scores",
         Chart(x, _seed_rows(record, count), marks, "Both arms' scores on each seed", _height(count)),
         f"The arms share {shared}; {direction(record.higher_is_better)}.",
+        name="seeds",
     )
 
 
@@ -71,10 +100,12 @@ def _differences(record: RunRecord, pairs: list[tuple[int, float, float]]) -> Fi
         return None
     x, y = _difference_axis(record, [*diffs, *(comparison.ci95 or ())]), _seed_rows(record, count)
     marks: list[Mark] = [upright(0, y, "rule")]
-    for row, diff in enumerate(diffs):
+    series = _minus(record, record.baseline)
+    for row, (seed, diff) in enumerate(by_seed(record, diffs)):
         marks.append(Line([0, diff], [row, row], "link"))
-        marks.append(Dot(diff, row, _tone(record, diff), signed(diff), _radius(count)))
-    marks += _interval(comparison, count + 1)
+        tag = Tag("seed", series, seed)
+        marks.append(Dot(diff, row, _tone(record, diff), signed(diff), _radius(count), tag=tag))
+    marks += _interval(comparison, count + 1, series)
     if ends := comparison.ci95:
         note = (
             f"The bar is the {comparison.level} interval of the mean, {signed(ends[0])} to {signed(ends[1])}."
@@ -87,6 +118,8 @@ def _differences(record: RunRecord, pairs: list[tuple[int, float, float]]) -> Fi
         "Idea minus baseline",
         Chart(x, y, marks, "The difference on each seed, and their mean", _height(count)),
         f"{'Right' if record.higher_is_better else 'Left'} of the line, the idea is better. {note}",
+        name="differences",
+        keys=difference_keys(record),
     )
 
 
@@ -95,23 +128,36 @@ def _against_every_arm(record: RunRecord) -> Figure | None:
         return None
     x = _difference_axis(record, [value for _, each in met for value in (*each.diffs, *(each.ci95 or ()))])
     y = row_axis([""] * 2 * len(met))
-    marks: list[Mark] = [upright(0, y, "rule")]
+    marks: list[Mark] = [upright(0, y, "rule", sparing=range(0, 2 * len(met), 2))]
     for place, (arm, comparison) in enumerate(met):
         marks.append(Label(x.start, 2 * place, f"against {arm.name}"))
+        series = _minus(record, arm)
         marks += [
-            Dot(diff, 2 * place + 0.7, _tone(record, diff), signed(diff), 3) for diff in comparison.diffs
+            Dot(diff, 2 * place + 0.7, _tone(record, diff), signed(diff), 3, tag=Tag("seed", series, seed))
+            for seed, diff in by_seed(record, comparison.diffs)
         ]
-        marks += _interval(comparison, 2 * place + 1.15)
+        marks += _interval(comparison, 2 * place + 1.15, series)
     return Figure(
-        "Against every arm", Chart(x, y, marks, "The idea's differences from each arm", 68 * len(met))
+        "Against every arm",
+        Chart(x, y, marks, "The idea's differences from each arm", 68 * len(met)),
+        "Small dots are seeds, and each bar is the interval of their mean.",
+        name="arms",
+        keys=difference_keys(record),
     )
 
 
-def _interval(comparison: Comparison, row: float) -> Iterator[Mark]:
-    if comparison.ci95:
-        yield Line(comparison.ci95, [row, row], "ink.interval")
-    if comparison.delta_mean is not None:
-        yield Dot(comparison.delta_mean, row, "ink", f"mean: {signed(comparison.delta_mean)}", 6)
+def difference_keys(record: RunRecord) -> list[tuple[str, str]]:
+    mean = f"mean, {record.comparison.level} interval" if record.comparison.ci95 else "mean"
+    return [("good", "idea better"), ("bad", "idea worse"), ("muted", "tie"), ("ink", mean)]
+
+
+def _minus(record: RunRecord, arm: ArmRecord) -> str:
+    return f"{record.idea.name} minus {arm.name}"
+
+
+def _interval(comparison: Comparison, row: float, series: str) -> Iterator[Mark]:
+    mean = comparison.delta_mean
+    return interval_marks(mean, comparison.ci95, row, series, "ink", f"mean: {signed(mean)}")
 
 
 def _difference_axis(record: RunRecord, values: list[float]) -> Axis:

@@ -1,11 +1,13 @@
 """Each signature on every trained seed, against its bounds and the baseline."""
 
 import math
+from dataclasses import replace
 
 from bench.core.text import number
 from bench.report import summary
 from bench.report.document.blocks import Cell, Detail, Figure, Figures, Section, Span, Table, note
-from bench.report.document.charts import Axis, Band, Chart, Dot, Mark, fitted_axis, row_axis, upright
+from bench.report.document.charts import Axis, Band, Chart, Dot, Mark, Tag, fitted_axis, row_axis, upright
+from bench.report.figures.seeds import by_seed
 from bench.report.record import CheckRecord, RunRecord
 
 
@@ -24,7 +26,7 @@ def signatures(record: RunRecord) -> Section:
         "Signatures",
         [
             Figures(
-                [_figure(check, _measured(check, has_ablation)) for check in checks],
+                [_figure(record, check, _measured(check, has_ablation)) for check in checks],
                 note=about * any(check.bounded for check in checks),
             ),
             Table(rows),
@@ -53,22 +55,31 @@ def _measured(check: CheckRecord, has_ablation: bool) -> dict[str, list[float]]:
     return arms | ({"ablation": check.controls_per_seed.get("ablation", [])} if has_ablation else {})
 
 
-def _figure(check: CheckRecord, measured: dict[str, list[float]]) -> Figure:
+def _figure(record: RunRecord, check: CheckRecord, measured: dict[str, list[float]]) -> Figure:
     low, high = check.low, check.high
     bounds = [bound for bound in (low, high) if bound is not None]
     x, y = (
         _axis([*bounds, *(value for values in measured.values() for value in values)]),
         row_axis(list(measured)),
     )
-    marks: list[Mark] = [upright(bound, y, "good.bound") for bound in bounds]
+    marks: list[Mark] = [
+        replace(upright(bound, y, "good.bound"), tag=Tag(end, "bound"))
+        for end, bound in (("low", low), ("high", high))
+        if bound is not None
+    ]
     if bounds:
-        marks.insert(0, Band(x.start if low is None else low, x.end if high is None else high, "good"))
+        ends = x.start if low is None else low, x.end if high is None else high
+        marks.insert(0, Band(*ends, "good", tag=None))
     for row, (role, values) in enumerate(measured.items()):
         # Seeds fan out a little, since many measure the same.
         offsets = (0.5 * ((place + 0.5) / len(values) - 0.5) for place in range(len(values)))
-        marks += [Dot(v, row + offset, role, number(v), 4) for v, offset in zip(values, offsets, strict=True)]
+        name = record.arms[role].name if role in record.arms else role
+        marks += [
+            Dot(value, row + offset, role, number(value), 4, tag=Tag("seed", name, seed))
+            for (seed, value), offset in zip(by_seed(record, values), offsets, strict=True)
+        ]
     chart = Chart(x, y, marks, f"{check.name} on each seed of each arm", 42 * len(measured))
-    return Figure(check.name, chart, badge=_result(check))
+    return Figure(check.name, chart, badge=_result(check), keys=[("good", "what the claim allows")])
 
 
 def _axis(values: list[float]) -> Axis:

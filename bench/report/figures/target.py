@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from bench.core.text import number
 from bench.report.document.blocks import Figure, Figures, Section
-from bench.report.document.charts import Axis, Chart, Dot, Line, Mark, fitted_axis, row_axis, upright
-from bench.report.figures.seeds import legend_of, style_of
+from bench.report.document.charts import Axis, Chart, Dot, Line, Mark, Tag, fitted_axis, row_axis, upright
+from bench.report.figures.seeds import difference_keys, interval_marks, legend_of, style_of
 from bench.report.record import ArmRecord, JudgeRecord, RunRecord
 from bench.report.targets import level, unit_of
 
@@ -32,6 +32,7 @@ def _arrivals(record: RunRecord, judge: JudgeRecord) -> Figure | None:
         "Seeds that have arrived",
         Chart(x, y, marks, f"The seeds that have reached the target, against {unit_of(judge)}"),
         f"The target is {level(judge)}. Further left is better. A line ends where its arm's training does.",
+        name="arrivals",
     )
 
 
@@ -39,9 +40,11 @@ def _staircase(style: str, arm: ArmRecord, seeds: list[int], judge: JudgeRecord)
     rows = zip(seeds, arm.arrival.costs(judge.steps), strict=False)
     arrived = sorted((cost, seed) for seed, cost in rows if math.isfinite(cost))
     xs = [0.0, *(cost for cost, _ in arrived for _ in range(2)), max(arm.arrival.whole, default=0.0)]
-    yield Line(xs, [at // 2 for at in range(len(xs))], style)
+    yield Line(xs, [at // 2 for at in range(len(xs))], style, tag=None)
     for place, (cost, seed) in enumerate(arrived, 1):
-        yield Dot(cost, place, style, f"{arm.name}, seed {seed}: {number(cost)}", 3.5)
+        yield Dot(
+            cost, place, style, f"{arm.name}, seed {seed}: {number(cost)}", 3.5, tag=Tag("seed", seed=seed)
+        )
 
 
 def _ratios(record: RunRecord, judge: JudgeRecord) -> Figure | None:
@@ -50,15 +53,21 @@ def _ratios(record: RunRecord, judge: JudgeRecord) -> Figure | None:
         return None
     rows = zip(record.seeds, idea.per_seed, baseline.per_seed, strict=False)
     ratios = {seed: ours / theirs for seed, ours, theirs in rows if theirs > 0}
-    mean, ends = 1 + comparison.relative_change, [1 + end for end in comparison.relative_ci95 or ()]
-    x = fitted_axis([1, mean, *ends, *ratios.values()], f"{unit_of(judge)}, idea / baseline", log=True)
+    mean, changes = 1 + comparison.relative_change, comparison.relative_ci95
+    ends, series = changes and (1 + changes[0], 1 + changes[1]), f"{idea.name} / {baseline.name}"
+    x = fitted_axis(
+        [1, mean, *(ends or ()), *ratios.values()], f"{unit_of(judge)}, idea / baseline", log=True
+    )
     y, missed = row_axis(["seeds", "", "mean"]), {*idea.arrival.missed, *baseline.arrival.missed}
-    marks: list[Mark] = [upright(1, y, "rule"), *([Line(ends, [2, 2], "ink.interval")] if ends else [])]
+    marks: list[Mark] = [upright(1, y, "rule")]
     for at, (seed, ratio) in enumerate(ratios.items()):
         tone = ("muted" if ratio == 1 else "good" if ratio < 1 else "bad") + ".hollow" * (seed in missed)
-        marks.append(Dot(ratio, 1.3 * at / len(ratios) - 0.3, tone, f"seed {seed}: {number(ratio)}"))
-    marks.append(Dot(mean, 2, "ink", f"geometric mean: {number(mean)}", 6))
+        tag = Tag("imputed" if seed in missed else "seed", series, seed)
+        marks.append(Dot(ratio, 1.3 * at / len(ratios) - 0.3, tone, f"seed {seed}: {number(ratio)}", tag=tag))
+    marks += interval_marks(mean, ends, 2, series, "ink", f"geometric mean: {number(mean)}")
     note = "Left of the line, the idea arrives sooner."
     note += f" The bar is the {comparison.level} interval of the geometric mean." * bool(ends)
     note += " On a hollow seed, an arm never arrives." * bool(missed)
-    return Figure("The idea's share of the cost", Chart(x, y, marks, "Each seed's ratio of costs"), note)
+    chart = Chart(x, y, marks, "Each seed's ratio of costs")
+    keys = [*difference_keys(record), ("muted.hollow", "an arm never arrives")]
+    return Figure("The idea's share of the cost", chart, note, name="ratios", keys=keys)

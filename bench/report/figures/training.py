@@ -9,7 +9,7 @@ import numpy as np
 from bench.core.text import number, readable_size, settings
 from bench.report.archive import CURVES, Archive
 from bench.report.document.blocks import Detail, Figure, Figures, Section, Table, note
-from bench.report.document.charts import Bar, Chart, Dot, Line, Mark, counting_axis, fitted_axis
+from bench.report.document.charts import Bar, Chart, Dot, Line, Mark, Tag, counting_axis, fitted_axis
 from bench.report.figures.seeds import legend_of, style_of
 from bench.report.record import ArmRecord, RunRecord, TrialRecord, curves_of, median_curve
 
@@ -36,8 +36,8 @@ def learning_curves(record: RunRecord, archive: Archive) -> Section:
     }
     target = record.judge.target if record.judge else None
     figures = [
-        _curves("Training loss", "step", loss),
-        _curves(f"Validation {record.on_scores.metric}", "step", validation, target),
+        _curves(record, "Training loss", "step", loss),
+        _curves(record, f"Validation {record.on_scores.metric}", "step", validation, target, "validation"),
     ]
     about = _CURVES_NOTE + " The level dashed line is the target." * (target is not None)
     return Section("Learning curves", [Figures(figures, legend_of(record.arms), about)])
@@ -65,7 +65,7 @@ def readings(record: RunRecord) -> Section | None:
             rows.append([f"{name} at {taken.along} {point}" if last > 1 else name, *values])
         if last > 1:
             lines = {style: (range(1, last + 1), each) for style, each in curves.items()}
-            figures.append(_curves(name[:1].upper() + name[1:], taken.along, lines))
+            figures.append(_curves(record, name[:1].upper() + name[1:], taken.along, lines))
     legend = [
         (style, f"{title}, the best reference" if style == _REFERENCE else title)
         for style, title, _ in columns
@@ -83,18 +83,23 @@ def _averaged(curve: np.ndarray) -> tuple[list[float], list[list[float]]]:
 
 
 def _curves(
+    record: RunRecord,
     title: str,
     along: str,
     arms: Mapping[str, tuple[Sequence[float], list[list[float]]]],
     target: float | None = None,
+    name: str = "",
 ) -> Figure | None:
     """From each style's steps, and its curve on each seed."""
     seeds, medians = [], []
     for style, (steps, curves) in arms.items():
         shown = curves[:_MOST_LINES] if style != _REFERENCE else []
-        seeds += [Line(steps[: len(curve)], curve, f"{style}.faint") for curve in shown]
+        seeds += [
+            Line(steps[: len(curve)], curve, f"{style}.faint", tag=Tag("seed", seed=seed))
+            for seed, curve in zip(record.seeds, shown, strict=False)
+        ]
         if median := median_curve(curves):
-            medians.append(Line(steps[: len(median)], median, style))
+            medians.append(Line(steps[: len(median)], median, style, tag=Tag("median")))
     if not (finite := [abs(value) for line in medians for value in line.ys if math.isfinite(value)]):
         return None
     # One seed on its way to infinity must not flatten all the others.
@@ -102,9 +107,10 @@ def _curves(
     y = fitted_axis(heights if target is None else [*heights, target])
     x = counting_axis(math.ceil(max(line.xs[-1] for line in medians)), along)
     zero = [Line([x.start, x.end], [0, 0], "rule")] if y.start < 0 < y.end else []
-    goal = [] if target is None else [Line([x.start, x.end], [target, target], "ink.bound")]
-    ends = [Dot(line.xs[-1], line.ys[-1], line.style, number(line.ys[-1]), 3.5) for line in medians]
-    return Figure(title, Chart(x, y, [*zero, *goal, *seeds, *medians, *ends], title))
+    goal = [] if target is None else [Line([x.start, x.end], [target] * 2, "ink.bound", tag=Tag("level"))]
+    ends = [Dot(line.xs[-1], line.ys[-1], line.style, number(line.ys[-1]), 3.5, tag=None) for line in medians]
+    chart = Chart(x, y, [*zero, *goal, *seeds, *medians, *ends], title)
+    return Figure(title, chart, name=name, keys=[("muted.faint", "one seed"), ("ink.bound", "target")])
 
 
 def tuning(record: RunRecord) -> Section | None:
@@ -147,15 +153,19 @@ def _sweep(
     largest: list[TrialRecord] = max(groups.values(), key=len, default=[])
     joined, style = sorted(largest, key=_rate), style_of(role)
     if not arm.per_seed_cfg:  # seeds differ in more than their rates
-        yield Line(list(map(_rate, joined)), list(map(_mean, joined)), style)
+        yield Line(list(map(_rate, joined)), list(map(_mean, joined)), style, tag=None)
     chosen = [([seed], setting) for seed, setting in zip(seeds, arm.per_seed_cfg, strict=False)]
     for trial in trials:
         at = _rate(trial), worst if trial.mean is None else trial.mean
         variant = "hollow" if trial.mean is None else "" if trial in joined else "faint"
         score = "diverged" if trial.mean is None else number(trial.mean)
-        if (trial.seeds, trial.cfg) in chosen if chosen else trial.cfg == arm.best_cfg:
-            yield Dot(*at, f"{style}.ring", radius=9)
-        yield Dot(*at, f"{style}.{variant}", f"{arm.name}, {settings(trial.cfg)}: {score}", 4)
+        is_chosen = (trial.seeds, trial.cfg) in chosen if chosen else trial.cfg == arm.best_cfg
+        if is_chosen:
+            yield Dot(*at, f"{style}.ring", radius=9, tag=None)
+        kind = "diverged" if trial.mean is None else "chosen" if is_chosen else "trial"
+        seed = trial.seeds[0] if chosen and trial.seeds else None
+        tag = Tag(kind, arm.name, seed, settings(trial.cfg), has_y=trial.mean is not None)
+        yield Dot(*at, f"{style}.{variant}", f"{arm.name}, {tag.setting}: {score}", 4, tag=tag)
 
 
 def _rate(trial: TrialRecord) -> float:

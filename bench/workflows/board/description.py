@@ -36,10 +36,8 @@ TITLE = "pairedbench board"
 TOP = 25  # rows of a table in the terminal, unless the user says otherwise
 _LONGEST_NAME = 48
 _DECIDED = ("helps", "harms")
-_KEY = (
-    "** significant after Holm's correction; * significant only without it; = equal within the margin; "
-    "? a win in doubt."
-)
+STARS = "** significant after Holm's correction; * significant only without it"
+_KEY = f"{STARS}; = equal within the margin; ? a win in doubt."
 _VERSION_1 = (
     "It chose settings on test data, and recorded too little to rank its runs. "
     "Their p-values and intervals are worked out again from the stored scores."
@@ -138,13 +136,17 @@ def protocol(table: BoardTable) -> list[str]:
     return sentences
 
 
+def scope(board: Board, table: BoardTable) -> str:
+    if table.confirms:
+        return "of the confirmations"
+    return "outside the confirmations" if any(other.confirms for other in board.tables) else "of the board"
+
+
 def correction(board: Board, table: BoardTable) -> str:
-    scope = "of the confirmations" if table.confirms else "of the board"
-    if not table.confirms and any(other.confirms for other in board.tables):
-        scope = "outside the confirmations"
     cells = "the one cell" if table.family == 1 else f"all {counted(table.family, 'cell')}"
     failed = any(cell.verdict.p_holm is None for cell in board.cells if cell.entry.confirms == table.confirms)
-    return f"Holm's correction counts {cells} {scope}{', those without scores included' if failed else ''}."
+    unscored = ", those without scores included" * failed
+    return f"Holm's correction counts {cells} {scope(board, table)}{unscored}."
 
 
 def verdict(cell: BoardCell) -> str:
@@ -160,6 +162,14 @@ def cause(cell: BoardCell) -> str:
 
 def short_name(name: str) -> str:
     return shortened(name, _LONGEST_NAME)
+
+
+def starred(gain: float | None, after_holm: bool, alone: bool) -> Span:
+    """Only what is significant gets a colour, so that noise draws no pattern."""
+    tone = "good" if (gain or 0) > 0 else "bad"
+    if after_holm:
+        return Span(f"{percent(gain)}**", f"{tone}.strong", shade=0.18 + 0.32 * abs(gain or 0))
+    return Span(f"{percent(gain)}*", f"{tone}.faint", shade=0.08) if alone else Span(percent(gain))
 
 
 def _header(board: Board) -> Header:
@@ -210,20 +220,15 @@ def _grid(table: BoardTable, ideas: tuple[str, ...], home: Path) -> Table:
 
 
 def _gain(cell: BoardCell, home: Path) -> Span:
-    """With the signs of `_KEY`. Only what is significant gets a colour, so that noise draws no pattern."""
+    """With the signs of `_KEY`."""
     run, gain, link = cell.entry.run, cell.entry.gain, _link(cell, home)
     if run is None or run.is_invalid:
         return Span(cell.verdict.practical, "bad.italic", link, cause(cell))
-    tone = "good" if (gain or 0) > 0 else "bad"
-    if cell.verdict.practical in _DECIDED:
-        sign, tone, shade = "**", f"{tone}.strong", 0.18 + 0.32 * abs(gain or 0)
-    elif run.verdict.practical in _DECIDED:
-        sign, tone, shade = "*", f"{tone}.faint", 0.08
-    else:
-        sign, tone, shade = "=" * (cell.verdict.practical == "neutral"), "", 0.0
+    span = starred(gain, cell.verdict.practical in _DECIDED, run.verdict.practical in _DECIDED)
+    signs = "=" * (cell.verdict.practical == "neutral" and not span.tone) + "?" * bool(cell.doubts)
     ours, theirs = map(summary.score, (run.idea, run.baseline))
     about = f"{verdict(cell)}: {ours} against {theirs} of {run.baseline.name}"
-    return Span(percent(gain) + sign + "?" * bool(cell.doubts), tone, link, about, shade)
+    return replace(span, text=span.text + signs, link=link, tooltip=about)
 
 
 def _listing(column: Column, ideas: tuple[str, ...], home: Path) -> Table:

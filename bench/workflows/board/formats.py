@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from bench.core.errors import InputError
@@ -10,9 +11,10 @@ from bench.core.text import plain
 from bench.report.document import html, latex, markdown
 from bench.report.document.blocks import Document
 from bench.report.files import write_files
-from bench.workflows.board import records
+from bench.workflows.board import pairs_description, records
 from bench.workflows.board.description import TITLE, describe
 from bench.workflows.board.layout import Board
+from bench.workflows.board.pairs import BoardPairs
 from bench.workflows.board.paper import paper_tables
 
 _SIGNED = "Written by `python -m bench board`."
@@ -20,24 +22,44 @@ _OPENING_BYTES = 1024
 
 
 @dataclass(frozen=True)
+class View:
+    """What the formats are made from. Each is worked out only if it is asked for."""
+
+    page: Callable[[], Document]
+    paper: Callable[[], Document]
+    csv: Callable[[], str]
+    json: Callable[[], str]
+
+
+def view_of(shown: Board | BoardPairs, top: int | None, home: Path = Path()) -> View:
+    """Links to the runs lead from the folder `home`."""
+    if isinstance(shown, Board):
+        documents = partial(describe, shown, top, home), partial(paper_tables, shown, top)
+        return View(*documents, partial(records.as_csv, shown), partial(records.as_json, shown))
+    documents = (
+        partial(pairs_description.describe, shown, top),
+        partial(pairs_description.paper_tables, shown, top),
+    )
+    return View(*documents, partial(records.pairs_as_csv, shown), partial(records.pairs_as_json, shown))
+
+
+@dataclass(frozen=True)
 class Format:
     suffix: str
     mark: str  # near the start of every board in this format
-    written: Callable[[Board, Path, int | None], str]  # from the folder that it will lie in, and `--top`
+    written: Callable[[View], str]
 
 
 def _for_a_paper(suffix: str, comment: str, write: Callable[[Document], str]) -> Format:
-    return Format(suffix, comment, lambda board, home, top: f"{comment}\n\n{write(paper_tables(board, top))}")
+    return Format(suffix, comment, lambda view: f"{comment}\n\n{write(view.paper())}")
 
 
 FORMATS = {
-    "html": Format(
-        ".html", f"<title>{TITLE}</title>", lambda board, home, top: html.write(describe(board, top, home))
-    ),
-    "csv": Format(".csv", ",".join(records.CSV_HEADER[:4]), lambda board, home, top: records.as_csv(board)),
+    "html": Format(".html", f"<title>{TITLE}</title>", lambda view: html.write(view.page())),
+    "csv": Format(".csv", ",".join(records.CSV_HEADER[:4]), lambda view: view.csv()),
     "markdown": _for_a_paper(".md", f"<!-- {_SIGNED} -->", markdown.write),
     "latex": _for_a_paper(".tex", f"% {_SIGNED} Needs the packages booktabs and graphicx.", latex.write),
-    "json": Format(".json", '"board_version"', lambda board, home, top: records.as_json(board)),
+    "json": Format(".json", '"board_version"', lambda view: view.json()),
 }
 
 
@@ -53,8 +75,8 @@ def format_for(path: Path) -> Format:
     return chosen
 
 
-def write(board: Board, path: Path, top: int | None) -> None:
-    write_files(path.parent, {path.name: format_for(path).written(board, path.parent, top)})
+def write(shown: Board | BoardPairs, path: Path, top: int | None) -> None:
+    write_files(path.parent, {path.name: format_for(path).written(view_of(shown, top, path.parent))})
 
 
 def _is_a_board(path: Path, kind: Format) -> bool:

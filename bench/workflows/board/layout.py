@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from bench.core.errors import InputError
 from bench.core.files import user_path
 from bench.core.record import Json, canonical
+from bench.core.text import plain
 from bench.core.verdict import DROPPED
 from bench.core.warning import codes_of
 from bench.report.provenance import Group, Provenance
@@ -22,6 +24,8 @@ from bench.workflows.correction import Corrected, corrected
 from bench.workflows.saved_runs import Unreadable, collect, conditions_of, prefixed, users_source
 
 Item = TypeVar("Item")
+
+_MOST_REASONS = 25
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,7 @@ def board_of(folder: str | os.PathLike[str]) -> Board:
     entries, unreadable = entries_of(found)
     verdicts: dict[Entry, Corrected] = {}
     # A confirmation tests a shortlist on fresh seeds, so that it need not answer for the whole screen.
-    families = {family[0].confirms: family for family in _grouped(entries, lambda entry: entry.confirms)}
+    families = {family[0].confirms: family for family in grouped(entries, lambda entry: entry.confirms)}
     for confirms, family in families.items():
         verdicts |= zip(family, corrected([entry.run for entry in family], wins_only=confirms), strict=True)
     dropped = [entry for entry in entries if entry.failure and entry.failure.is_dropped]
@@ -100,9 +104,9 @@ def board_of(folder: str | os.PathLike[str]) -> Board:
 
     runs = [entry for entry in entries if entry.run]
     ages = _ages(runs)
-    columns = _grouped(runs, lambda entry: [_table_key(entry, ages), _column_key(entry)])
+    columns = grouped(runs, lambda entry: [_table_key(entry, ages), _column_key(entry)])
     hosts = {entry: entry if entry.run else _host_of(entry, columns) for entry in entries}
-    groups = _grouped(entries, lambda entry: _table_key(hosts[entry], ages))
+    groups = grouped(entries, lambda entry: _table_key(hosts[entry], ages))
     groups.sort(
         key=lambda group: (group[0].is_version_1, not group[0].confirms, ages.get(group[0], 0), -len(group))
     )
@@ -117,6 +121,13 @@ def board_of(folder: str | os.PathLike[str]) -> Board:
     )
 
 
+def require_runs(board: Board) -> Board:
+    if not board.tables:
+        reasons = "".join(f"\n  {each.reason}" for each in board.unreadable[:_MOST_REASONS])
+        raise InputError(f"{plain(board.folder)} holds no saved run. Give a run's `out`, or runs.{reasons}")
+    return board
+
+
 def _table(
     title: str, entries: list[Entry], hosts: dict[Entry, Entry], verdicts: dict[Entry, Corrected], family: int
 ) -> BoardTable:
@@ -125,7 +136,7 @@ def _table(
     def heading(entry: Entry) -> tuple[str, Json]:
         return _column_key(hosts[entry] if _is_on_the_track_of(entry, hosts[entry]) else entry)
 
-    groups = sorted(_grouped(entries, heading), key=lambda group: heading(group[0])[0])
+    groups = sorted(grouped(entries, heading), key=lambda group: heading(group[0])[0])
     titles = naming.titles([heading(group[0]) for group in groups])
     columns = [
         Column(name, _cells(group, ideas, verdicts)) for name, group in zip(titles, groups, strict=True)
@@ -191,7 +202,7 @@ def _ages(runs: Iterable[Entry]) -> dict[Entry, int]:
         )
 
     ages: dict[Entry, int] = {}
-    for group in _grouped(runs, lambda entry: [_table_key(entry, {}), entry.track]):
+    for group in grouped(runs, lambda entry: [_table_key(entry, {}), entry.track]):
         versions = sorted(set(map(version, group)), reverse=True)
         ages |= {entry: versions.index(version(entry)) for entry in group}
     return ages
@@ -233,7 +244,7 @@ def _agrees(asked: Group, ran: Group) -> bool:
     )
 
 
-def _grouped(items: Iterable[Item], key: Callable[[Item], object]) -> list[list[Item]]:
+def grouped(items: Iterable[Item], key: Callable[[Item], object]) -> list[list[Item]]:
     groups: dict[str, list[Item]] = {}
     for item in items:
         groups.setdefault(canonical(key(item)), []).append(item)

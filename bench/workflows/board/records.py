@@ -1,19 +1,15 @@
 """The board for other programs: a flat record for each cell, as CSV or JSON."""
 
-import csv
-import io
-import re
 from collections.abc import Iterator
 
-from bench.core.record import Record, dumps, json_safe
-from bench.core.text import plain
+from bench.core.record import Json, Record, dumps, json_safe
+from bench.report.document.spreadsheet import csv_text
+from bench.workflows.board import pairs_description
 from bench.workflows.board.description import cause, warnings_of
 from bench.workflows.board.layout import Board, BoardCell
+from bench.workflows.board.pairs import BoardPairs
 
 BOARD_VERSION = 1
-
-# Where a spreadsheet would see a formula begin. Many locales split a line at semicolons.
-_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[-=+@＝＋－＠])""")
 
 
 class CellRecord(Record):
@@ -51,11 +47,48 @@ class CellRecord(Record):
     path: str
 
 
+class PairRecord(Record):
+    table: str
+    column: str
+    idea: str
+    other: str  # the one with the better mean
+    winner: str | None
+    gain: float
+    delta_mean: float
+    p_value: float
+    p_holm: float
+    n_seeds: int
+    n_pairs: int
+    fewest_seeds: int
+    too_few_seeds: bool
+    track: str
+    metric: str
+    metric_direction: str
+
+
 CSV_HEADER = ["board_version", *CellRecord.model_fields]
 
 
 def as_json(board: Board) -> str:
-    content = {
+    return dumps(json_safe(_content(board)))
+
+
+def pairs_as_json(pairs: BoardPairs) -> str:
+    board = pairs.board
+    left_out = [{"path": board.relative(cell.entry.place), "reason": why} for cell, why in pairs.left_out]
+    more = {"pairs": list(_pair_records(pairs)), "left_out": left_out}
+    return dumps(
+        json_safe(_content(board) | more | {"pair_warnings": list(pairs_description.warnings_of(pairs))})
+    )
+
+
+def pairs_as_csv(pairs: BoardPairs) -> str:
+    rows = ((BOARD_VERSION, *each.to_dict().values()) for each in _pair_records(pairs))
+    return csv_text(["board_version", *PairRecord.model_fields], rows)
+
+
+def _content(board: Board) -> Json:
+    return {
         "board_version": BOARD_VERSION,
         "cells": list(_records(board)),
         "unreadable": [
@@ -63,23 +96,40 @@ def as_json(board: Board) -> str:
         ],
         "warnings": list(warnings_of(board)),
     }
-    return dumps(json_safe(content))
 
 
 def as_csv(board: Board) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(CSV_HEADER)
-    for record in _records(board):
-        values = BOARD_VERSION, *record.to_dict().values()
-        writer.writerow(_FORMULA.sub(r"\1'", plain(v)) if isinstance(v, str) else v for v in values)
-    return text.getvalue()
+    return csv_text(CSV_HEADER, ((BOARD_VERSION, *each.to_dict().values()) for each in _records(board)))
 
 
 def _records(board: Board) -> Iterator[CellRecord]:
     for table in board.tables:
         for column in table.columns:
             yield from (_record(board, table.title, column.title, cell) for cell in column.cells)
+
+
+def _pair_records(pairs: BoardPairs) -> Iterator[PairRecord]:
+    for group in pairs.groups:
+        run, too_few_seeds = group.run, group.has_too_few_seeds
+        for pair in group.pairs:
+            yield PairRecord(
+                table=group.table.title,
+                column=group.title,
+                idea=pair.idea.name,
+                other=pair.other.name,
+                winner=group.winner(pair),
+                gain=pair.gain,
+                delta_mean=pair.delta_mean,
+                p_value=pair.p_value,
+                p_holm=pair.p_holm,
+                n_seeds=len(run.seeds),
+                n_pairs=group.family,
+                fewest_seeds=group.fewest_seeds,
+                too_few_seeds=too_few_seeds,
+                track=run.track,
+                metric=run.metric,
+                metric_direction=run.metric_direction,
+            )
 
 
 def _record(board: Board, table: str, column: str, cell: BoardCell) -> CellRecord:

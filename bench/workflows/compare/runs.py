@@ -45,7 +45,7 @@ def compare_runs(first: str, second: str, margin: float | None, effect: float | 
     _require_same_conditions(theirs, ours)
     names = (first, second) if theirs.idea.name == ours.idea.name else (theirs.idea.name, ours.idea.name)
     compared = compare_arms(
-        list(map(_scores, names, (theirs, ours))), Question(ours.higher_is_better, True, margin, effect)
+        list(map(scores_of, names, (theirs, ours))), Question(ours.higher_is_better, True, margin, effect)
     )
     # Each run's controls and signatures were about its own baseline, and say nothing of this pair.
     record = ours.replace(
@@ -69,20 +69,23 @@ def compare_runs(first: str, second: str, margin: float | None, effect: float | 
 
 
 def _comparable(path: str) -> RunRecord:
-    record = read_report(path)
+    if obstacle := obstacle_of(record := read_report(path)):
+        raise InputError(f"{plain(path)} {obstacle}. Run one idea with the other as its baseline.")
+    return record
+
+
+def obstacle_of(record: RunRecord) -> str | None:
+    """Why its idea can be paired with no other."""
     obstacles = {
         "is invalid, so it has no scores": record.is_invalid,
         "is from the earlier bench, which did not record its data": record.is_version_1,
         "was judged by a cost, which depends on its own baseline and target": record.judge is not None,
         "does not give one score for each seed": len(record.idea.per_seed) != len(record.seeds),
     }
-    for obstacle, holds in obstacles.items():
-        if holds:
-            raise InputError(f"{plain(path)} {obstacle}. Run one idea with the other as its baseline.")
-    return record
+    return next((obstacle for obstacle, holds in obstacles.items() if holds), None)
 
 
-def _conditions(record: RunRecord) -> Json:
+def pairing_conditions(record: RunRecord) -> Json:
     """A program's data are its own, so only a baseline in common suggests that two had the same."""
     own = {"track": record.track, "seeds": sorted(record.seeds), **conditions_of(record)}
     if record.provenance.external:
@@ -91,7 +94,7 @@ def _conditions(record: RunRecord) -> Json:
 
 
 def _require_same_conditions(first: RunRecord, second: RunRecord) -> None:
-    theirs, ours = _conditions(first), _conditions(second)
+    theirs, ours = pairing_conditions(first), pairing_conditions(second)
     differences = [
         f"{key} ({theirs.get(key)!s:.40} and {ours.get(key)!s:.40})"
         for key in theirs | ours
@@ -104,7 +107,7 @@ def _require_same_conditions(first: RunRecord, second: RunRecord) -> None:
         )
 
 
-def _scores(name: str, record: RunRecord) -> ArmScores:
+def scores_of(name: str, record: RunRecord) -> ArmScores:
     """A diverged seed was imputed for another pair of arms."""
     arm, seeds = record.idea, record.seeds
     scores = (

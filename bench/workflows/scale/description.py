@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from bench.core.text import counted, number, p_text, percent, readable_size, with_spread
@@ -21,7 +22,7 @@ from bench.report.document.blocks import (
     Table,
     note,
 )
-from bench.report.document.charts import Axis, Chart, Dot, Line, Mark, fitted_axis
+from bench.report.document.charts import Axis, Chart, Dot, Line, Mark, Tag, fitted_axis
 from bench.stats.gain import GAIN
 from bench.workflows.scale.record import PENDING, ROLES, SIZES, Cost, Point, Scaling
 
@@ -105,7 +106,7 @@ def _scores(study: Scaling) -> Section:
         for role, score in scores.items():
             means[role].append(score.mean if score else None)
             seeds += [
-                Dot(point.value, value, f"{role}.faint", radius=2.5)
+                Dot(point.value, value, f"{role}.faint", radius=2.5, tag=Tag("seed"))
                 for value in (score.per_seed if score else ())
             ]
         cells = (with_spread(score.mean, score.sample_std) if score else "" for score in scores.values())
@@ -118,6 +119,7 @@ def _scores(study: Scaling) -> Section:
     )
     about += f" {GAIN}" * (study.lead is not None)
     figure = _curves(study, title, means, seeds, log=None, height=280)
+    figure = figure and replace(figure, name="score", keys=[("muted.faint", "one seed")])
     return Section(
         "Score", [Figures([figure], _legend(study), "A faint dot is one seed."), Table(rows), note(about)]
     )
@@ -174,10 +176,11 @@ def _curves(
     height: int = 220,
 ) -> Figure | None:
     sizes, marks = [point.value for point in study.points], list[Mark](behind)
+    tag = Tag("mean" if behind else "")
     for role, curve in heights.items():
-        marks.append(Line(sizes, [math.nan if value is None else value for value in curve], role))
+        marks.append(Line(sizes, [math.nan if value is None else value for value in curve], role, tag=None))
         marks += [
-            Dot(size, value, role, f"{study.names[role]} at {size:,}: {number(value)}", 4)
+            Dot(size, value, role, f"{study.names[role]} at {size:,}: {number(value)}", 4, tag=tag)
             for size, value in zip(sizes, curve, strict=True)
             if value is not None
         ]

@@ -1,10 +1,13 @@
 """`scaling.json`: both arms at each size, as far as the study has come."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from bench.core.record import Count, Flag, Json, Number, Record, Score
+from bench.core.text import plain
+from bench.report import files
 from bench.report.provenance import Device, Precision
 from bench.report.record import Scores
 
@@ -102,3 +105,7 @@ class Scaling(Record):
     points: list[Point]
     lead: Annotated[Lead | None, Field(exclude_if=lambda lead: lead is None)] = None
     provenance: StudyProvenance
+
+
+def read_scaling(path: Path) -> Scaling:
+    return Scaling.parse(files.read_versioned(path, "scaling_version", SCALING_VERSION), plain(path))

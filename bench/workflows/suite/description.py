@@ -26,7 +26,8 @@ from bench.report.document.blocks import (
     note,
     verdict_cell,
 )
-from bench.report.document.charts import Chart, Dot, Label, Line, Mark, fitted_axis, row_axis, upright
+from bench.report.document.charts import Chart, Dot, Label, Mark, Tag, fitted_axis, row_axis, upright
+from bench.report.figures.seeds import interval_marks
 from bench.report.summary import on_devices
 from bench.stats.gain import GAIN
 from bench.workflows.suite.record import SuiteRecord, SuiteWarning
@@ -192,7 +193,8 @@ def _gains(suite: SuiteRecord) -> Figures:
         "their mean. A track's colour is its verdict after Holm's correction."
     )
     legend = [(TONES.get(kind, "muted"), kind) for kind in shown]
-    return Figures([Figure("The gain on each track", _chart(rows))], legend, about, _bars(rows))
+    figure = Figure("The gain on each track", _chart(rows), name="gains", keys=[("muted.faint", "one seed")])
+    return Figures([figure], legend, about, _bars(rows))
 
 
 def _chart(rows: list[_Estimate]) -> Chart:
@@ -201,16 +203,20 @@ def _chart(rows: list[_Estimate]) -> Chart:
     x = fitted_axis(
         [0, *(100 * gain for row in rows for gain in row.per_seed)], "gain over the baseline, in %"
     )
-    marks: list[Mark] = [upright(0, y, "rule")]
+    unscored = [at for at, row in enumerate(rows) if row.gain is None]
+    marks: list[Mark] = [upright(0, y, "rule", sparing=unscored)]
     for at, row in zip([*range(len(rows) - 1), len(rows)], rows, strict=True):
         tone = TONES.get(row.verdict, "muted")
-        marks += [Dot(100 * gain, at + 0.27, f"{tone}.faint", percent(gain), 2.5) for gain in row.per_seed]
-        if row.ci95:
-            marks.append(Line([100 * end for end in row.ci95], [at, at], f"{tone}.interval"))
+        marks += [
+            Dot(100 * gain, at + 0.27, f"{tone}.faint", percent(gain), 2.5, tag=Tag("seed", row.name))
+            for gain in row.per_seed
+        ]
         if row.gain is None:
             marks.append(Label(x.start, at, f"{row.verdict}: no scores"))
         else:
-            marks.append(Dot(100 * row.gain, at, tone, f"{row.verdict}: {_gain(row.gain, row.ci95)}", 5.5))
+            ends = row.ci95 and (100 * row.ci95[0], 100 * row.ci95[1])
+            tooltip = f"{row.verdict}: {_gain(row.gain, row.ci95)}"
+            marks += interval_marks(100 * row.gain, ends, at, row.name, tone, tooltip)
     return Chart(x, y, marks, "Each track's gain, and their mean", _ROW_PIXELS * (len(rows) + 1))
 
 

@@ -6,13 +6,14 @@ import os
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bench.core.errors import InputError
 from bench.core.files import user_path
 from bench.core.record import Json, dumps
 from bench.core.text import plain
 from bench.report import files
-from bench.report.document import html, markdown, terminal
+from bench.report.document import html, markdown, plots, terminal
 from bench.report.failure import FAILURE, Failure, read_failure
 from bench.report.reading import REPORT, SUITE, read_report
 from bench.report.record import RunRecord
@@ -20,6 +21,10 @@ from bench.report.report import Report, load, record_of
 from bench.workflows.correction import gains_of
 from bench.workflows.suite.description import describe
 from bench.workflows.suite.record import SUITE_VERSION, SuiteRecord, TrackResult
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+    import pandas
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +51,14 @@ class SuiteReport:
     def to_dict(self) -> Json:
         """The content of `suite_report.json`, as a copy."""
         return copy.deepcopy(self._content)
+
+    def figure(self, name: str | None = None) -> "matplotlib.figure.Figure":
+        """The page's plot, "gains", as in `Report.figure`."""
+        return plots.named(describe(self._record), name).to_figure()
+
+    def to_frame(self, figure: str = "gains") -> "pandas.DataFrame":
+        """The numbers that a figure draws, as in `Report.to_frame`."""
+        return plots.named(describe(self._record), figure).to_frame()
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Writes the suite's files and a folder for each of its tracks, and returns the folder.
@@ -98,7 +111,7 @@ def load_suite(path: str | os.PathLike[str]) -> SuiteReport:
     path = user_path(path)
     if os.path.isdir(path):
         path /= SUITE
-    content, record = _read(path)
+    content, record = read_suite(path)
     outcomes: dict[str, Report | Failure] = {}
     for track, result in record.tracks.items():
         with contextlib.suppress(InputError):
@@ -117,7 +130,7 @@ def require_room(folder: Path, suite: str, tracks: Container[str]) -> SuiteRecor
             raise InputError(f"{folder} holds a {taken[0]} that is not a suite's. Choose another `out`.")
         return None
     try:
-        _, earlier = _read(folder / SUITE)
+        _, earlier = read_suite(folder / SUITE)
     except InputError as error:
         raise InputError(
             f"{folder} holds a suite's report that cannot be read. Choose another `out`. {error}"
@@ -131,7 +144,7 @@ def require_room(folder: Path, suite: str, tracks: Container[str]) -> SuiteRecor
     return earlier
 
 
-def _read(path: Path) -> tuple[Json, SuiteRecord]:
+def read_suite(path: Path) -> tuple[Json, SuiteRecord]:
     content = files.read_versioned(path, "suite_version", SUITE_VERSION)
     _require_folder_names(record := SuiteRecord.parse(content, plain(path)))
     return content, record

@@ -1,0 +1,163 @@
+"""Every idea of a board against every other, seed by seed, under Holm's correction for all the pairs."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bench.core.record import canonical
+from bench.report.record import RunRecord
+from bench.stats import holm, signflip
+from bench.stats.comparison import ALPHA, rounding
+from bench.stats.gain import gains
+from bench.workflows.board import naming
+from bench.workflows.board.layout import Board, BoardCell, BoardTable, grouped
+from bench.workflows.compare.runs import obstacle_of, pairing_conditions, scores_of
+from bench.workflows.compare.scores import ArmScores, paired_by_seed, with_diverged_imputed
+
+BEST, BEHIND, UNCLEAR, TOO_FEW = "best mean", "behind the best", "could be the best", "too few seeds"
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    name: str
+    run: RunRecord
+
+
+@dataclass(frozen=True)
+class Pair:
+    """`idea` is ranked below `other`, which takes the baseline's place, as in `bench compare`."""
+
+    idea: ArmScores
+    other: ArmScores  # in the same order of seeds
+    gain: float  # the idea's
+    p_value: float
+    p_holm: float = 1.0
+
+    @property
+    def diffs(self) -> list[float]:
+        return np.subtract(self.idea.per_seed, self.other.per_seed).tolist()
+
+    @property
+    def delta_mean(self) -> float:
+        return math.fsum(self.diffs) / len(self.diffs)
+
+
+@dataclass(frozen=True)
+class PairGroup:
+    """Ideas that met the same data on the same seeds, under one protocol."""
+
+    table: BoardTable
+    title: str
+    members: tuple[Member, ...]  # by mean score, the best first
+    pairs: tuple[Pair, ...]  # those with the best come first, in the members' order
+    family: int = 0  # the number of pairs that its p-values are corrected for
+
+    @property
+    def run(self) -> RunRecord:
+        """One of its runs, for what they all share."""
+        return self.members[0].run
+
+    @property
+    def with_best(self) -> tuple[Pair, ...]:
+        return self.pairs[: len(self.members) - 1]
+
+    @property
+    def fewest_seeds(self) -> int:
+        return signflip.fewest_pairs(ALPHA / self.family)
+
+    @property
+    def has_too_few_seeds(self) -> bool:
+        """Whether nothing is significant, and no scores on its seeds would have passed Holm's first step."""
+        return len(self.run.seeds) < self.fewest_seeds and all(pair.p_holm > ALPHA for pair in self.pairs)
+
+    def winner(self, pair: Pair) -> str | None:
+        if pair.p_holm > ALPHA:
+            return None
+        return (pair.idea if (pair.delta_mean > 0) == self.run.higher_is_better else pair.other).name
+
+    def standing(self, pair: Pair) -> str:
+        """Of the idea in a pair with the best."""
+        if self.has_too_few_seeds:
+            return TOO_FEW
+        return BEHIND if self.winner(pair) == pair.other.name else UNCLEAR
+
+
+@dataclass(frozen=True)
+class BoardPairs:
+    board: Board
+    groups: tuple[PairGroup, ...]
+    left_out: tuple[tuple[BoardCell, str], ...]  # each with its reason
+
+
+def pairs_of(board: Board) -> BoardPairs:
+    left_out = [(cell, reason) for cell in board.cells if (reason := _obstacle(cell))]
+    groups: list[PairGroup] = []
+    for table in board.tables:
+        alike = _comparable(table)
+        titles = naming.titles([(run.track, pairing_conditions(run)) for (_, run), *_ in alike])
+        for title, found in zip(titles, alike, strict=True):
+            if len(members := _members(found)) > 1:
+                groups.append(PairGroup(table, title, members, _pairs(members)))
+            else:
+                left_out += [(cell, "has no other idea on its data and seeds") for cell, _ in found]
+    # As on the board, confirmations are corrected among themselves.
+    families = grouped(groups, lambda group: group.table.confirms)
+    return BoardPairs(
+        board, tuple(each for family in families for each in _corrected(family)), tuple(left_out)
+    )
+
+
+def _obstacle(cell: BoardCell) -> str | None:
+    if (run := cell.entry.run) is None:
+        return "did not finish"
+    if obstacle := obstacle_of(run):
+        return obstacle
+    return None if any(map(math.isfinite, scores_of("", run).per_seed)) else "diverged on every seed"
+
+
+def _comparable(table: BoardTable) -> list[list[tuple[BoardCell, RunRecord]]]:
+    runs = [(cell, cell.entry.run) for cell in table.cells if cell.entry.run and not _obstacle(cell)]
+    return grouped(runs, lambda each: pairing_conditions(each[1]))
+
+
+def _members(found: Sequence[tuple[BoardCell, RunRecord]]) -> tuple[Member, ...]:
+    """An idea that met two baselines is one member, unless its scores depend on the baseline."""
+    once = {canonical([cell.idea, run.idea.per_seed]): (cell.idea, run) for cell, run in found}.values()
+    names = naming.titles([(idea, {"model": run.baseline.name}) for idea, run in once])
+    seen, members = Counter[str](), []
+    for name, (_, run) in zip(names, once, strict=True):
+        seen[name] += 1
+        members.append(Member(name if seen[name] == 1 else f"{name} ({seen[name]})", run))
+    # One stand-in for all the diverged seeds, since each run's own depends on its baseline.
+    higher_is_better = members[0].run.higher_is_better
+    arms, _ = with_diverged_imputed([scores_of(each.name, each.run) for each in members], higher_is_better)
+    places = {arm.name: (-arm.mean if higher_is_better else arm.mean, arm.name) for arm in arms}
+    return tuple(sorted(members, key=lambda member: places[member.name]))
+
+
+def _pairs(members: Sequence[Member]) -> tuple[Pair, ...]:
+    return tuple(itertools.starmap(_pair, itertools.combinations(members, 2)))
+
+
+def _pair(first: Member, second: Member) -> Pair:
+    """The test alone: a hundred ideas make 4,950 pairs, and an interval costs far more than a p."""
+    other, higher_is_better = scores_of(first.name, first.run), first.run.higher_is_better
+    idea = paired_by_seed(other, scores_of(second.name, second.run))
+    (other, idea), _ = with_diverged_imputed([other, idea], higher_is_better)
+    theirs, ours = np.array(other.per_seed), np.array(idea.per_seed)
+    # Two programs that ignore the seed give one pair of scores, which is no test.
+    is_repeated = second.run.replace(baseline=first.run.idea).repeats_one_pair
+    p_value = 1.0 if is_repeated else signflip.p_value(ours - theirs, rounding(theirs) + rounding(ours))
+    return Pair(idea, other, float(gains(other.per_seed, idea.per_seed, higher_is_better).mean()), p_value)
+
+
+def _corrected(family: Sequence[PairGroup]) -> Iterator[PairGroup]:
+    p_values = [pair.p_value for group in family for pair in group.pairs]
+    adjusted = iter(holm.holm(p_values))
+    for group in family:
+        pairs = tuple(replace(pair, p_holm=next(adjusted)) for pair in group.pairs)
+        yield replace(group, pairs=pairs, family=len(p_values))
