@@ -11,7 +11,7 @@ import numpy as np
 from bench.core.record import canonical
 from bench.report.record import RunRecord
 from bench.stats import holm, signflip
-from bench.stats.comparison import ALPHA, rounding
+from bench.stats.comparison import ALPHA, Comparison, agreeing, rounding
 from bench.stats.gain import gains
 from bench.workflows.board import naming
 from bench.workflows.board.layout import Board, BoardCell, BoardTable, grouped
@@ -44,6 +44,10 @@ class Pair:
     @property
     def delta_mean(self) -> float:
         return math.fsum(self.diffs) / len(self.diffs)
+
+    def with_interval(self) -> Comparison:
+        ends = signflip.interval(np.array(self.diffs), ALPHA)
+        return Comparison(delta_mean=self.delta_mean, ci95=agreeing(ends, self.p_value <= ALPHA))
 
 
 @dataclass(frozen=True)

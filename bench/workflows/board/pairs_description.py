@@ -26,7 +26,6 @@ from bench.report.document.charts import Chart, Dot, Label, Mark, Tag, fitted_ax
 from bench.report.figures.seeds import interval_marks
 from bench.stats.comparison import ALPHA, Comparison
 from bench.stats.gain import GAIN
-from bench.stats.paired import compare_paired
 from bench.workflows.board import description
 from bench.workflows.board.description import STARS, TITLE, TOP, short_name
 from bench.workflows.board.pairs import BEHIND, BEST, TOO_FEW, UNCLEAR, BoardPairs, Pair, PairGroup
@@ -173,7 +172,7 @@ def require_pairs(pairs: BoardPairs) -> BoardPairs:
 def _compared(group: PairGroup, top: int | None) -> list[tuple[Pair, Comparison]]:
     """The pairs with the best, and their intervals."""
     shown = group.with_best[: len(group.members[:top]) - 1]
-    return [(pair, compare_paired(pair.other.per_seed, pair.idea.per_seed)) for pair in shown]
+    return [(pair, pair.with_interval()) for pair in shown]
 
 
 def _standings(group: PairGroup, compared: Sequence[tuple[Pair, Comparison]]) -> Table:

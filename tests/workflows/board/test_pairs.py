@@ -98,7 +98,11 @@ def test_only_what_compare_would_pair_is_paired(pairs, tmp_path, capsys):
     assert main(["compare", str(tmp_path / "run-000"), str(tmp_path / "run-001"), "--json"]) == 0
     (pair,), alone = found["pairs"], json.loads(capsys.readouterr().out)["comparison"]
     assert (pair["delta_mean"], pair["p_value"]) == (alone["delta_mean"], alone["p_value"])
-    assert "Some seeds of b diverged" in words(pairs())
+    text = words(pairs())
+    assert "Some seeds of b diverged" in text
+    assert [float(end) for end in re.search(r"\[(\S+), (\S+)\]", text).groups()] == pytest.approx(
+        alone["ci95"], rel=0.005
+    )
 
 
 def test_without_a_pair_the_error_says_why(pairs, tmp_path):
