@@ -307,7 +307,8 @@ def _correction(run: RunRecord) -> str:
 def _compute(runs: Sequence[RunRecord]) -> Iterator[str]:
     if not (count := sum(_trainings(run, arm) for run in runs for arm in run.arms.values())):
         return
-    scope = ", counting a shared baseline each time" * (len(runs) > 1)
+    baselines = {(run.track, run.baseline.name) for run in runs}
+    scope = ", counting a shared baseline each time" * (len(baselines) < len(runs))
     scope += ", besides those that set the target" * any(
         run.judge and run.judge.from_baseline for run in runs
     )

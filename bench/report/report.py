@@ -19,9 +19,10 @@ from bench.report import files
 from bench.report.archive import CURVES, Archive, nested, read_archive
 from bench.report.description import describe
 from bench.report.document import html, latex, markdown, plots, terminal
-from bench.report.document.blocks import Document
+from bench.report.document.blocks import Document, Paragraph
 from bench.report.envelope import envelope_of
 from bench.report.failure import remove_failure
+from bench.report.methods import methods
 from bench.report.paper import paper_table
 from bench.report.reading import ENVELOPE, REPORT, parse_report, read_saved
 from bench.report.record import RunRecord, learning_rate
@@ -103,6 +104,11 @@ class Report:
         if self.practical_verdict == "invalid":
             raise InputError("This report is invalid, so it has no scores to put in a table.")
         return _STYLES[style](paper_table(self._record))
+
+    def to_methods(self, style: str = "markdown") -> str:
+        """A paragraph of methods for a paper, to go with `to_table`, as "markdown" or "latex"."""
+        require_choice("style", style, list(_STYLES))
+        return _STYLES[style](Document("", [Paragraph(methods([self._record]))]))
 
     def curves(self, arm: str = "idea") -> dict[str, np.ndarray]:
         """An arm's learning curves, with a row for each seed.

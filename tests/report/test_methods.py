@@ -1,16 +1,20 @@
 """The paragraph of methods says what was done, and nothing that the report does not hold."""
 
+import html
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
+from markdown_it import MarkdownIt
 
 import bench
 from bench.report.methods import methods
 from bench.report.report import record_of
-from tests.report.support import KINDS, with_scores
+from tests.report.support import HOSTILE, KINDS, named, with_scores
 from tests.support import SHARED, a_race, a_win, run
 
 SAMPLES = Path(__file__).parents[1] / "formats/samples"
@@ -190,3 +194,23 @@ def test_the_page_still_says_how_to_read_a_cost_at_another_batch_size_and_shows_
     text = edited(a_win(), idea__recipe__batch_size=4, changes=["batch_size"])._repr_markdown_()
     assert not missing(text, "Its cost is given for 16 examples.", "| batch_size | 16 | 4 |")
     assert "| recipe |" not in a_win()._repr_markdown_()
+
+
+def test_a_name_stays_text_in_markdown_and_a_wrong_style_is_refused():
+    rendered = MarkdownIt().render(named(f"{HOSTILE} *a* `b`").to_methods())
+    assert re.findall("<.*?>", rendered) == ["<p>", "</p>"]
+    assert f"the idea idea {HOSTILE} *a* `b` with" in html.unescape(rendered)
+    with pytest.raises(bench.InputError, match="latex, markdown"):
+        a_win().to_methods("word")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
+def test_the_fragment_compiles_without_a_package_and_a_name_stays_text(tmp_path):
+    fragment = named(r"\input{x} 50% & #1 $a_b^~ β中").to_methods("latex")
+    assert r"idea \textbackslash{}input\{x\} 50\% \& \#1 \$a\_b" in fragment
+    (tmp_path / "methods.tex").write_text(fragment)
+    (tmp_path / "a.tex").write_text(r"\documentclass{article}\begin{document}\input{methods}\end{document}")
+    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "a.tex"]
+    done = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 0 and "Overfull" not in done.stdout, done.stdout[-2000:]
+    assert "We compared" not in a_win().to_table("latex")

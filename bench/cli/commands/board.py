@@ -20,6 +20,7 @@ _EXAMPLES = """examples:
   python -m bench board runs --out board.html --out board.csv
   python -m bench board runs --format latex --top 5
   python -m bench board runs --pairs
+  python -m bench board runs --out table.tex --format methods > methods.tex
 """
 
 
@@ -57,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("folder", metavar="DIR", help="searched at any depth")
     add("--pairs", action="store_true", help="test every idea against every other, not against its baseline")
-    suffixes = ", ".join(each.suffix for each in formats.FORMATS.values())
+    suffixes = ", ".join(each.suffix for each in formats.FORMATS.values() if each.suffix)
     add(
         "--out", action="append", default=[], metavar="FILE", help=f"write a file too: {suffixes}; repeatable"
     )

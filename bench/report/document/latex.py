@@ -77,8 +77,8 @@ def _block(block: Block) -> str:
             return rf"\subsection*{{{escape(title)}}}" + f"\n{body}"
         case Detail(blocks):
             return _blocks(blocks)
-        case Paragraph(text):
-            return escape(text)
+        case Paragraph(text) if text:  # names do not hyphenate, and would run into the margin
+            return "\n".join([r"\begin{sloppypar}", escape(text), r"\end{sloppypar}"])
         case Code(text):
             return rf"\texttt{{{escape(text)}}}"
         case Bullets(items) if items:

@@ -15,7 +15,7 @@ from bench.workflows.board import pairs_description, records
 from bench.workflows.board.description import TITLE, describe
 from bench.workflows.board.layout import Board
 from bench.workflows.board.pairs import BoardPairs
-from bench.workflows.board.paper import paper_tables
+from bench.workflows.board.paper import paper_methods, paper_tables
 
 _SIGNED = "Written by `python -m bench board`."
 _OPENING_BYTES = 1024
@@ -29,23 +29,34 @@ class View:
     paper: Callable[[], Document]
     csv: Callable[[], str]
     json: Callable[[], str]
+    methods: Callable[[], Document]
 
 
 def view_of(shown: Board | BoardPairs, top: int | None, home: Path = Path()) -> View:
     """Links to the runs lead from the folder `home`."""
     if isinstance(shown, Board):
         documents = partial(describe, shown, top, home), partial(paper_tables, shown, top)
-        return View(*documents, partial(records.as_csv, shown), partial(records.as_json, shown))
+        return View(
+            *documents,
+            partial(records.as_csv, shown),
+            partial(records.as_json, shown),
+            partial(paper_methods, shown),
+        )
     documents = (
         partial(pairs_description.describe, shown, top),
         partial(pairs_description.paper_tables, shown, top),
     )
-    return View(*documents, partial(records.pairs_as_csv, shown), partial(records.pairs_as_json, shown))
+    return View(
+        *documents,
+        partial(records.pairs_as_csv, shown),
+        partial(records.pairs_as_json, shown),
+        partial(paper_methods, shown.board, shown.groups),
+    )
 
 
 @dataclass(frozen=True)
 class Format:
-    suffix: str
+    suffix: str  # empty for one that is only printed
     mark: str  # near the start of every board in this format
     written: Callable[[View], str]
 
@@ -60,12 +71,14 @@ FORMATS = {
     "markdown": _for_a_paper(".md", f"<!-- {_SIGNED} -->", markdown.write),
     "latex": _for_a_paper(".tex", f"% {_SIGNED} Needs the packages booktabs and graphicx.", latex.write),
     "json": Format(".json", '"board_version"', lambda view: view.json()),
+    # Apart from the tables, since a paper that inputs those must not gain prose.
+    "methods": Format("", "", lambda view: latex.write(view.methods())),
 }
 
 
 def format_for(path: Path) -> Format:
     """Refuses a path that names no format, or holds anything but an earlier board."""
-    by_suffix = {each.suffix: each for each in FORMATS.values()}
+    by_suffix = {each.suffix: each for each in FORMATS.values() if each.suffix}
     if (chosen := by_suffix.get(path.suffix.lower())) is None:
         raise InputError(
             f"{plain(path)} must end in one of {', '.join(by_suffix)}, which chooses its format."

@@ -1,12 +1,13 @@
-"""The board as tables for a paper: each track's baseline, then its ideas from the best."""
+"""The board for a paper: tables of each track's baseline and its ideas from the best, and the methods."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from bench.core.record import LARGEST_SCORE
 from bench.core.text import counted, number, p_text, signed
-from bench.report.document.blocks import Document, Table
+from bench.report.document.blocks import Document, Paragraph, Table
+from bench.report.methods import methods
 from bench.report.record import ArmRecord
 from bench.report.summary import megaflops, parameters
 from bench.stats.comparison import ALPHA, Comparison
@@ -20,6 +21,7 @@ from bench.workflows.board.description import (
     warnings_of,
 )
 from bench.workflows.board.layout import Board, BoardCell, BoardTable, Column
+from bench.workflows.board.pairs import PairGroup
 
 _HEADER = [
     "Model",
@@ -43,6 +45,26 @@ def paper_tables(board: Board, top: int | None) -> Document:
         header = [title.replace("Test score", "Result") if has_costs else title for title in _HEADER]
         tables.append(Table([header, *rows], " ".join(_caption(board, table, top))))
     return Document("", tables)
+
+
+def paper_methods(board: Board, groups: Sequence[PairGroup] = ()) -> Document:
+    """A paragraph for each table. It is of all the runs, whichever of them a paper shows."""
+    paragraphs = []
+    for table in board.tables:
+        if pairs := next((group.family for group in groups if group.table is table), 0):
+            family = (
+                f"{counted(pairs, 'pair')} of ideas, which were tested against each other in the same way"
+            )
+        else:
+            family = f"{counted(table.family, 'comparison')} of an idea with its baseline"
+        sentence = f"Corrected p-values use Holm's method over {family}; intervals are uncorrected."
+        if (pairs or table.family) == 1:
+            sentence = f"No correction was needed for {family}."
+        runs = [cell.entry.run for cell in table.cells if cell.entry.run]
+        if lost := len(table.cells) - len(runs):
+            sentence += f" This account leaves out {counted(lost, 'experiment')} that failed or ended early."
+        paragraphs += [Paragraph(methods(runs, sentence))] if runs else []
+    return Document("", paragraphs)
 
 
 def _rows(column: Column, top: int | None) -> Iterator[list[str]]:

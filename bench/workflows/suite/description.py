@@ -1,7 +1,7 @@
 """A suite as a document: the verdict across tracks, and where the idea helps and harms."""
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
 from bench.core.record import Interval
@@ -19,6 +19,7 @@ from bench.report.document.blocks import (
     Figure,
     Figures,
     Header,
+    Paragraph,
     Row,
     Section,
     Span,
@@ -28,6 +29,8 @@ from bench.report.document.blocks import (
 )
 from bench.report.document.charts import Chart, Dot, Label, Mark, Tag, fitted_axis, row_axis, upright
 from bench.report.figures.seeds import interval_marks
+from bench.report.methods import methods
+from bench.report.record import RunRecord
 from bench.report.summary import on_devices
 from bench.stats.gain import GAIN
 from bench.workflows.suite.record import SuiteRecord, SuiteWarning
@@ -56,8 +59,10 @@ class _Estimate(NamedTuple):
     p_value: float | None
 
 
-def describe(suite: SuiteRecord, saved: Container[str] = ()) -> Document:
-    """`saved` holds the tracks that have a folder to link to."""
+def describe(
+    suite: SuiteRecord, saved: Container[str] = (), runs: Mapping[str, RunRecord] | None = None
+) -> Document:
+    """`saved` holds the tracks that have a folder to link to, and `runs` their reports, where at hand."""
     seeds = sorted({result.n_seeds for result in suite.tracks.values() if result.n_seeds})
     span = f"{seeds[0]} to " if len(seeds) > 1 else ""
     setup = counted(len(suite.tracks), "track") + (
@@ -70,7 +75,7 @@ def describe(suite: SuiteRecord, saved: Container[str] = ()) -> Document:
     details = [
         Section("Tracks", [_verdict_table(suite, saved), _score_table(suite)]),
         Section("Warnings by track", [Bullets(by_track)]),
-        Section("Method and limits", [Bullets(_method(suite))]),
+        Section("Method and limits", [_method(suite, runs or {})]),
         Section("Repeat it", [Code(command)]),
     ]
     blocks: list[Block] = [
@@ -283,12 +288,14 @@ def _gain(gain: float | None, ends: Interval | None) -> str:
     return "" if gain is None else percent(gain) + between
 
 
-def _method(suite: SuiteRecord) -> list[str]:
-    return [
-        *dict.fromkeys(result.method[0] for result in suite.tracks.values() if result.method),
+def _method(suite: SuiteRecord, runs: Mapping[str, RunRecord]) -> Block:
+    across = [
         f"Each track's verdict is from the sign-flip test of its paired scores, after Holm's correction for "
         f"{counted(len(suite.tracks), 'track')}. Its interval is of the gain, and not corrected, so in a "
         "close case the two can disagree.",
         "The verdict across tracks tests each seed's mean gain, with every track weighted alike. It is about "
         "these tracks, and says nothing of others.",
     ]
+    if runs and all(result.failure or track in runs for track, result in suite.tracks.items()):
+        return Paragraph(methods(list(runs.values()), " ".join(across)))
+    return Bullets([*dict.fromkeys(each.method[0] for each in suite.tracks.values() if each.method), *across])

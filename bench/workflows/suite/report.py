@@ -14,6 +14,7 @@ from bench.core.record import Json, dumps
 from bench.core.text import plain
 from bench.report import files
 from bench.report.document import html, markdown, plots, terminal
+from bench.report.document.blocks import Document
 from bench.report.failure import FAILURE, Failure, read_failure
 from bench.report.reading import REPORT, SUITE, read_report
 from bench.report.record import RunRecord
@@ -83,7 +84,7 @@ class SuiteReport:
             for track, result in self._record.tracks.items()
             if not result.failure and os.path.isfile(root / track / files.PAGE)
         ]
-        document = describe(self._record, saved)
+        document = self._document(saved)
         texts = {
             SUITE: dumps(self._content),
             files.README: markdown.write(document),
@@ -91,16 +92,19 @@ class SuiteReport:
         }
         files.write_files(root, texts)
 
+    def _document(self, saved: Container[str] = ()) -> Document:
+        return describe(self._record, saved, {track: record_of(each) for track, each in self.reports.items()})
+
     def __str__(self) -> str:
         return terminal.write(describe(self._record))
 
     __repr__ = __str__
 
     def _repr_markdown_(self) -> str:
-        return markdown.write(describe(self._record))
+        return markdown.write(self._document())
 
     def _repr_html_(self) -> str:
-        return html.fragment(describe(self._record))
+        return html.fragment(self._document())
 
 
 def load_suite(path: str | os.PathLike[str]) -> SuiteReport:

@@ -53,6 +53,24 @@ def crowded(tmp_path_factory):
     return store(tmp_path_factory.mktemp("crowded"), *runs, failure("endless"))
 
 
+def test_the_methods_come_beside_the_table_and_state_its_correction(board, tmp_path):
+    runs = store(tmp_path / "runs", content(HALVED, idea="less"), content(DOUBLED), failure("endless"))
+    text = board(runs, "--out", tmp_path / "table.tex", "--format", "methods", "--top", 1)
+    assert "We compared the ideas less and mine with the baseline linear on the task toy." in text
+    for fact in (
+        "over 3 comparisons",
+        "leaves out 1 experiment",
+        "144 training runs, counting a shared",
+        r"$\pm$",
+    ):
+        assert text.count(fact) == 1
+    assert (tmp_path / "table.tex").read_text().endswith("\\end{table}\n")
+    assert "No correction was needed for 1 pair of ideas" in board(runs, "--pairs", "--format", "methods")
+    assert "must end in one of .html, .csv, .md, .tex, .json," in board(
+        runs, "--out", tmp_path / "a", status=2
+    )
+
+
 def test_the_table_for_a_paper(board, tmp_path):
     store(tmp_path, content([3.0, 4, 5, 6, 7, 8, 9, 10], idea="less"), content(DOUBLED), failure("endless"))
     *lines, caption = board(tmp_path, "--format", "markdown").replace("\\", "").splitlines()
@@ -107,7 +125,9 @@ def test_names_stay_text(board, hostile):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
 def test_the_latex_compiles_and_fits_its_pages(board, hostile, crowded, tmp_path):
-    tables = "".join(board(folder, "--format", "latex") for folder in (hostile, crowded))
+    tables = "".join(
+        board(folder, "--format", kind) for folder in (hostile, crowded) for kind in ("latex", "methods")
+    )
     opening = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     (tmp_path / "paper.tex").write_text(f"{opening}\n{tables}\\end{{document}}")
     command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "paper.tex"]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import bench
 from bench.stats.gain import gains
 from tests.support import codes
 from tests.workflows.suite.support import (
@@ -130,3 +131,12 @@ def test_the_headline_does_not_let_the_mean_hide_a_loss():
     assert "mine beats the baselines of the suite trial on average, but it loses on 1 track." in str(suite)
     bars = {line.split()[0]: line for line in str(suite).splitlines() if "│" in line}
     assert ("│█" in bars["a"], "█│" in bars["a"], "█│" in bars["c"]) == (True, False, True)
+
+
+def test_the_methods_are_a_paragraph_only_where_every_track_s_report_is_at_hand():
+    one, two = (content(HALVED, track=track) for track in ("one", "two"))
+    whole = summarise("both", {"one": bench.Report(one), "two": bench.Report(two)})._repr_markdown_()
+    part = summarise("both", {"one": bench.Report(one), "two": two})._repr_markdown_()
+    assert "on the tasks one and two." in whole and "We compared" not in part
+    for text in (whole, part):
+        assert (text.count("10 tuning trials"), text.count("Holm's correction for 2 tracks")) == (1, 1)
