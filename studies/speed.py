@@ -45,6 +45,7 @@ from bench.training.trainer import Trainer
 SEEDS = range(8)
 SETTING = {"lr": 0.003, "weight_decay": 0.01}
 WORKLOADS = {"rnn_small": "dynamics", "transformer_tiny": "sequence"}
+BASELINES = dict.fromkeys(("mamba2", "gated_deltanet", "min_gru", "cnn", "linear", "nlinear"), "sequence")
 IDEAS = dict.fromkeys(("edge_feedback", "mealy", "port_hamiltonian", "symplectic"), "dynamics")
 IDEAS["spherical_rope"] = "sequence"
 EPOCHS, BATCHES = 5, 20
@@ -119,7 +120,9 @@ def matmul_rate() -> float:
 
 
 def throughput(model: str, runtime: Runtime, rounds: int, eager_only: bool, batch_size: int | None) -> None:
-    trainer = short_trainer(catalog.load_idea("model", model), WORKLOADS[model], runtime, batch_size)
+    trainer = short_trainer(
+        catalog.load_idea("model", model), (WORKLOADS | BASELINES)[model], runtime, batch_size
+    )
     track, budget, cores = trainer.data.track, trainer.data.budget, usable_cores()
     runs = [run_of(trainer, SETTING, seed) for seed in SEEDS]
     peers: dict[str, Peer] = {
@@ -161,7 +164,7 @@ def throughput(model: str, runtime: Runtime, rounds: int, eager_only: bool, batc
         ratios = [own / kit for own, kit in zip(times, rows[KIT], strict=True)]
         gap = f"{gaps[name]:.0e}" if name in gaps and name != KIT else ""
         print(
-            f"| {name} | {1e3 * statistics.median(times) / lane_steps:.2f} | {with_spread(ratios)} | {gap} |"
+            f"| {name} | {1e3 * statistics.median(times) / lane_steps:.3g} | {with_spread(ratios)} | {gap} |"
         )
 
 
@@ -246,7 +249,7 @@ def main() -> None:
     )
     parser.add_argument("--release", type=Path, help="a checkout of the release to compare commands with")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--model", choices=WORKLOADS, help="only this model's throughput")
+    parser.add_argument("--model", nargs="+", choices=WORKLOADS | BASELINES, help="for the throughput")
     parser.add_argument("--batch-size", type=int, help="in place of the track's")
     parser.add_argument(
         "--eager-only", action="store_true", help="leave out the peers that take long to compile"
@@ -268,7 +271,7 @@ def main() -> None:
         print(f"{usable_cores()} cores; JAX {jax.__version__} on {jax.default_backend()}; ", end="")
         print(f"PyTorch {speed_torch.torch.__version__} on {speed_torch.DEVICE}")
         if "throughput" in parts:
-            for model in [given.model] if given.model else WORKLOADS:
+            for model in given.model or WORKLOADS:
                 throughput(model, runtime, given.rounds, given.eager_only, given.batch_size)
         if "models" in parts:
             against_plain_jax(runtime, given.rounds)

@@ -35,7 +35,7 @@ class Run:
 
 
 def linear(params: Params, name: str, x: Tensor) -> Tensor:
-    return F.linear(x, params[f"{name}/kernel"], params[f"{name}/bias"])
+    return F.linear(x, params[f"{name}/kernel"], params.get(f"{name}/bias"))
 
 
 def gru(params: Params, x: Tensor, setting: dict[str, float], builtin: bool) -> Tensor:
@@ -66,46 +66,151 @@ def symplectic(params: Params, x: Tensor, setting: dict[str, float], builtin: bo
     return torch.cat([q, p], -1)
 
 
-def transformer(params: Params, x: Tensor, setting: dict[str, float], builtin: bool) -> Tensor:
+def norm(params: Params, name: str, stream: Tensor) -> Tensor:
+    return F.rms_norm(stream, stream.shape[-1:], params[f"{name}/gain"], 1e-6)
+
+
+def embedded(params: Params, x: Tensor) -> Tensor:
     embed = params["model/embed/kernel"]
-    stream = F.linear(x, embed[:, :-1], embed[:, -1])
-    batch, length, width = stream.shape
-    heads, size = 4, width // 4
+    return F.linear(x, embed[:, :-1], embed[:, -1])
+
+
+def blocks(params: Params, x: Tensor, mixer: Callable[[str, Tensor], Tensor]) -> Tensor:
+    """`transformer_tiny`, with `mixer(name, stream)` for its attention."""
+    stream = embedded(params, x)
+    for layer in range(2):
+        name = f"model/block{layer}_attention"
+        stream = stream + mixer(name, norm(params, f"{name}_norm/RMSNorm_0", stream))
+        name = f"model/block{layer}_feed_forward"
+        normed = norm(params, f"{name}_norm/RMSNorm_0", stream)
+        gate, value = linear(params, f"{name}/FeedForward_0/up", normed).chunk(2, -1)
+        stream = stream + linear(params, f"{name}/FeedForward_0/down", F.silu(gate) * value)
+    return norm(params, "model/final_norm/RMSNorm_0", stream)[:, -1]
+
+
+def transformer(params: Params, x: Tensor, setting: dict[str, float], builtin: bool) -> Tensor:
+    (batch, length, _), heads = x.shape, 4
+    size = len(params["model/embed/kernel"]) // heads
     rates = 10_000.0 ** (-torch.arange(size // 2, device=x.device) / (size // 2))
     angles = torch.outer(torch.arange(length, device=x.device), rates)
     cos, sin = angles.cos(), angles.sin()
     hidden = torch.ones(length, length, dtype=torch.bool, device=x.device).triu(1)
 
-    def norm(name: str, stream: Tensor) -> Tensor:
-        return F.rms_norm(stream, (width,), params[f"{name}_norm/RMSNorm_0/gain"], 1e-6)
-
     def rope(vectors: Tensor) -> Tensor:
         first, second = vectors.chunk(2, -1)
         return torch.cat([first * cos - second * sin, first * sin + second * cos], -1)
 
-    for layer in range(2):
-        name = f"model/block{layer}_attention"
-        projected = linear(params, f"{name}/Attention_0/inputs", norm(name, stream))
+    def attention(name: str, stream: Tensor) -> Tensor:
+        projected = linear(params, f"{name}/Attention_0/inputs", stream)
         queries, keys, values = projected.view(batch, length, 3, heads, size).permute(2, 0, 3, 1, 4)
         if builtin:
             mixed = F.scaled_dot_product_attention(rope(queries), rope(keys), values, is_causal=True)
         else:
             logits = rope(queries) @ rope(keys).mT * size**-0.5
             mixed = logits.masked_fill(hidden, -math.inf).softmax(-1) @ values
-        stream = stream + linear(params, f"{name}/Attention_0/output", mixed.transpose(1, 2).flatten(2))
-        name = f"model/block{layer}_feed_forward"
-        gate, value = linear(params, f"{name}/FeedForward_0/up", norm(name, stream)).chunk(2, -1)
-        stream = stream + linear(params, f"{name}/FeedForward_0/down", F.silu(gate) * value)
-    return norm("model/final", stream)[:, -1]
+        return linear(params, f"{name}/Attention_0/output", mixed.transpose(1, 2).flatten(2))
+
+    return blocks(params, x, attention)
 
 
-MODELS = {"rnn_small": gru, "symplectic": symplectic, "transformer_tiny": transformer}
+def convolved(params: Params, name: str, x: Tensor) -> Tensor:
+    taps = params[f"{name}/taps"].flip(-1)[:, None]
+    return F.conv1d(
+        F.pad(x.mT, (taps.shape[-1] - 1, 0)), taps, params.get(f"{name}/bias"), groups=len(taps)
+    ).mT
+
+
+def filtered(params: Params, name: str, x: Tensor, heads: int) -> Tensor:
+    """A projection through its short convolution, as `(batch, heads, time, size)`."""
+    features = F.silu(convolved(params, f"{name}_convolution", linear(params, name, x)))
+    return features.unflatten(-1, (heads, -1)).transpose(1, 2)
+
+
+def step_and_decays(params: Params, name: str, x: Tensor) -> tuple[Tensor, Tensor]:
+    """Δ for each head and time, and the decay from each time to each later one: the chunked form's matrix."""
+    step = F.softplus(linear(params, f"{name}/step", x) + params[f"{name}/decay/bias"])
+    logs = (-step * params[f"{name}/decay/log_rate"].exp()).mT.cumsum(-1)
+    later = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool, device=x.device).triu(1)
+    return step.mT[..., None], (logs[..., None] - logs[..., None, :]).masked_fill(later, -math.inf).exp()
+
+
+def mamba2(params: Params, x: Tensor, setting: dict[str, float], builtin: bool) -> Tensor:
+    stream = embedded(params, x)
+    for name in ("model/block0", "model/block1"):
+        u = norm(params, f"{name}_norm", stream)
+        x, write, read = (
+            filtered(params, f"{name}/{n}", u, h) for n, h in (("x", 4), ("write", 1), ("read", 1))
+        )
+        step, decays = step_and_decays(params, name, u)
+        y = (decays * (read @ write.mT)) @ (step * x) + params[f"{name}/skip"][:, None, None] * x
+        gated = y.transpose(1, 2).flatten(2) * F.silu(linear(params, f"{name}/gate", u))
+        stream = stream + linear(params, f"{name}/output", norm(params, f"{name}/norm", gated))
+    return norm(params, "model/final_norm", stream)[:, -1]
+
+
+def gated_deltanet(params: Params, x: Tensor, setting: dict[str, float], builtin: bool) -> Tensor:
+    def delta_rule(slot: str, u: Tensor) -> Tensor:
+        name = f"{slot}/GatedDeltaRule_0"
+        q, k, v = (filtered(params, f"{name}/{part}", u, 2) for part in ("query", "key", "value"))
+        q, k, beta = (
+            F.normalize(q, dim=-1),
+            F.normalize(k, dim=-1),
+            linear(params, f"{name}/beta", u).sigmoid(),
+        )
+        beta, decays = beta.mT[..., None], step_and_decays(params, name, u)[1]
+        overlaps = beta * decays * (k @ k.mT)
+        added = torch.linalg.solve_triangular(overlaps, beta * v, upper=False, unitriangular=True)
+        y = norm(params, f"{name}/norm", (decays * (q @ k.mT)) @ added * q.shape[-1] ** -0.5)
+        gate = F.silu(linear(params, f"{name}/gate", u))
+        return linear(params, f"{name}/output", y.transpose(1, 2).flatten(2) * gate)
+
+    return blocks(params, x, delta_rule)
+
+
+def min_gru(params: Params, x: Tensor, setting: dict[str, float], builtin: bool) -> Tensor:
+    def mixer(slot: str, stream: Tensor) -> Tensor:
+        name = f"{slot}/MinGRUMixer_0"
+        u = convolved(params, f"{name}/convolution", stream)
+        gates = (linear(params, f"{name}/gate", u) + params[f"{name}/bias"]).sigmoid()
+        states = [torch.zeros_like(gates[:, 0])]
+        for candidate, gate in zip(
+            linear(params, f"{name}/candidate", u).unbind(1), gates.unbind(1), strict=True
+        ):
+            states.append(torch.lerp(states[-1], candidate, gate))
+        return linear(params, f"{name}/output", torch.stack(states[1:], 1))
+
+    return blocks(params, x, mixer)
+
+
+def cnn(params: Params, x: Tensor, setting: dict[str, float], builtin: bool) -> Tensor:
+    """The dense layer is computed where it is read, at the last position."""
+    x = x.mT
+    for depth, layer in enumerate(("convolution0", "convolution1", "convolution2", "dense")):
+        kernel = params[f"model/{layer}/kernel"].unflatten(1, (-1, x.shape[1])).mT
+        span = (kernel.shape[-1] - 1) * 2**depth
+        padded = F.pad(x, (span, 0))[..., -span - 1 if layer == "dense" else 0 :]
+        x = F.conv1d(padded, kernel, params[f"model/{layer}/bias"], dilation=2**depth).relu()
+    return x[..., -1]
+
+
+def linear_forecast(params: Params, x: Tensor, setting: dict[str, float], builtin: bool) -> Tensor:
+    return linear(params, "model/map", x.mT).flatten(1)
+
+
+def nlinear(params: Params, x: Tensor, setting: dict[str, float], builtin: bool) -> Tensor:
+    return linear_forecast(params, x - x[:, -1:], setting, builtin) + x[:, -1]
+
+
+MODELS = {"rnn_small": gru, "transformer_tiny": transformer, "linear": linear_forecast} | {
+    twin.__name__: twin for twin in (symplectic, mamba2, gated_deltanet, min_gru, cnn, nlinear)
+}
 
 
 def loss_of(
     model: str, builtin: bool, params: Params, x: Tensor, y: Tensor, setting: dict[str, float]
 ) -> Tensor:
-    return (linear(params, "head", MODELS[model](params, x, setting, builtin)) - y).square().mean()
+    output = MODELS[model](params, x, setting, builtin)
+    return ((linear(params, "head", output) if "head/kernel" in params else output) - y).square().mean()
 
 
 @functools.cache

@@ -5,7 +5,8 @@
 
 A token is a permutation, numbered in lexicographic order, and each is applied after those before it. Z5 turns
 five things round, S3 and S5 reorder three and five, and A5 is the even half of S5. A transformer or a
-diagonal recurrence of fixed depth is thought unable to track A5 or S5. Merrill et al. (2024), arXiv:2404.08819.
+diagonal recurrence of fixed depth is thought unable to track A5 or S5.
+Merrill et al. (2024), arXiv:2404.08819.
 """
 
 import itertools

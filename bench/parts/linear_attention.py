@@ -39,10 +39,7 @@ def _chunk(
     if beta is not None:
         # What a step really adds is its value less what it erases, and that depends on the steps before.
         erased = 0 if state is None else (beta[..., None] * from_start * k) @ state
-        overlaps = beta[..., None] * between * (k @ k.mT)
-        v = jax.lax.linalg.triangular_solve(
-            overlaps, v - erased, left_side=True, lower=True, unit_diagonal=True
-        )
+        v = _inverse(jnp.tril(beta[..., None] * between * (k @ k.mT), -1)) @ (v - erased)
     y, written = (between * (q @ k.mT)) @ v, (between[:, -1, :, None] * k).mT @ v
     if state is None:
         return written, y
@@ -57,3 +54,24 @@ def _products(alpha: Array) -> tuple[Array, Array]:
     signs = 1 - 2 * ((alpha < 0).astype(alpha.dtype) @ running_sum % 2)
     sizes = jnp.exp(jnp.where(is_past, logs[:, :, None] - logs[:, None], -jnp.inf))
     return (signs * jnp.exp(logs))[..., None], signs[:, :, None] * signs[:, None] * sizes
+
+
+@jax.custom_jvp
+def _inverse(lower: Array) -> Array:
+    """Of I + L, for a strictly lower triangle L. Each round doubles the diagonal blocks that are inverted.
+
+    The power series in L takes as many products, but its terms grow and cancel where β is near 2.
+    """
+    places = np.arange(lower.shape[-1])
+    apart = places[:, None] ^ places  # from `size` to below twice that, where two such blocks meet
+    inverse, size = jnp.eye(len(places), dtype=lower.dtype) - jnp.where(apart == 1, lower, 0), 2
+    while size < len(places):
+        inverse = inverse - inverse @ jnp.where(apart // size == 1, lower, 0) @ inverse
+        size *= 2
+    return inverse
+
+
+@_inverse.defjvp
+def _inverse_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    inverse = _inverse(*primals)
+    return inverse, -inverse @ tangents[0] @ inverse
