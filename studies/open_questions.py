@@ -8,14 +8,14 @@ A run that is already in the folder is read and not repeated, so an interrupted 
 
 from pathlib import Path
 
-from questions import edge_feedback, mealy, other_tracks, port_hamiltonian, spherical_rope, symplectic
+from questions import edge_feedback, field, mealy, other_tracks, port_hamiltonian, spherical_rope, symplectic
 from questions.saved import Saved, parser_for
 
 from bench.training.devices.placement import ask_for_one_device_per_core
 
 QUESTIONS = {
     f"{topic.__name__.rpartition('.')[2]}.{question.__name__}": question
-    for topic in (other_tracks, edge_feedback, mealy, spherical_rope, symplectic, port_hamiltonian)
+    for topic in (field, other_tracks, edge_feedback, mealy, spherical_rope, symplectic, port_hamiltonian)
     for question in topic.QUESTIONS
 }
 

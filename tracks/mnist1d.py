@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bench.core.errors import InputError, require_choice, require_switch
+from bench.core.errors import import_optional, require_choice, require_switch
 from bench.core.protocol import Budget
 from bench.core.track import Track
 
@@ -39,16 +39,13 @@ def track(size: str = "small", shuffle: bool = False) -> Track:
 @functools.cache
 def made() -> tuple[list[Examples], np.ndarray]:
     """The three splits, and the authors' permutation. Validation, which they lack, is a further draw."""
-    try:
-        from mnist1d.data import get_dataset_args, make_dataset
-    except ImportError:
-        raise InputError("The track mnist1d needs its authors' package: pip install mnist1d") from None
+    package = import_optional("mnist1d", "The track mnist1d", "mnist1d").data
     with generators_kept():
-        published = make_dataset()
+        published = package.make_dataset()
         permutation = np.random.permutation(published["x"].shape[1])  # the next draw, as with their option
-        options = get_dataset_args()
+        options = package.get_dataset_args()
         options.seed += 1
-        further = make_dataset(options)
+        further = package.make_dataset(options)
     parts = (published, ""), (further, "_test"), (published, "_test")
     return [(data[f"x{part}"], data[f"y{part}"]) for data, part in parts], permutation
 

@@ -39,6 +39,12 @@ SIZES = {
         pairs=4,
         budget=Budget(epochs=1, batch_size=16, n_train=12800, n_val=256, n_test=1024),
     ),
+    "hard": QuerySize(
+        vocabulary=64,
+        length=32,
+        pairs=8,
+        budget=Budget(epochs=1, batch_size=16, n_train=12800, n_val=256, n_test=1024),
+    ),
     "paper": QuerySize(
         vocabulary=8192,
         length=64,

@@ -19,6 +19,11 @@ SIZES = {
         length=16,
         budget=Budget(epochs=1, batch_size=16, n_train=24_000, n_val=256, n_test=1024),
     ),
+    "hard": Size(
+        vocabulary=40,
+        length=24,
+        budget=Budget(epochs=1, batch_size=16, n_train=24_000, n_val=256, n_test=1024),
+    ),
     "paper": Size(vocabulary=32, length=128, budget=MAD_BUDGET),
 }
 

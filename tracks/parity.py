@@ -21,6 +21,14 @@ SIZES = {
         test_length=48,
         budget=Budget(epochs=1, batch_size=16, n_train=4800, n_val=128, n_test=512),
     ),
+    # The lengths of Grazzi et al. (2025), arXiv:2411.12537, and their one answer for each string.
+    "hard": LongerTest(
+        vocabulary=2,
+        length=40,
+        test_length=256,
+        one_answer=True,
+        budget=Budget(epochs=1, batch_size=16, n_train=4800, n_val=64, n_test=256),
+    ),
     # The lengths of Delétang et al. (2023), arXiv:2207.02098.
     "paper": LongerTest(
         vocabulary=2,

@@ -32,6 +32,11 @@ SIZES = {
         length=16,
         budget=Budget(epochs=1, batch_size=16, n_train=24_000, n_val=256, n_test=1024),
     ),
+    "hard": Size(
+        vocabulary=24,
+        length=24,
+        budget=Budget(epochs=1, batch_size=16, n_train=24_000, n_val=256, n_test=1024),
+    ),
     "paper": Size(vocabulary=16, length=128, budget=MAD_BUDGET),
 }
 CAVEAT = "Keys are few and come back often, so a small state is enough. `mqar` asks for more memory."

@@ -40,7 +40,7 @@ SIZES = {
         vocabulary=6,
         length=12,
         test_length=48,
-        budget=Budget(epochs=1, batch_size=16, n_train=12_800, n_val=128, n_test=512),
+        budget=Budget(epochs=1, batch_size=16, n_train=4800, n_val=128, n_test=512),
     ),
     "paper": LongerTest(
         vocabulary=6,

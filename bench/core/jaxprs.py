@@ -8,10 +8,12 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxprs_in_par
 
 # From an equation and its inputs to its outputs, or None to leave it as it is.
 Rule: TypeAlias = Callable[..., Sequence[Any] | None]
-_CONTAINERS = ("scan", "while", "cond", "jit", "closed_call")
+CONTAINERS = ("scan", "while", "cond", "jit", "closed_call")
 
 
-def rewritten(closed: ClosedJaxpr, rules: Mapping[str, Rule]) -> ClosedJaxpr:
+def rewritten(
+    closed: ClosedJaxpr, rules: Mapping[str, Rule], within: Container[str] = CONTAINERS
+) -> ClosedJaxpr:
     """The same function, with `rules` applied by primitive name, inside loops and calls too."""
 
     if not contains(closed.jaxpr, rules):
@@ -19,7 +21,7 @@ def rewritten(closed: ClosedJaxpr, rules: Mapping[str, Rule]) -> ClosedJaxpr:
 
     def apply(equation: JaxprEqn, inputs: list[Any]) -> Sequence[Any]:
         name = equation.primitive.name
-        if name in _CONTAINERS:
+        if name in within:
             equation = equation.replace(params={key: inside(value) for key, value in equation.params.items()})
         outputs = rules[name](equation, *inputs) if name in rules else None
         return bind(equation, inputs) if outputs is None else outputs
@@ -27,7 +29,11 @@ def rewritten(closed: ClosedJaxpr, rules: Mapping[str, Rule]) -> ClosedJaxpr:
     def inside(value: Any) -> Any:
         if type(value) is tuple:  # the branches of a cond
             return tuple(map(inside, value))
-        return rewritten(value, rules) if isinstance(value, ClosedJaxpr) else value
+        if isinstance(value, tuple) and hasattr(value, "_make"):  # the steps of a linear solve
+            return value._make(map(inside, value))
+        if isinstance(value, ClosedJaxpr):
+            return rewritten(value, rules, within)
+        return rewritten(ClosedJaxpr(value, ()), rules, within).jaxpr if isinstance(value, Jaxpr) else value
 
     def run(*inputs: Any) -> list[Any]:
         values = evaluate(closed.jaxpr.eqns, environment(closed, inputs), apply)

@@ -17,6 +17,7 @@ from bench.report.target_warnings import about_target
 from bench.stats import paired, signflip
 from bench.stats.comparison import COST_TOLERANCE
 
+WITH_HARD_SIZE = ("recall", "noisy_recall", "mqar", "parity")  # built-in tracks
 CEILING = 0.999  # of an accuracy
 # As fractions of the trivial predictor's score, the errors that float32 cannot tell from none.
 FLOOR, SQUARED_FLOOR = 1e-6, 1e-10
@@ -313,13 +314,23 @@ def _about_saturation(record: RunRecord) -> Iterator[ResultWarning]:
         return
     else:
         return
-    fewer = f"protocol.n_train={max(record.protocol.n_train // 4, 1)}"
-    message = (
-        f"Both arms are {where}, so the task cannot tell them apart. Try less data, or a harder task."
-        if record.provenance.external
-        else f"Both arms are {where}, so the track cannot tell them apart. Make room with less data, "
-        f"as in {fewer}, or with a harder track, such as a larger track.length where it has one."
+    track, fewer = (
+        record.provenance.config.track.to_dict(),
+        f"protocol.n_train={max(record.protocol.n_train // 4, 1)}",
     )
+    if record.provenance.external:
+        advice = "the task cannot tell them apart. Try less data, or a harder task."
+    else:
+        is_small = track.get("name") in WITH_HARD_SIZE and track.get("size", "small") == "small"
+        harder = (
+            "track.size=hard"
+            if is_small
+            else "a harder track, such as a larger track.length where it has one"
+        )
+        advice = (
+            f"the track cannot tell them apart. Make room with {harder}, or with less data, as in {fewer}."
+        )
+    message = f"Both arms are {where}, so {advice}"
     yield ResultWarning("saturated", message, undermines_win=True)
 
 

@@ -13,8 +13,10 @@ from typing import Any, Self
 import jax
 
 from bench.core.interrupts import interruptible
+from bench.core.jaxprs import contains
 from bench.core.types import PyTree
 from bench.training.cache import COMPILED, NOTE_SUFFIX, private_cache
+from bench.training.compilation import lapack
 from bench.training.compilation.compiler import (
     Unlowered,
     compile_program,
@@ -210,9 +212,9 @@ class Runtime(contextlib.AbstractContextManager):
                 lambda leaf: jax.ShapeDtypeStruct((placement.lanes, *leaf.shape), leaf.dtype), tree
             )
 
-        def lower(make: Callable[[], Callable[..., PyTree]]) -> jax.stages.Lowered:
+        def lower(make: Callable[[], Callable[..., PyTree]], *rewrite: Any) -> jax.stages.Lowered:
             return jax.jit(
-                placement.spread(make(), step_flops),
+                placement.spread(make(), step_flops, *rewrite),
                 in_shardings=(placement.everywhere, placement.by_lane),
                 out_shardings=placement.by_lane,
                 keep_unused=True,
@@ -221,8 +223,11 @@ class Runtime(contextlib.AbstractContextManager):
         arguments, facts = (one_lane.shared, stacked(one_lane.own)), (one_lane.facts, placement, step_flops)
         plain = functools.partial(lower, one_lane.make)
         draft = _Draft(plain, arguments, stacked(one_lane.results), one_lane.traces, facts)
-        if one_lane.make_faster:
-            draft = replace(draft, lower=functools.partial(lower, one_lane.make_faster), lower_plain=plain)
+        calls_lapack = any(contains(each.jaxpr.jaxpr, lapack.PRIMITIVES) for each in one_lane.traces)
+        rewrite = [lapack.one_matrix_at_a_time] if calls_lapack and not placement.is_accelerator else []
+        if one_lane.make_faster or rewrite:
+            running = functools.partial(lower, one_lane.make_faster or one_lane.make, *rewrite)
+            draft = replace(draft, lower=running, lower_plain=plain)
         return self._submit(draft, placement.devices, workload, self.memory_limit)
 
     def measured(self, program: Program, inputs: PyTree, measure: Callable[[], Any]) -> Any:

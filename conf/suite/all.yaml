@@ -1,4 +1,4 @@
-# Every track that needs no file.
+# Every track that needs no file and no extra.
 name: all
 tracks:
   - dynamics
@@ -13,3 +13,5 @@ tracks:
   - memorization
   - mqar
   - parity
+  - state_tracking
+  - mod_arith

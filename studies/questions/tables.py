@@ -33,6 +33,12 @@ def against(comparison: Mapping[str, Any] | None) -> list[str]:
     return [ratio(comparison) + (ends and f" ({ends})"), wins(comparison), f"{comparison['p_value']:.2g}"]
 
 
+def verdict(content: Mapping[str, Any]) -> str:
+    """With the doubts that hold a win back."""
+    doubts = ", ".join(dict.fromkeys(f"`{doubt['code']}`" for doubt in content["doubts"]))
+    return f"{content['system_verdict']}, {content['practical_verdict']}" + (doubts and f" ({doubts})")
+
+
 def at_equal_cost(title: str, content: Mapping[str, Any]) -> str:
     """The idea of a report, its baseline, and that baseline at each cost that was matched."""
 

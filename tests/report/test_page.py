@@ -75,6 +75,15 @@ def test_readings_show_the_median_of_the_seeds_that_are_finite():
     assert "<script" not in report._repr_html_()
 
 
+def test_a_curve_past_the_training_length_has_that_length_marked():
+    content = with_readings([[1.0, 0.9, 0.5]], "accuracy").to_dict()
+    content["readings"] |= {"along": "position", "trained_to": 2}
+    report = bench.Report(content)
+    assert "the training length, 2" in text_of(report)
+    lines = report.figure("accuracy-by-position").axes[0].lines
+    assert [2, 2] in [list(line.get_xdata()) for line in lines]
+
+
 @pytest.mark.parametrize("stored", [7, {"arms": []}, {"arms": {"idea": {"a": "b", "c": [[], {}, [[1]]]}}}])
 def test_damaged_readings_leave_the_report_readable(stored):
     report = bench.Report(a_win().to_dict() | {"readings": stored})

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from bench.report import summary
+from bench.report.provenance import Group
 from bench.report.record import Controls, DataRecord
 from bench.report.report import record_of
 from bench.report.warnings import doubts_among, warnings_of
@@ -89,6 +90,17 @@ def test_an_arm_must_beat_the_best_of_the_references_that_ignore_the_input():
 
 def test_saturation_names_the_setting_that_makes_room():
     assert "protocol.n_train=32" in message(scored(around(3e-14), around(2e-14), 1.0), "saturated")
+
+
+@pytest.mark.parametrize(
+    ("track", "is_named"),
+    [({"name": "mqar"}, True), ({"name": "mqar", "size": "hard"}, False), ({"name": "text"}, False)],
+)
+def test_saturation_names_a_harder_size_where_there_is_one(track, is_named):
+    record = scored(around(0.9995, 1e-4), around(0.9995, -1e-4), 0.5, "accuracy")
+    config = record.provenance.config.replace(track=Group(**track))
+    record = record.replace(provenance=record.provenance.replace(config=config))
+    assert ("track.size=hard" in message(record, "saturated")) == is_named
 
 
 def test_a_seed_that_carries_the_difference_is_named_with_the_median():

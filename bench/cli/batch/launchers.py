@@ -28,7 +28,7 @@ from bench.training.devices.gpus import GpuPool, usable_gpus, visible_gpus
 Call: TypeAlias = Callable[[Mapping[str, str]], Any]  # from the variables that select its GPU
 
 LOGS = ".launcher"  # within the output folder; hidden, so that the board passes over it
-_INSTALL = "The launchers come with: pip install 'pairedbench[cluster]'"
+_INSTALL = 'The launchers come, in a clone of pairedbench, with: pip install ".[cluster]"'
 
 
 class LaunchFailed(Exception):

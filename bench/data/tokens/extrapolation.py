@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from bench.core.errors import InputError
 from bench.core.track import Batch, Predict, Readings, Track
@@ -23,6 +24,7 @@ from bench.parts.metrics import ACCURACY, is_correct
 @dataclass(frozen=True, kw_only=True)
 class LongerTest(Size):
     test_length: int
+    one_answer: bool = False  # training sees it at one random position, as if it had strings of all lengths
 
 
 def chosen_lengths(
@@ -59,7 +61,9 @@ def extrapolation_track(
 
     def draw(key: Array, split: Split) -> Example:
         x = tokens(key, lengths[split])
-        scored = np.arange(len(x)) >= (0 if split == "train" else size.length)
+        scored: ArrayLike = np.arange(len(x)) >= (0 if split == "train" else size.length)
+        if size.one_answer and split == "train":
+            scored = np.arange(len(x)) == jax.random.randint(jax.random.fold_in(key, 1), (), 0, len(x))
         return Example(x, jnp.where(scored, targets(x), UNSCORED))
 
     def tally_by_position(predict: Predict, batch: Batch) -> tuple[Array, Array]:

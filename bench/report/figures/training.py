@@ -9,12 +9,13 @@ import numpy as np
 from bench.core.text import number, readable_size, settings
 from bench.report.archive import CURVES, Archive
 from bench.report.document.blocks import Detail, Figure, Figures, Section, Table, note
-from bench.report.document.charts import Bar, Chart, Dot, Line, Mark, Tag, counting_axis, fitted_axis
+from bench.report.document.charts import Bar, Chart, Dot, Line, Mark, Tag, counting_axis, fitted_axis, upright
 from bench.report.figures.seeds import legend_of, style_of
 from bench.report.record import ArmRecord, RunRecord, TrialRecord, curves_of, median_curve
 
 _MOST_POINTS, _MOST_LINES = 100, 8
 _REFERENCE = "muted.bound"  # the style of a reference's curve
+_MARKED = "ink.bound"  # that of a target, or of the training length
 _CURVES_NOTE = (
     f"A bold line is the median of all seeds, and a faint one a single seed ({_MOST_LINES} at most)."
 )
@@ -65,11 +66,13 @@ def readings(record: RunRecord) -> Section | None:
             rows.append([f"{name} at {taken.along} {point}" if last > 1 else name, *values])
         if last > 1:
             lines = {style: (range(1, last + 1), each) for style, each in curves.items()}
-            figures.append(_curves(record, name[:1].upper() + name[1:], taken.along, lines))
+            title = name[:1].upper() + name[1:] + f" by {taken.along}" * bool(taken.trained_to)
+            figures.append(_curves(record, title, taken.along, lines, trained_to=taken.trained_to))
     legend = [
         (style, f"{title}, the best reference" if style == _REFERENCE else title)
         for style, title, _ in columns
     ]
+    legend += [(_MARKED, f"the training length, {taken.trained_to}")] if taken.trained_to else []
     about = "Readings are medians over the seeds, on test data. They decide nothing."
     return Section("Readings", [Figures(figures, legend, _CURVES_NOTE), Table(rows), Detail([note(about)])])
 
@@ -89,6 +92,7 @@ def _curves(
     arms: Mapping[str, tuple[Sequence[float], list[list[float]]]],
     target: float | None = None,
     name: str = "",
+    trained_to: int | None = None,
 ) -> Figure | None:
     """From each style's steps, and its curve on each seed."""
     seeds, medians = [], []
@@ -107,10 +111,11 @@ def _curves(
     y = fitted_axis(heights if target is None else [*heights, target])
     x = counting_axis(math.ceil(max(line.xs[-1] for line in medians)), along)
     zero = [Line([x.start, x.end], [0, 0], "rule")] if y.start < 0 < y.end else []
-    goal = [] if target is None else [Line([x.start, x.end], [target] * 2, "ink.bound", tag=Tag("level"))]
+    goal = [] if target is None else [Line([x.start, x.end], [target] * 2, _MARKED, tag=Tag("level"))]
+    goal += [upright(trained_to, y, _MARKED)] if trained_to else []
     ends = [Dot(line.xs[-1], line.ys[-1], line.style, number(line.ys[-1]), 3.5, tag=None) for line in medians]
     chart = Chart(x, y, [*zero, *goal, *seeds, *medians, *ends], title)
-    return Figure(title, chart, name=name, keys=[("muted.faint", "one seed"), ("ink.bound", "target")])
+    return Figure(title, chart, name=name, keys=[("muted.faint", "one seed"), (_MARKED, "target")])
 
 
 def tuning(record: RunRecord) -> Section | None:

@@ -87,8 +87,16 @@ class Placement:
     def everywhere(self) -> NamedSharding:
         return NamedSharding(self.mesh, PartitionSpec())
 
-    def spread(self, one_lane: Callable[..., PyTree], step_flops: int) -> Callable[[tuple, tuple], PyTree]:
-        """From `one_lane(*shared, *own)` to a function of `(shared, own)`, with a lane axis on `own`."""
+    def spread(
+        self,
+        one_lane: Callable[..., PyTree],
+        step_flops: int,
+        rewrite: Callable[..., Any] = lambda same: same,
+    ) -> Callable[[tuple, tuple], PyTree]:
+        """From `one_lane(*shared, *own)` to a function of `(shared, own)`, with a lane axis on `own`.
+
+        `rewrite` is given the function that each device runs.
+        """
         per_device = self.per_device
         fitting = [
             n for n in range(2, per_device + 1) if per_device % n == 0 and n * step_flops <= BLOCK_FLOPS
@@ -100,7 +108,9 @@ class Placement:
             return jax.lax.map(lambda lane: one_lane(*shared, *lane), own, batch_size=block)
 
         specs = (PartitionSpec(), PartitionSpec("lanes"))
-        return jax.shard_map(on_device, mesh=self.mesh, in_specs=specs, out_specs=specs[1], check_vma=False)
+        return jax.shard_map(
+            rewrite(on_device), mesh=self.mesh, in_specs=specs, out_specs=specs[1], check_vma=False
+        )
 
     def stack(self, lanes: list[PyTree]) -> PyTree:
         padded = lanes + lanes[-1:] * (self.lanes - len(lanes))

@@ -14,6 +14,7 @@ from bench.core import catalog
 from bench.core.track import Batch
 from bench.data.arrays.splits import SPLITS
 from bench.data.tokens.synthetic import distinct
+from bench.report.warnings import WITH_HARD_SIZE
 from bench.training.data import Stream
 from bench.training.lane import Job, Lane, start, step
 from bench.training.runtime import numerics
@@ -38,21 +39,25 @@ PUBLISHED = {
     "compression": (12_800, 32, 16),
     "fuzzy_recall": (12_800, 128, 16),
     "memorization": (256, 32, 256),
+    "mod_arith": (128_000, 40, 8),
     "mqar": (100_000, 64, 8192),
     "noisy_recall": (12_800, 128, 32),
     "parity": (12_800, 40, 2),
     "recall": (12_800, 128, 16),
     "selective_copy": (12_800, 256, 16),
+    "state_tracking": (128_000, 32, 6),
 }
 SMALLEST = {
     "compression": {"length": 8, "vocabulary": 3},
     "fuzzy_recall": {"length": 12, "vocabulary": 7},
     "memorization": {"length": 16, "vocabulary": 5},
+    "mod_arith": {"length": 8, "test_length": 9},
     "mqar": {"length": 8, "vocabulary": 12, "pairs": 2},
     "noisy_recall": {"length": 16, "vocabulary": 8, "noise": 0.99},
     "parity": {"length": 8, "test_length": 9},
     "recall": {"length": 16, "vocabulary": 4},
     "selective_copy": {"length": 16, "vocabulary": 4, "tokens": 2},
+    "state_tracking": {"length": 8, "test_length": 9, "group": "Z5"},
 }
 
 
@@ -173,6 +178,29 @@ def test_parity_scores_only_positions_that_training_never_had():
     assert np.flatnonzero(splits["test"].weights.any(0)).tolist() == list(range(12, 48))
 
 
+@pytest.mark.parametrize("group", ["Z5", "A5", "S5"])
+def test_products_in_each_group_are_those_of_its_matrices(group):
+    track = catalog.load_track("state_tracking")(group=group)
+    assert vocabulary_of(track) == {"Z5": 5, "A5": 60, "S5": 120}[group]
+    assert_solved(track, splits_of(track, 8))
+
+
+def test_the_accuracy_by_position_also_covers_the_training_length_and_skips_filling():
+    track, splits = small("parity")
+    batch = splits["test"]._replace(weights=splits["test"].weights * (np.arange(COUNT) < 100)[:, None])
+    parities = np.cumsum(batch.x, 1) % 2
+    answers = np.where((np.arange(48) < 20) & (np.arange(COUNT) < 75)[:, None], parities, 1 - parities)
+    taken = track.readings.finish(track.readings.tally(lambda x: np.eye(2)[answers], batch))
+    assert (taken["accuracy"].tolist(), track.readings.trained_to) == ([0.75] * 20 + [0] * 28, 12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", WITH_HARD_SIZE)
+def test_each_hard_size_that_the_warning_names_is_solved_by_the_rule(name):
+    track = catalog.load_track(name)(size="hard")
+    assert_solved(track, splits_of(track, 16))
+
+
 def test_compression_decodes_from_the_last_position_alone():
     track, _ = small("compression")
     features = np.random.default_rng(0).normal(size=(8, 5)).astype(np.float32)
@@ -228,6 +256,7 @@ def test_distinct_numbers_are_uniform_over_all_orders():
         ("mqar", {"pairs": 16, "length": 64}, "track.vocabulary of at least 34"),
         ("mqar", {"size": "paper", "length": 100}, "set track.pairs"),
         ("parity", {"test_length": 12}, "must be above 12"),
+        ("state_tracking", {"group": "s5"}, "S5"),
     ],
 )
 def test_bad_options_are_named(name, options, advice):
