@@ -22,7 +22,7 @@ from bench.workflows.rerun import request
 from bench.workflows.rerun.rebuild import plan_again
 from bench.workflows.saved_runs import collect
 from bench.workflows.scale import study
-from bench.workflows.scale.study import read_scaling
+from bench.workflows.scale.record import read_scaling
 from tests.formats.support import faults
 from tests.support import codes
 

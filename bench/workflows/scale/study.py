@@ -8,7 +8,6 @@ from pathlib import Path
 
 from bench.core.errors import InputError, TooLarge
 from bench.core.record import dumps, json_safe
-from bench.core.text import plain
 from bench.core.verdict import FAILED, direction
 from bench.core.warning import codes_of
 from bench.experiment.changes import stored_setting
@@ -29,13 +28,13 @@ from bench.workflows.scale.record import (
     PAGE,
     REFUSED,
     SCALING,
-    SCALING_VERSION,
     Measured,
     Obstacle,
     Point,
     PointScore,
     Scaling,
     StudyProvenance,
+    read_scaling,
 )
 from bench.workflows.scale.request import ScalingRequest
 
@@ -60,10 +59,6 @@ def run_study(request: ScalingRequest, folder: Path, announce: Callable[[str], N
         lead = lead_of(points, plan.higher_is_better)
         study = _saved(study.replace(points=_corrected(points), lead=lead), folder)
     return study
-
-
-def read_scaling(path: Path) -> Scaling:
-    return Scaling.parse(files.read_versioned(path, "scaling_version", SCALING_VERSION), plain(path))
 
 
 def require_room(folder: Path, request: ScalingRequest) -> None:
