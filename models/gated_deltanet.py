@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import bench
+from bench.core.idea import Claim
 from bench.errors import require_count
 from bench.models.transformer_tiny import TransformerTiny
 from bench.parts.blocks import RMSNorm, silu, unit
@@ -73,11 +74,16 @@ def most_erased(probe: bench.signatures.Probe) -> Array:
     return probe.intermediates("erased").max()
 
 
+ERASES = Claim(
+    "Writing to a key erases the value that the state held for it.",
+    [bench.Signature("largest fraction of a value erased", most_erased, low=0.5), NEVER_EXPANDS],
+)
+
 idea = bench.Idea(
     GatedDeltaNet,
     name="gated_deltanet",
-    claim="Writing to a key erases the value that the state held for it.",
-    signatures=[bench.Signature("largest fraction of a value erased", most_erased, low=0.5), NEVER_EXPANDS],
+    claim=ERASES.text,
+    signatures=ERASES.signatures,
     ablation={"delta": False},
-    claims={"negative": NEGATIVE_EIGENVALUES},
+    claims={"negative": NEGATIVE_EIGENVALUES, "delta": ERASES},
 )

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import bench
+from bench.core.idea import Claim
 from bench.errors import require_count
 from bench.parts.blocks import Embed, RMSNorm, silu
 from bench.parts.layers import Linear
@@ -72,11 +73,13 @@ class Mamba2(nn.Module):
         return RMSNorm(name="final_norm")(stream)
 
 
+SELECTS = Claim("The input chooses how fast the state decays.", [SELECTIVE, NEVER_EXPANDS])
+
 idea = bench.Idea(
     Mamba2,
     name="mamba2",
-    claim="The input chooses how fast the state decays.",
-    signatures=[SELECTIVE, NEVER_EXPANDS],
+    claim=SELECTS.text,
+    signatures=SELECTS.signatures,
     ablation={"selective": False},
-    claims={"negative": NEGATIVE_EIGENVALUES},
+    claims={"negative": NEGATIVE_EIGENVALUES, "selective": SELECTS},
 )

@@ -50,7 +50,7 @@ Your own program, in PyTorch or anything else; `script --help` has the rest
 Settings, written key=value
   idea=NAME        what to test; +idea=NAME means the same
   track=NAME       the task (default: dynamics)
-  suite=NAME       several tracks in its place: physics, memory or all (16 seeds by default)
+  suite=NAME       several tracks in its place: physics, memory, hard or all (16 seeds by default)
   model=NAME       the baseline (default: the track's own)
   protocol=NAME    fair (default), fast, quick, or v1 to replay the earlier bench
   sweep=NAME       where tuning searches
@@ -91,6 +91,7 @@ Other commands
   python -m bench rerun REPORT    repeat an experiment, and say whether the scores match
   python -m bench cache           what is stored; `cache clear` removes it
   python -m bench compare FILE    the same statistics for scores from any framework
+                                  `compare RUN RUN` tests two saved runs' ideas against each other
   python -m bench audit REPORT    recompute a saved report, and name what is wrong with it
 
 Exit status: 0 for any verdict, 1 if part of a batch failed, 2 for bad input or a failed check,

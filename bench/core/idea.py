@@ -120,7 +120,7 @@ class Idea:
     ema: float | None = None
     frozen: Sequence[str] = ()
     v1: Replay | None = None
-    # Of a built-in, for each switch that brings another mechanism, the claim while it is on.
+    # Of a built-in, each mechanism's claim by its switch. The usual one comes last.
     claims: Mapping[str, Claim] = field(default_factory=dict, repr=False)
     # Where the kit chose the name, the one that pairedbench 0.1 chose and wrote into its reports.
     former_name: str = field(default="", repr=False)
@@ -159,6 +159,12 @@ class Idea:
         """
         of_parts = {name: value for name, value in self._of_parts.items() if name in self._named}
         return self._of_functions | of_parts | ({} if self.ema is None else {"ema": self.ema})
+
+    @functools.cached_property
+    def from_track(self) -> tuple[str, ...]:
+        """Those of `FROM_TRACK` that the model has no default for."""
+        keywords = _keywords(self.build, "build") if self.build else {}
+        return tuple(name for name in FROM_TRACK if keywords.get(name) is REQUIRED)
 
     @functools.cached_property
     def training_keys(self) -> tuple[str, ...]:

@@ -84,8 +84,8 @@ def guarded(callback: Callback | None) -> Callback | None:
         return None
     if not _takes_an_event(callback):
         raise InputError(
-            "callback must be a function of one event, not async, such as `print` or `events.append`. "
-            f"It is {callback!r:.80}."
+            "callback must be a function of one event, such as `print` or `events.append`, and neither "
+            f"async nor a generator. It is {callback!r:.80}."
         )
     has_failed = False
 
@@ -108,7 +108,9 @@ def _takes_an_event(callback: Callback) -> bool:
             inspect.signature(callback).bind(None)
     except TypeError:
         return False
-    return not inspect.iscoroutinefunction(callback)
+    # Calling one of these would run none of its body.
+    deferring = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    return not any(holds(each) for holds in deferring for each in (callback, type(callback).__call__))
 
 
 def _warn(message: str) -> None:

@@ -26,7 +26,7 @@ from bench.core.text import settings
 from bench.core.track import Track
 from bench.experiment.seeds import paired_seeds
 from bench.experiment.tuning.search import Choice
-from bench.experiment.variants import ablated, configured, replayed, v1_sweep, with_model
+from bench.experiment.variants import ablated, configured, replayed, v1_sweep, with_claim, with_model
 from bench.training.devices.placement import ask_for_one_device_per_core
 
 Preset = TypeVar("Preset", Protocol, Sweep)
@@ -130,6 +130,7 @@ def make_plan(
     candidate = configured(
         with_model(candidate, control), recipe, spaces.idea, _options(named.get("idea", {}))
     )
+    candidate = with_claim(candidate, control)
     if candidate.name == control.name:
         candidate = replace(candidate, name=f"{candidate.name} (idea)")
     if ablate and not candidate.ablation:

@@ -6,7 +6,7 @@ from typing import Any
 
 from bench.core.errors import InputError
 from bench.core.idea import Idea, Replay
-from bench.core.sweep import RECIPE_KEYS, Axis, Sweep
+from bench.core.sweep import RECIPE_KEYS, Axis, Sweep, ends_or_values
 from bench.core.types import Setting
 from bench.training.optimizer import uses_weight_decay
 
@@ -48,10 +48,32 @@ def configured(idea: Idea, recipe: Mapping[str, Axis], grid: Mapping[str, Axis],
             )
         recipe = {name: axis for name, axis in recipe.items() if name != "weight_decay"}
     kept = {name: value for name, value in idea.fixed.items() if name not in grid}
-    idea = replace(idea, grid={**idea.grid, **recipe, **grid}, fixed={**kept, **idea.with_dots(fixed)})
-    for switch, claim in idea.claims.items():
-        if idea.fixed.get(switch):  # or a win by this mechanism would be credited to the usual one
-            idea = replace(idea, claim=claim.text, signatures=claim.signatures, ablation={switch: False})
+    return replace(idea, grid={**idea.grid, **recipe, **grid}, fixed={**kept, **idea.with_dots(fixed)})
+
+
+def with_claim(idea: Idea, baseline: Idea) -> Idea:
+    """Of a built-in's mechanisms, the first that sets it apart, or a win would be credited to another."""
+
+    def is_on(arm: Idea, switch: str) -> set[bool]:
+        tried = ends_or_values(arm.grid.get(switch, (arm.defaults.get(switch),)))
+        return set(map(bool, [arm.fixed[switch]] if switch in arm.fixed else tried))
+
+    claims = {
+        switch: replace(idea, claim=claim.text, signatures=claim.signatures, ablation={switch: False})
+        for switch, claim in idea.claims.items()
+    }
+    stated = [(each.claim, list(each.signatures), each.ablation) for each in (idea, *claims.values())]
+    if stated[0] not in stated[1:]:  # the claim is the user's own
+        return idea
+    for switch, claimed in claims.items():
+        if len(is_on(idea, switch)) > 1:
+            raise InputError(
+                f"{switch} decides which mechanism {idea.name} claims, so it cannot be tuned. "
+                f"Run idea.{switch}=true and idea.{switch}=false as two ideas."
+            )
+        is_shared = idea.claims == baseline.claims and is_on(baseline, switch) == {True}
+        if is_on(idea, switch) == {True} and not is_shared:
+            return claimed
     return idea
 
 

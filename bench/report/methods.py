@@ -40,7 +40,7 @@ def methods(runs: Sequence[RunRecord], correction: str = "") -> str:
         *_each(scored, _seeds),
         *_each(current, _randomness, summary.tuning, _choice, _other_budget),
         *_search(current),
-        *_each(scored, _measure, _failures, _spread, _test),
+        *_each(scored, _measure, _failures, _spread, _test_again if correction else _test),
         *_each(current, _intervals, _margin, _controls),
         *([correction] * bool(scored) if correction else _each(current, _correction)),
         *_compute(current),
@@ -114,7 +114,7 @@ def _differences(run: RunRecord) -> str:
                 words or f"no {_HOOKS.get(part, 'clipping').removeprefix('a ').removeprefix('an ')}"
             )
         elif part in (run.changes or ()):  # the same words, for other code or other values
-            changes.append(f"its own variant of the {summary.in_words([part])}")
+            changes.append(f"its own variant or settings of the {summary.in_words([part])}")
     return f"the idea was trained in the same way{', but with ' + listed(changes) if changes else ''}."
 
 
@@ -180,7 +180,8 @@ def _other_budget(run: RunRecord) -> str:
 def _search(runs: Sequence[RunRecord]) -> Iterator[str]:
     """What was tried, since a report does not hold a model's own grid."""
     theirs, ours = (_values_tried([run.arms[role] for run in runs]) for role in ("baseline", "idea"))
-    search = "The search" if len(runs) == 1 else "Over all experiments, the search"
+    what = "search" if any(run.protocol.trials > 1 for run in runs) else "runs"
+    search = f"The {what}" if len(runs) == 1 else f"Over all experiments, the {what}"
     if theirs == ours != "":
         yield f"{search} covered {ours}."
     elif theirs or ours:
@@ -268,6 +269,12 @@ def _test(run: RunRecord) -> str:
     )
 
 
+def _test_again(run: RunRecord) -> str:
+    """A board does not take the earlier bench's p on trust."""
+    again = "p-values were worked out again from the stored scores, by the two-sided sign-flip test."
+    return again if run.is_version_1 else _test(run)
+
+
 def _intervals(run: RunRecord) -> str:
     comparison = run.comparison
     if not comparison.ci95:
@@ -326,7 +333,8 @@ def _time(runs: Sequence[RunRecord]) -> Iterator[str]:
     if fresh >= reused and math.isfinite(wall):
         share = number(100 * reused / max(fresh + reused, 1), 2)
         cached = f", with {share}% of the training reused from a cache" if reused else ""
-        yield f"All of it took {_duration(wall)} of wall-clock time{cached}."
+        summed = ", summed over the experiments" * (len(runs) > 1)
+        yield f"All of it took {_duration(wall)} of wall-clock time{summed}{cached}."
     elif reused and (estimate := sum(_seconds(run, arm) for run in runs for arm in run.arms.values())):
         basis = (
             "one after another, at each arm's median time for a run"

@@ -370,6 +370,11 @@ class RunRecord(Record):
         return self.bench_version == 1
 
     @property
+    def has_one_model(self) -> bool:
+        """Whether the idea is the baseline with other settings."""
+        return self.idea.name == f"{self.baseline.name} (idea)"
+
+    @property
     def title(self) -> str:
         return f"{self.idea.name} against {self.baseline.name} on {self.track}"
 

@@ -204,7 +204,8 @@ def _about_specificity(record: RunRecord, checks: list[CheckRecord]) -> Iterator
     stronger = [role for role in record.control_arms if role != "ablation"]
     on_baseline = [[check.baseline_per_seed, *map(check.controls_per_seed.get, stronger)] for check in checks]
     controls = {"the baseline": [list(filter(_finite, forms)) for forms in on_baseline]}
-    if not flaw:
+    # Where the baseline is the same model, a mechanism that it has too cannot be what won.
+    if not flaw and not (record.has_one_model and any(controls["the baseline"])):
         ablated = [[check.controls_per_seed.get("ablation")] for check in checks]
         controls["the ablation"] = [list(filter(_finite, forms)) for forms in ablated]
     for by_check in controls.values():
@@ -223,7 +224,9 @@ def _about_specificity(record: RunRecord, checks: list[CheckRecord]) -> Iterator
     else:
         return
     remedy = (
-        "Bound a quantity that the mechanism moves."
+        "Both arms are one model, so claim what differs between them."
+        if record.has_one_model
+        else "Bound a quantity that the mechanism moves."
         if ablation
         else "Add an `ablation={hyperparameter: value}` that switches the mechanism off, "
         "or a signature that the baseline fails."

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from bench.core.adapters import as_network
 from bench.core.errors import InputError, blamed_on
-from bench.core.idea import FROM_TRACK, REQUIRED, Idea
+from bench.core.idea import FROM_TRACK, Idea
 from bench.core.model import BATCH_AXIS, Model, Network, Output, Weights
 from bench.core.track import Track
 from bench.core.types import PyTree, Setting
@@ -142,7 +142,7 @@ def assemble(idea: Idea, setting: Setting, track: Track) -> Predictor:
 def track_facts(idea: Idea, setting: Setting, track: Track) -> dict[str, Any]:
     """Those of `FROM_TRACK` that the model needs, and that nobody has given a value."""
     facts = zip(FROM_TRACK, (track.forecast and track.forecast.horizon, track.needs_causality), strict=True)
-    return {name: fact for name, fact in facts if idea.defaults.get(name) is REQUIRED and name not in setting}
+    return {name: fact for name, fact in facts if name in idea.from_track and name not in setting}
 
 
 def _with_mask(function: Callable[..., PyTree]) -> Callable[..., PyTree]:

@@ -9,7 +9,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from bench.core.errors import InputError, blamed_on
-from bench.core.idea import FROM_TRACK, REQUIRED, Idea
+from bench.core.idea import REQUIRED, Idea
 from bench.core.model import Weights
 from bench.core.protocol import Budget, Protocol
 from bench.core.sweep import RECIPE_KEYS
@@ -61,7 +61,7 @@ def job_for(
 
 def _lane_for(idea: Idea, setting: Setting, seed: int) -> Lane:
     values = {**idea.defaults, **setting}
-    if missing := [name for name, value in values.items() if value is REQUIRED and name not in FROM_TRACK]:
+    if missing := [name for name in values if values[name] is REQUIRED and name not in idea.from_track]:
         raise InputError(
             f"{idea.name} has no value for {missing[0]}. Give it a default, or put it in `grid` or `fixed`."
         )

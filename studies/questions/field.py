@@ -1,5 +1,6 @@
 """Do the five ideas hold against today's baselines, and with five times the training?"""
 
+import math
 import statistics
 from collections.abc import Iterator
 
@@ -29,7 +30,8 @@ def entered(saved: Saved, track: str) -> dict[str, bench.Report]:
 def best_on(saved: Saved, track: str) -> str:
     reports = entered(saved, track)
     best = max if reports["linear"].to_dict()["metric_direction"].startswith("higher") else min
-    return best(reports, key=lambda name: validation_score(reports[name]))
+    scores = {name: validation_score(report) for name, report in reports.items()}
+    return best((name for name in scores if math.isfinite(scores[name])), key=scores.__getitem__)
 
 
 def baselines(saved: Saved) -> str:

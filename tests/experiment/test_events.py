@@ -171,10 +171,13 @@ def test_a_program_s_score_is_told_before_its_next_run():
         )
 
 
-async def _never_awaited(event): ...
+async def _never_awaited(*event): ...
 
 
-@pytest.mark.parametrize("callback", ["mlflow", [print], False, lambda: 0, lambda a, b: 0, _never_awaited])
+NEVER_RUN = [_never_awaited, type("Async", (), {"__call__": _never_awaited})(), lambda event: (yield)]
+
+
+@pytest.mark.parametrize("callback", ["mlflow", [print], False, lambda: 0, lambda a, b: 0, *NEVER_RUN])
 def test_what_cannot_take_an_event_is_refused_before_training(callback, empty_store):
     for start in (brief, external, lambda callback: bench.run_suite(PLAIN, [TOY], callback=callback)):
         with pytest.raises(bench.InputError, match="callback must be a function of one event"):

@@ -95,3 +95,14 @@ def test_a_horizon_that_has_a_value_stays_the_ideas_own_hyperparameter():
     idea = replace(bench.Idea(Repeating), fixed={"horizon": 31})
     assert check_shapes(idea, catalog.load_track("sequence")()).passed
     assert assemble(idea, idea.fixed, catalog.load_track("sequence")()).horizon is None
+
+
+def test_changes_are_no_forecast_in_the_units_of_the_input(tmp_path):
+    track, x = from_file(tmp_path, target="a", difference=True), np.float32(SERIES[-WINDOW:, :1])
+    np.testing.assert_array_equal(*(predicted(model.idea, track, x)[1] for model in (linear, nlinear)))
+
+
+def test_a_hook_s_horizon_is_not_the_track_s():
+    idea = bench.Idea(lambda: nn.Dense(4), schedule=lambda steps, horizon: lambda step: 1.0)
+    with pytest.raises(bench.InputError, match="has no value for horizon"):
+        bench.run(idea, "sequence", protocol="quick")

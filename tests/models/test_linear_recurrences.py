@@ -1,14 +1,19 @@
 """`mamba2`, `gated_deltanet` and `min_gru`, each against its equations as a plain loop in NumPy."""
 
+from dataclasses import replace
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 from scipy.special import expit
 
+from bench import InputError
 from bench.experiment.plan import make_plan
 from bench.experiment.variants import ablated
 from bench.models import gated_deltanet, mamba2, min_gru
+from bench.models.gated_deltanet import GatedDeltaNet
 from bench.parts.linear_attention import CHUNK, linear_attention
 from tests.models.support import failing, in_float64, normal, quick_jit, random_weights, run
 
@@ -148,3 +153,26 @@ def test_the_claim_follows_the_setting_and_its_ablation_fails_it(name, options, 
     assert idea.ablation == {switch: False}
     assert failing(idea, spread=0.8, **idea.fixed) == set()
     assert failing(idea, spread=0.8, **ablated(idea).fixed) == {signature}
+
+
+NEGATIVE = {"name": "gated_deltanet", "negative": True}
+
+
+@pytest.mark.parametrize(
+    ("idea", "options", "switch"),
+    [
+        ("gated_deltanet", {"sweep": {"idea": {"negative": [True]}}}, "negative"),
+        (replace(gated_deltanet.idea, build=partial(GatedDeltaNet, negative=True)), {}, "negative"),
+        (NEGATIVE, {"baseline": "gated_deltanet"}, "negative"),
+        (NEGATIVE, {"baseline": {**NEGATIVE, "name": "mamba2"}}, "negative"),
+        (NEGATIVE, {"baseline": {**NEGATIVE, "delta": False}}, "delta"),
+        (replace(gated_deltanet.idea, fixed={"negative": True}, ablation={"heads": 1}), {}, "heads"),
+    ],
+)
+def test_the_claim_is_what_sets_the_arms_apart_unless_the_user_states_one(idea, options, switch):
+    assert list(make_plan(idea, "parity", **options).idea.ablation) == [switch]
+
+
+def test_a_switch_that_decides_the_claim_cannot_be_tuned():
+    with pytest.raises(InputError, match="negative decides which mechanism mamba2 claims"):
+        make_plan("mamba2", "parity", sweep={"idea": {"negative": [False, True]}})

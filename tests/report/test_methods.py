@@ -110,7 +110,7 @@ def test_each_protocol_is_described_as_it_ran(options, facts, falsehood):
             "no clipping and augmentation (mixup)",
         ),
         ({"baseline__recipe__aux_loss": "l1"}, "but with no auxiliary loss."),
-        ({"changes": ["schedule"]}, "its own variant of the schedule"),
+        ({"changes": ["schedule"]}, "its own variant or settings of the schedule"),
         ({"idea__grid__lr_fixed": True, "idea__sweep": []}, "a fixed rate needed fewer trials"),
         ({"controls": {"not_run": {"matched_flops": "why"}}}, "the idea's FLOPs could not be run"),
         (

@@ -82,6 +82,7 @@ def test_a_curve_past_the_training_length_has_that_length_marked():
     assert "the training length, 2" in text_of(report)
     lines = report.figure("accuracy-by-position").axes[0].lines
     assert [2, 2] in [list(line.get_xdata()) for line in lines]
+    assert "target" not in [text.get_text() for text in lines[0].figure.legends[0].get_texts()]
 
 
 @pytest.mark.parametrize("stored", [7, {"arms": []}, {"arms": {"idea": {"a": "b", "c": [[], {}, [[1]]]}}}])

@@ -155,6 +155,15 @@ def test_a_signature_that_size_alone_brings_or_only_a_shrunk_ablation_fails_is_n
     assert measured(shrunk, baseline_per_seed=None)["signature_not_specific"]
 
 
+def test_a_mechanism_that_the_same_model_has_as_the_baseline_did_not_win():
+    record = record_of(a_win())
+    (check,) = record.mechanism_signature.checks
+    twin = record.replace(idea=record.idea.replace(name=f"{record.baseline.name} (idea)"))
+    shared = record.mechanism_signature.replace(checks=[check.replace(baseline_per_seed=check.per_seed)])
+    assert "signature_not_specific" not in found(twin) | found(record.replace(mechanism_signature=shared))
+    assert found(twin.replace(mechanism_signature=shared))["signature_not_specific"]
+
+
 def test_a_control_that_was_due_and_is_missing_is_a_doubt():
     record = record_of(a_win())
     assert found(record.replace(changes=["model", "optimizer"]))["confounded"] is True

@@ -78,7 +78,7 @@ def forecast_track(
         batch=batch,
         encoder=fixed_encoder(encode),
         head=head,
-        forecast=targets.forecast(shape),
+        forecast=None if difference else targets.forecast(shape),  # a change is not in the input's units
         loss=loss,
         output_scale=targets.std.reshape(shape),
         metric=scoring.metric(levels.std),

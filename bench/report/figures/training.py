@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -112,10 +113,11 @@ def _curves(
     x = counting_axis(math.ceil(max(line.xs[-1] for line in medians)), along)
     zero = [Line([x.start, x.end], [0, 0], "rule")] if y.start < 0 < y.end else []
     goal = [] if target is None else [Line([x.start, x.end], [target] * 2, _MARKED, tag=Tag("level"))]
-    goal += [upright(trained_to, y, _MARKED)] if trained_to else []
+    goal += [replace(upright(trained_to, y, _MARKED), tag=None)] if trained_to else []
     ends = [Dot(line.xs[-1], line.ys[-1], line.style, number(line.ys[-1]), 3.5, tag=None) for line in medians]
     chart = Chart(x, y, [*zero, *goal, *seeds, *medians, *ends], title)
-    return Figure(title, chart, name=name, keys=[("muted.faint", "one seed"), (_MARKED, "target")])
+    keys = [("muted.faint", "one seed"), *[(_MARKED, "target")] * (target is not None)]
+    return Figure(title, chart, name=name, keys=keys)
 
 
 def tuning(record: RunRecord) -> Section | None:

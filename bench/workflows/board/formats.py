@@ -50,7 +50,7 @@ def view_of(shown: Board | BoardPairs, top: int | None, home: Path = Path()) -> 
         *documents,
         partial(records.pairs_as_csv, shown),
         partial(records.pairs_as_json, shown),
-        partial(paper_methods, shown.board, shown.groups),
+        partial(paper_methods, shown.board, shown),
     )
 
 

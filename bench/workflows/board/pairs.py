@@ -1,5 +1,6 @@
 """Every idea of a board against every other, seed by seed, under Holm's correction for all the pairs."""
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -15,7 +16,8 @@ from bench.stats.comparison import ALPHA, Comparison, agreeing, rounding
 from bench.stats.gain import gains
 from bench.workflows.board import naming
 from bench.workflows.board.layout import Board, BoardCell, BoardTable, grouped
-from bench.workflows.compare.runs import obstacle_of, pairing_conditions, scores_of
+from bench.workflows.compare.compare import Question
+from bench.workflows.compare.runs import compare_records, obstacle_of, pairing_conditions, scores_of
 from bench.workflows.compare.scores import ArmScores, paired_by_seed, with_diverged_imputed
 
 BEST, BEHIND, UNCLEAR, TOO_FEW = "best mean", "behind the best", "could be the best", "too few seeds"
@@ -89,6 +91,18 @@ class PairGroup:
             return TOO_FEW
         return BEHIND if self.winner(pair) == pair.other.name else UNCLEAR
 
+    @functools.cached_property
+    def doubts(self) -> dict[str, list[str]]:
+        """What `bench compare` has against the best one's wins, each with the ideas that lost."""
+        best, question = self.members[0], Question(self.run.higher_is_better, True, None, None)
+        found: dict[str, list[str]] = {}
+        for member, pair in zip(self.members[1:], self.with_best, strict=True):
+            if self.standing(pair) == BEHIND:
+                compared = compare_records((member.name, best.name), member.run, best.run, question)
+                for code in dict.fromkeys(doubt.code for doubt in compared.record.doubts):
+                    found.setdefault(code, []).append(member.name)
+        return found
+
 
 @dataclass(frozen=True)
 class BoardPairs:
@@ -116,11 +130,7 @@ def pairs_of(board: Board) -> BoardPairs:
 
 
 def _obstacle(cell: BoardCell) -> str | None:
-    if (run := cell.entry.run) is None:
-        return "did not finish"
-    if obstacle := obstacle_of(run):
-        return obstacle
-    return None if any(map(math.isfinite, scores_of("", run).per_seed)) else "diverged on every seed"
+    return obstacle_of(cell.entry.run) if cell.entry.run else "did not finish"
 
 
 def _comparable(table: BoardTable) -> list[list[tuple[BoardCell, RunRecord]]]:
@@ -136,11 +146,8 @@ def _members(found: Sequence[tuple[BoardCell, RunRecord]]) -> tuple[Member, ...]
     for name, (_, run) in zip(names, once, strict=True):
         seen[name] += 1
         members.append(Member(name if seen[name] == 1 else f"{name} ({seen[name]})", run))
-    # One stand-in for all the diverged seeds, since each run's own depends on its baseline.
-    higher_is_better = members[0].run.higher_is_better
-    arms, _ = with_diverged_imputed([scores_of(each.name, each.run) for each in members], higher_is_better)
-    places = {arm.name: (-arm.mean if higher_is_better else arm.mean, arm.name) for arm in arms}
-    return tuple(sorted(members, key=lambda member: places[member.name]))
+    sign = -1 if members[0].run.higher_is_better else 1
+    return tuple(sorted(members, key=lambda each: (sign * scores_of("", each.run).mean, each.name)))
 
 
 def _pairs(members: Sequence[Member]) -> tuple[Pair, ...]:

@@ -35,8 +35,8 @@ _MINOR = ("p", "params")
 _ROW_PIXELS = 56
 _MOST_NAMES = 8  # in a sentence
 _NO_CONTROLS = (
-    "A pair has no controls, so size or recipe may explain a difference; `python -m bench compare` on two "
-    "runs says where. The best was picked on these seeds, so its lead is likely to be overstated."
+    "A pair has no controls, so size or recipe may explain a difference. The best was picked on these seeds, "
+    "so its lead is likely to be overstated."
 )
 
 
@@ -63,6 +63,7 @@ def paper_tables(pairs: BoardPairs, top: int | None) -> Document:
     blocks: list[Block] = []
     for group in pairs.groups:
         shared = [_correction(pairs, group), _shortfall(group), _cut(group, top), _divergence(group)]
+        shared += [*_doubts(group).values(), _NO_CONTROLS]
         opening = [f"{_title(group)}: {_setup(group)}", *description.protocol(group.table)]
         caption = [
             "Scores are the mean ± sample standard deviation. The difference is the idea minus the one with "
@@ -85,12 +86,17 @@ def warnings_of(pairs: BoardPairs) -> Iterator[ResultWarning]:
         for code, text in (("underpowered", _shortfall(group)), ("diverged", _divergence(group))):
             if text:
                 yield ResultWarning(code, f"{group.title}: {text}")
+        for code, text in _doubts(group).items():
+            message = f"{group.title}: {text} `python -m bench compare` on the two runs says why."
+            yield ResultWarning(code, message, undermines_win=True)
     yield from (each for each in description.warnings_of(pairs.board) if each.code != "underpowered")
 
 
 def _group(pairs: BoardPairs, group: PairGroup, top: int | None) -> Section:
     compared = _compared(group, top)
-    name = "pairs" if len(pairs.groups) == 1 else f"pairs {group.title}"
+    name = "confirmed pairs" if group.table.confirms else "pairs"
+    if sum(each.table.confirms == group.table.confirms for each in pairs.groups) > 1:
+        name += f" {group.title}"
     advice = " `python -m bench confirm` tests the best few on new seeds." * (not group.table.confirms)
     command = f"python -m bench board {quoted(str(pairs.board.folder))} --pairs --top {len(group.members)}"
     hidden = len(group.members) - len(group.members[:top])
@@ -98,7 +104,7 @@ def _group(pairs: BoardPairs, group: PairGroup, top: int | None) -> Section:
         note(_joined([_setup(group), *description.protocol(group.table)])),
         Paragraph(_shortfall(group) + advice, "warn")
         if group.has_too_few_seeds
-        else Paragraph(_finding(group)),
+        else Paragraph(_finding(group) + " Its lead is in doubt; see the notes." * bool(group.doubts)),
         _standings(group, compared),
         _picture(group, compared, name) if compared else None,
         _matrix(group, top),
@@ -122,6 +128,14 @@ def _finding(group: PairGroup) -> str:
     if not (close := [pair.idea.name for pair in group.with_best if group.standing(pair) == UNCLEAR]):
         return f"{best}, and beats every other idea."
     return f"{best}. These seeds cannot tell {_names(close)} from it, which does not show them to be equal."
+
+
+def _doubts(group: PairGroup) -> dict[str, str]:
+    best = short_name(group.members[0].name)
+    return {
+        code: f"The lead of {best} over {_names(names)} is in doubt ({code})."
+        for code, names in group.doubts.items()
+    }
 
 
 def _shortfall(group: PairGroup) -> str:

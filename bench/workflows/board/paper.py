@@ -2,13 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from bench.core.record import LARGEST_SCORE
 from bench.core.text import counted, number, p_text, signed
 from bench.report.document.blocks import Document, Paragraph, Table
 from bench.report.methods import methods
-from bench.report.record import ArmRecord
+from bench.report.record import ArmRecord, RunRecord
 from bench.report.summary import megaflops, parameters
 from bench.stats.comparison import ALPHA, Comparison
 from bench.workflows.board.description import (
@@ -21,7 +21,7 @@ from bench.workflows.board.description import (
     warnings_of,
 )
 from bench.workflows.board.layout import Board, BoardCell, BoardTable, Column
-from bench.workflows.board.pairs import PairGroup
+from bench.workflows.board.pairs import BoardPairs
 
 _HEADER = [
     "Model",
@@ -47,24 +47,48 @@ def paper_tables(board: Board, top: int | None) -> Document:
     return Document("", tables)
 
 
-def paper_methods(board: Board, groups: Sequence[PairGroup] = ()) -> Document:
+def paper_methods(board: Board, pairs: BoardPairs | None = None) -> Document:
     """A paragraph for each table. It is of all the runs, whichever of them a paper shows."""
     paragraphs = []
     for table in board.tables:
-        if pairs := next((group.family for group in groups if group.table is table), 0):
-            family = (
-                f"{counted(pairs, 'pair')} of ideas, which were tested against each other in the same way"
-            )
-        else:
-            family = f"{counted(table.family, 'comparison')} of an idea with its baseline"
-        sentence = f"Corrected p-values use Holm's method over {family}; intervals are uncorrected."
-        if (pairs or table.family) == 1:
-            sentence = f"No correction was needed for {family}."
-        runs = [cell.entry.run for cell in table.cells if cell.entry.run]
-        if lost := len(table.cells) - len(runs):
-            sentence += f" This account leaves out {counted(lost, 'experiment')} that failed or ended early."
-        paragraphs += [Paragraph(methods(runs, sentence))] if runs else []
+        runs = [_named(cell.entry.run, cell.idea) for cell in table.cells if cell.entry.run]
+        sentences = [*_selection(table), *((pairs and _of_pairs(pairs, table)) or [_of_baselines(table)])]
+        paragraphs += [Paragraph(methods(runs, " ".join(sentences)))] if runs else []
     return Document("", paragraphs)
+
+
+def _named(run: RunRecord, name: str) -> RunRecord:
+    """The earlier bench's ideas have no names but the board's."""
+    return run.replace(idea=run.idea.replace(name=name)) if run.is_version_1 else run
+
+
+def _selection(table: BoardTable) -> Iterator[str]:
+    if table.confirms:
+        yield "The ideas were shortlisted by a screen on other seeds, which this account leaves out."
+    ended = Counter(cell.entry.failure.is_dropped for cell in table.cells if cell.entry.failure)
+    for is_dropped, count in sorted(ended.items()):
+        why = "we dropped early for poor validation scores" if is_dropped else "failed"
+        yield f"This account leaves out {counted(count, 'experiment')} that {why}."
+
+
+def _of_baselines(table: BoardTable) -> str:
+    family = f"{counted(table.family, 'comparison')} of an idea with its baseline"
+    if table.family == 1:
+        return f"No correction was needed for {family}."
+    return f"Corrected p-values use Holm's method over {family}; intervals are uncorrected."
+
+
+def _of_pairs(pairs: BoardPairs, table: BoardTable) -> list[str]:
+    if not (family := next((group.family for group in pairs.groups if group.table is table), 0)):
+        return []
+    holm = f"Holm's correction over {family} pairs, uncorrected " if family > 1 else ""
+    unpaired = [cell for cell, _ in pairs.left_out if cell.entry.run and cell in table.cells]
+    return [
+        f"Besides each idea against its baseline, we tested {counted(family, 'pair')} of ideas against each "
+        f"other: by the two-sided sign-flip test at the {ALPHA} level, with {holm}95% intervals and no "
+        "controls.",
+        *[f"The pairs leave out {counted(len(unpaired), 'experiment')}."] * bool(unpaired),
+    ]
 
 
 def _rows(column: Column, top: int | None) -> Iterator[list[str]]:

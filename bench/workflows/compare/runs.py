@@ -1,6 +1,5 @@
 """The ideas of two saved runs against each other, with nothing trained again."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -44,9 +43,13 @@ def compare_runs(first: str, second: str, margin: float | None, effect: float | 
     theirs, ours = map(_comparable, (first, second))
     _require_same_conditions(theirs, ours)
     names = (first, second) if theirs.idea.name == ours.idea.name else (theirs.idea.name, ours.idea.name)
-    compared = compare_arms(
-        list(map(scores_of, names, (theirs, ours))), Question(ours.higher_is_better, True, margin, effect)
-    )
+    return compare_records(names, theirs, ours, Question(ours.higher_is_better, True, margin, effect))
+
+
+def compare_records(
+    names: tuple[str, str], theirs: RunRecord, ours: RunRecord, question: Question
+) -> ComparedRuns:
+    compared = compare_arms(list(map(scores_of, names, (theirs, ours))), question)
     # Each run's controls and signatures were about its own baseline, and say nothing of this pair.
     record = ours.replace(
         baseline=theirs.idea.replace(name=names[0]),
@@ -81,6 +84,7 @@ def obstacle_of(record: RunRecord) -> str | None:
         "is from the earlier bench, which did not record its data": record.is_version_1,
         "was judged by a cost, which depends on its own baseline and target": record.judge is not None,
         "does not give one score for each seed": len(record.idea.per_seed) != len(record.seeds),
+        "diverged on every seed": len(record.idea.diverged) >= len(record.seeds),
     }
     return next((obstacle for obstacle, holds in obstacles.items() if holds), None)
 
@@ -108,12 +112,9 @@ def _require_same_conditions(first: RunRecord, second: RunRecord) -> None:
 
 
 def scores_of(name: str, record: RunRecord) -> ArmScores:
-    """A diverged seed was imputed for another pair of arms."""
-    arm, seeds = record.idea, record.seeds
-    scores = (
-        math.nan if seed in arm.diverged else score for seed, score in zip(seeds, arm.per_seed, strict=True)
-    )
-    return ArmScores(name, tuple(map(str, seeds)), tuple(scores))
+    """A diverged seed brings its run's stand-in, which is no better than the trivial predictor."""
+    seeds, diverged = (tuple(map(str, each)) for each in (record.seeds, record.idea.diverged))
+    return ArmScores(name, seeds, tuple(record.idea.per_seed), diverged)
 
 
 def _recipes(record: RunRecord) -> dict[str, tuple[str, str]]:

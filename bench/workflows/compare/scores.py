@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -94,13 +94,13 @@ def paired_by_seed(baseline: ArmScores, idea: ArmScores) -> ArmScores:
             "diverged), remove those seeds from both arms, or compare unpaired."
         )
     by_seed = dict(zip(idea.seeds, idea.per_seed, strict=True))
-    return ArmScores(idea.name, baseline.seeds, tuple(by_seed[seed] for seed in baseline.seeds))
+    return replace(idea, seeds=baseline.seeds, per_seed=tuple(by_seed[seed] for seed in baseline.seeds))
 
 
 def with_diverged_imputed(
     arms: Sequence[ArmScores], higher_is_better: bool
 ) -> tuple[list[ArmScores], list[ResultWarning]]:
-    """A run that ended in NaN or infinity takes the worst finite score of either arm.
+    """A run that ended in NaN or infinity, or is marked as diverged, takes the worst score of either arm.
 
     Dropping it instead would reward the arm that fails more often.
     """
@@ -113,10 +113,9 @@ def with_diverged_imputed(
     worst = min(finite) if higher_is_better else max(finite)
     imputed, warnings = [], []
     for arm in arms:
-        diverged = [
-            seed for seed, score in zip(arm.seeds, arm.per_seed, strict=True) if not math.isfinite(score)
-        ]
-        scores = tuple(score if math.isfinite(score) else worst for score in arm.per_seed)
+        runs = list(zip(arm.seeds, arm.per_seed, strict=True))
+        diverged = [seed for seed, score in runs if seed in arm.diverged or not math.isfinite(score)]
+        scores = tuple(worst if seed in diverged else score for seed, score in runs)
         imputed.append(ArmScores(arm.name, arm.seeds, scores, tuple(diverged)))
         if diverged:
             message = (

@@ -25,7 +25,7 @@ def run_suite(idea: Idea | Named, suite: Suite = "physics", **options: Any) -> S
     A track that fails is shown as failed, and the others still run.
 
     Args:
-        suite: "physics", "memory", "all", or a list of tracks, each as `bench.run` takes it.
+        suite: "physics", "memory", "hard", "all", or a list of tracks, each as `bench.run` takes it.
         options: Those of `bench.run`, for every track. `seeds` is 16 unless given. A `callback` gets each
             track's events, under its name in `reports`.
 

@@ -65,7 +65,7 @@ def test_the_methods_come_beside_the_table_and_state_its_correction(board, tmp_p
     ):
         assert text.count(fact) == 1
     assert (tmp_path / "table.tex").read_text().endswith("\\end{table}\n")
-    assert "No correction was needed for 1 pair of ideas" in board(runs, "--pairs", "--format", "methods")
+    assert "at the 0.05 level, with 95" in board(runs, "--pairs", "--format", "methods")
     assert "must end in one of .html, .csv, .md, .tex, .json," in board(
         runs, "--out", tmp_path / "a", status=2
     )

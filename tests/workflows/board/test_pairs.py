@@ -105,6 +105,34 @@ def test_only_what_compare_would_pair_is_paired(pairs, tmp_path, capsys):
     )
 
 
+def test_a_seed_that_diverged_keeps_the_bad_score_of_its_run(pairs, tmp_path):
+    """With the pair's worst score in its place, `fragile` would win, at p = 0.031."""
+    fragile = content([50.0, 50.0, *[1.0] * 6], idea="fragile")
+    fragile["idea"]["diverged"] = [0, 1]
+    store(tmp_path, fragile, content([2.0] * 8, idea="solid"))
+    (pair,) = pairs("--json")["pairs"]
+    assert (pair["other"], pair["winner"], pair["delta_mean"]) == ("solid", None, (2 * 48 - 6) / 8)
+
+
+@pytest.mark.parametrize("form", [[], ["--format=markdown"], ["--format=latex"]])
+@pytest.mark.parametrize("times", [1, 10])
+def test_a_lead_that_size_may_explain_is_in_doubt(pairs, tmp_path, form, times):
+    best = content(HALVED, idea="best")
+    best["idea"]["params"] *= times
+    store(tmp_path, best, content(BASELINE, idea="other"))
+    text = words(pairs(*form))
+    assert "A pair has no controls" in text
+    assert ("The lead of best over other is in doubt (cost" in text) is (times > 1)
+
+
+def test_the_methods_give_the_pairs_their_own_level_and_no_controls(pairs, tmp_path):
+    store(tmp_path, *ladder(8, 3, alpha=0.008), failure("endless"))
+    text = words(pairs("--format=methods"))
+    assert "3 pairs of ideas against each other: by the two-sided sign-flip test at the 0.05 level" in text
+    assert "uncorrected 95\\% intervals and no controls" in text
+    assert "leaves out 1 experiment that failed" in text
+
+
 def test_without_a_pair_the_error_says_why(pairs, tmp_path):
     store(tmp_path, content(HALVED, idea="a"), content(MIXED, idea="b", seeds=range(1, 9)))
     assert "no other idea on its data and seeds" in pairs("--out", tmp_path / "a.csv", status=2)
