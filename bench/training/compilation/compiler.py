@@ -41,7 +41,11 @@ def options_for(platform: str, deterministic: bool) -> dict[str, Any]:
     """The compiler's options. Only a GPU must be asked to repeat its results."""
     if platform == "cpu":
         return accepted_options(**CPU_OPTIONS)
-    return {"xla_gpu_deterministic_ops": deterministic} if platform == "gpu" else {}
+    if platform != "gpu":
+        return {}
+    # To repeat itself XLA gives up autotuning, and its one tiling for Triton does not fit every product.
+    products = accepted_options(xla_gpu_enable_triton_gemm=False) if deterministic else {}
+    return {"xla_gpu_deterministic_ops": deterministic, **products}
 
 
 def compile_program(

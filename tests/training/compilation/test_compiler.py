@@ -100,6 +100,11 @@ def test_the_kit_s_options_yield_to_the_user_s_flags(optimised, monkeypatch):
     assert "xla_backend_optimization_level" not in compiler.options_for("cpu", True)
 
 
+def test_a_gpu_that_may_not_autotune_leaves_its_products_to_cublas():
+    assert compiler.options_for("gpu", deterministic=True)["xla_gpu_enable_triton_gemm"] is False
+    assert "xla_gpu_enable_triton_gemm" not in compiler.options_for("gpu", deterministic=False)
+
+
 def test_trimming_keeps_what_was_used_last(disk_cache):
     for age, key in enumerate("abc"):
         disk_cache.write(key, bytes(100))
