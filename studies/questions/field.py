@@ -2,7 +2,8 @@
 
 import math
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import bench
 from bench.core.text import number
@@ -46,6 +47,11 @@ def baselines(saved: Saved) -> str:
     return table("Test scores under `fast`. The best on validation data is bold", header, map(row, TRACKS))
 
 
+def ablated(arm: Mapping[str, Any] | None) -> str:
+    """Its score, and the p-value of the idea against it."""
+    return f"{number(arm['mean'])} (p = {arm['comparison']['p_value']:.2g})" if arm else ""
+
+
 def ideas(saved: Saved) -> str:
     def rows(times: int) -> Iterator[list[str]]:
         protocol = {"name": "fast", "epoch_share": times}
@@ -62,10 +68,11 @@ def ideas(saved: Saved) -> str:
                     f"`{content['baseline']['name']}`",
                     number(content["baseline"]["mean"]),
                     *against(content["comparison"]),
+                    ablated(content["ablation"]),
                     verdict(content),
                 ]
 
-    header = ["Idea", "Track", "Score", "Against", "Its score", *AGAINST, "Verdict"]
+    header = ["Idea", "Track", "Score", "Against", "Its score", *AGAINST, "Ablated", "Verdict"]
     return "\n".join(table(f"At {times} times the training", header, rows(times)) for times in (1, LONGER))
 
 
