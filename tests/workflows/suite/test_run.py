@@ -100,13 +100,14 @@ def test_a_track_can_be_in_a_suite_at_two_sizes():
     assert list(members(tracks)) == ["mqar,length=32", "mqar,length=64", "mine"]
 
 
-def test_the_suite_all_has_every_track_that_needs_no_file_and_no_extra():
+def test_every_track_that_needs_no_file_and_no_extra_is_in_a_suite():
     def needs_a_file(name):
         parameters = inspect.signature(catalog.load_track(name)).parameters.values()
         return any(parameter.default is parameter.empty for parameter in parameters)
 
-    assert {*members("all"), "mnist1d"} == {name for name in catalog.files("track") if not needs_a_file(name)}
-    assert {*members("physics"), *members("memory")} <= set(members("all"))
+    generated = {name for name in catalog.files("track") if not needs_a_file(name)} - {"mnist1d"}
+    assert generated <= {*members("all"), *members("hard")}
+    assert {*members("physics"), *members("memory"), "sequence"} == set(members("all"))
 
 
 def test_names_stay_text():
