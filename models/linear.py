@@ -23,12 +23,14 @@ class Linear(nn.Module):
     lags: int = 16
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, mask: Array | None = None) -> Array:
         require_count("lags", self.lags)
         if self.horizon:
             return layers.Linear(self.horizon, name="map")(x.T).T
         if self.every_position:
             return by_lag(x, self.lags).swapaxes(0, 1).reshape(len(x), -1)
+        if mask is not None:
+            x = jnp.where(mask[:, None], x, 0)
         return jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(x)], dtype=float)
 
 

@@ -19,10 +19,10 @@ class NLinear(nn.Module):
     lags: int = 16
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: Array, mask: Array | None = None) -> Array:
         linear = Linear(self.horizon, self.every_position, self.lags)
         nn.share_scope(self, linear)  # so that both start from the same weights
-        return linear(x - x[-1]) + x[-1] if self.horizon else linear(x)
+        return linear(x - x[-1]) + x[-1] if self.horizon else linear(x, mask)
 
 
 idea = bench.Idea(NLinear, name="nlinear")

@@ -60,7 +60,9 @@ def restore(
 
     def predict(x: ArrayLike) -> np.ndarray:
         inputs = plan.track.read(x) if plan.track.read else _checked(x, example)
-        with numerics(), blamed_on(arm.name):
+        trained, given = jax.tree.map(np.shape, example), jax.tree.map(lambda each: each.shape[1:], inputs)
+        shapes = "" if given == trained else f", trained on examples of shape {trained} and given {given},"
+        with numerics(), blamed_on(arm.name + shapes):
             cuts = (itemgetter(slice(at, at + batch_size)) for at in range(0, count_of(inputs), batch_size))
             batches = [compiled(weights, jax.tree.map(cut, inputs)) for cut in cuts]
         return jax.tree.map(lambda *parts: np.concatenate(parts), *batches)

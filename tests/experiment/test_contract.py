@@ -66,7 +66,10 @@ def failures(idea, track, setting=None):
 def test_the_contract_holds(model, track):
     clauses = check_contract(catalog.load_idea("model", model), track_named(track))
     assert [clause for clause in clauses if not clause.passed] == []
-    assert [clause.name for clause in clauses] == CLAUSES
+    # One vector for the whole example has no position that could read a later one.
+    is_one_vector = model in ("linear", "nlinear") and not track_named(track).needs_causality
+    expected = [name for name in CLAUSES if name != "causality" or not is_one_vector]
+    assert [clause.name for clause in clauses] == expected
 
 
 @pytest.mark.parametrize(("model", "track"), TRACED)

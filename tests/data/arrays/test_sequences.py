@@ -74,8 +74,11 @@ def test_a_padded_test_set_has_its_own_lengths():
     np.testing.assert_array_equal(track.source[0], RAGGED.source[0])
 
 
+WEIGHTS_FOR_EACH_STEP = ["linear", "nlinear"]  # so they take one padded length alone
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("model", catalog.files("model"))
+@pytest.mark.parametrize("model", sorted({*catalog.files("model")} - {*WEIGHTS_FOR_EACH_STEP}))
 def test_a_built_in_model_answers_as_it_does_without_padding(model):
     predictor = assemble(catalog.load_idea("model", model), {"width": 8}, RAGGED)
 
@@ -86,6 +89,18 @@ def test_a_built_in_model_answers_as_it_does_without_padding(model):
 
     with_padding, without = answers(RAGGED.source[0][LENGTHS == 3][:2])
     np.testing.assert_allclose(with_padding, without, rtol=1e-4, equal_nan=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", WEIGHTS_FOR_EACH_STEP)
+def test_a_linear_model_is_a_map_of_the_real_steps(model):
+    report = run(catalog.load_idea("model", model), RAGGED, **BRIEF)
+    head, short = report.weights()["params"]["head"], SEQUENCES[np.argmax(LENGTHS == 3)]
+    real = RAGGED.encoder(1).apply({}, short).ravel()
+    expected = RAGGED.head.apply(head | {"kernel": head["kernel"][: real.size]}, real[None])
+    np.testing.assert_allclose(report.predictor()([short])[0], expected, rtol=1e-4)
+    with pytest.raises(bench.InputError, match=r"trained on examples of shape \(7, 2\) and given \(11, 2\)"):
+        report.predictor()([np.ones((11, 2))])
 
 
 class Pooling(nn.Module):
