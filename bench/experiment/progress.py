@@ -83,11 +83,17 @@ class ProgressLog:
     @contextlib.contextmanager
     def shown(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            if self._show is not False and "ipykernel" in sys.modules:
+            if self._show is not False and _in_a_notebook():
                 self._draw = stack.enter_context(_notebook_bar())
             elif self._show is not False and sys.stderr.isatty():
                 self._draw = stack.enter_context(_terminal_bar())
             yield
+
+
+def _in_a_notebook() -> bool:
+    """A kernel runs this process. Tools that start kernels of their own import ipykernel too."""
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 @contextlib.contextmanager

@@ -61,6 +61,12 @@ def test_the_arms_take_turns_at_the_same_rates_and_as_often_as_announced(capsys)
     assert abs(sum(1 if call[0] == 1 else -1 for call in calls[::2])) <= 2
 
 
+def test_a_program_that_only_imports_a_notebook_s_kernel_still_sees_its_progress(capsys):
+    pytest.importorskip("ipykernel")
+    judged(toy(factor=0.8), progress=True)
+    assert " left\n" in capsys.readouterr().err
+
+
 def test_a_best_rate_outside_the_range_is_found():
     idea = judged(toy(best=1.0)).to_dict()["idea"]
     assert 0.3 < idea["best_cfg"]["lr"] < 3

@@ -53,9 +53,9 @@ def test_a_run_that_asks_for_a_gpu_does_not_train_on_the_cpu(tmp_path):
 
 def test_a_summary_names_its_device():
     content = a_win().to_dict()
-    assert "on the CPU" in str(a_win())
+    assert "on the CPU" in " ".join(str(a_win()).split())
     content["provenance"]["device"] |= {"platform": "gpu", "kind": "NVIDIA H100", "count": 2}
-    assert "on 2 × NVIDIA H100" in str(bench.Report(content))
+    assert "on 2 × NVIDIA H100" in " ".join(str(bench.Report(content)).split())
 
 
 def test_jobs_on_one_machine_each_hold_a_gpu_of_their_own(tmp_path, monkeypatch):
