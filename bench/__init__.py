@@ -27,14 +27,14 @@ if TYPE_CHECKING:
     from bench.core.track import Batch as Batch
     from bench.core.track import Metric as Metric
     from bench.core.track import Track as Track
-    from bench.experiment.contract.checkup import check as check
+    from bench.experiment.backends.jax.examples import examples as examples
+    from bench.experiment.backends.jax.running import run as run
+    from bench.experiment.backends.programs.running import run_external as run_external
+    from bench.experiment.checks.contract.checkup import check as check
     from bench.experiment.events import PhaseEvent as PhaseEvent
     from bench.experiment.events import TrialEvent as TrialEvent
     from bench.experiment.events import ValidationEvent as ValidationEvent
     from bench.experiment.events import VerdictEvent as VerdictEvent
-    from bench.experiment.examples import examples as examples
-    from bench.experiment.external.running import run_external as run_external
-    from bench.experiment.running import run as run
     from bench.parts.recurrent import recurrent as recurrent
     from bench.report.report import Report as Report
     from bench.report.report import load as load
@@ -63,14 +63,14 @@ _HOMES = {
     "ValidationEvent": "experiment.events",
     "VerdictEvent": "experiment.events",
     "audit": "workflows.audit.audit",
-    "check": "experiment.contract.checkup",
+    "check": "experiment.checks.contract.checkup",
     "compare": "workflows.compare.compare",
-    "examples": "experiment.examples",
+    "examples": "experiment.backends.jax.examples",
     "load": "report.report",
     "load_suite": "workflows.suite.report",
     "recurrent": "parts.recurrent",
-    "run": "experiment.running",
-    "run_external": "experiment.external.running",
+    "run": "experiment.backends.jax.running",
+    "run_external": "experiment.backends.programs.running",
     "run_suite": "workflows.suite.running",
 }
 __all__ = [*_HOMES, "signatures"]

@@ -26,8 +26,8 @@ import bench
 from bench.core import catalog
 from bench.core.protocol import FIRST_TUNING_SEED, TARGET_SEEDS, Budget
 from bench.core.verdict import BETTER, WORSE
-from bench.experiment.context import RunContext
-from bench.experiment.plan import make_plan
+from bench.experiment.backends.jax.context import RunContext
+from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.progress import ProgressLog
 from bench.experiment.reporting import report_content
 from bench.experiment.steps import run_protocol

@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 
 from bench.experiment.arm import prepare_arm, tune_and_test
-from bench.experiment.context import context_for
-from bench.experiment.plan import make_plan
+from bench.experiment.backends.jax.context import context_for
+from bench.experiment.backends.jax.references import References
+from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.progress import ProgressLog
-from bench.experiment.references import References
 from bench.stats.paired import compare_paired
 from bench.training.devices.placement import ask_for_one_device_per_core
 from bench.workflows.suite.members import members

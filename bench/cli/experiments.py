@@ -24,8 +24,8 @@ def main(argv: list[str]) -> int:
 
 
 def _show_configs(request: Request, as_json: bool) -> None:
-    from bench.experiment.identity import config_of
-    from bench.experiment.plan import plan_of
+    from bench.experiment.backends.jax.request import plan_of
+    from bench.experiment.fingerprint.identity import config_of
 
     with printing_aside(as_json):
         resolved = [config_of(plan_of(task.config)) for task in request.tasks]
@@ -34,9 +34,9 @@ def _show_configs(request: Request, as_json: bool) -> None:
 
 
 def _run_one(request: Request, as_json: bool) -> int:
-    from bench.experiment.identity import provenance_of
-    from bench.experiment.plan import plan_of
-    from bench.experiment.running import execute
+    from bench.experiment.backends.jax.request import plan_of
+    from bench.experiment.backends.jax.running import execute
+    from bench.experiment.fingerprint.identity import provenance_of
     from bench.report import files
     from bench.training.devices import hosts
     from bench.training.devices.placement import ask_for_one_device_per_core

@@ -13,8 +13,8 @@ from bench.core.judge import BASELINE
 from bench.core.sweep import Range
 from bench.core.text import number, settings
 from bench.core.types import Setting, Split
-from bench.experiment.context import RunContext
-from bench.experiment.target import Target
+from bench.experiment.backends.jax.context import RunContext
+from bench.experiment.backends.jax.target import Target
 from bench.experiment.tuning.dropping import deficit_of
 from bench.experiment.tuning.per_seed import most_typical, search_each_seed
 from bench.experiment.tuning.search import Choice, Trial, finalists, ranked, search

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.experiment.arm import Arm
+from bench.experiment.backends.jax.references import Taken
 from bench.experiment.pairing import Pairing
-from bench.experiment.references import Taken
 from bench.report.record import CheckRecord
 
 

@@ -10,8 +10,8 @@ from bench.stats.paired import barring_untrained, compare_paired, with_misses
 
 if TYPE_CHECKING:  # with it comes JAX
     from bench.experiment.arm import Arm
-    from bench.experiment.plan import Plan
-    from bench.experiment.target import Target
+    from bench.experiment.backends.jax.request import Plan
+    from bench.experiment.backends.jax.target import Target
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,15 @@ from bench.core.record import Json, json_safe
 from bench.core.text import number
 from bench.core.verdict import BETTER, direction
 from bench.core.warning import ResultWarning
-from bench.experiment import matching
 from bench.experiment.arm import Arm
 from bench.experiment.arm_records import summary_of, tuned_arm
-from bench.experiment.context import RunContext
+from bench.experiment.backends.jax.context import RunContext
+from bench.experiment.backends.jax.readings import readings_by_role
+from bench.experiment.backends.jax.request import Plan
+from bench.experiment.controls import matching
+from bench.experiment.controls.recipes import changes_of, recipe_of
 from bench.experiment.findings import ControlArm, Findings, Leak
-from bench.experiment.identity import arm_hash
-from bench.experiment.plan import Plan
-from bench.experiment.readings import readings_by_role
-from bench.experiment.recipes import changes_of, recipe_of
+from bench.experiment.fingerprint.identity import arm_hash
 from bench.report.record import (
     BENCH_VERSION,
     AblationRecord,

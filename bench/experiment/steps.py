@@ -13,14 +13,14 @@ from bench.experiment.arm import (
     target_for,
     tune_and_test,
 )
-from bench.experiment.context import RunContext
-from bench.experiment.controls import run_controls
+from bench.experiment.backends.jax.context import RunContext
+from bench.experiment.backends.jax.references import References
+from bench.experiment.backends.jax.variants import ablated
+from bench.experiment.checks.leaks import LeakTest
+from bench.experiment.checks.mechanism import SignatureChecker
+from bench.experiment.controls.due import run_controls
 from bench.experiment.findings import ControlArm, Findings, Leak
-from bench.experiment.leaks import LeakTest
-from bench.experiment.mechanism import SignatureChecker
 from bench.experiment.pairing import Pairing, pair, pair_costs
-from bench.experiment.references import References
-from bench.experiment.variants import ablated
 from bench.stats.comparison import ALPHA, LOOKS
 
 

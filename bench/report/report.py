@@ -146,7 +146,7 @@ class Report:
         """
         role, row = self._role(arm), self._row(seed)
         weights = self._archive.weights(role, row)
-        from bench.experiment.restore import restore  # with it comes JAX
+        from bench.experiment.backends.jax.restore import restore  # with it comes JAX
 
         parts = {"idea": idea, "baseline": baseline, "track": track}
         passed = {part: given for part, given in parts.items() if given is not None}

@@ -7,8 +7,8 @@ from flax.traverse_util import flatten_dict
 
 import bench
 from bench.core.text import number
-from bench.experiment.context import context_for
-from bench.experiment.plan import make_plan
+from bench.experiment.backends.jax.context import context_for
+from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.progress import ProgressLog
 
 from .saved import SHORT, Saved, chosen

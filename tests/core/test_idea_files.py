@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from bench.core import catalog
-from bench.experiment.plan import make_plan
-from bench.experiment.source_hashes import object_hashes
+from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.fingerprint.source_hashes import object_hashes
 from tests.support import LINEAR, TOY
 
 HEADER = """\

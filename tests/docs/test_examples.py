@@ -5,9 +5,9 @@ import runpy
 import pytest
 
 import bench
-from bench.experiment.contract import check_shapes
-from bench.experiment.plan import make_plan
-from bench.experiment.recipes import changes_of
+from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.checks.contract import check_shapes
+from bench.experiment.controls.recipes import changes_of
 from tests.support import ROOT
 
 EXAMPLES = sorted((ROOT / "examples/training").glob("*.py"))

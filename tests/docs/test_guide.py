@@ -18,8 +18,8 @@ from bench.cli import arguments
 from bench.cli.config import composed
 from bench.cli.main import COMMANDS, main
 from bench.core.identities import identities_of
-from bench.experiment.contract import check_shapes, check_signatures
-from bench.experiment.plan import make_plan
+from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.checks.contract import check_shapes, check_signatures
 from bench.models.transformer_tiny import TransformerTiny
 from bench.signatures import Probe
 from bench.signatures.compiled import CompiledSignatures

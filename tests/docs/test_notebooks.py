@@ -21,8 +21,8 @@ class Mine(nn.Module):
 idea = bench.Idea(Mine)
 """
 SHOW = """
-from bench.experiment.contract import check_shapes
-from bench.experiment.source_hashes import source_hash
+from bench.experiment.checks.contract import check_shapes
+from bench.experiment.fingerprint.source_hashes import source_hash
 from tests.support import TOY
 print(source_hash(idea), check_shapes(idea, TOY).message)
 """

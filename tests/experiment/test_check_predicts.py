@@ -16,11 +16,11 @@ from bench.core.adapters import as_network
 from bench.core.errors import InputError
 from bench.core.identities import identities_of, is_broken
 from bench.experiment.arm import ArmSpec
-from bench.experiment.context import context_for
-from bench.experiment.contract import check_contract, check_signatures
-from bench.experiment.contract.clauses import check_modes
-from bench.experiment.leaks import LeakTest
-from bench.experiment.plan import make_plan
+from bench.experiment.backends.jax.context import context_for
+from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.checks.contract import check_contract, check_signatures
+from bench.experiment.checks.contract.clauses import check_modes
+from bench.experiment.checks.leaks import LeakTest
 from bench.experiment.progress import ProgressLog
 from bench.experiment.tuning.space import space_for
 from bench.signatures.precision import call_in_float64

@@ -12,7 +12,7 @@ import pytest
 
 import bench
 from bench.core import catalog
-from bench.experiment.contract import check_contract, check_shapes
+from bench.experiment.checks.contract import check_contract, check_shapes
 from tests.support import ROOT
 
 CLAUSES = [

@@ -13,11 +13,11 @@ import pytest
 
 import bench
 from bench.experiment.arm import Arm, ArmSpec
-from bench.experiment.context import context_for
-from bench.experiment.idle_hooks import require_hooks_act
-from bench.experiment.plan import make_plan
+from bench.experiment.backends.jax.context import context_for
+from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.controls.idle_hooks import require_hooks_act
+from bench.experiment.controls.recipes import changes_of, recipe_control, recipe_of
 from bench.experiment.progress import ProgressLog
-from bench.experiment.recipes import changes_of, recipe_control, recipe_of
 from bench.experiment.tuning.space import space_for
 from bench.report.report import record_of
 from bench.workflows.board import records

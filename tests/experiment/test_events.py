@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import bench
-from bench.experiment import context
+from bench.experiment.backends.jax import context
 from bench.training import cache, resumable, store
 from tests.support import CURVED, LINEAR, RATES, SLOW_START, TOY, layer, run
 

@@ -13,10 +13,10 @@ import bench
 from bench.core.identities import is_broken
 from bench.core.record import json_safe
 from bench.core.track import Batch
-from bench.experiment.mechanism import judged
+from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.backends.jax.running import execute
+from bench.experiment.checks.mechanism import judged
 from bench.experiment.pairing import pair
-from bench.experiment.plan import make_plan
-from bench.experiment.running import execute
 from bench.parts.heads import linear_head
 from bench.training.trainer import Trainer
 from tests.support import CURVED, LINEAR, TOY, codes, layer, run

@@ -8,9 +8,9 @@ import jax
 import pytest
 
 import bench
-from bench.experiment.changes import changes
-from bench.experiment.identity import experiment_id, provenance_of
-from bench.experiment.plan import make_plan
+from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.fingerprint.changes import changes
+from bench.experiment.fingerprint.identity import experiment_id, provenance_of
 from bench.report.files import require_room
 from bench.report.report import record_of
 from bench.workflows.rerun import request

@@ -7,9 +7,9 @@ import optax
 import pytest
 
 import bench
-from bench.experiment.identity import experiment_id
-from bench.experiment.plan import make_plan
-from bench.experiment.source_hashes import object_hashes
+from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.fingerprint.identity import experiment_id
+from bench.experiment.fingerprint.source_hashes import object_hashes
 from bench.experiment.tuning.space import space_for
 from bench.tracks import dynamics
 from tests.support import BOUNDED, CURVED, LINEAR, TOY, layer

@@ -7,7 +7,7 @@ import pytest
 
 import bench
 from bench.core.sweep import Sweep
-from bench.experiment.matching import closest_width
+from bench.experiment.controls.matching import closest_width
 from bench.experiment.tuning.search import Trial, finalists, ranked, search
 from bench.experiment.tuning.space import space_for
 from tests.support import layer

@@ -11,9 +11,9 @@ import pytest
 
 import bench
 from bench.cli.main import main
-from bench.experiment.identity import config_of, experiment_id
-from bench.experiment.plan import make_plan
-from bench.experiment.target import Target
+from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.backends.jax.target import Target
+from bench.experiment.fingerprint.identity import config_of, experiment_id
 from bench.experiment.tuning.search import Trial, ranked
 from bench.report.report import record_of
 from bench.report.warnings import doubts_among, warnings_of

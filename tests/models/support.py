@@ -5,7 +5,7 @@ import numpy as np
 
 from bench.core import catalog
 from bench.core.adapters import as_network
-from bench.experiment.contract.dry_run import quickly
+from bench.experiment.checks.contract.dry_run import quickly
 from bench.signatures import Probe
 from bench.training.predictor import assemble
 

@@ -10,7 +10,7 @@ from scipy.special import expit
 import bench
 from bench.core import catalog
 from bench.core.adapters import as_network
-from bench.experiment.contract import check_shapes
+from bench.experiment.checks.contract import check_shapes
 from bench.models import cnn, gated_conv, lru, lstm, mlp
 from bench.models.transformer_tiny import TransformerTiny
 from bench.parts.convolution import long_convolution

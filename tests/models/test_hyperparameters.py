@@ -2,7 +2,7 @@ import pytest
 
 import bench
 from bench.core import catalog
-from bench.experiment.contract import check_shapes
+from bench.experiment.checks.contract import check_shapes
 
 BAD = [
     ("transformer_tiny", "layers", 0),

@@ -10,7 +10,7 @@ import pytest
 
 import bench
 from bench.core import catalog
-from bench.experiment.contract import check_shapes
+from bench.experiment.checks.contract import check_shapes
 from bench.models import linear, nlinear
 from bench.training.predictor import assemble
 from tests.models.support import normal, quick_jit, random_like

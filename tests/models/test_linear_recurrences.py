@@ -10,8 +10,8 @@ from scipy.signal import lfilter
 from scipy.special import expit
 
 from bench import InputError
-from bench.experiment.plan import make_plan
-from bench.experiment.variants import ablated
+from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.backends.jax.variants import ablated
 from bench.models import gated_deltanet, mamba2, min_gru
 from bench.models.gated_deltanet import GatedDeltaNet
 from bench.parts.linear_attention import CHUNK, linear_attention

@@ -15,7 +15,7 @@ import pytest
 
 import bench
 from bench.core.model import Weights
-from bench.experiment.weights import flattened, unflattened
+from bench.experiment.backends.jax.weights import flattened, unflattened
 from bench.tracks import dynamics
 from bench.training.data import Stream
 from tests.report.support import ECHO, NORMED, ONE_TRIAL, PLAIN_SGD, a_classifier

@@ -11,9 +11,9 @@ import pytest
 from optax import contrib
 
 import bench
-from bench.experiment.contract import dry_run
-from bench.experiment.plan import make_plan
-from bench.experiment.recipes import changes_of, recipe_of
+from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.checks.contract import dry_run
+from bench.experiment.controls.recipes import changes_of, recipe_of
 from bench.models.transformer_tiny import TransformerTiny
 from bench.training import lane
 from bench.training.hooks import paths_of

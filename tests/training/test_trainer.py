@@ -12,7 +12,7 @@ import pytest
 import bench
 from bench.core import catalog
 from bench.core.track import Batch
-from bench.experiment import identity
+from bench.experiment.fingerprint import identity
 from bench.training import lane, programs, resumable
 from bench.training.data import Stream, batch_at, score_split
 from bench.training.devices import placement

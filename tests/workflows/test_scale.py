@@ -9,7 +9,7 @@ import pytest
 
 import bench
 from bench.cli.main import main
-from bench.experiment.plan import make_plan
+from bench.experiment.backends.jax.request import make_plan
 from bench.report.document import html
 from bench.training.resumable import ResumableTraining
 from bench.workflows.scale import cost as costs

@@ -21,8 +21,8 @@ from bench.core import catalog
 from bench.core.errors import InputError
 from bench.core.record import Json
 from bench.core.text import counted, plain
-from bench.experiment.identity import provenance_of
-from bench.experiment.plan import plan_of
+from bench.experiment.backends.jax.request import plan_of
+from bench.experiment.fingerprint.identity import provenance_of
 from bench.report import files
 from bench.report.failure import Failure
 from bench.report.reading import read_saved

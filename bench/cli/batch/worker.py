@@ -75,7 +75,7 @@ def main() -> NoReturn:
 def _warm_up() -> None:
     """No backend may start here, since its threads would not survive the fork."""
     with contextlib.suppress(Exception):  # the job meets the same error, and reports it
-        for name in ("flax.linen", "bench.experiment.running", "bench.cli.output"):
+        for name in ("flax.linen", "bench.experiment.backends.jax.running", "bench.cli.output"):
             importlib.import_module(name)
     gc.freeze()  # a collection would write to every page that the jobs share
 
@@ -116,9 +116,9 @@ def _attempt(job: BatchJob) -> Failure | None:
 def _run(job: BatchJob) -> None:
     from bench.cli.output import save_somewhere
     from bench.core.errors import InputError
-    from bench.experiment.identity import provenance_of
-    from bench.experiment.plan import plan_of
-    from bench.experiment.running import execute
+    from bench.experiment.backends.jax.request import plan_of
+    from bench.experiment.backends.jax.running import execute
+    from bench.experiment.fingerprint.identity import provenance_of
     from bench.report.files import require_room
 
     plan = plan_of(job.config)

@@ -30,8 +30,8 @@ def main(argv: list[str]) -> int:
     config = config_of_one(given, "check")
 
     # JAX is imported only now that the names are known good.
-    from bench.experiment.contract.checkup import check_plan
-    from bench.experiment.plan import plan_of
+    from bench.experiment.backends.jax.request import plan_of
+    from bench.experiment.checks.contract.checkup import check_plan
 
     with printing_aside(given.as_json):
         checkup = check_plan(plan_of(config))

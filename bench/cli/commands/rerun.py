@@ -49,8 +49,8 @@ def main(argv: list[str]) -> int:
 
 def _again(original: Report, config: Json) -> tuple[Sequence[Change], Report]:
     # JAX is imported only now that the request is known good.
-    from bench.experiment.changes import changes
-    from bench.experiment.running import execute
+    from bench.experiment.backends.jax.running import execute
+    from bench.experiment.fingerprint.changes import changes
     from bench.workflows.rerun.rebuild import plan_again
 
     plan = plan_again(record_of(original), {**config, "cache": False})

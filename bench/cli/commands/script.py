@@ -11,8 +11,8 @@ from bench.cli.output import DEFAULT_OUT, save_somewhere, show_report
 from bench.core.errors import InputError
 from bench.core.files import user_path
 from bench.core.protocol import SEEDS
-from bench.experiment.external.plan import grid_value, make_plan
-from bench.experiment.external.running import execute
+from bench.experiment.backends.programs.request import grid_value, make_plan
+from bench.experiment.backends.programs.running import execute
 from bench.report import files
 from bench.training.external.runner import Launch
 

@@ -129,7 +129,7 @@ def _run(
         report = external.on_fresh_seeds(screened.record, record.seeds)
         report.save(folder)
         return record_of(report)
-    from bench.experiment.running import execute  # with it comes JAX
+    from bench.experiment.backends.jax.running import execute  # with it comes JAX
     from bench.workflows.rerun.rebuild import plan_to_confirm
 
     match = screened.record.provenance.config.match

@@ -5,8 +5,8 @@ from typing import Any
 
 from bench.core.errors import InputError
 from bench.core.text import plain
-from bench.experiment.external.plan import ExternalPlan, make_plan
-from bench.experiment.external.running import execute
+from bench.experiment.backends.programs.request import ExternalPlan, make_plan
+from bench.experiment.backends.programs.running import execute
 from bench.report.provenance import Change, Provenance, changed
 from bench.report.record import RunRecord
 from bench.report.report import Report, record_of

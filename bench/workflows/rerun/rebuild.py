@@ -9,11 +9,11 @@ from bench.core import catalog
 from bench.core.errors import InputError, require_number
 from bench.core.record import Json, json_safe
 from bench.core.sweep import RECIPE_KEYS, Sweep
-from bench.experiment.changes import ROLES_OF_THE_IDEA, changes, stored_setting
-from bench.experiment.plan import Plan, plan_of
-from bench.experiment.recipes import recipe_control
+from bench.experiment.backends.jax.request import Plan, plan_of
+from bench.experiment.backends.jax.variants import v1_sweep
+from bench.experiment.controls.recipes import recipe_control
+from bench.experiment.fingerprint.changes import ROLES_OF_THE_IDEA, changes, stored_setting
 from bench.experiment.tuning.search import Choice, Trial
-from bench.experiment.variants import v1_sweep
 from bench.report.record import RunRecord, TrialRecord
 from bench.report.report import Report, record_of
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bench.core.idea import Idea
 from bench.core.types import Setting
-from bench.experiment.plan import Plan
+from bench.experiment.backends.jax.request import Plan
 from bench.training.data import Data
 from bench.training.devices.memory import bytes_of
 from bench.training.devices.placement import Placement, choose_placement

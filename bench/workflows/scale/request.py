@@ -9,9 +9,9 @@ from typing import Any
 
 from bench.core import catalog
 from bench.core.errors import InputError, require_choice, require_count
+from bench.experiment.backends.jax.request import Plan, plan_of
 from bench.experiment.command import command_of, settings_for
-from bench.experiment.identity import config_of, experiment_id
-from bench.experiment.plan import Plan, plan_of
+from bench.experiment.fingerprint.identity import config_of, experiment_id
 from bench.training.compilation.identity import digest
 from bench.workflows.scale.record import SIZES
 

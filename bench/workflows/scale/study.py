@@ -10,10 +10,10 @@ from bench.core.errors import InputError, TooLarge
 from bench.core.record import dumps, json_safe
 from bench.core.verdict import FAILED, direction
 from bench.core.warning import codes_of
-from bench.experiment.changes import stored_setting
-from bench.experiment.identity import provenance_of
-from bench.experiment.plan import Plan
-from bench.experiment.running import execute
+from bench.experiment.backends.jax.request import Plan
+from bench.experiment.backends.jax.running import execute
+from bench.experiment.fingerprint.changes import stored_setting
+from bench.experiment.fingerprint.identity import provenance_of
 from bench.experiment.tuning.space import space_for
 from bench.report import files
 from bench.report.document import html

@@ -8,10 +8,10 @@ from bench.core.catalog import Named
 from bench.core.errors import unknown
 from bench.core.idea import Idea
 from bench.core.protocol import SUITE_SEEDS
+from bench.experiment.backends.jax.request import Plan, make_plan
+from bench.experiment.backends.jax.running import execute, run
 from bench.experiment.events import Callback, guarded
-from bench.experiment.identity import config_of
-from bench.experiment.plan import Plan, make_plan
-from bench.experiment.running import execute, run
+from bench.experiment.fingerprint.identity import config_of
 from bench.report.failure import Failure
 from bench.report.report import Report, record_of
 from bench.workflows.suite.judging import judge_suite

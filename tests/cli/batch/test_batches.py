@@ -14,7 +14,7 @@ from bench.cli.batch import launchers
 from bench.cli.config import hydra_started
 from bench.cli.main import main
 from bench.cli.tasks import request_of
-from bench.experiment.plan import plan_of
+from bench.experiment.backends.jax.request import plan_of
 from tests.support import ROOT
 
 QUICK = ["track=toy.py", "model=toy.py", "protocol=quick"]

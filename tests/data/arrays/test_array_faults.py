@@ -8,9 +8,9 @@ import pytest
 import bench
 from bench.cli.arguments import parse
 from bench.data.arrays.validation import marker_warnings
+from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.command import command_for
-from bench.experiment.identity import config_of
-from bench.experiment.plan import make_plan
+from bench.experiment.fingerprint.identity import config_of
 from tests.support import CURVED, run
 
 RANDOM = np.random.default_rng(0)

@@ -7,7 +7,7 @@ import pytest
 
 import bench
 from bench.core.errors import InputError
-from bench.experiment.contract import check_shapes
+from bench.experiment.checks.contract import check_shapes
 from tests.data.arrays.support import reference_scores, rows_of
 from tests.support import CURVED, run
 

@@ -10,7 +10,7 @@ from sklearn import datasets, metrics
 
 import bench
 from bench.core import catalog
-from bench.experiment.contract import check_contract, check_shapes
+from bench.experiment.checks.contract import check_contract, check_shapes
 from tests.data.arrays.support import codes_of, encoded, reference_scores, rows_of
 
 RANDOM = np.random.default_rng(0)

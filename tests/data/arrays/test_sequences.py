@@ -9,7 +9,7 @@ import pytest
 
 import bench
 from bench.core import catalog
-from bench.experiment.contract import check_contract
+from bench.experiment.checks.contract import check_contract
 from bench.training.predictor import assemble
 from tests.data.arrays.support import codes_of, reference_scores, rows_of
 from tests.support import CURVED, run

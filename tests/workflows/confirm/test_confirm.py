@@ -8,7 +8,7 @@ import pytest
 
 import bench
 from bench.cli.main import main
-from bench.experiment import running
+from bench.experiment.backends.jax import running
 from bench.workflows.board.layout import board_of
 from bench.workflows.confirm.screen import read_screen
 from tests.formats.support import SCHEMA, closed, faults

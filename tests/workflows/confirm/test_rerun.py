@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from bench.cli.main import main
-from bench.experiment.identity import config_of, experiment_id
-from bench.experiment.plan import make_plan
-from bench.experiment.source_hashes import source_hash
+from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.fingerprint.identity import config_of, experiment_id
+from bench.experiment.fingerprint.source_hashes import source_hash
 from bench.report.reading import parse_report
 from bench.workflows.rerun import request
 from bench.workflows.rerun.agreement import agreement

@@ -1,0 +1,47 @@
+"""What every step of one experiment works with."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bench.core.idea import Idea
+from bench.experiment.backends.jax.request import Plan
+from bench.experiment.fingerprint.identity import provenance_of
+from bench.experiment.progress import ProgressLog
+from bench.report.provenance import Provenance
+from bench.training.data import Data
+from bench.training.devices.placement import choose_placement
+from bench.training.runtime import Runtime, numerics
+from bench.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class RunContext:
+    plan: Plan
+    data: Data
+    runtime: Runtime
+    log: ProgressLog
+    provenance: (
+        Provenance  # taken first, so that a file edited during the run is not credited with its result
+    )
+
+    def trainer(self, idea: Idea) -> Trainer:
+        return Trainer(idea, self.plan.protocol, self.data, self.runtime, self.plan.judge.is_cost)
+
+
+@contextlib.contextmanager
+def context_for(plan: Plan, log: ProgressLog) -> Iterator[RunContext]:
+    """With the plan's numerical settings in force, and the store if the plan uses the cache."""
+    with (
+        numerics(matmul=plan.matmul),
+        Runtime(
+            choose_placement(),
+            log.advance,
+            plan.cache,
+            keep_results=plan.cache,
+            deterministic=plan.deterministic,
+        ) as runtime,
+    ):
+        data = Data(plan.track, plan.budget, runtime)
+        data.require_room(len(plan.seeds) + plan.protocol.tuning_seeds)
+        yield RunContext(plan, data, runtime, log, provenance_of(plan))

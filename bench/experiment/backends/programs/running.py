@@ -1,0 +1,123 @@
+"""`bench.run_external`: an experiment on two functions or commands, from its arguments to its report."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from bench.core.protocol import SEEDS
+from bench.experiment.backends.programs.preparation import prepared
+from bench.experiment.backends.programs.reporting import provenance_of, report_content
+from bench.experiment.backends.programs.request import ExternalPlan, Program, make_plan
+from bench.experiment.backends.programs.steps import Steps
+from bench.experiment.events import Callback, guarded
+from bench.experiment.progress import ProgressLog
+from bench.report.provenance import Provenance
+from bench.report.record import Timing
+from bench.report.report import Report
+from bench.training.cache import section_folder
+from bench.training.external.runner import TRACK, Launch, Runner
+from bench.training.store import Store
+
+
+def run_external(
+    idea: Program,
+    baseline: Program | None = None,
+    *,
+    select: str | None = None,
+    score: str | None = None,
+    higher_is_better: bool = False,
+    lr: float | Sequence[float] | None = None,
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    seeds: int | Iterable[int] = SEEDS,
+    trials: int | None = None,
+    margin: float | None = None,
+    name: str | None = None,
+    against: str | None = None,
+    watch: Iterable[str | os.PathLike[str]] = (),
+    ignore: Iterable[str | os.PathLike[str]] = (),
+    jobs: int = 1,
+    timeout: float | None = None,
+    cache: bool = True,
+    retry: bool = False,
+    progress: bool | None = None,
+    callback: Callback | None = None,
+) -> Report:
+    """Tunes two training functions of any framework alike, on paired seeds, and judges the idea.
+
+    Each takes `seed`, `lr` and any keys of `grid` by name, and returns its figures in a dict. Both may be
+    commands instead, as for `python -m bench script`; the arguments from `against` to `retry` are for those.
+
+    Args:
+        select: The figure by which each seed picks its setting, from validation data.
+        score: The figure on which the arms are compared, from test data.
+        lr: The ends of the range, `(1e-4, 1e-1)` unless given, or one rate that is not tuned.
+        grid: Lists of values for further hyperparameters. An arm gets those that it names.
+        trials: The settings that each seed of each arm tries; 6 unless given.
+        margin: The fraction of the baseline's score within which the arms count as equal.
+        name: The idea's, in the report.
+        callback: As for `bench.run`. A run's `select` is its validation score.
+
+    Raises:
+        InputError: An argument is unusable, or an arm fails at its first run.
+
+    Example:
+        >>> import math, random
+        >>> def plain(seed, lr):
+        ...     loss = 1 + math.log10(lr / 0.003) ** 2 + random.Random(seed).random()
+        ...     return {"val_loss": loss, "test_loss": loss + 0.1}
+        >>> def better(seed, lr):
+        ...     return {name: 0.9 * loss for name, loss in plain(seed, lr).items()}
+        >>> bench.run_external(better, plain, select="val_loss", score="test_loss").practical_verdict
+        'helps'
+    """
+    plan = make_plan(
+        idea,
+        baseline,
+        against=against,
+        select=select,
+        score=score,
+        higher_is_better=higher_is_better,
+        lr=lr,
+        grid=grid,
+        seeds=seeds,
+        trials=trials,
+        margin=margin,
+        name=name,
+        watch=watch,
+        ignore=ignore,
+        jobs=jobs,
+        timeout=timeout,
+        cache=cache,
+        retry=retry,
+    )
+    return execute(plan, progress, callback=guarded(callback))
+
+
+def execute(
+    plan: ExternalPlan,
+    progress: bool | None = None,
+    launch: Launch | None = None,
+    check: Callable[[Provenance], object] = lambda provenance: None,
+    callback: Callback | None = None,
+) -> Report:
+    """`check` may refuse the experiment once its files are known, before anything runs."""
+    log = ProgressLog(progress, callback, TRACK)
+    log.phase("check")
+    store = Store.open() if plan.cache and isinstance(plan.idea.program, str) else Store(None)
+    figures = tuple(dict.fromkeys((plan.select, plan.score)))
+    with prepared(plan, launch and section_folder("revisions")) as arms:
+        check(provenance := provenance_of(plan, arms))
+        steps = Steps(plan, arms, Runner(figures, store, plan.jobs, plan.timeout, plan.retry, launch), log)
+        steps.announce()
+        with log.shown():
+            found = steps.findings()
+    timing = Timing(
+        compile_s=0.0,
+        train_s=float(sum(outcome.seconds for outcome in steps.fresh)),
+        total_s=log.elapsed,
+        steps=len(steps.fresh),
+        reused_steps=steps.reused,
+    )
+    report = Report(report_content(plan, provenance, found, timing), "\n".join(log.lines) + "\n")
+    log.verdict(report)
+    return report

@@ -1,0 +1,1 @@
+"""Checks of a JAX model: its contract, leaks, padding and signatures."""

@@ -1,0 +1,1 @@
+"""The further arms that test other explanations of a result."""

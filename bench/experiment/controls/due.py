@@ -1,0 +1,59 @@
+"""The arms that test other explanations of a result: the recipe, the cost, and no mechanism at all."""
+
+from dataclasses import replace
+
+from bench.core.errors import InputError
+from bench.core.idea import Idea
+from bench.core.text import one_line
+from bench.core.verdict import BETTER
+from bench.experiment.arm import Arm, planned_steps, prepare_arm, tune_and_test
+from bench.experiment.backends.jax.context import RunContext
+from bench.experiment.backends.jax.variants import ablated
+from bench.experiment.controls import matching
+from bench.experiment.controls.idle_hooks import require_hooks_act
+from bench.experiment.controls.recipes import confounders_of, recipe_control
+
+
+def run_controls(
+    context: RunContext, baseline: Arm, idea: Arm, verdict: str
+) -> tuple[dict[str, Arm], dict[str, str]]:
+    """By role, each control that was due, and why any such could not be run.
+
+    Each is tuned like any arm. An idea that does not win gets only those that were asked for, and a
+    smaller baseline where the baseline wins at a higher cost.
+    """
+    plan, arms, not_run = context.plan, dict[str, Arm](), dict[str, str]()
+    is_win = verdict == BETTER and not plan.protocol.replays_v1
+
+    def run(role: str, model: Idea) -> None:
+        try:
+            spec = replace(prepare_arm(context, role, model), target=idea.spec.target)
+            if role == "recipe":
+                require_hooks_act(context, spec, idea)
+        except InputError as error:  # the idea's own result must not be lost with it
+            not_run[role] = one_line(str(error).partition("\n")[0])
+            return
+        context.log.expect(planned_steps(context, spec))
+        arms[role] = tune_and_test(context, spec, idea.seeds)
+
+    if is_win and confounders_of(plan):
+        run("recipe", recipe_control(plan))
+
+    # It is the recipe's control that is resized, or size could win against it and the recipe against size.
+    control = arms.get("recipe", baseline)
+    is_one_width = len({lane.setting.get("width") for lane in control.lanes}) == 1
+    # Measures that ask for one width share one arm.
+    by_width = {matching.width_of(control): control} if is_one_width else {}
+    for measure in matching.measures_to_match(context, control, idea, verdict):
+        role, resized = f"matched_{measure}", matching.resize(context, control, idea, measure)
+        if resized.baseline is None:
+            not_run[role] = resized.obstacle
+        elif (width := resized.baseline.fixed["width"]) in by_width:
+            arms[role] = by_width[width]
+        else:
+            run(role, resized.baseline)
+            by_width |= {width: arms[role]} if role in arms else {}
+
+    if (plan.ablate or (plan.ablate is None and is_win)) and (variant := ablated(plan.idea)):
+        run("ablation", variant)
+    return arms, not_run

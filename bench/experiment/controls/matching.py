@@ -1,0 +1,120 @@
+"""Finds the width at which the baseline costs what the idea does."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from bench.core.errors import InputError
+from bench.core.idea import Idea
+from bench.core.judge import open_costs
+from bench.core.text import number
+from bench.core.types import Setting
+from bench.core.verdict import BETTER, WORSE
+from bench.experiment.arm import Arm
+from bench.experiment.backends.jax.context import RunContext
+from bench.stats.comparison import COST_TOLERANCE
+
+WIDEST = 4096
+NEAREST_TRIED = 16  # a model may accept only some widths, such as multiples of its heads
+MEASURES = ("params", "flops", "time")
+
+
+@dataclass(frozen=True)
+class Resized:
+    """A baseline of the idea's cost, or why there is none."""
+
+    baseline: Idea | None
+    obstacle: str = ""
+
+
+def cost_of(arm: Arm, measure: str) -> float:
+    """Where seeds chose different architectures, that of the most expensive."""
+    if measure != "time":
+        return max(_counted(arm, lane.setting, measure) for lane in arm.lanes)
+    timed = [(arm.spec.trainer.programs(lane.setting), lane.step_seconds) for lane in arm.lanes]
+    return max(
+        programs.steps_per_batch * min(seconds for each, seconds in timed if each is programs)
+        for programs, _ in timed
+    )
+
+
+def _counted(arm: Arm, setting: Setting, measure: str) -> int:
+    programs = arm.spec.trainer.programs(setting)
+    return programs.parameters if measure == "params" else programs.batch_flops
+
+
+def width_of(arm: Arm) -> object:
+    return arm.setting.get("width", arm.spec.trainer.idea.defaults.get("width"))
+
+
+def measures_to_match(context: RunContext, baseline: Arm, idea: Arm, verdict: str) -> list[str]:
+    """Those that were asked for, and those in which the winner has over 10% more than the loser.
+
+    Where seeds chose different architectures, one large choice of the loser's must not hide that.
+    """
+    request = context.plan.match
+    is_automatic = verdict in (BETTER, WORSE) and request != "none" and not context.plan.protocol.replays_v1
+    winner, loser = (idea, baseline) if verdict == BETTER else (baseline, idea)
+
+    def has_advantage(measure: str) -> bool:
+        more, less = ([_counted(arm, lane.setting, measure) for lane in arm.lanes] for arm in (winner, loser))
+        is_open = measure in open_costs(context.plan.judge.by)
+        return is_open and max(max(more) / max(less), sum(more) / sum(less)) > COST_TOLERANCE
+
+    return [m for m in MEASURES if request in (m, "all") or (is_automatic and has_advantage(m))]
+
+
+def resize(context: RunContext, baseline: Arm, idea: Arm, measure: str) -> Resized:
+    original, width = baseline.spec.trainer.idea, width_of(baseline)
+    if not isinstance(width, int):
+        return Resized(None, f"{original.name} has no `width` to adjust")
+
+    def cost_at(width: int) -> float:
+        setting = {**baseline.setting, "width": width}
+        if measure != "time":
+            return _counted(baseline, setting, measure)
+        context.log.stage(f"{original.name}: timing width {width}")
+        return baseline.spec.trainer.step_seconds(setting, baseline.seeds)
+
+    # The time that came with a stored lane was taken under another load.
+    own = cost_at(width)
+    is_timed = measure == "time"
+    target = idea.spec.trainer.step_seconds(idea.setting, idea.seeds) if is_timed else cost_of(idea, measure)
+    # A timing needs a compilation and a run, so it stops at the first width that will do.
+    enough, most = (COST_TOLERANCE**0.5, 5) if is_timed else (1.0, 12)
+    width, reached = closest_width(cost_at, {width: own}, target, enough, most)
+    if not 1 / COST_TOLERANCE <= reached / target <= COST_TOLERANCE:
+        return Resized(None, f"the nearest width, {width}, gives {number(reached / target)} times the idea's")
+    # The rest of the architecture stays as it was chosen, or tuning could undo the match.
+    architecture = baseline.spec.trainer.programs(baseline.setting).job.architecture
+    fixed = {**original.fixed, **architecture, "width": width}
+    return Resized(replace(original, name=f"{original.name} (width {width})", fixed=fixed))
+
+
+def closest_width(
+    cost_at: Callable[[int], float], known: dict[int, float], target: float, enough: float, most: int
+) -> tuple[int, float]:
+    """The secant method on logarithms, since cost grows like a power of the width."""
+    costs, refused = dict(known), set[int]()
+
+    def distance(width: int) -> float:
+        return abs(math.log(costs[width] / target))
+
+    for _ in range(most):
+        best, *others = sorted(costs, key=distance)
+        if distance(best) <= math.log(enough):
+            break
+        power = math.log(costs[others[0]] / costs[best]) / math.log(others[0] / best) if others else 2.0
+        guess = min(max(best * (target / costs[best]) ** (1 / max(power, 0.5)), 1), WIDEST)
+        nearest = sorted(set(range(1, WIDEST + 1)) - refused, key=lambda width: abs(width - guess))
+        tried = len(costs)
+        for width in nearest[:NEAREST_TRIED]:
+            try:
+                costs[width] = costs[width] if width in costs else cost_at(width)
+                break
+            except InputError:
+                refused.add(width)
+        if len(costs) == tried:
+            break
+    best = min(costs, key=distance)
+    return best, costs[best]

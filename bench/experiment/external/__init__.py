@@ -1,1 +1,0 @@
-"""An experiment whose arms are the user's own programs or functions. Nothing here starts JAX."""

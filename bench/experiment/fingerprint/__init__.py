@@ -1,0 +1,1 @@
+"""The hashes by which an experiment and its code are recognised."""
