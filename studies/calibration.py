@@ -28,8 +28,9 @@ from bench.core.protocol import FIRST_TUNING_SEED, TARGET_SEEDS, Budget
 from bench.core.verdict import BETTER, WORSE
 from bench.experiment.backends.jax.context import RunContext
 from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.backends.jax.session import JaxSession
 from bench.experiment.progress import ProgressLog
-from bench.experiment.reporting import report_content
+from bench.experiment.reporting import scored_record
 from bench.experiment.steps import run_protocol
 from bench.report.provenance import Provenance
 from bench.training.data import Data
@@ -123,14 +124,16 @@ def experiments(case: Case, protocol: str, numbers: range) -> Iterator[dict[str,
                 seeds=range(number * SEEDS, (number + 1) * SEEDS),
                 judge=case.judge,
             )
-            object.__setattr__(plan, "hashed", Unhashed())
+            object.__setattr__(plan.backend, "hashed", Unhashed())
             if data is None or case.task == "noise":
-                data = Data(plan.track, plan.budget, runtime)
+                data = Data(plan.backend.track, plan.backend.budget, runtime)
             context = WarmContext(plan, data, runtime, ProgressLog(), Provenance(), templates)
-            report = report_content(context, run_protocol(context))
+            session = JaxSession(context)
+            record = scored_record(session, run_protocol(session))
+            report = record.to_dict()
             yield {
                 "verdict": report["comparison"]["verdict"],
-                "system": report["system_verdict"],
+                "system": record.verdict.system,
                 "matched": [control["comparison"]["verdict"] for control in report["matched"].values()],
                 "doubts": [doubt["code"] for doubt in report["doubts"]],
                 "settings": [report[role]["best_cfg"] for role in ("baseline", "idea")],

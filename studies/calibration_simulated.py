@@ -6,21 +6,22 @@ python studies/calibration_simulated.py [--experiments 10000]
 import argparse
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from scipy.stats import binomtest
 
 from bench.core.verdict import NO_DIFFERENCE, WORSE
 from bench.stats import signflip
-from bench.stats.comparison import LOOKS, rounding
+from bench.stats.comparison import rounding
 from bench.stats.paired import compare_paired
 from bench.stats.power import detectable
+from bench.stats.sequential import AUTO
 from bench.stats.signflip import Floats
 from bench.stats.unpaired import compare_unpaired
 
 SEEDS = 8
-MOST_SEEDS = LOOKS[-1][0]
+MOST_SEEDS = AUTO.looks[-1].seeds
 
 Draw = Callable[[np.random.Generator, tuple[int, int]], Floats]
 
@@ -71,7 +72,7 @@ def rejects(baseline: Floats, idea: Floats, alpha: float) -> bool:
 
 def last_look(baseline: Floats, idea: Floats) -> tuple[int, float, bool]:
     """Where `seeds=auto` stops: the seeds, the threshold, and whether the look was significant."""
-    for seeds, alpha in LOOKS:
+    for seeds, alpha in map(astuple, AUTO.looks):
         if significant := rejects(baseline[:seeds], idea[:seeds], alpha):
             break
     return seeds, alpha, significant

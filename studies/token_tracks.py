@@ -17,11 +17,14 @@ from typing import Any
 
 import numpy as np
 
-from bench.experiment.arm import prepare_arm, tune_and_test
+from bench.experiment.arm import Arm
+from bench.experiment.backends.jax.arm import prepare_arm
 from bench.experiment.backends.jax.context import context_for
 from bench.experiment.backends.jax.references import References
 from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.backends.jax.session import JaxSession
 from bench.experiment.progress import ProgressLog
+from bench.experiment.trials import tested
 from bench.stats.paired import compare_paired
 from bench.training.devices.placement import ask_for_one_device_per_core
 from bench.workflows.suite.members import members
@@ -53,7 +56,8 @@ def tuned(track: dict[str, str], model: Any, **options: Any) -> Row:
     plan = make_plan("mlp", track, baseline=model, cache=False, **options)  # the idea is never trained
     wall, cpu = time.perf_counter(), time.process_time()
     with context_for(plan, ProgressLog(None)) as context:
-        arm = tune_and_test(context, prepare_arm(context, "baseline", plan.baseline), plan.seeds)
+        spec = prepare_arm(context, "baseline", plan.baseline)
+        (arm,) = tested(JaxSession(context), [Arm(spec)], plan.seeds)
         times = {"wall_s": time.perf_counter() - wall, "cpu_s": time.process_time() - cpu}
         references = References(context.data, context.runtime).scores(plan.seeds)
     return {
@@ -61,7 +65,7 @@ def tuned(track: dict[str, str], model: Any, **options: Any) -> Row:
         "scores": list(arm.scores),
         "references": references,
         "setting": dict(arm.setting),
-        "trials": [[dict(trial.setting), trial.mean] for trial in arm.trials],
+        "trials": [[dict(trial.setting), trial.mean] for trial in arm.choice.trials],
         "last_loss": float(np.mean([lane.diagnostics[-20:, 0] for lane in arm.lanes])),
         **times,
     }

@@ -22,10 +22,13 @@ import bench
 from bench.core.sweep import Sweep
 from bench.core.types import Setting
 from bench.experiment.tuning.dropping import deficit_of
-from bench.experiment.tuning.per_seed import search_each_seed
-from bench.experiment.tuning.search import Trial, finalists, ranked, search
+from bench.experiment.tuning.per_seed import EachSeed
+from bench.experiment.tuning.shared import Shared
 from bench.experiment.tuning.space import Space, space_for
+from bench.experiment.tuning.tuner import Proposal, Trial, Tuner
+from bench.experiment.turns import answered
 from bench.stats.comparison import ALPHA
+from bench.stats.sequential import Dropping
 from bench.stats.signflip import p_value
 from bench.training.data import Data
 from bench.training.devices.placement import choose_placement
@@ -34,7 +37,7 @@ from bench.training.trainer import Trainer
 
 RATES = 2 ** np.arange(-11, 1.5, 0.5)
 DECAYS, WIDTHS, FAMILIES, SEEDS = Sweep().weight_decay, (4, 8, 12), 2, 32
-FAIR, FAST_TRIALS = bench.Protocol(), 6
+SHARED = "tuning_seeds=4"
 LEADS, BEHIND = (0.75, 0.5), (0.8, 1.0, 1.5, 2.0, 4.0)  # the idea's errors over the baseline's
 
 
@@ -57,46 +60,38 @@ class Replayed:
     space: Space
     families: np.ndarray  # by seed
 
-    def trial(self, setting: Setting, seeds: Sequence[int], stage: str) -> Trial:
-        scores = (float(self.table.at(setting, self.families[seed % SEEDS], seed)[0]) for seed in seeds)
-        return Trial(setting, stage, "validation", tuple(seeds), tuple(scores))
-
-    def lanes(self, wanted: Sequence[tuple[Setting, int]], stage: str) -> list[Trial]:
-        return [self.trial(setting, [seed], stage) for setting, seed in wanted]
-
-    def tested(
-        self, protocol: str, seeds: Sequence[int], tuning_seeds: Sequence[int]
-    ) -> tuple[np.ndarray, int]:
-        """Its test scores, and the runs that they took."""
-        higher = self.table.higher_is_better
-        if protocol == "fast":
-            by_seed = search_each_seed(self.space, seeds, FAST_TRIALS, self.lanes, higher)
-            chosen, trials = (
-                [ranked(by_seed[s], higher)[0] for s in seeds],
-                [*itertools.chain(*by_seed.values())],
-            )
-        else:
-
-            def run(settings: Sequence[Setting], stage: str) -> list[Trial]:
-                return [self.trial(setting, tuning_seeds, stage) for setting in settings]
-
-            trials = search(self.space, FAIR.trials, run, higher)
-            run_off = [
-                self.trial(each, seeds, "run-off") for each in finalists(trials, FAIR.finalists, higher)
-            ]
-            chosen, trials = ranked(run_off, higher)[:1] * len(seeds), [*trials, *run_off]
-        scores = [
-            self.table.at(trial.setting, self.families[seed % SEEDS], seed)[1]
-            for trial, seed in zip(chosen, seeds, strict=True)
+    def trials(self, proposals: list[Proposal]) -> list[Trial]:
+        return [
+            Trial(each.setting, each.stage, each.split, each.seeds, self._scores(each.setting, each.seeds, 0))
+            for each in proposals
         ]
-        return np.array(scores), sum(len(trial.seeds) for trial in trials)
+
+    def tested(self, tuner: Tuner, seeds: Sequence[int]) -> tuple[np.ndarray, int]:
+        """Its test scores, and the runs that they took."""
+        choice = answered(tuner.search(self.space, seeds, self.table.higher_is_better), self.trials)
+        scores = [self._scores(choice.setting_of(seed), [seed], 1)[0] for seed in seeds]
+        return np.array(scores), sum(len(trial.seeds) for trial in (*choice.trials, *choice.run_off))
+
+    def _scores(self, setting: Setting, seeds: Sequence[int], split: int) -> tuple[float, ...]:
+        return tuple(
+            float(self.table.at(setting, self.families[seed % SEEDS], seed)[split]) for seed in seeds
+        )
+
+
+def tuner_of(protocol: str, space: Space, tuning_seeds: Sequence[int]) -> Tuner:
+    if protocol == SHARED:
+        rules = bench.Protocol(tuning_seeds=len(tuning_seeds))
+        return Shared(rules.trials, tuple(tuning_seeds), rules.finalists)
+    return EachSeed(6)
 
 
 def table_of(task: str, folder: Path) -> Table:
     track, path = tracks_of(task)(0), folder / f"{task}.npy"
     if not path.exists():
         with numerics(), Runtime(choose_placement()) as runtime:
-            trainer = Trainer(arm("gru", 0, {}), FAIR, Data(track, track.budget, runtime), runtime)
+            trainer = Trainer(
+                arm("gru", 0, {}), bench.Protocol(), Data(track, track.budget, runtime), runtime
+            )
             rows = []
             for width, family, decay in itertools.product(WIDTHS, range(FAMILIES), DECAYS):
                 own = {"width": width, "family": float(family), "weight_decay": decay}
@@ -135,10 +130,9 @@ def row(table: Table, space: Space, protocol: str, replays: int) -> str:
     """For power, the idea's errors are scaled down."""
     draw, false, found, means, runs = np.random.default_rng(0), [], [], [], []
     for _ in range(replays):
-        seeds = seeds_of(draw)
-        (theirs, spent), (ours, _) = (
-            each.tested(protocol, *seeds) for each in arms_of(table, [space] * 2, draw)
-        )
+        seeds, tuning_seeds = seeds_of(draw)
+        tuner = tuner_of(protocol, space, tuning_seeds)
+        (theirs, spent), (ours, _) = (each.tested(tuner, seeds) for each in arms_of(table, [space] * 2, draw))
         theirs, ours = errors_of(theirs, table), errors_of(ours, table)
         false.append(p_value(theirs - ours) < ALPHA)
         leads = [theirs - factor * ours for factor in LEADS]
@@ -156,8 +150,8 @@ def dropped(table: Table, space: Space, factor: float, replays: int) -> float:
     for _ in range(replays):
         seeds, (baseline, idea) = seeds_of(draw)[0], arms_of(table, [space] * 2, draw)
         behind = replace(idea, table=replace(table, scores=scaled))
-        arms = (space, baseline.lanes), (space, behind.lanes)
-        count += deficit_of(*arms, seeds, FAST_TRIALS, table.higher_is_better) is not None
+        arms = (space, baseline.trials), (space, behind.trials)
+        count += deficit_of(Dropping(), *arms, seeds, 6, table.higher_is_better) is not None
     return count / replays
 
 
@@ -179,7 +173,7 @@ def main() -> None:
     print(f"| Track | Search space | Protocol | Runs | False verdicts | Power at {LEADS} | Mean error |")
     print("|---|---|---|---|---|---|---|")
     for (task, table), (name, space) in itertools.product(tables.items(), spaces.items()):
-        for protocol in ("fair", "fast"):
+        for protocol in (SHARED, "fast"):
             print(f"| {task} | {name} | {row(table, space, protocol, given.replays)} |", flush=True)
     print(f"\n| Dropped, at these times the baseline's error | {' | '.join(map(str, BEHIND))} |")
     print("|---" * (len(BEHIND) + 1) + "|")

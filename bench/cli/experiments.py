@@ -3,8 +3,8 @@
 import yaml
 
 from bench.cli import arguments
-from bench.cli.main import print_error
 from bench.cli.output import DEFAULT_OUT, printing_aside, save_somewhere, show_report
+from bench.cli.streams import print_error
 from bench.cli.tasks import Request, request_of
 from bench.core.record import dumps
 
@@ -35,8 +35,8 @@ def _show_configs(request: Request, as_json: bool) -> None:
 
 def _run_one(request: Request, as_json: bool) -> int:
     from bench.experiment.backends.jax.request import plan_of
-    from bench.experiment.backends.jax.running import execute
     from bench.experiment.fingerprint.identity import provenance_of
+    from bench.experiment.steps import execute
     from bench.report import files
     from bench.training.devices import hosts
     from bench.training.devices.placement import ask_for_one_device_per_core

@@ -7,9 +7,8 @@ import importlib
 import sys
 
 from bench.cli.signals import Interrupted, ended_by_signals, enforce_signals
-from bench.cli.streams import guard_streams, output_error
+from bench.cli.streams import guard_streams, output_error, print_error
 from bench.core.errors import InputError, unknown
-from bench.core.text import plain
 from bench.version import VERSION
 
 _NAMES = (
@@ -120,10 +119,6 @@ def main(argv: list[str] | None = None) -> int:
         if status := _status_of_output():
             return status
         raise
-
-
-def print_error(error: Exception | str) -> None:
-    print("Error:", "\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)
 
 
 def _status_of_output() -> int:

@@ -5,6 +5,8 @@ import os
 import sys
 from typing import Any, TextIO
 
+from bench.core.text import plain
+
 
 class _Forgiving(io.FileIO):
     """Keeps its first error, and drops what comes after it."""
@@ -51,3 +53,7 @@ def _guarded(stream: Any, descriptor: int) -> TextIO:
         line_buffering=stream.line_buffering,
         write_through=stream.write_through,
     )
+
+
+def print_error(error: Exception | str) -> None:
+    print("Error:", "\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)

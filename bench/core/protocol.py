@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, fields, replace
 
 from bench.core.errors import InputError, require_choice, require_count, require_number, require_switch
+from bench.core.judge import BASELINE, Judge
 from bench.core.types import Split
 
 # Far from the seeds people choose, and the same in every run, so that tuning never depends on them.
@@ -130,6 +131,10 @@ class Protocol:
     def seeds_for_target(self) -> tuple[int, ...]:
         """Those on which the baseline sets `target=baseline`."""
         return self.seeds_for_tuning or tuple(range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + TARGET_SEEDS))
+
+    def kept_seeds(self, judge: Judge) -> tuple[int, ...]:
+        """The seeds that tune or set the target, and so cannot be paired."""
+        return self.seeds_for_target if judge.target == BASELINE else self.seeds_for_tuning
 
     def applied_to(self, budget: Budget) -> Budget:
         """A track's budget, with this protocol's sizes in place of its own."""

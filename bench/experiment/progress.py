@@ -11,7 +11,7 @@ from bench.core.record import json_safe
 from bench.core.text import plain
 from bench.core.types import Setting
 from bench.experiment.events import Callback, Phase, PhaseEvent, TrialEvent, ValidationEvent, VerdictEvent
-from bench.experiment.tuning.search import Trial
+from bench.experiment.tuning.tuner import Trial
 from bench.report.report import Report
 
 

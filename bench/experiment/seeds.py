@@ -1,19 +1,24 @@
-"""The paired seeds of an experiment, from a count or a list."""
+"""The paired seeds of an experiment, from a count, a list or `auto`."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from numbers import Integral
 
 from bench.core.errors import InputError, require_count
-from bench.core.protocol import Protocol
-from bench.stats.comparison import LOOKS
+from bench.stats.sequential import AUTO, FixedCount, StoppingRule
 
 MOST_SEEDS = 10_000
 
 
-def paired_seeds(given: object, protocol: Protocol, sets_target: bool = False) -> tuple[int, ...]:
+def seeds_and_rule(given: object, kept: Container[int] = ()) -> tuple[Sequence[int], StoppingRule]:
+    """A plan's source of seeds and its stopping rule. `kept` has the seeds that tuning uses."""
     if isinstance(given, str) and given == "auto":
-        return tuple(range(LOOKS[0][0]))
+        return range(MOST_SEEDS), AUTO
+    seeds = paired_seeds(given, kept)
+    return seeds, FixedCount(len(seeds))
+
+
+def paired_seeds(given: object, kept: Container[int] = ()) -> tuple[int, ...]:
     if isinstance(given, Integral):
         require_count("seeds", given)
         if int(given) > MOST_SEEDS:
@@ -30,7 +35,7 @@ def paired_seeds(given: object, protocol: Protocol, sets_target: bool = False) -
         require_count("A seed", seed, least=0)
         if seed >= 2**32:
             raise InputError(f"A seed must be below 2**32, not {seed}.")
-        if seed in (protocol.seeds_for_target if sets_target else protocol.seeds_for_tuning):
+        if seed in kept:
             raise InputError(
                 f"Seed {seed} is kept for tuning, so it cannot judge the result. Choose another."
             )

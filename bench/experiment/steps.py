@@ -1,114 +1,87 @@
-"""The six steps of the protocol."""
+"""The one loop of an experiment, from its plan to its report."""
 
-from dataclasses import replace
+import functools
+from collections.abc import Callable
 
-from bench.core.identities import identities_of
-from bench.core.verdict import NO_DIFFERENCE
-from bench.experiment.arm import (
-    Arm,
-    drop_if_behind,
-    extend,
-    planned_steps,
-    prepare_arm,
-    target_for,
-    tune_and_test,
-)
-from bench.experiment.backends.jax.context import RunContext
-from bench.experiment.backends.jax.references import References
-from bench.experiment.backends.jax.variants import ablated
-from bench.experiment.checks.leaks import LeakTest
-from bench.experiment.checks.mechanism import SignatureChecker
-from bench.experiment.controls.due import run_controls
-from bench.experiment.findings import ControlArm, Findings, Leak
-from bench.experiment.pairing import Pairing, pair, pair_costs
-from bench.stats.comparison import ALPHA, LOOKS
+from bench.core.errors import Dropped
+from bench.core.text import number
+from bench.experiment.arm import Arm, Findings, Spec, Trained
+from bench.experiment.backends.interface import Invalid, Session
+from bench.experiment.events import Callback
+from bench.experiment.plan import Plan
+from bench.experiment.progress import ProgressLog
+from bench.experiment.reporting import invalid_record, report_of, scored_record
+from bench.experiment.trials import tested, tried
+from bench.experiment.tuning.dropping import deficit_of
+from bench.experiment.tuning.per_seed import EachSeed
+from bench.report.provenance import Provenance
+from bench.report.report import Report
+from bench.stats.sequential import Dropping
 
 
-def run_protocol(context: RunContext, drop: bool = False) -> Findings | Leak:
-    plan = context.plan
+def execute(
+    plan: Plan,
+    progress: bool | None = None,
+    callback: Callback | None = None,
+    track: str | None = None,
+    accept: Callable[[Provenance], object] = lambda provenance: None,
+) -> Report:
+    """Runs an experiment.
 
-    # 1. Check what needs no training. Whatever is traced here compiles while the baseline trains.
-    context.log.phase("check")
-    context.log.stage("checking and compiling")
-    specs = prepare_arm(context, "baseline", plan.baseline), prepare_arm(context, "idea", plan.idea)
-    checker, leak_test = SignatureChecker(context, plan.idea.signatures), LeakTest(context)
-    # Any idea is behind a baseline that cheats.
-    if drop and not plan.judge.is_cost and not leak_test.before_training(specs[0]):
-        drop_if_behind(context, *specs)
-    identities = identities_of(plan.idea)
-    if plan.idea.signatures:
-        checker.require_measurable(specs[1])
-        checker.compiled_for(specs[0], specs[0].space.start)
-    references = References(context.data, context.runtime)
-    if plan.ablate and (variant := ablated(plan.idea)):
-        prepare_arm(context, "ablation", variant)  # so that a faulty one is refused now
-    for spec in reversed(specs):
-        if effect := leak_test.before_training(spec):
-            return Leak(spec.name, effect, identities)
+    Args:
+        track: The track's name in events, where a suite has its own for it.
+        accept: May refuse the experiment once its code is known, before anything is trained.
+    """
+    log, name = ProgressLog(progress, callback, track or plan.backend.track_name), plan.backend.track_name
+    log.note(f"{plan.idea.name} against {plan.baseline.name} on {name}, protocol {plan.protocol.name}")
+    with log.shown(), plan.backend.open(plan, log) as session:
+        accept(session.provenance)
+        try:
+            findings = run_protocol(session)
+            report = report_of(session, scored_record(session, findings), findings)
+        except Invalid as invalid:
+            report = report_of(session, invalid_record(session, invalid.warning), None)
+    log.verdict(report)
+    return report
 
-    # 2 and 3. Tune each arm, let its finalists run off on the paired seeds, and test the winner.
-    if plan.judge.is_cost:
-        target = target_for(context, specs[0])
-        specs = replace(specs[0], target=target), replace(specs[1], target=target)
-        if drop:
-            drop_if_behind(context, *specs)
-    context.log.expect(sum(planned_steps(context, spec) for spec in specs))
-    baseline, idea = (tune_and_test(context, spec, plan.seeds) for spec in specs)
-    for arm in (idea, baseline):
-        if effect := leak_test.after_training(arm):
-            return Leak(arm.spec.name, effect, identities)
-    baseline, idea, pairing = _compare(context, baseline, idea, references)
 
-    # 4. Where the recipe or the cost could explain the result, or the mechanism be idle, run a control.
-    arms, not_run = run_controls(context, baseline, idea, pairing.comparison.verdict)
-    controls = {
-        role: ControlArm(arm, _pair(context, arm, idea, references, worst=pairing.worst))
-        for role, arm in arms.items()
-    }
+def run_protocol(session: Session[Spec, Trained]) -> Findings[Spec, Trained]:
+    plan, log = session.plan, session.log
 
-    # 5 and 6. Score the references, and measure each signature, on the baseline and the controls too.
-    context.log.phase("measure")
-    context.log.stage("references and signatures")
-    return Findings(
-        baseline=baseline,
-        idea=idea,
-        pairing=pairing,
-        identities=identities,
-        controls=controls,
-        not_run=not_run,
-        references=references.scores(idea.seeds),
-        reference_readings=references.readings(idea.seeds),
-        checks=checker.checks(idea, baseline, arms) if plan.idea.signatures else (),
+    # 1. Check what needs no paired seed. A screen gives up on an idea that is clearly behind.
+    log.phase("check")
+    specs = session.check()
+    if plan.dropping:
+        _drop_if_behind(session, plan.dropping, *specs)
+
+    # 2. Tune and test both arms, and compare them, on more seeds for as long as the stopping rule asks.
+    baseline, idea = (Arm[Spec, Trained](spec) for spec in specs)
+    pairing = None
+    while look := plan.stopping.next_look(plan.alpha, pairing.comparison if pairing else None):
+        baseline, idea = tested(session, [baseline, idea], plan.seeds_at(look))
+        session.inspect(baseline, idea)
+        pairing = session.pair(baseline, idea, look.threshold, None)
+        log.note(f"{look.seeds} seeds: p = {pairing.comparison.p_value:.3g}, against {look.threshold:g}")
+    assert pairing is not None
+
+    # 3. Where the recipe or the cost could explain the result, or the mechanism be idle, run a control.
+    arms, not_run = session.controls(
+        baseline, idea, pairing.comparison.verdict, lambda spec: tested(session, [Arm(spec)], idea.seeds)[0]
     )
+    controls = {role: (arm, session.pair(arm, idea, plan.alpha, pairing)) for role, arm in arms.items()}
+    return Findings(baseline=baseline, idea=idea, pairing=pairing, controls=controls, not_run=not_run)
 
 
-def _pair(
-    context: RunContext,
-    control: Arm,
-    idea: Arm,
-    references: References,
-    alpha: float = ALPHA,
-    worst: float | None = None,
-) -> Pairing:
-    if target := idea.spec.target:
-        return pair_costs(context.plan, target, control, idea, alpha, worst)
-    trivial = next(iter(references.scores(idea.seeds).values()))
-    return pair(context.plan, control.scores, idea.scores, trivial, alpha)
+def _drop_if_behind(session: Session[Spec, Trained], rule: Dropping, baseline: Spec, idea: Spec) -> None:
+    def run(spec: Spec, proposals: list) -> list:
+        session.expect({spec: len(proposals)})
+        return tried(session, spec, proposals)
 
-
-def _compare(
-    context: RunContext, baseline: Arm, idea: Arm, references: References
-) -> tuple[Arm, Arm, Pairing]:
-    """With `seeds=auto`, adds seeds until a look decides."""
-    if not context.plan.sequential:
-        return baseline, idea, _pair(context, baseline, idea, references)
-    for count, threshold in LOOKS:
-        if added := count - len(idea.seeds):
-            runs = context.plan.protocol.trials if context.plan.protocol.tunes_each_seed else 1
-            context.log.expect(2 * added * runs * context.plan.budget.steps)
-            baseline, idea = (extend(context, arm, range(count)) for arm in (baseline, idea))
-        pairing = _pair(context, baseline, idea, references, threshold)
-        context.log.note(f"{count} seeds: p = {pairing.comparison.p_value:.3g}, against {threshold}")
-        if pairing.comparison.verdict != NO_DIFFERENCE or pairing.comparison.equivalent:
-            break
-    return baseline, idea, pairing
+    theirs, ours = ((spec.space, functools.partial(run, spec)) for spec in (baseline, idea))
+    budget = idea.tuner.trials if isinstance(idea.tuner, EachSeed) else 6
+    if deficit := deficit_of(rule, theirs, ours, session.plan.seeds, budget, idea.higher_is_better):
+        raise Dropped(
+            f"It was clearly behind on each of {deficit.seeds} seeds, after a first round of tuning: a "
+            f"median validation {session.unscored().metric} of {number(deficit.idea)} against "
+            f"{number(deficit.baseline)}. That is no verdict."
+        )

@@ -5,13 +5,15 @@ A clause is a function of one run. It begins with no name, so that it can follow
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import astuple
 
 from bench.core.record import canonical
 from bench.core.text import counted, label, number, readable_size
 from bench.report import summary, targets
 from bench.report.record import ArmRecord, RunRecord
 from bench.report.summary import listed
-from bench.stats.comparison import ALPHA, LOOKS
+from bench.stats.comparison import ALPHA
+from bench.stats.sequential import AUTO
 
 _MOST_LISTED = 4  # names or values; more are counted, or given as a range
 _LIBRARIES = {"python": "Python", "jax": "JAX", "flax": "Flax", "optax": "Optax"}
@@ -210,7 +212,9 @@ def _seeds(run: RunRecord) -> str:
     ran = f"both arms ran on {summary.paired_seeds(run)}"
     if run.is_version_1 or run.provenance.config.seeds != "auto":
         return f"{ran}."
-    counts, thresholds = (listed(list(map(str, column))) for column in zip(*LOOKS, strict=True))
+    counts, thresholds = (
+        listed(list(map(str, column))) for column in zip(*map(astuple, AUTO.looks), strict=True)
+    )
     return (
         f"{ran}, added in rounds until a result was clear, with tests after {counts} seeds at thresholds of "
         f"{thresholds}, which sum to {ALPHA}."

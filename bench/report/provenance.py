@@ -136,6 +136,33 @@ class Provenance(Record):
         here = installed_versions()
         return bool(self.program_hashes) and all(self.versions.get(name) == here[name] for name in _TRACERS)
 
+    @property
+    def is_of_another_release(self) -> bool:
+        return self.versions.get("pairedbench") != VERSION
+
+    @property
+    def loaded_code(self) -> dict[str, Group]:
+        """The parts that the kit loads by name. A command finds its own files."""
+        return {} if self.external else self.config.code
+
+    @property
+    def commands(self) -> list[str]:
+        """What running the experiment again would execute besides the kit's own models, line by line."""
+        if not (own := self.external):
+            return []
+        values = [f"with {key} in {axis}" for key, axis in own.grid.items()]
+        return [
+            own.baseline,
+            own.idea,
+            *values,
+            *[f"with the baseline at commit {own.against}"] * bool(own.against),
+        ]
+
+    @property
+    def is_of_functions(self) -> bool:
+        """Whether the arms were Python functions, which no report holds."""
+        return self.external is not None and self.external.kind != "command"
+
     def is_users(self, part: str) -> bool:
         """Whether the idea, the model or the track was the user's own, and not built in."""
         if self.external:

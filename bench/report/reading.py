@@ -11,10 +11,10 @@ from bench.core.text import plain
 from bench.data.embedded_json import json_values
 from bench.data.files import read_text
 from bench.report.envelope import Envelope
+from bench.report.legacy import respelled
 from bench.report.record import BENCH_VERSION, RunRecord
 
 REPORT, ENVELOPE, SUITE = "bench_report.json", "verdict.json", "suite_report.json"
-_SUMMARY = ("mean", "std", "per_seed", "n")
 
 
 @dataclass(frozen=True)
@@ -91,51 +91,5 @@ def _read_file(path: Path) -> SavedReport:
     if isinstance(version, bool) or version not in (1, BENCH_VERSION):
         advice = " Upgrade pairedbench to read it." * (isinstance(version, int) and version > BENCH_VERSION)
         raise InputError(f"{source} has bench_version {version!r:.60}; only 1 and 2 are known.{advice}")
-    content = _respelled(content) if version == 1 else content
+    content = respelled(content) if version == 1 else content
     return SavedReport(content, parse_report(content, source), envelope)
-
-
-def _respelled(written: Json) -> Json:
-    report = dict(written)
-    for arm in (role for role in ("baseline", "idea") if isinstance(report.get(role), dict)):
-        report[arm] = dict(report[arm])
-        _move(report, f"{arm}_sweep", report[arm], "sweep")
-        _respell_arm(report[arm], name=report.get("model") if arm == "baseline" else None)
-    _move(report, "structural_match", report, "track_justification")
-    _move(report, "paired_seed_protocol", report, "protocol")
-    signature = report.get("mechanism_signature")
-    if isinstance(signature, dict) and isinstance(signature.get("predicted"), str):  # else it is a value
-        signature = report["mechanism_signature"] = dict(signature)
-        _move(signature, "predicted", signature, "prediction")
-    for key in ("track_justification", "math_check", "mechanism_signature"):
-        report.setdefault(key, None)
-    return report
-
-
-def _respell_arm(arm: Json, name: object) -> None:
-    arm.setdefault("name", name)
-    for spelling in ("best_config", "selected_cfg", "selected_config"):
-        _move(arm, spelling, arm, "best_cfg")
-    arm.setdefault("best_cfg", None)
-    if isinstance(arm.setdefault("sweep", None), list):
-        arm["sweep"] = [_flat_trial(trial) if isinstance(trial, dict) else trial for trial in arm["sweep"]]
-    full = arm.get("full")
-    if isinstance(full, dict | None):
-        nested = full or {}
-        arm.update({key: arm.get(key, nested.get(key)) for key in _SUMMARY})
-        arm["full"] = {key: arm[key] for key in _SUMMARY} | nested
-
-
-def _flat_trial(written: Json) -> Json:
-    trial = dict(written)
-    _move(trial, "config", trial, "cfg")
-    result = trial.get("result")
-    if isinstance(result, dict) and all(trial.get(key, value) == value for key, value in result.items()):
-        trial.update(trial.pop("result"))
-    return {"cfg": None, "mean": None} | trial
-
-
-def _move(origin: Json, spelling: str, target: Json, key: str) -> None:
-    """Two spellings that disagree both stay, so that nothing stored is lost."""
-    if spelling in origin and target.get(key) in (None, origin[spelling]):
-        target[key] = origin.pop(spelling)

@@ -18,11 +18,6 @@ ALPHA = 0.05
 DEFAULT_EFFECT = 0.1
 COST_TOLERANCE = 1.1  # costs within this factor count as equal
 
-# For `seeds=auto`: the seeds so far, and the largest p that is significant with them. The thresholds sum
-# to 0.05, so false verdicts stay within 5% wherever the rule stops. Each look is a comparison with its
-# threshold as `alpha`, so the intervals of all three hold together at least 95% of the time.
-LOOKS: tuple[tuple[int, float], ...] = ((8, 0.008), (16, 0.017), (32, 0.025))
-
 _IfUnpaired = Annotated[Count | None, Field(exclude_if=lambda count: count is None)]
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from bench.core.verdict import BETTER, FAILED, NO_DIFFERENCE, WORSE
 from bench.core.warning import ResultWarning, codes_of
 from bench.report.record import RunRecord
-from bench.stats import holm, signflip
+from bench.stats import signflip
 from bench.stats.comparison import ALPHA, Comparison, within
+from bench.stats.family import holm, p_holm
 from bench.stats.gain import gains
 from bench.stats.paired import never_trained
 
@@ -24,23 +25,18 @@ class Corrected:
 
 
 def corrected(family: Sequence[RunRecord | None], wins_only: bool = False) -> list[Corrected]:
-    """None stands for a run that failed. Like an invalid one it counts, with p = 1.
-
-    Leaving it out would make the others' thresholds depend on what went wrong.
+    """Each run's verdict after the correction. None stands for one that failed, which counts too.
 
     Args:
         wins_only: As in a confirmation, an idea that is behind counts with p = 1 too, and a win must hold
             against each baseline of equal cost or recipe after the correction as well.
     """
     p_values = [_evidence(record, record.comparison, wins_only) if record else None for record in family]
-    counted = [1.0 if p_value is None else p_value for p_value in p_values]
     if wins_only:
-        family = _held_to_their_controls(family, counted)
+        family = _held_to_their_controls(family, [1.0 if p is None else p for p in p_values])
     return [
-        _judged(record, None if p_value is None else adjusted, threshold)
-        for record, p_value, adjusted, threshold in zip(
-            family, p_values, holm.holm(counted), holm.thresholds(counted), strict=True
-        )
+        _judged(record, each.p_holm, each.threshold)
+        for record, each in zip(family, holm(p_values), strict=True)
     ]
 
 
@@ -73,25 +69,23 @@ def _held_to_their_controls(
         else {}
         for record in family
     ]
-    largest = holm.holm(
-        [max([own, *others.values()]) for own, others in zip(p_values, controls, strict=True)]
-    )
+    largest = p_holm([max([own, *others.values()]) for own, others in zip(p_values, controls, strict=True)])
 
     def held(
-        record: RunRecord | None, own: float, others: dict[str, float], p_holm: float
+        record: RunRecord | None, own: float, others: dict[str, float], joint: float
     ) -> RunRecord | None:
-        if record is None or not others or not own <= ALPHA < p_holm:
+        if record is None or not others or not own <= ALPHA < joint:
             return record
         is_recipe = max(others, key=others.__getitem__) == "recipe"
         code, kind = ("confounded", "the idea's recipe") if is_recipe else ("cost_mismatch", "equal cost")
-        message = f"With the baseline of {kind} counted in, p is {p_holm:.2g} after the correction."
+        message = f"With the baseline of {kind} counted in, p is {joint:.2g} after the correction."
         return (
             record
             if code in codes_of(record.doubts)
             else record.replace(doubts=[*record.doubts, ResultWarning(code, message)])
         )
 
-    return list(map(held, family, holm.holm(p_values), controls, largest))
+    return list(map(held, family, p_holm(p_values), controls, largest))
 
 
 def _evidence(record: RunRecord, comparison: Comparison, wins_only: bool) -> float | None:

@@ -33,7 +33,7 @@ def validation_scores() -> list:
     ]
     with context_for(plan, ProgressLog(False)) as context:
         trainer = context.trainer(plan.idea)
-        lanes = trainer.train(settings, plan.protocol.seeds_for_tuning[:2])
+        lanes = trainer.train(settings, plan.protocol.seeds_for_target[:2])
         scores = trainer.score([*itertools.chain(*lanes)], "validation")
     return np.reshape(scores, (len(BETAS), len(ETAS), len(RATES), -1)).mean(-1).tolist()
 

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from bench.cli.main import main
-from bench.experiment.backends.jax import running as entry
+from bench.experiment import steps as entry
 from bench.experiment.command import command_for
 from bench.training.trainer import Trainer
 from tests.support import ROOT

@@ -21,4 +21,4 @@ def test_an_example_has_at_most_15_lines_and_changes_only_the_training(path, mon
     (plan,) = plans
     assert len(path.read_text(encoding="utf-8").splitlines()) <= 15
     assert changes_of(plan) and "model" not in changes_of(plan)
-    assert (clause := check_shapes(plan.idea, plan.track)).passed, clause.message
+    assert (clause := check_shapes(plan.idea, plan.backend.track)).passed, clause.message

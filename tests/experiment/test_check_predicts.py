@@ -15,14 +15,13 @@ import bench
 from bench.core.adapters import as_network
 from bench.core.errors import InputError
 from bench.core.identities import identities_of, is_broken
-from bench.experiment.arm import ArmSpec
+from bench.experiment.backends.jax.arm import prepare_arm
 from bench.experiment.backends.jax.context import context_for
 from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.checks.contract import check_contract, check_signatures
 from bench.experiment.checks.contract.clauses import check_modes
 from bench.experiment.checks.leaks import LeakTest
 from bench.experiment.progress import ProgressLog
-from bench.experiment.tuning.space import space_for
 from bench.signatures.precision import call_in_float64
 from bench.signatures.probe import Probe
 from bench.signatures.training_mode import leak_in_training, leak_with_statistics
@@ -189,5 +188,5 @@ def test_check_and_the_run_agree_on_a_leak_in_training_mode(after, is_real):
     assert failures(idea, CAUSAL)["causality"].required is is_real
     plan = make_plan(idea, CAUSAL, baseline=LINEAR, cache=False)
     with context_for(plan, ProgressLog()) as context:
-        spec = ArmSpec("idea", context.trainer(idea), space_for(idea, plan.sweep))
+        spec = prepare_arm(context, "idea", idea)
         assert bool(LeakTest(context).before_training(spec)) is is_real

@@ -12,13 +12,14 @@ import optax
 import pytest
 
 import bench
-from bench.experiment.arm import Arm, ArmSpec
+from bench.experiment.arm import Arm
+from bench.experiment.backends.jax.arm import prepare_arm
 from bench.experiment.backends.jax.context import context_for
 from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.controls.idle_hooks import require_hooks_act
 from bench.experiment.controls.recipes import changes_of, recipe_control, recipe_of
 from bench.experiment.progress import ProgressLog
-from bench.experiment.tuning.space import space_for
+from bench.experiment.tuning.tuner import Choice
 from bench.report.report import record_of
 from bench.workflows.board import records
 from bench.workflows.board.layout import board_of
@@ -131,12 +132,9 @@ def spare_of(params):
 def test_a_hook_that_acts_on_the_idea_alone_makes_no_control(hooks, is_control):
     plan = make_plan(replace(INERT, **hooks), TOY, baseline=PLAIN)
     with context_for(plan, ProgressLog(False)) as context:
-        control, idea = (
-            ArmSpec("", context.trainer(arm), space_for(arm, plan.sweep))
-            for arm in (recipe_control(plan), plan.idea)
-        )
+        control, idea = (prepare_arm(context, "idea", arm) for arm in (recipe_control(plan), plan.idea))
         with contextlib.nullcontext() if is_control else pytest.raises(bench.InputError, match="nothing to"):
-            require_hooks_act(context, control, Arm(idea, (), (), idea.space.start, (), ()))
+            require_hooks_act(context, control, Arm(idea, Choice(shared=idea.space.start)))
 
 
 def test_a_win_whose_penalty_the_baseline_never_feels_stays_in_doubt():

@@ -162,7 +162,8 @@ def test_a_program_s_score_is_told_before_its_next_run():
     events, told_so_far = [], []
     report = external(events.append, idea)
     assert told_so_far == list(range(report.to_dict()["idea"]["runs"]["count"]))
-    assert phases(events) == [("check", None), ("tune", None)] and events[-1].report is report
+    in_turns = [(phase, arm) for phase in ("tune", "test") for arm in ("baseline", "idea")]
+    assert phases(events) == [("check", None), *in_turns] and events[-1].report is report
     for arm, offset in (("baseline", 0), ("idea", 10)):
         for each in of(bench.ValidationEvent, events, arm):
             assert (each.step, each.score) == (0, program(each.seed, **each.setting)["val"] + offset)

@@ -12,9 +12,11 @@ import bench
 from bench.core.errors import InputError
 from bench.core.sweep import Sweep
 from bench.experiment.tuning.dropping import deficit_of
-from bench.experiment.tuning.per_seed import first_round, most_typical, search_each_seed
-from bench.experiment.tuning.search import Trial, ranked
+from bench.experiment.tuning.per_seed import EachSeed, first_round
 from bench.experiment.tuning.space import space_for
+from bench.experiment.tuning.tuner import Trial, most_typical
+from bench.experiment.turns import answered
+from bench.stats.sequential import Dropping
 from tests.formats.support import SCHEMA, closed, faults
 from tests.support import CURVED, LINEAR, TOY, codes, run, trainer_for
 
@@ -26,12 +28,11 @@ WIDTHS = replace(CURVED, grid={"width": [7, 8]})
 def bowl(best, level=1.0, calls=None):
     """Losses with a known best rate, and a tenth of noise between seeds."""
 
-    def scores(lanes, stage):
+    def scores(proposals):
         if calls is not None:
-            calls.append(len(lanes))
+            calls.append(len(proposals))
         return [
-            Trial(setting, stage, "validation", (seed,), (level * loss(setting["lr"], seed),))
-            for setting, seed in lanes
+            Trial(**vars(each), scores=(level * loss(each.setting["lr"], *each.seeds),)) for each in proposals
         ]
 
     def loss(rate, seed):
@@ -40,14 +41,18 @@ def bowl(best, level=1.0, calls=None):
     return scores
 
 
-def decades_off(trials, best):
-    return [abs(math.log10(ranked(own, False)[0].setting["lr"] / best)) for own in trials.values()]
+def searched(scores, space=SPACE, trials=6, seeds=SEEDS):
+    return answered(EachSeed(trials).search(space, seeds, False), scores)
+
+
+def decades_off(choice, best):
+    return [abs(math.log10(setting["lr"] / best)) for setting in choice.by_seed.values()]
 
 
 @pytest.mark.parametrize("best", [1e-3, 0.004, 0.1])
 def test_two_rounds_come_within_a_sixth_of_a_step_of_the_best_rate(best):
     calls = []
-    trials = search_each_seed(SPACE, SEEDS, 6, bowl(best, calls=calls), False)
+    trials = searched(bowl(best, calls=calls))
     assert calls == [32, 16]
     assert max(decades_off(trials, best)) < 1 / 6 + 0.01
 
@@ -63,13 +68,12 @@ def test_the_grid_is_shifted_by_the_seed_alone_and_favours_no_rate():
 
 @pytest.mark.parametrize("best", [1e-6, 50.0])
 def test_the_range_moves_where_most_seeds_choose_its_end(best):
-    assert max(decades_off(search_each_seed(SPACE, SEEDS, 6, bowl(best), False), best)) < 1 / 3
+    assert max(decades_off(searched(bowl(best)), best)) < 1 / 3
 
 
 def test_a_fixed_rate_is_kept():
     space = space_for(replace(CURVED, fixed={"lr": 0.5}), Sweep())
-    trials = search_each_seed(space, SEEDS, 6, bowl(1e-3), False)
-    assert {trial.setting["lr"] for own in trials.values() for trial in own} == {0.5}
+    assert {trial.setting["lr"] for trial in searched(bowl(1e-3), space).trials} == {0.5}
 
 
 def test_the_typical_setting_is_one_that_was_chosen():
@@ -89,7 +93,7 @@ def test_the_typical_setting_is_one_that_was_chosen():
     ],
 )
 def test_only_an_idea_that_is_clearly_behind_is_dropped(idea, after_seeds):
-    deficit = deficit_of((SPACE, bowl(0.01)), (SPACE, idea), SEEDS, 6, False)
+    deficit = deficit_of(Dropping(), (SPACE, bowl(0.01)), (SPACE, idea), SEEDS, 6, False)
     assert (deficit and deficit.seeds) == after_seeds
 
 

@@ -14,10 +14,11 @@ from bench.core.identities import is_broken
 from bench.core.record import json_safe
 from bench.core.track import Batch
 from bench.experiment.backends.jax.request import make_plan
-from bench.experiment.backends.jax.running import execute
 from bench.experiment.checks.mechanism import judged
-from bench.experiment.pairing import pair
+from bench.experiment.steps import execute
 from bench.parts.heads import linear_head
+from bench.stats.pairing import pair_scores
+from bench.stats.sequential import Dropping
 from bench.training.trainer import Trainer
 from tests.support import CURVED, LINEAR, TOY, codes, layer, run
 
@@ -77,7 +78,7 @@ def test_reading_the_future_is_found_before_any_training(mix, no_training, tmp_p
 def test_no_idea_is_dropped_for_trailing_a_baseline_that_reads_the_future(monkeypatch):
     monkeypatch.setattr(Trainer, "train_lanes", lambda *given, **options: pytest.fail("training began"))
     plan = make_plan(LINEAR, CAUSAL, baseline=mixing(lambda x: x.mean(0)), protocol="fast")
-    assert execute(plan, progress=False, drop=True).practical_verdict == "invalid"
+    assert execute(replace(plan, dropping=Dropping()), progress=False).practical_verdict == "invalid"
 
 
 @pytest.mark.slow
@@ -154,8 +155,9 @@ def test_matching_on_request_happens_whatever_the_result(monkeypatch):
 
 @pytest.mark.parametrize("broken", [math.nan, math.inf, -math.inf])
 def test_a_diverged_seed_gets_the_worse_of_the_worst_score_and_the_trivial_one(broken):
-    plan = make_plan(CURVED, TOY, baseline=LINEAR)
-    pairing = pair(plan, [1.0, broken, 5.0, 1.0], [broken, 2.0, 2.0, broken], trivial=[3.0, 9.0, 3.0, 7.0])
+    pairing = pair_scores(
+        [1.0, broken, 5.0, 1.0], [broken, 2.0, 2.0, broken], False, trivial=[3.0, 9.0, 3.0, 7.0]
+    )
     assert (pairing.control, pairing.idea, pairing.comparison.imputed) == ([1, 9, 5, 1], [5, 2, 2, 7], True)
 
 

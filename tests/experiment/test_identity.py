@@ -113,9 +113,12 @@ def test_a_built_in_that_now_computes_something_else_has():
     report, plan = released()
 
     def generate(key, split, count):
-        return plan.track.generate(jax.random.fold_in(key, 1), split, count)
+        return plan.backend.track.generate(jax.random.fold_in(key, 1), split, count)
 
-    assert changes(report, replace(plan, track=replace(plan.track, generate=generate)))
+    assert changes(
+        report,
+        replace(plan, backend=replace(plan.backend, track=replace(plan.backend.track, generate=generate))),
+    )
     other = make_plan("lstm", "dynamics").idea
     found = changes(
         report,
@@ -130,4 +133,4 @@ def test_the_first_release_s_folder_takes_its_own_experiment_again_and_no_other(
     folder, (_, plan) = shutil.copytree(SAMPLE, tmp_path / "run"), released()
     assert require_room(folder, provenance_of(plan)).provenance.experiment != experiment_id(plan)
     with pytest.raises(bench.InputError, match="different experiment"):
-        require_room(folder, provenance_of(replace(plan, seeds=(4, 5))))
+        require_room(folder, provenance_of(replace(plan, seed_source=(4, 5))))

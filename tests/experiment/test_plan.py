@@ -37,7 +37,7 @@ def test_an_idea_without_a_model_keeps_what_it_does_not_change_and_finds_its_own
 def test_the_user_s_weight_decays_reach_every_arm_that_has_one():
     sweep = {"weight_decay": [0.3, 0.5]}
     own, lion = plan(replace(CURVED, grid={"weight_decay": [1, 2]}), sweep=sweep), plan(LION, sweep=sweep)
-    assert space_for(own.idea, own.sweep).axes == {"weight_decay": (0.3, 0.5)}
+    assert space_for(own.idea, own.backend.sweep).axes == {"weight_decay": (0.3, 0.5)}
     assert space_for(lion.idea, lion.sweep).first == {"weight_decay": 0}
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import replace
+from operator import attrgetter
 
 import jax.numpy as jnp
 import numpy as np
@@ -168,15 +169,15 @@ def test_signatures_may_use_numpy_and_need_not_fit_the_baseline():
             ({"protocol": {size: 3}}, "budget")
             for size in ("epochs", "batch_size", "n_train", "n_val", "n_test")
         ),
-        ({"protocol": {"epoch_share": 0.5}}, "budget"),
-        ({"protocol": "v1"}, "sweep"),
-        ({"sweep": "quasi_random"}, "sweep"),
+        ({"protocol": {"epoch_share": 0.5}}, "backend.budget"),
+        ({"protocol": "v1"}, "backend.sweep"),
+        ({"sweep": "quasi_random"}, "backend.sweep"),
         ({"seeds": 3}, "seeds"),
     ],
 )
 def test_each_size_changes_the_plan(change, part):
     plan = functools.partial(make_plan, CURVED, TOY, baseline=LINEAR)
-    assert getattr(plan(**change), part) != getattr(plan(), part)
+    assert attrgetter(part)(plan(**change)) != attrgetter(part)(plan())
 
 
 @functools.cache
@@ -194,7 +195,7 @@ def test_each_part_of_the_recipe_changes_the_scores(change):
 def test_the_user_s_rates_beat_an_arm_s_own():
     idea = replace(CURVED, grid={"lr": [0.1, 0.2]})
     plans = [make_plan(idea, TOY, baseline=LINEAR, sweep=sweep) for sweep in ("default", {"lr": [0.5]})]
-    assert [space_for(plan.idea, plan.sweep).rates for plan in plans] == [(0.1, 0.2), (0.5,)]
+    assert [space_for(plan.idea, plan.backend.sweep).rates for plan in plans] == [(0.1, 0.2), (0.5,)]
 
 
 def test_the_chosen_setting_has_a_validation_curve_that_ends_at_its_score():

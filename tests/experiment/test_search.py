@@ -1,4 +1,4 @@
-"""Tuning against scripted scores."""
+"""Shared tuning against scripted scores."""
 
 import itertools
 import math
@@ -8,16 +8,20 @@ import pytest
 import bench
 from bench.core.sweep import Sweep
 from bench.experiment.controls.matching import closest_width
-from bench.experiment.tuning.search import Trial, finalists, ranked, search
+from bench.experiment.tuning.shared import finalists, search
 from bench.experiment.tuning.space import space_for
+from bench.experiment.tuning.tuner import Trial, ranked
+from bench.experiment.turns import answered
 from tests.support import layer
 
 
 def tuned(score, budget=12, higher=False, sweep=None, **idea):
-    def run(settings, stage):
-        return [Trial(setting, stage, "validation", (0, 1), (score(setting),) * 2) for setting in settings]
+    def run(proposals):
+        return [Trial(**vars(each), scores=(score(each.setting),) * 2) for each in proposals]
 
-    trials = search(space_for(bench.Idea(layer, **idea), sweep or Sweep()), budget, run, higher)
+    trials = answered(
+        search(space_for(bench.Idea(layer, **idea), sweep or Sweep()), budget, (0, 1), higher), run
+    )
     return trials, ranked(trials, higher)[0].setting
 
 

@@ -14,7 +14,7 @@ from bench.cli.main import main
 from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.backends.jax.target import Target
 from bench.experiment.fingerprint.identity import config_of, experiment_id
-from bench.experiment.tuning.search import Trial, ranked
+from bench.experiment.tuning.tuner import Trial, ranked
 from bench.report.report import record_of
 from bench.report.warnings import doubts_among, warnings_of
 from bench.stats.paired import compare_paired

@@ -78,7 +78,7 @@ def test_the_arrays_open_and_the_weights_still_predict(tmp_path):
 def test_the_config_still_gives_its_experiment():
     record = read_report(SAMPLES / "report-2")
     plan = plan_again(record, request.config_with(record, {}))
-    assert (plan.idea.fixed, plan.seeds, plan.budget.steps) == ({"width": 4}, (0, 1), 2)
+    assert (plan.idea.fixed, plan.seeds, plan.backend.budget.steps) == ({"width": 4}, (0, 1), 2)
 
 
 def test_version_1_opens_under_the_present_spellings(tmp_path):

@@ -139,7 +139,7 @@ def test_a_time_is_that_of_steps_taken_now(monkeypatch):
 @pytest.mark.slow
 def test_an_interruption_keeps_the_finished_points_and_only_the_same_study_may_replace_them(monkeypatch):
     def cost(plan, idea, setting):
-        if plan.budget.n_train == stop:
+        if plan.backend.budget.n_train == stop:
             raise KeyboardInterrupt
         return cost_of(1.0, 1, 0)
 
@@ -193,7 +193,7 @@ def test_bad_input_is_refused_before_anything_is_written(words, message, capsys)
 def test_the_length_of_a_series_is_its_window():
     Path("a.csv").write_text("y\n" + "\n".join(str(row * row % 97) for row in range(200)))
     config = {"idea": {"name": "mlp"}, "track": {"name": "series", "path": "a.csv", "target": "y"}}
-    assert request_for(config, "length", [5], True).first.track.data["window"] == 5
+    assert request_for(config, "length", [5], True).first.backend.track.data["window"] == 5
 
 
 def a_study(name):

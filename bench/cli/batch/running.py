@@ -14,8 +14,8 @@ from bench.cli.batch import launchers, summaries
 from bench.cli.batch.summaries import Outcome, SuiteOutcome
 from bench.cli.batch.supervisor import Supervisor
 from bench.cli.batch.worker import BatchJob
-from bench.cli.main import print_error
 from bench.cli.output import DEFAULT_OUT, default_folder, in_some_folder, printing_aside, show_report
+from bench.cli.streams import print_error
 from bench.cli.tasks import Request, Task
 from bench.core import catalog
 from bench.core.errors import InputError

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.cli.main import print_error
 from bench.cli.output import show
+from bench.cli.streams import print_error
 from bench.cli.tasks import Task
 from bench.core.record import Json, dumps, json_safe
 from bench.core.text import counted
@@ -13,7 +13,7 @@ from bench.report.document.blocks import Bullets, Document, Header, Row, Section
 from bench.report.failure import FAILURE, Failure
 from bench.report.record import RunRecord
 from bench.report.report import Report, record_of
-from bench.stats import holm
+from bench.stats import family
 from bench.workflows.board import description as board
 from bench.workflows.board.layout import board_of
 from bench.workflows.correction import corrected
@@ -106,5 +106,5 @@ def _sweep_content(outcomes: Sequence[Outcome], suites: Sequence[SuiteOutcome]) 
         "suites": [
             {"out": each.folder and str(each.folder), "report": each.record.to_dict()} for each in suites
         ],
-        "warnings": json_safe(holm.warnings(len(runs), most_seeds) if most_seeds else []),
+        "warnings": json_safe(family.warnings(len(runs), most_seeds) if most_seeds else []),
     }

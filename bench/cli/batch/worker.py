@@ -19,7 +19,7 @@ import sys
 import threading
 import time
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn, TextIO
 
@@ -75,7 +75,7 @@ def main() -> NoReturn:
 def _warm_up() -> None:
     """No backend may start here, since its threads would not survive the fork."""
     with contextlib.suppress(Exception):  # the job meets the same error, and reports it
-        for name in ("flax.linen", "bench.experiment.backends.jax.running", "bench.cli.output"):
+        for name in ("flax.linen", "bench.experiment.backends.jax.session", "bench.cli.output"):
             importlib.import_module(name)
     gc.freeze()  # a collection would write to every page that the jobs share
 
@@ -117,12 +117,13 @@ def _run(job: BatchJob) -> None:
     from bench.cli.output import save_somewhere
     from bench.core.errors import InputError
     from bench.experiment.backends.jax.request import plan_of
-    from bench.experiment.backends.jax.running import execute
     from bench.experiment.fingerprint.identity import provenance_of
+    from bench.experiment.steps import execute
     from bench.report.files import require_room
+    from bench.stats.sequential import Dropping
 
-    plan = plan_of(job.config)
+    plan = replace(plan_of(job.config), dropping=Dropping() if job.drop else None)
     require_room(job.folder, provenance_of(plan))
-    folder, obstacle = save_somewhere(execute(plan, job.progress, job.drop), job.folder)
+    folder, obstacle = save_somewhere(execute(plan, job.progress), job.folder)
     if obstacle:
         raise InputError(f"{obstacle} This run's report is in {folder}.")

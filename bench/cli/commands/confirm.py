@@ -9,8 +9,7 @@ from bench.core.files import user_path
 from bench.workflows.confirm.confirm import confirm
 from bench.workflows.confirm.record import describe
 from bench.workflows.confirm.selection import PLACES
-from bench.workflows.rerun.external import FLAG
-from bench.workflows.rerun.request import named_files
+from bench.workflows.rerun.request import RUN_COMMANDS, named_files
 
 _ABOUT = """\
 Takes the best few ideas of a screen, freezes their settings and the baseline's, runs seeds never used
@@ -58,5 +57,5 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--retune", action="store_true", help="let each new seed tune itself, as after protocol=fast"
     )
-    parser.add_argument(FLAG, action="store_true", help="let the commands of `script` reports run")
+    parser.add_argument(RUN_COMMANDS, action="store_true", help="let the commands of `script` reports run")
     return parser

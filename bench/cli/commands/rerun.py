@@ -2,21 +2,21 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from bench.cli.commands import parser_for
 from bench.cli.output import printing_aside, save_somewhere, show
 from bench.core.errors import InputError, require_number
 from bench.core.files import user_path
-from bench.core.record import Json, json_safe
+from bench.core.record import json_safe
 from bench.core.text import plain
 from bench.report import files
-from bench.report.provenance import PARTS, Change
+from bench.report.provenance import PARTS
 from bench.report.record import RunRecord
-from bench.report.report import Report, load, record_of, save_alone
-from bench.workflows.rerun import external, request
+from bench.report.report import load, record_of, save_alone
+from bench.workflows.rerun import request
 from bench.workflows.rerun.agreement import DIFFERENT, TOLERANCE, agreement, describe
+from bench.workflows.rerun.rebuild import repeated
 
 _ABOUT = """\
 Computes an experiment again from its report, with no cache, and says whether the scores match.
@@ -31,12 +31,12 @@ def main(argv: list[str]) -> int:
     given = _parser().parse_intermixed_args(argv)
     require_number("--tolerance", given.tolerance, zero=True)
     saved = record_of(original := load(given.report))
-    external.require_consent([saved], given.run_commands)
+    request.require_consent([saved], given.run_commands)
     config = request.config_with(saved, _files(saved, request.named_files(given.files)))
     if out := given.out and user_path(given.out):
         files.require_empty(out)  # a repeat may differ, so it cannot share even its own experiment's folder
     with printing_aside(given.json):
-        edits, report = external.again(saved) if saved.provenance.external else _again(original, config)
+        edits, report = repeated(original, config)
     found = agreement(saved, record_of(report), edits, given.tolerance)
     show(describe(found, record_of(report)), {**json_safe(found), "report": report.to_dict()}, given.json)
     if out:
@@ -45,16 +45,6 @@ def main(argv: list[str]) -> int:
             raise InputError(f"{obstacle} This run's report is in {folder}.")
         print(f"\nSaved in {plain(folder)}.", file=sys.stderr if given.json else sys.stdout)
     return int(found.match == DIFFERENT)
-
-
-def _again(original: Report, config: Json) -> tuple[Sequence[Change], Report]:
-    # JAX is imported only now that the request is known good.
-    from bench.experiment.backends.jax.running import execute
-    from bench.experiment.fingerprint.changes import changes
-    from bench.workflows.rerun.rebuild import plan_again
-
-    plan = plan_again(record_of(original), {**config, "cache": False})
-    return changes(original, plan), execute(plan, progress=True)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -71,7 +61,9 @@ def _parser() -> argparse.ArgumentParser:
         help="the fraction of a score that counts as rounding (default: %(default)s)",
     )
     parser.add_argument("--out", metavar="DIR", help="save the new run there")
-    parser.add_argument(external.FLAG, action="store_true", help="let the commands of a `script` report run")
+    parser.add_argument(
+        request.RUN_COMMANDS, action="store_true", help="let the commands of a `script` report run"
+    )
     return parser
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from bench.cli import arguments
-from bench.cli.main import print_error
 from bench.cli.output import in_some_folder, printing_aside, show
+from bench.cli.streams import print_error
 from bench.cli.tasks import config_of_one
 from bench.core.errors import InputError
 from bench.core.files import user_path

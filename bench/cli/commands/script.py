@@ -2,17 +2,18 @@
 
 import argparse
 import functools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bench.cli.commands import parser_for
-from bench.cli.main import print_error
 from bench.cli.output import DEFAULT_OUT, save_somewhere, show_report
+from bench.cli.streams import print_error
 from bench.core.errors import InputError
 from bench.core.files import user_path
 from bench.core.protocol import SEEDS
 from bench.experiment.backends.programs.request import grid_value, make_plan
-from bench.experiment.backends.programs.running import execute
+from bench.experiment.steps import execute
 from bench.report import files
 from bench.training.external.runner import Launch
 
@@ -42,7 +43,8 @@ def main(argv: list[str]) -> int:
     plan = make_plan(**asked)
     files.require_writable(out or DEFAULT_OUT)
     launch = _launcher(overrides, out or DEFAULT_OUT) if overrides else None
-    report = execute(plan, True, launch, lambda provenance: out and files.require_room(out, provenance))
+    plan = replace(plan, backend=replace(plan.backend, launch=launch))
+    report = execute(plan, True, accept=lambda provenance: out and files.require_room(out, provenance))
     folder, obstacle = save_somewhere(report, out)
     if obstacle:
         print_error(f"{obstacle} This run's report is in {folder}.")
@@ -79,11 +81,15 @@ def _axis(text: str) -> tuple[str, list[Any]]:
     return key.strip(), [grid_value(value.strip()) for value in values.split(",")]
 
 
-def _seeds(text: str) -> int | list[int]:
+def _seeds(text: str) -> int | list[int] | str:
+    if text == "auto":
+        return text
     try:
         return list(map(int, text.strip("[]").split(","))) if set(text) & set("[,") else int(text)
     except ValueError:
-        raise argparse.ArgumentTypeError(f"expected a count, or a list such as 3,5,8, not {text!r}") from None
+        raise argparse.ArgumentTypeError(
+            f"expected a count, a list such as 3,5,8, or auto, not {text!r}"
+        ) from None
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -113,7 +119,13 @@ def _parser() -> argparse.ArgumentParser:
         metavar="KEY=A,B",
         help="values of {KEY}; repeatable",
     )
-    add("--seeds", type=_seeds, default=SEEDS, metavar="N", help="a count, or a list (default: %(default)s)")
+    add(
+        "--seeds",
+        type=_seeds,
+        default=SEEDS,
+        metavar="N",
+        help="a count, a list, or auto (default: %(default)s)",
+    )
     add("--trials", type=int, metavar="N", help="settings for each seed of each arm (default: 6)")
     add = parser.add_argument_group("running").add_argument
     add(

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from bench.core.errors import InputError
-from bench.experiment.arm import Arm, ArmSpec
+from bench.experiment.backends.jax.arm import ModelArm, ModelSpec
 from bench.experiment.backends.jax.context import RunContext
 from bench.experiment.checks import padding
 from bench.experiment.checks.mechanism import SignatureChecker
@@ -41,14 +41,14 @@ class LeakTest:
 
     def __init__(self, context: RunContext):
         self._context, self._checker = context, SignatureChecker(context, [_CAUSALITY])
-        self._track = context.plan.track
+        self._track = context.plan.backend.track
         self._padding_tests: dict[Programs, Program] = {}
 
-    def require_measurable(self, spec: ArmSpec) -> None:
+    def require_measurable(self, spec: ModelSpec) -> None:
         if self._track.needs_causality:
             self._checker.require_measurable(spec)
 
-    def before_training(self, spec: ArmSpec) -> float | None:
+    def before_training(self, spec: ModelSpec) -> float | None:
         if not (self._track.needs_causality or self._track.length_of):
             return None
         self.require_measurable(spec)
@@ -63,11 +63,11 @@ class LeakTest:
         weights = lane.weights._replace(params=jax.tree.map(shaken, lane.weights.params))
         return self._leak(spec, [Trained(lane.setting, lane.seed, weights, lane.diagnostics, math.nan)])
 
-    def after_training(self, arm: Arm) -> float | None:
+    def after_training(self, arm: ModelArm) -> float | None:
         """Tuning may have chosen another architecture than the one that was checked."""
         return self._leak(arm.spec, arm.lanes)
 
-    def _leak(self, spec: ArmSpec, lanes: Sequence[Trained]) -> float | None:
+    def _leak(self, spec: ModelSpec, lanes: Sequence[Trained]) -> float | None:
         """How strongly later inputs move earlier outputs, or None if they do not."""
         leak = self._effect_of_the_future(spec, lanes) if self._track.needs_causality else None
         if leak is None and self._track.length_of:
@@ -75,13 +75,13 @@ class LeakTest:
                 self._require_padding_unread(spec, lane)
         return leak
 
-    def _effect_of_the_future(self, spec: ArmSpec, lanes: Sequence[Trained]) -> float | None:
+    def _effect_of_the_future(self, spec: ModelSpec, lanes: Sequence[Trained]) -> float | None:
         (effects,) = self._checker.measure(spec, lanes)
         if effects is None:
             raise InputError(f"{spec.name} does not run in float64, so its causality cannot be checked.")
         return max((effect for effect in effects if _CAUSALITY.excess(effect) > 0), default=None)
 
-    def _require_padding_unread(self, spec: ArmSpec, lane: Trained) -> None:
+    def _require_padding_unread(self, spec: ModelSpec, lane: Trained) -> None:
         programs, examples = (
             spec.trainer.programs(lane.setting),
             self._context.data.examples(lane.seed, "train"),

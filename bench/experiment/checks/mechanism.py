@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from bench.core.errors import blamed_on
 from bench.core.signature import Signature, TooShort
 from bench.core.types import Setting
-from bench.experiment.arm import Arm, ArmSpec
+from bench.experiment.backends.jax.arm import ModelArm, ModelSpec
 from bench.experiment.backends.jax.context import RunContext
 from bench.report.record import CheckRecord
 from bench.signatures.compiled import CompiledSignatures, describe
@@ -27,7 +27,7 @@ class SignatureChecker:
         self._context, self._signatures = context, signatures
         self._compiled: dict[Programs, CompiledSignatures] = {}
 
-    def compiled_for(self, spec: ArmSpec, setting: Setting) -> CompiledSignatures:
+    def compiled_for(self, spec: ModelSpec, setting: Setting) -> CompiledSignatures:
         programs = spec.trainer.programs(setting)
         if programs not in self._compiled:
             self._compiled[programs] = CompiledSignatures(
@@ -35,14 +35,14 @@ class SignatureChecker:
             )
         return self._compiled[programs]
 
-    def require_measurable(self, spec: ArmSpec) -> None:
+    def require_measurable(self, spec: ModelSpec) -> None:
         for at, obstacle in self.compiled_for(spec, spec.space.start).obstacles.items():
             if isinstance(obstacle, TooShort):
                 continue
             with blamed_on(f"The signature {self._signatures[at].name!r} of {spec.name}"):
                 raise obstacle
 
-    def measure(self, spec: ArmSpec, lanes: Sequence[Trained]) -> list[list[float] | None]:
+    def measure(self, spec: ModelSpec, lanes: Sequence[Trained]) -> list[list[float] | None]:
         """For each signature, its value on each lane."""
         rows = [
             self.compiled_for(spec, lane.setting).measure(
@@ -56,10 +56,12 @@ class SignatureChecker:
         obstacles = self._obstacles(spec, lanes)
         return [None if at in obstacles else [row[at] for row in rows] for at in range(len(self._signatures))]
 
-    def _obstacles(self, spec: ArmSpec, lanes: Sequence[Trained]) -> Mapping[int, Exception]:
+    def _obstacles(self, spec: ModelSpec, lanes: Sequence[Trained]) -> Mapping[int, Exception]:
         return ChainMap(*(self.compiled_for(spec, lane.setting).obstacles for lane in lanes))
 
-    def checks(self, idea: Arm, baseline: Arm, controls: Mapping[str, Arm]) -> list[CheckRecord]:
+    def checks(
+        self, idea: ModelArm, baseline: ModelArm, controls: Mapping[str, ModelArm]
+    ) -> list[CheckRecord]:
         on_idea, on_baseline = (self.measure(arm.spec, arm.lanes) for arm in (idea, baseline))
         on_controls = {role: self.measure(arm.spec, arm.lanes) for role, arm in controls.items()}
         obstacles = self._obstacles(idea.spec, idea.lanes)

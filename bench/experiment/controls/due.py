@@ -1,12 +1,12 @@
 """The arms that test other explanations of a result: the recipe, the cost, and no mechanism at all."""
 
-from dataclasses import replace
+from collections.abc import Callable
 
 from bench.core.errors import InputError
 from bench.core.idea import Idea
 from bench.core.text import one_line
 from bench.core.verdict import BETTER
-from bench.experiment.arm import Arm, planned_steps, prepare_arm, tune_and_test
+from bench.experiment.backends.jax.arm import ModelArm, ModelSpec, prepare_arm
 from bench.experiment.backends.jax.context import RunContext
 from bench.experiment.backends.jax.variants import ablated
 from bench.experiment.controls import matching
@@ -15,26 +15,29 @@ from bench.experiment.controls.recipes import confounders_of, recipe_control
 
 
 def run_controls(
-    context: RunContext, baseline: Arm, idea: Arm, verdict: str
-) -> tuple[dict[str, Arm], dict[str, str]]:
+    context: RunContext,
+    baseline: ModelArm,
+    idea: ModelArm,
+    verdict: str,
+    tested: Callable[[ModelSpec], ModelArm],
+) -> tuple[dict[str, ModelArm], dict[str, str]]:
     """By role, each control that was due, and why any such could not be run.
 
     Each is tuned like any arm. An idea that does not win gets only those that were asked for, and a
     smaller baseline where the baseline wins at a higher cost.
     """
-    plan, arms, not_run = context.plan, dict[str, Arm](), dict[str, str]()
+    plan, arms, not_run = context.plan, dict[str, ModelArm](), dict[str, str]()
     is_win = verdict == BETTER and not plan.protocol.replays_v1
 
     def run(role: str, model: Idea) -> None:
         try:
-            spec = replace(prepare_arm(context, role, model), target=idea.spec.target)
+            spec = prepare_arm(context, role, model, idea.spec.target)
             if role == "recipe":
                 require_hooks_act(context, spec, idea)
         except InputError as error:  # the idea's own result must not be lost with it
             not_run[role] = one_line(str(error).partition("\n")[0])
             return
-        context.log.expect(planned_steps(context, spec))
-        arms[role] = tune_and_test(context, spec, idea.seeds)
+        arms[role] = tested(spec)
 
     if is_win and confounders_of(plan):
         run("recipe", recipe_control(plan))
@@ -54,6 +57,6 @@ def run_controls(
             run(role, resized.baseline)
             by_width |= {width: arms[role]} if role in arms else {}
 
-    if (plan.ablate or (plan.ablate is None and is_win)) and (variant := ablated(plan.idea)):
+    if (plan.backend.ablate or (plan.backend.ablate is None and is_win)) and (variant := ablated(plan.idea)):
         run("ablation", variant)
     return arms, not_run

@@ -10,7 +10,7 @@ from jax.extend.core import jaxpr_as_fun
 
 from bench.core.errors import InputError
 from bench.core.types import PyTree, Setting
-from bench.experiment.arm import Arm, ArmSpec
+from bench.experiment.backends.jax.arm import ModelArm, ModelSpec
 from bench.experiment.backends.jax.context import RunContext
 from bench.training.compilation.identity import without_names
 from bench.training.compilation.traces import Traced
@@ -18,7 +18,7 @@ from bench.training.compilation.traces import Traced
 _REACHING_IN = ("aux_loss", "after_step", "init", "eval_params")  # the hooks that may name parts of one model
 
 
-def require_hooks_act(context: RunContext, control: ArmSpec, idea: Arm) -> None:
+def require_hooks_act(context: RunContext, control: ModelSpec, idea: ModelArm) -> None:
     """A penalty on what only the idea sows would leave the control a plain baseline, and so no control."""
     for hook in _REACHING_IN:
         function = control.trainer.idea.functions.get(hook)
@@ -30,7 +30,7 @@ def require_hooks_act(context: RunContext, control: ArmSpec, idea: Arm) -> None:
             raise InputError(f"The idea's {hook} finds nothing to act on in that model.")
 
 
-def _is_idle(context: RunContext, spec: ArmSpec, hook: str, setting: Setting) -> bool:
+def _is_idle(context: RunContext, spec: ModelSpec, hook: str, setting: Setting) -> bool:
     model = spec.trainer.idea
 
     @functools.wraps(model.functions[hook])  # so that its hyperparameters stay known

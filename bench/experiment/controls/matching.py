@@ -10,7 +10,7 @@ from bench.core.judge import open_costs
 from bench.core.text import number
 from bench.core.types import Setting
 from bench.core.verdict import BETTER, WORSE
-from bench.experiment.arm import Arm
+from bench.experiment.backends.jax.arm import ModelArm
 from bench.experiment.backends.jax.context import RunContext
 from bench.stats.comparison import COST_TOLERANCE
 
@@ -27,7 +27,7 @@ class Resized:
     obstacle: str = ""
 
 
-def cost_of(arm: Arm, measure: str) -> float:
+def cost_of(arm: ModelArm, measure: str) -> float:
     """Where seeds chose different architectures, that of the most expensive."""
     if measure != "time":
         return max(_counted(arm, lane.setting, measure) for lane in arm.lanes)
@@ -38,33 +38,33 @@ def cost_of(arm: Arm, measure: str) -> float:
     )
 
 
-def _counted(arm: Arm, setting: Setting, measure: str) -> int:
+def _counted(arm: ModelArm, setting: Setting, measure: str) -> int:
     programs = arm.spec.trainer.programs(setting)
     return programs.parameters if measure == "params" else programs.batch_flops
 
 
-def width_of(arm: Arm) -> object:
+def width_of(arm: ModelArm) -> object:
     return arm.setting.get("width", arm.spec.trainer.idea.defaults.get("width"))
 
 
-def measures_to_match(context: RunContext, baseline: Arm, idea: Arm, verdict: str) -> list[str]:
+def measures_to_match(context: RunContext, baseline: ModelArm, idea: ModelArm, verdict: str) -> list[str]:
     """Those that were asked for, and those in which the winner has over 10% more than the loser.
 
     Where seeds chose different architectures, one large choice of the loser's must not hide that.
     """
-    request = context.plan.match
+    request = context.plan.backend.match
     is_automatic = verdict in (BETTER, WORSE) and request != "none" and not context.plan.protocol.replays_v1
     winner, loser = (idea, baseline) if verdict == BETTER else (baseline, idea)
 
     def has_advantage(measure: str) -> bool:
         more, less = ([_counted(arm, lane.setting, measure) for lane in arm.lanes] for arm in (winner, loser))
-        is_open = measure in open_costs(context.plan.judge.by)
+        is_open = measure in open_costs(context.plan.backend.judge.by)
         return is_open and max(max(more) / max(less), sum(more) / sum(less)) > COST_TOLERANCE
 
     return [m for m in MEASURES if request in (m, "all") or (is_automatic and has_advantage(m))]
 
 
-def resize(context: RunContext, baseline: Arm, idea: Arm, measure: str) -> Resized:
+def resize(context: RunContext, baseline: ModelArm, idea: ModelArm, measure: str) -> Resized:
     original, width = baseline.spec.trainer.idea, width_of(baseline)
     if not isinstance(width, int):
         return Resized(None, f"{original.name} has no `width` to adjust")

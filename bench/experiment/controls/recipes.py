@@ -17,7 +17,7 @@ from bench.core.record import json_safe
 from bench.core.sweep import RECIPE_KEYS, Range, ends_or_values
 from bench.core.text import label, settings
 from bench.core.types import PyTree, Setting
-from bench.experiment.backends.jax.request import Plan
+from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.fingerprint.identity import arm_hash
 from bench.experiment.tuning.space import space_for
 from bench.report.record import Recipe, confounders
@@ -32,28 +32,30 @@ _KEYS = {"eval_params": "ema", "batch_size": "batch_size"}  # the kit's hyperpar
 _MOST_NAMES = 6  # of those that a hook uses
 
 
-def changes_of(plan: Plan) -> list[str]:
+def changes_of(plan: JaxPlan) -> list[str]:
     """What the idea changes, whichever arm brings it."""
     idea, baseline = plan.idea, plan.baseline
-    is_same_file = "idea" in plan.named and plan.named["idea"]["name"] == plan.named.get("model", {}).get(
+    is_same_file = "idea" in plan.backend.named and plan.backend.named["idea"][
         "name"
-    )
+    ] == plan.backend.named.get("model", {}).get("name")
     is_same_model = (idea.build is baseline.build or is_same_file) and _of_model(idea) == _of_model(baseline)
     hooks = {hook: _hook_differs(plan, hook) for hook in HOOKS}
     hooks["eval_params"] |= _values_of(idea, "ema", None) != _values_of(baseline, "ema", None)
     hooks["frozen"] = set(_frozen_alike(plan)) != set(baseline.frozen)
-    sizes = [_values_of(arm, "batch_size", plan.budget.batch_size) for arm in (idea, baseline)]
+    sizes = [_values_of(arm, "batch_size", plan.backend.budget.batch_size) for arm in (idea, baseline)]
     hooks["batch_size"] = sizes[0] != sizes[1]
     hooks["optimizer"] |= _baseline_lacks_settings(plan)
     return [name for name, differs in {"model": not is_same_model, **hooks}.items() if differs]
 
 
-def confounders_of(plan: Plan) -> list[str]:
-    recipes = (recipe_of(plan, arm, space_for(arm, plan.sweep).start) for arm in (plan.idea, plan.baseline))
+def confounders_of(plan: JaxPlan) -> list[str]:
+    recipes = (
+        recipe_of(plan, arm, space_for(arm, plan.backend.sweep).start) for arm in (plan.idea, plan.baseline)
+    )
     return confounders(changes_of(plan), *recipes)
 
 
-def recipe_control(plan: Plan) -> Idea:
+def recipe_control(plan: JaxPlan) -> Idea:
     """The baseline's model, trained the idea's way. It finds its own learning rate, as any arm does."""
     parts = confounders_of(plan)
     control = _with_hooks(plan.baseline, plan.idea, parts)
@@ -64,13 +66,13 @@ def recipe_control(plan: Plan) -> Idea:
     fixed |= _only(plan.idea.fixed, ("weight_decay",))
     if "lr" in plan.idea.fixed:  # an optimiser such as Prodigy wants a rate far from the usual ones
         grid["lr"] = (
-            *space_for(replace(control, grid=grid, fixed=fixed), plan.sweep).rates,
+            *space_for(replace(control, grid=grid, fixed=fixed), plan.backend.sweep).rates,
             plan.idea.fixed["lr"],
         )
     return replace(control, name=f"{plan.baseline.name} (idea's recipe)", grid=grid, fixed=fixed)
 
 
-def recipe_of(plan: Plan, idea: Idea, setting: Setting, optimizer_state: PyTree = ()) -> Recipe:
+def recipe_of(plan: JaxPlan, idea: Idea, setting: Setting, optimizer_state: PyTree = ()) -> Recipe:
     """`optimizer_state` may be shapes. It tells what an optimiser of the idea's own asks for."""
     rules = plan.protocol
     warmup = f"warm-up over {100 * rules.warmup:g}% of the steps, then " if rules.warmup else ""
@@ -85,7 +87,7 @@ def recipe_of(plan: Plan, idea: Idea, setting: Setting, optimizer_state: PyTree 
         optimizer=hooks.get("optimizer", OPTIMIZERS[rules.optimizer]),
         schedule=hooks.get("schedule", warmup + ("cosine decay" if rules.decay else "constant")),
         loss=hooks.get("loss", "the track's"),
-        batch_size=int(idea.training_value("batch_size", setting) or plan.budget.batch_size),
+        batch_size=int(idea.training_value("batch_size", setting) or plan.backend.budget.batch_size),
         clip=rules.clip if updates.is_clipped(optimizer_state) else None,
         aux_loss=hooks.get("aux_loss"),
         after_step=hooks.get("after_step"),
@@ -98,7 +100,7 @@ def recipe_of(plan: Plan, idea: Idea, setting: Setting, optimizer_state: PyTree 
     )
 
 
-def _hook_differs(plan: Plan, hook: str) -> bool:
+def _hook_differs(plan: JaxPlan, hook: str) -> bool:
     ours, theirs = getattr(plan.idea, hook), getattr(plan.baseline, hook)
     if ours is None or theirs is None:
         return ours is not theirs
@@ -109,7 +111,7 @@ def _hook_differs(plan: Plan, hook: str) -> bool:
         return False
     # Two files may each spell out one optimiser.
     arms = plan.baseline, _with_hooks(plan.baseline, plan.idea, [hook])
-    own, swapped = (arm_hash(plan, arm, space_for(arm, plan.sweep).start) for arm in arms)
+    own, swapped = (arm_hash(plan, arm, space_for(arm, plan.backend.sweep).start) for arm in arms)
     return own is None or own != swapped
 
 
@@ -121,7 +123,7 @@ def _values_of(idea: Idea, name: str, usual: object) -> object:
     return (usual if value is None else value,)
 
 
-def _frozen_alike(plan: Plan) -> list[str]:
+def _frozen_alike(plan: JaxPlan) -> list[str]:
     """What the baseline would freeze if it trained as the idea does.
 
     To freeze a parameter that the other arm does not have is part of a model, and not of its recipe.
@@ -135,11 +137,11 @@ def _frozen_alike(plan: Plan) -> list[str]:
     return [*shared, *own]
 
 
-def _paths(plan: Plan, arm: Idea) -> list[str]:
-    track, start = plan.track, space_for(arm, plan.sweep).start
+def _paths(plan: JaxPlan, arm: Idea) -> list[str]:
+    track, start = plan.backend.track, space_for(arm, plan.backend.sweep).start
 
     def params(source: PyTree) -> PyTree:
-        x = track.batch(source, track.generate(jax.random.key(0), "train", plan.budget.n_train)).x
+        x = track.batch(source, track.generate(jax.random.key(0), "train", plan.backend.budget.n_train)).x
         return assemble(arm, start, track).init(jax.random.key(0), first_of(x)).params
 
     with numerics(), contextlib.suppress(InputError), blamed_on(arm.name):  # the run reports a faulty model
@@ -147,9 +149,9 @@ def _paths(plan: Plan, arm: Idea) -> list[str]:
     return []
 
 
-def _baseline_lacks_settings(plan: Plan) -> bool:
+def _baseline_lacks_settings(plan: JaxPlan) -> bool:
     """Whether the idea may train at a learning rate or a weight decay that the baseline is kept from."""
-    ours, theirs = (space_for(arm, plan.sweep) for arm in (plan.idea, plan.baseline))
+    ours, theirs = (space_for(arm, plan.backend.sweep) for arm in (plan.idea, plan.baseline))
     if theirs.rate_is_fixed and not (ours.rate_is_fixed and ours.rates == theirs.rates):
         return True
     decays, allowed = (

@@ -16,8 +16,8 @@ from bench.core.protocol import Protocol
 from bench.core.record import Json, json_safe
 from bench.core.sweep import ends_or_values
 from bench.core.types import Setting
+from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.backends.jax.collect import sample_predictions
-from bench.experiment.backends.jax.request import Plan
 from bench.experiment.backends.jax.weights import unflattened
 from bench.experiment.fingerprint.identity import arm_hash, program_hashes, track_hash
 from bench.experiment.fingerprint.source_hashes import file_hashes, object_hashes, source_hash, source_hashes
@@ -36,7 +36,7 @@ _Hashes = tuple[str, str]  # as saved, and now
 _TOLERANCE = 1e-3  # of the predictions' size; well above the rounding of another processor
 
 
-def changes(report: Report, plan: Plan, unchecked: Container[str] = ()) -> list[Change]:
+def changes(report: Report, plan: JaxPlan, unchecked: Container[str] = ()) -> list[Change]:
     """In the whole experiment. `unchecked` has those of idea, model and track whose source may differ."""
     record = record_of(report)
     arms = {role: plan.idea if role in ROLES_OF_THE_IDEA else plan.baseline for role in record.arms}
@@ -52,13 +52,13 @@ def changes(report: Report, plan: Plan, unchecked: Container[str] = ()) -> list[
         *found,
         *changed("the idea's name", record.idea.name, _name_as_saved(record.idea.name, plan.idea)),
         *changed("the baseline's name", record.model, _name_as_saved(record.model, plan.baseline)),
-        *changed("the track's name", record.track, plan.track.name),
+        *changed("the track's name", record.track, plan.backend.track.name),
     ]
 
 
 def code_changes(
     report: Report,
-    plan: Plan,
+    plan: JaxPlan,
     arms: Mapping[str, Idea],
     files: Mapping[str, str],
     unchecked: Container[str] = (),
@@ -106,7 +106,7 @@ def code_changes(
     yield from (
         Change(f"the {name}'s source", *found[part]) for part, name in _NAMES.items() if part in found
     )
-    yield from changed("the track's version", saved.track_version, json_safe(plan.track.version))
+    yield from changed("the track's version", saved.track_version, json_safe(plan.backend.track.version))
     yield from data
 
 
@@ -138,7 +138,7 @@ def _part(role: str) -> str:
     return "idea" if role in ROLES_OF_THE_IDEA else "model"
 
 
-def _hash_as_tuned(plan: Plan, idea: Idea, stored: Json | None) -> str | None:
+def _hash_as_tuned(plan: JaxPlan, idea: Idea, stored: Json | None) -> str | None:
     with contextlib.suppress(InputError):  # that the stored setting is ambiguous
         return arm_hash(plan, idea, stored_setting(idea, stored))
     return None
@@ -148,8 +148,8 @@ def _edit(was: str | None, now: str | None) -> _Hashes | None:
     return (was, now) if was and now and was != now else None
 
 
-def _data_hash(plan: Plan) -> str:
-    described = plan.track.data if isinstance(plan.track.data, Mapping) else {}
+def _data_hash(plan: JaxPlan) -> str:
+    described = plan.backend.track.data if isinstance(plan.backend.track.data, Mapping) else {}
     return DataRecord.parse(json_safe(described), "The track's data").hash
 
 
@@ -160,12 +160,12 @@ def _is_built_in(idea: Idea) -> bool:
     return str(getattr(build, "__module__", "")).startswith("bench.models.")
 
 
-def _predicts_as_saved(report: Report, plan: Plan, role: str, idea: Idea) -> bool:
+def _predicts_as_saved(report: Report, plan: JaxPlan, role: str, idea: Idea) -> bool:
     """Whether the saved weights give the saved predictions, on test examples that are drawn again.
 
     A report without its arrays cannot say otherwise.
     """
-    record, archive, track = record_of(report), archive_of(report), plan.track
+    record, archive, track = record_of(report), archive_of(report), plan.backend.track
     role = "idea" if role in ROLES_OF_THE_IDEA else "baseline"  # the controls have no predictions
     expected = [archive.arrays.get(name) for name in (f"{role}/{PREDICTIONS}", TARGETS)]
     if any(array is None for array in expected):

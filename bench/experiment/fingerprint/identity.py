@@ -20,7 +20,7 @@ from bench.core.protocol import Protocol
 from bench.core.record import Json, canonical, json_safe
 from bench.core.track import Track
 from bench.core.types import PyTree, Setting
-from bench.experiment.backends.jax.request import Plan
+from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.command import command_for
 from bench.experiment.fingerprint.source_hashes import file_hashes, object_hashes, source_hashes
 from bench.experiment.tuning.space import space_for
@@ -46,17 +46,17 @@ from bench.training.trainer import job_for
 _RERUN = "pairedbench rerun bench_report.json"
 
 
-def provenance_of(plan: Plan) -> Provenance:
+def provenance_of(plan: JaxPlan) -> Provenance:
     config, devices, sources = config_of(plan), choose_placement().devices, source_hashes(plan)
-    objects = [part for part in PARTS if part not in plan.named]
+    objects = [part for part in PARTS if part not in plan.backend.named]
     return Provenance(
         experiment=experiment_id(plan),
-        config=Config.parse(config | {"ablate": bool(plan.ablate)}, "The config"),
-        ablate_on_win=plan.ablate is None,
+        config=Config.parse(config | {"ablate": bool(plan.backend.ablate)}, "The config"),
+        ablate_on_win=plan.backend.ablate is None,
         python_objects=objects,
         command=_RERUN if plan.frozen else None if objects else command_for(config),
-        frozen=[FrozenArm(role=choice.role, name=choice.name) for choice in plan.frozen],
-        track_version=json_safe(plan.track.version),
+        frozen=[FrozenArm(role=kind, name=name) for kind, name, _ in plan.frozen],
+        track_version=json_safe(plan.backend.track.version),
         idea_source_hash=sources["idea"],
         model_source_hash=sources["model"],
         track_source_hash=sources["track"],
@@ -70,24 +70,24 @@ def provenance_of(plan: Plan) -> Provenance:
             count=len(devices),
             hosts=len({device.process_index for device in devices}),
         ),
-        precision=Precision(matmul=plan.matmul, deterministic=plan.deterministic),
+        precision=Precision(matmul=plan.backend.matmul, deterministic=plan.backend.deterministic),
     )
 
 
-def experiment_id(plan: Plan) -> str:
+def experiment_id(plan: JaxPlan) -> str:
     code: dict[str, Any] = dict(program_hashes(plan))
     for part in set(PARTS) - set(code):  # it calls something that its program does not show
         code[part] = [hashes(plan).get(part) for hashes in (source_hashes, file_hashes, object_hashes)]
         code[part].append(object_hashes(plan).get(f"{part}_imports"))
     arms = [_declared(arm) for arm in (plan.baseline, plan.idea)]
-    track = plan.track.name, plan.track.version, plan.track.data, plan.budget
-    frozen = [(choice.role, choice.name, choice.setting) for choice in plan.frozen]
+    track = plan.backend.track.name, plan.backend.track.version, plan.backend.track.data, plan.backend.budget
+    frozen = [(kind, name, choice.shared) for kind, name, choice in plan.frozen]
     return digest(canonical([config_of(plan), code, arms, track, frozen]))[:16]
 
 
-def arm_hash(plan: Plan, idea: Idea, setting: Setting) -> str | None:
+def arm_hash(plan: JaxPlan, idea: Idea, setting: Setting) -> str | None:
     """Of an arm's start, step and score at one setting, on the plan's track but under no special protocol."""
-    track = plan.track
+    track = plan.backend.track
     with numerics(), contextlib.suppress(Exception):  # the run itself reports a faulty model
         job, one_lane = job_for(idea, setting, track, Protocol(), track.budget)
         step, key = functools.partial(_one_step, job), (idea, repr(job.architecture))
@@ -96,9 +96,9 @@ def arm_hash(plan: Plan, idea: Idea, setting: Setting) -> str | None:
     return None
 
 
-def track_hash(plan: Plan) -> str | None:
+def track_hash(plan: JaxPlan) -> str | None:
     """Of its data, and of what judges a score. Its head, loss and metric are part of each arm's program."""
-    track = plan.track
+    track = plan.backend.track
     readings: list[Any] = [track.readings.tally, track.readings.finish] if track.readings else []
     readings += [track.metric.finish] if track.metric.in_numpy else []
     judges = [track.metric.higher_is_better, *track.references, *map(_text_of, track.references.values())]
@@ -109,25 +109,32 @@ def track_hash(plan: Plan) -> str | None:
     return None
 
 
-def config_of(plan: Plan) -> Json:
+def config_of(plan: JaxPlan) -> Json:
     """The resolved config, under the command line's keys."""
-    own_names = {"idea": plan.idea.name, "model": plan.baseline.name, "track": plan.track.name}
+    own_names = {"idea": plan.idea.name, "model": plan.baseline.name, "track": plan.backend.track.name}
     return json_safe(
         {
-            **{part: _nan_as_text(plan.named.get(part, {"name": name})) for part, name in own_names.items()},
+            **{
+                part: _nan_as_text(plan.backend.named.get(part, {"name": name}))
+                for part, name in own_names.items()
+            },
             # Without the usual optimiser, so that an experiment from before that choice is the same one.
             "protocol": dict(
                 item for item in asdict(plan.protocol).items() if item != ("optimizer", "adamw")
             ),
-            "sweep": asdict(plan.sweep),
-            "seeds": "auto" if plan.sequential else plan.seeds,
-            **({"judge": plan.judge.by, "target": plan.judge.target} if plan.judge.is_cost else {}),
-            "match": plan.match,
-            "ablate": plan.ablate,
+            "sweep": asdict(plan.backend.sweep),
+            "seeds": plan.seeds_as_asked,
+            **(
+                {"judge": plan.backend.judge.by, "target": plan.backend.judge.target}
+                if plan.backend.judge.is_cost
+                else {}
+            ),
+            "match": plan.backend.match,
+            "ablate": plan.backend.ablate,
             "margin": plan.margin,
             "effect": plan.effect,
-            "matmul": plan.matmul,
-            "deterministic": plan.deterministic,
+            "matmul": plan.backend.matmul,
+            "deterministic": plan.backend.deterministic,
         }
     )
 
@@ -141,10 +148,12 @@ def _nan_as_text(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def program_hashes(plan: Plan) -> dict[str, str]:
+def program_hashes(plan: JaxPlan) -> dict[str, str]:
     """The arms are taken where tuning starts, and the idea with its claims."""
     arms = {"idea": plan.idea, "model": plan.baseline}
-    hashes = {part: arm_hash(plan, arm, space_for(arm, plan.sweep).start) for part, arm in arms.items()}
+    hashes = {
+        part: arm_hash(plan, arm, space_for(arm, plan.backend.sweep).start) for part, arm in arms.items()
+    }
     hashes["idea"] = hashes["idea"] and digest(hashes["idea"], canonical(_claims(plan.idea)))[:16]
     return {part: found for part, found in {**hashes, "track": track_hash(plan)}.items() if found}
 
@@ -170,12 +179,12 @@ def _text_of(function: Any) -> Any:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def _hashed(plan: Plan, key: object, function: Callable[..., PyTree], *shapes: PyTree) -> str | None:
-    if key not in plan.hashed:
-        plan.hashed[key] = program_hash(
+def _hashed(plan: JaxPlan, key: object, function: Callable[..., PyTree], *shapes: PyTree) -> str | None:
+    if key not in plan.backend.hashed:
+        plan.backend.hashed[key] = program_hash(
             function, *shapes, cache=private_cache(COMPILED) if plan.cache else None
         )
-    return plan.hashed[key]
+    return plan.backend.hashed[key]
 
 
 def _examples(track: Track, seed: Array) -> PyTree:

@@ -21,18 +21,18 @@ from bench.core.protocol import Budget
 from bench.core.record import json_safe
 from bench.core.track import Track
 from bench.core.types import PyTree
-from bench.experiment.backends.jax.request import Plan
+from bench.experiment.backends.jax.backend import JaxPlan
 from bench.training.compilation.identity import digest, digest_of_arrays
 
 
-def file_hashes(plan: Plan) -> dict[str, str]:
+def file_hashes(plan: JaxPlan) -> dict[str, str]:
     """For each part that was given by name."""
-    paths = {part: catalog.find(part, entry["name"]) for part, entry in sorted(plan.named.items())}
+    paths = {part: catalog.find(part, entry["name"]) for part, entry in sorted(plan.backend.named.items())}
     return {part: _digest(path.read_text(encoding="utf-8", errors="replace")) for part, path in paths.items()}
 
 
-def source_hashes(plan: Plan) -> dict[str, str]:
-    track = file_hashes(plan).get("track") or _digest(_source_of(plan.track.generate))
+def source_hashes(plan: JaxPlan) -> dict[str, str]:
+    track = file_hashes(plan).get("track") or _digest(_source_of(plan.backend.track.generate))
     return {"idea": source_hash(plan.idea), "model": source_hash(plan.baseline), "track": track}
 
 
@@ -68,20 +68,20 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
-def object_hashes(plan: Plan) -> dict[str, str]:
+def object_hashes(plan: JaxPlan) -> dict[str, str]:
     """Of what a part's source does not show. A user's fixed data has a hash of its own.
 
     A part that was given by name has one under `PART_imports`, and only if it uses other modules of the
     user's or holds arrays. Reports from pairedbench 0.1 lack that key, and so never differ in it.
     """
     arms = {"idea": plan.idea, "model": plan.baseline}
-    found = {part: _values_read_by(arm) for part, arm in arms.items() if part not in plan.named}
-    if "track" not in plan.named and plan.track.data is None:
-        found["track"] = _generator_of(plan.track, plan.budget)
+    found = {part: _values_read_by(arm) for part, arm in arms.items() if part not in plan.backend.named}
+    if "track" not in plan.backend.named and plan.backend.track.data is None:
+        found["track"] = _generator_of(plan.backend.track, plan.backend.budget)
     functions = {part: _code_of(arm) for part, arm in arms.items()}
-    for part, entry in plan.named.items():
+    for part, entry in plan.backend.named.items():
         own_file = catalog.find(part, entry["name"]).resolve()
-        if used := _dependencies(functions.get(part, [plan.track.generate]), own_file):
+        if used := _dependencies(functions.get(part, [plan.backend.track.generate]), own_file):
             found[f"{part}_imports"] = used
     return {part: digest(content)[:16] for part, content in found.items()}
 

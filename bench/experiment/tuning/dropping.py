@@ -1,17 +1,17 @@
 """Tells early that an idea is clearly behind. It reads validation scores alone."""
 
-import math
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
-from bench.experiment.tuning.per_seed import RunLanes, end_of, first_round, past_end
-from bench.experiment.tuning.search import Trial, ranked
+from bench.core.types import Setting
+from bench.experiment.tuning.per_seed import end_of, first_round, past_end
 from bench.experiment.tuning.space import Space
-from bench.stats.gain import gains
+from bench.experiment.tuning.tuner import Proposal, Trial, ranked
+from bench.stats.sequential import Dropping
 
-LOOKS = (2, 4, 8)  # after this many seeds
-DEVIATIONS = 2.0
+Tried: TypeAlias = tuple[Space, Callable[[list[Proposal]], list[Trial]]]  # an arm, and what runs its trials
 
 
 @dataclass(frozen=True)
@@ -22,54 +22,41 @@ class Deficit:
 
 
 def deficit_of(
-    baseline: tuple[Space, RunLanes],
-    idea: tuple[Space, RunLanes],
-    seeds: Sequence[int],
-    budget: int,
-    higher_is_better: bool,
+    rule: Dropping, baseline: Tried, idea: Tried, seeds: Sequence[int], budget: int, higher_is_better: bool
 ) -> Deficit | None:
-    """Trains the first round of `fast` a few seeds at a time. An idea that stays finds those lanes stored.
+    """Trains each seed's first round of tuning, a few seeds at a time. An idea that stays finds it stored.
 
     One that does best at an end of the range on every seed may only need other rates. It gets a step past
     that end, and stays if that is better again.
     """
 
-    def first_trials(space: Space, run: RunLanes, some: Sequence[int]) -> list[Trial]:
-        return run([(each, seed) for seed in some for each in first_round(space, seed, budget)], "first look")
+    def tried(arm: Tried, lanes: Iterable[tuple[Setting, int]]) -> list[Trial]:
+        return arm[1]([Proposal(setting, "first look", "validation", (seed,)) for setting, seed in lanes])
 
-    def best(trials: Sequence[Trial], some: Sequence[int]) -> dict[int, float]:
-        return {seed: ranked(_of(trials, seed), higher_is_better)[0].mean for seed in some}
+    def first_trials(arm: Tried, some: Sequence[int]) -> list[Trial]:
+        return tried(arm, ((each, seed) for seed in some for each in first_round(arm[0], seed, budget)))
+
+    def best(trials: Sequence[Trial], some: Sequence[int]) -> list[float]:
+        return [ranked(_of(trials, seed), higher_is_better)[0].mean for seed in some]
 
     def shared_end(some: Sequence[int]) -> int:
-        ends = {end_of(_of(ours, seed), higher_is_better) for seed in some}
-        return ends.pop() if len(ends) == 1 and not space.rate_is_fixed else 0
+        ends = {0} if space.rate_is_fixed else {end_of(_of(ours, seed), higher_is_better) for seed in some}
+        return ends.pop() if len(ends) == 1 else 0
 
-    if len(seeds) < LOOKS[0]:
+    if len(seeds) < rule.counts[0]:
         return None
-    (space, run), ours, done = idea, list[Trial](), 0
-    theirs = best(first_trials(*baseline, seeds[: LOOKS[-1]]), seeds[: LOOKS[-1]])
-    for some in (seeds[:count] for count in LOOKS if count <= len(seeds)):
-        ours += first_trials(space, run, some[done:])
+    space, ours, done = idea[0], list[Trial](), 0
+    theirs = best(first_trials(baseline, seeds[: rule.counts[-1]]), seeds[: rule.counts[-1]])
+    for some in (seeds[:count] for count in rule.counts if count <= len(seeds)):
+        ours += first_trials(idea, some[done:])
         done = len(some)
-        if is_clearly_behind(theirs, best(ours, some), higher_is_better) and (side := shared_end(some)):
-            further = [(past_end(space, _of(ours, s), budget, side, higher_is_better), s) for s in some]
-            ours += run(further, "first look")
-        if is_clearly_behind(theirs, best(ours, some), higher_is_better) and not shared_end(some):
-            own = statistics.median(best(ours, some).values())
-            return Deficit(len(some), own, statistics.median(theirs[seed] for seed in some))
+        if rule.is_behind(theirs, best(ours, some), higher_is_better) and (side := shared_end(some)):
+            ours += tried(
+                idea, [(past_end(space, _of(ours, s), budget, side, higher_is_better), s) for s in some]
+            )
+        if rule.is_behind(theirs, best(ours, some), higher_is_better) and not shared_end(some):
+            return Deficit(done, statistics.median(best(ours, some)), statistics.median(theirs[:done]))
     return None
-
-
-def is_clearly_behind(
-    baseline: Mapping[int, float], idea: Mapping[int, float], higher_is_better: bool
-) -> bool:
-    """On every seed so far, and on average by more than the baseline's own seeds differ from each other."""
-    scores = list(baseline.values())
-    if not all(map(math.isfinite, [*scores, *idea.values()])):
-        return False
-    spread = statistics.stdev(gains([statistics.median(scores)] * len(scores), scores, higher_is_better))
-    leads = gains([baseline[seed] for seed in idea], list(idea.values()), higher_is_better)
-    return bool(leads.max() < 0 and leads.mean() < -DEVIATIONS * spread * math.sqrt(2 / len(leads)))
 
 
 def _of(trials: Sequence[Trial], seed: int) -> list[Trial]:

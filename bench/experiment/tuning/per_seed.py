@@ -4,23 +4,37 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias
+from dataclasses import dataclass
 
 from bench.core.types import Setting
-from bench.experiment.tuning.search import Trial, ranked, rounded
 from bench.experiment.tuning.space import Space
+from bench.experiment.tuning.tuner import Choice, Proposal, Search, Trial, ranked, rounded
 
 SMALLEST_STEP = math.log(2)  # between the first rates, where the range is narrow or a single rate
 MOST_MOVES = 2
 
-RunLanes: TypeAlias = Callable[[Sequence[tuple[Setting, int]], str], list[Trial]]  # a trial for each lane
+
+@dataclass(frozen=True)
+class EachSeed:
+    trials: int
+
+    def search(self, space: Space, seeds: Sequence[int], higher_is_better: bool) -> Search[Choice]:
+        trials = yield from search_each_seed(space, seeds, self.trials, higher_is_better)
+        best = {seed: ranked(own, higher_is_better)[0].setting for seed, own in trials.items()}
+        return Choice(list(itertools.chain(*trials.values())), by_seed=best)
+
+    def runs(self, space: Space, seeds: int) -> int:
+        return seeds * (len(self.reachable(space)) if space.rate_is_fixed else self.trials)
+
+    def reachable(self, space: Space) -> list[Setting]:
+        return space.first_settings(self.trials)
 
 
 def first_round(space: Space, seed: int, budget: int) -> list[Setting]:
     """Two thirds of a seed's trials, spread evenly over the logarithm of the rate."""
     points = [space.first, *itertools.islice(space.variations(), budget - 1)]
     if space.rate_is_fixed:
-        return [{"lr": space.rates[0], **point} for point in points]
+        return space.first_settings(budget)
     # Drawn from the seed alone, so both arms have it, and no rate is favoured by where the grid lies.
     draw, count, step = random.Random(seed), budget - budget // 3, _step(space, budget)
     lowest = math.log(min(space.rates) * max(space.rates)) / 2 + (draw.random() - count / 2) * step
@@ -29,20 +43,20 @@ def first_round(space: Space, seed: int, budget: int) -> list[Setting]:
 
 
 def search_each_seed(
-    space: Space, seeds: Sequence[int], budget: int, run: RunLanes, higher_is_better: bool
-) -> dict[int, list[Trial]]:
+    space: Space, seeds: Sequence[int], budget: int, higher_is_better: bool
+) -> Search[dict[int, list[Trial]]]:
     """Each seed's trials: the first round, and then the rest beside the best of that.
 
     A round is known whole when it starts, so it can fill a device.
     """
     trials: dict[int, list[Trial]] = {seed: [] for seed in seeds}
-    near, step = 0 if space.rate_is_fixed else budget // 3, _step(space, budget)
+    near, step = (0, 0.0) if space.rate_is_fixed else (budget // 3, _step(space, budget))
 
-    def spend(stage: str, propose: Callable[[int], Iterable[Setting]]) -> None:
+    def spend(stage: str, propose: Callable[[int], Iterable[Setting]]) -> Search[None]:
         tried = {seed: [trial.setting for trial in own] for seed, own in trials.items()}
         if lanes := [(each, seed) for seed in seeds for each in propose(seed) if each not in tried[seed]]:
-            for (_, seed), trial in zip(lanes, run(lanes, stage), strict=True):
-                trials[seed].append(trial)
+            for trial in (yield [Proposal(each, stage, "validation", (seed,)) for each, seed in lanes]):
+                trials[trial.seeds[0]].append(trial)
 
     def best(seed: int) -> Setting:
         return ranked(trials[seed], higher_is_better)[0].setting
@@ -56,14 +70,14 @@ def search_each_seed(
             past_end(space, trials[seed], budget, side * n, higher_is_better) for n in (1, 2)
         ]
 
-    spend("range", lambda seed: first_round(space, seed, budget))
-    spend("refine", beside)
+    yield from spend("range", lambda seed: first_round(space, seed, budget))
+    yield from spend("refine", beside)
     for _ in range(MOST_MOVES if near else 0):
         ends = [end_of(own, higher_is_better) for own in trials.values()]
         if not (side := next((side for side in (-1, 1) if 2 * ends.count(side) > len(ends)), 0)):
             break
-        spend("moved range", beyond(side))
-        spend("moved range", beside)
+        yield from spend("moved range", beyond(side))
+        yield from spend("moved range", beside)
     return trials
 
 
@@ -81,17 +95,6 @@ def end_of(trials: Sequence[Trial], higher_is_better: bool) -> int:
     if best.setting["lr"] == min(rates) or math.isnan(best.mean):
         return -1
     return int(best.setting["lr"] == max(rates))
-
-
-def most_typical(settings: Sequence[Setting]) -> Setting:
-    """Of those that agree most with the others in everything but the rate, the one at the median rate."""
-
-    def agreement(setting: Setting) -> int:
-        return sum(other[name] == setting[name] for other in settings for name in setting if name != "lr")
-
-    most = max(map(agreement, settings))
-    alike = sorted((each for each in settings if agreement(each) == most), key=lambda each: each["lr"])
-    return alike[(len(alike) - 1) // 2]
 
 
 def _step(space: Space, budget: int) -> float:

@@ -18,14 +18,14 @@ _MOST_DRAWS = 4096
 
 @dataclass(frozen=True)
 class Space:
-    rates: tuple[float, ...]  # where the search for the learning rate starts
+    rates: tuple[float, ...]  # where the search for the learning rate starts; none if the arm takes none
     rate_is_fixed: bool
     first: Setting  # every other hyperparameter, during that search
     axes: Mapping[str, Axis]  # those of them that have further values
 
     @property
     def start(self) -> Setting:
-        return {"lr": self.rates[0], **self.first}
+        return {"lr": self.rates[0], **self.first} if self.rates else dict(self.first)
 
     @property
     def size(self) -> int | None:
@@ -43,6 +43,10 @@ class Space:
             if (point := {**self.first, **changes}) not in seen:
                 seen.append(point)
                 yield point
+
+    def first_settings(self, count: int) -> list[Setting]:
+        """`start` and its first variations, at most `count` in all."""
+        return [{**self.start, **point} for point in [{}, *itertools.islice(self.variations(), count - 1)]]
 
     def _single_changes(self) -> Iterator[Setting]:
         columns = [

@@ -11,8 +11,9 @@ import numpy as np
 
 from bench.core.record import canonical
 from bench.report.record import RunRecord
-from bench.stats import holm, signflip
+from bench.stats import signflip
 from bench.stats.comparison import ALPHA, Comparison, agreeing, rounding
+from bench.stats.family import p_holm
 from bench.stats.gain import gains
 from bench.workflows.board import naming
 from bench.workflows.board.layout import Board, BoardCell, BoardTable, grouped
@@ -168,7 +169,7 @@ def _pair(first: Member, second: Member) -> Pair:
 
 def _corrected(family: Sequence[PairGroup]) -> Iterator[PairGroup]:
     p_values = [pair.p_value for group in family for pair in group.pairs]
-    adjusted = iter(holm.holm(p_values))
+    adjusted = iter(p_holm(p_values))
     for group in family:
         pairs = tuple(replace(pair, p_holm=next(adjusted)) for pair in group.pairs)
         yield replace(group, pairs=pairs, family=len(p_values))

@@ -14,7 +14,7 @@ from bench.core.warning import ResultWarning
 from bench.report.document import terminal
 from bench.report.document.blocks import Block, Bullets, Document, Header, Row, note
 from bench.report.summary import warning_rows
-from bench.stats import holm, paired, unpaired
+from bench.stats import family, paired, unpaired
 from bench.stats.comparison import ALPHA, Comparison, check_settings
 from bench.workflows.compare.description import statistics_rows
 from bench.workflows.compare.scores import ArmScores, arm_of, has_seeds, paired_by_seed, with_diverged_imputed
@@ -154,12 +154,14 @@ def compare_tasks(arms_by_task: Mapping[str, Sequence[ArmScores]], question: Que
 
     p_values = [compared(task, ALPHA).comparison.levelled_p for task in arms_by_task]
     most_seeds = max(len(baseline.seeds) for baseline, _ in arms_by_task.values())
-    hopeless = holm.warnings(len(p_values), most_seeds) if question.paired else []  # said once, for all
+    hopeless = family.warnings(len(p_values), most_seeds) if question.paired else []  # said once, for all
     tasks = {}
-    for task, alpha, p_holm in zip(arms_by_task, holm.thresholds(p_values), holm.holm(p_values), strict=True):
-        result = compared(task, alpha)
+    for task, adjusted in zip(arms_by_task, family.holm(p_values), strict=True):
+        result = compared(task, adjusted.threshold)
         own = tuple(each for each in result.warnings if not (hopeless and each.code == "underpowered"))
-        tasks[task] = replace(result, comparison=result.comparison.replace(p_holm=p_holm), warnings=own)
+        tasks[task] = replace(
+            result, comparison=result.comparison.replace(p_holm=adjusted.p_holm), warnings=own
+        )
     return ComparedTasks(tasks, tuple(hopeless))
 
 

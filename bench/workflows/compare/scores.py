@@ -12,6 +12,7 @@ from bench.core.errors import InputError
 from bench.core.text import number, plain
 from bench.core.warning import ResultWarning
 from bench.data.tables.table import folded
+from bench.stats.pairing import stand_in
 
 MAX_RUNS = 10_000
 
@@ -100,17 +101,13 @@ def paired_by_seed(baseline: ArmScores, idea: ArmScores) -> ArmScores:
 def with_diverged_imputed(
     arms: Sequence[ArmScores], higher_is_better: bool
 ) -> tuple[list[ArmScores], list[ResultWarning]]:
-    """A run that ended in NaN or infinity, or is marked as diverged, takes the worst score of either arm.
-
-    Dropping it instead would reward the arm that fails more often.
-    """
+    """A run that ended in NaN or infinity, or is marked as diverged, takes the worst score of either arm."""
     for arm in arms:
         if not any(map(math.isfinite, arm.per_seed)):
             raise InputError(f"{plain(arm.name)} has no finite score, so there is nothing to compare.")
         if len(arm.seeds) > MAX_RUNS:
             raise InputError(f"{plain(arm.name)} has {len(arm.seeds):,} scores; the limit is {MAX_RUNS:,}.")
-    finite = [score for arm in arms for score in arm.per_seed if math.isfinite(score)]
-    worst = min(finite) if higher_is_better else max(finite)
+    worst = stand_in((score for arm in arms for score in arm.per_seed), higher_is_better)
     imputed, warnings = [], []
     for arm in arms:
         runs = list(zip(arm.seeds, arm.per_seed, strict=True))

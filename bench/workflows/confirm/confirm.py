@@ -19,7 +19,8 @@ from bench.stats.signflip import fewest_pairs
 from bench.workflows.confirm import selection
 from bench.workflows.confirm.record import PENDING, Candidate, Confirmation
 from bench.workflows.confirm.screen import Screen, read_screen, warnings_of
-from bench.workflows.rerun import external, request
+from bench.workflows.rerun import request
+from bench.workflows.rerun.rebuild import confirmed
 from bench.workflows.saved_runs import SavedRun
 
 
@@ -49,7 +50,7 @@ def confirm(
     record = screen.earlier[folder] if folder else wanted
     results = [_finished(folder, record, candidate) if folder else None for candidate in record.candidates]
     waiting = [at for at, result in enumerate(results) if result is None]
-    external.require_consent((chosen[at].record for at in waiting), run_commands)
+    request.require_consent([chosen[at].record for at in waiting], run_commands)
     found = request.files_for((need for at in waiting for need in request.needs(chosen[at].record)), named)
     if folder is None:
         folder, record = _begin(screen, wanted, count)
@@ -125,19 +126,13 @@ def _finished(folder: Path, record: Confirmation, candidate: Candidate) -> RunRe
 def _run(
     screened: SavedRun, found: Mapping[request.Need, Path], record: Confirmation, folder: Path
 ) -> RunRecord:
-    if screened.record.provenance.external:
-        report = external.on_fresh_seeds(screened.record, record.seeds)
-        report.save(folder)
-        return record_of(report)
-    from bench.experiment.backends.jax.running import execute  # with it comes JAX
-    from bench.workflows.rerun.rebuild import plan_to_confirm
-
     match = screened.record.provenance.config.match
     # A screen may skip the matching of costs to save time, but a claim needs it.
     changed = {"seeds": record.seeds, "match": "auto" if match == "none" else match}
     config = request.config_with(screened.record, found) | changed
-    plan = plan_to_confirm(load(screened.path), config, record.retuned)
-    report = execute(plan, progress=True)
+    if screened.record.changes is None:  # release 0.1, where ablate=false was the default and no one's choice
+        config["ablate"] = config["ablate"] or None
+    report = confirmed(load(screened.path), config, record.retuned)
     report.save(folder)
     return record_of(report)
 

@@ -107,7 +107,7 @@ def _obstacle(run: RunRecord) -> str | None:
         return "tuned on test data"
     if run.is_invalid:
         return "invalid"
-    if run.provenance.external and run.provenance.external.kind != "command":
+    if run.provenance.is_of_functions:
         return "of Python functions"
     try:
         stored_config(run)

@@ -1,88 +1,82 @@
-"""From a saved report to a plan that can run. With this module comes JAX."""
+"""Runs a saved experiment again: as it was, or on fresh seeds to confirm it."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from bench.core import catalog
-from bench.core.errors import InputError, require_number
-from bench.core.record import Json, json_safe
-from bench.core.sweep import RECIPE_KEYS, Sweep
-from bench.experiment.backends.jax.request import Plan, plan_of
-from bench.experiment.backends.jax.variants import v1_sweep
-from bench.experiment.controls.recipes import recipe_control
-from bench.experiment.fingerprint.changes import ROLES_OF_THE_IDEA, changes, stored_setting
-from bench.experiment.tuning.search import Choice, Trial
+from bench.core.errors import InputError
+from bench.core.record import Json
+from bench.core.types import Setting
+from bench.experiment.backends.saved import rebuilder_of
+from bench.experiment.plan import Plan, kind_of, with_tuning
+from bench.experiment.steps import execute
+from bench.experiment.tuning.given import Frozen, Repeated
+from bench.experiment.tuning.tuner import Choice, Trial, Tuner
+from bench.report.provenance import Change, Provenance
 from bench.report.record import RunRecord, TrialRecord
 from bench.report.report import Report, record_of
 
 
 def plan_again(record: RunRecord, config: Json) -> Plan:
     """The report's own experiment. Arms that it had frozen stay so."""
-    plan = _planned(config)
-    frozen = [(arm.role, arm.name) for arm in record.provenance.frozen]
-    choices = _choices(record, plan) if frozen else ()
-    return replace(plan, frozen=tuple(each for each in choices if (each.role, each.name) in frozen))
+    plan = rebuilder_of(record).plan_from(record, config)
+    tuners: dict[tuple[str, str | None], Tuner] = dict(plan.other_tuners)
+    if frozen := [(arm.role, arm.name) for arm in record.provenance.frozen]:
+        tuners |= {arm: Frozen(choice) for arm, choice in _choices(record, plan) if arm in frozen}
+    elif record.idea.per_seed_cfg and record.provenance.is_of_another_release:
+        # That release's search may have proposed other settings than today's would.
+        tuners |= {arm: Repeated(choice.trials, plan.tuner) for arm, choice in _choices(record, plan)}
+    return replace(plan, other_tuners=tuners)
 
 
-def plan_to_confirm(report: Report, config: Json, retune: bool) -> Plan:
-    """The report's experiment with every arm at its setting, or with each seed tuning itself afresh."""
-    record = record_of(report)
-    # In release 0.1, ablate=false was the default, and so no one's choice.
-    plan = _planned(config | {"ablate": config["ablate"] or None} if record.changes is None else config)
-    # A file that stands in for an object cannot have the source of the script or cell that made it.
-    objects = record.provenance.python_objects
-    is_built_on_one = "model" in objects and plan.idea.build is plan.baseline.build
-    plan = replace(plan, frozen=tuple(_choices(record, plan)))
-    if edits := changes(report, plan, unchecked=[*objects, "idea"] if is_built_on_one else objects):
-        raise InputError(
-            f"Changed since the screen: {', '.join(edit.what for edit in edits)}. The screen chose "
-            "what was there before. Restore that, or screen the idea again."
-        )
-    if plan.protocol.tunes_each_seed:  # there is no one setting to keep
-        return replace(plan, frozen=())
-    if retune:
-        return replace(plan, frozen=(), protocol=replace(plan.protocol, **catalog.preset("protocol", "fast")))
-    return plan
+def repeated(original: Report, config: Json) -> tuple[list[Change], Report]:
+    """What has changed in the code and data, and the report of the same experiment without the cache."""
+    record, edits = record_of(original), list[Change]()
+    plan = plan_again(record, {**config, "cache": False})
+
+    def note_changes(now: Provenance) -> None:
+        edits.extend(rebuilder_of(record).changes_since(original, plan, now, confirming=False))
+
+    return edits, execute(plan, progress=True, accept=note_changes)
 
 
-def _planned(config: Json) -> Plan:
-    # The report has every value of these two, so their names are labels and look up no preset.
-    protocol, sweep = dict(config["protocol"]), dict(config["sweep"])
-    protocol_name, sweep_name = protocol.pop("name"), sweep.pop("name")
-    plan = plan_of({**config, "protocol": protocol, "sweep": sweep})
-    if plan.protocol.replays_v1:
-        # The report has v1's own rates where none were asked for. Asked for, they would beat an arm's grid.
-        usual = json_safe(v1_sweep(Sweep(), plan.idea))
-        asked = {key: axis for key, axis in sweep.items() if key not in RECIPE_KEYS or axis != usual[key]}
-        plan = plan_of({**config, "protocol": protocol, "sweep": asked})
-    return replace(
-        plan, protocol=replace(plan.protocol, name=protocol_name), sweep=replace(plan.sweep, name=sweep_name)
-    )
+def confirmed(original: Report, config: Json, retune: bool) -> Report:
+    """The experiment with each seed tuning itself afresh, or with every arm at the screen's setting."""
+    record = record_of(original)
+    rebuilder = rebuilder_of(record)
+    plan = rebuilder.plan_from(record, config)
+    if not retune:
+        plan = replace(plan, other_tuners={arm: Frozen(choice) for arm, choice in _choices(record, plan)})
+    elif not plan.protocol.tunes_each_seed:
+        plan = with_tuning(plan, replace(plan.protocol, trials=6, tuning_seeds=0, finalists=1))
+
+    def require_same(now: Provenance) -> None:
+        if edits := rebuilder.changes_since(original, plan, now, confirming=True):
+            raise InputError(
+                f"Changed since the screen: {', '.join(edit.what for edit in edits)}. The screen chose "
+                "what was there before. Restore that, or screen the idea again."
+            )
+
+    return execute(plan, progress=True, accept=require_same)
 
 
-def _choices(record: RunRecord, plan: Plan) -> Iterator[Choice]:
-    for place, arm in record.arms.items():
-        role = "matched" if place.startswith("matched") else place
-        idea = plan.idea if role in ROLES_OF_THE_IDEA else plan.baseline
-        if record.controls.recipe and role in ("recipe", "matched"):
-            idea = recipe_control(plan)
+def _choices(record: RunRecord, plan: Plan) -> Iterator[tuple[tuple[str, str | None], Choice]]:
+    """What each arm tried and chose, by its kind and name."""
+
+    def setting(kind: str, stored: Json | None) -> Setting:
+        return rebuilder_of(record).setting_from(plan, record, kind, stored or {})
+
+    def trial(kind: str, stored: TrialRecord) -> Trial:
+        split: Any = stored.split
+        scores = tuple(stored.per_seed) or (math.nan,)
+        return Trial(setting(kind, stored.cfg), stored.stage, split, tuple(stored.seeds), scores)
+
+    for role, arm in record.arms.items():
         if not arm.sweep:
             raise InputError(f"The report is damaged: it has no tuning trials of the {role}.")
+        kind = kind_of(role)
+        trials, run_off = ([trial(kind, each) for each in stored] for stored in (arm.sweep, arm.run_off))
         # The plan's own names, so that these two stay frozen even if a rerun's file calls them otherwise.
-        name = idea.name if role in ("idea", "baseline") else arm.name
-        setting = stored_setting(idea, _checked(arm.best_cfg or {}, "best_cfg"))
-        yield Choice(role, name, setting, list(map(_trial, arm.sweep)), list(map(_trial, arm.run_off)))
-
-
-def _trial(stored: TrialRecord) -> Trial:
-    split: Any = stored.split
-    scores = tuple(stored.per_seed) or (math.nan,)
-    return Trial(_checked(stored.cfg, "cfg"), stored.stage, split, tuple(stored.seeds), scores)
-
-
-def _checked(setting: Json, key: str) -> Json:
-    for name in RECIPE_KEYS:
-        require_number(f"The report's {key}.{name}", setting.get(name), zero=name != "lr")
-    return setting
+        name = {"idea": plan.idea.name, "baseline": plan.baseline.name}.get(kind, arm.name)
+        yield (kind, name), Choice(trials, run_off, shared=setting(kind, arm.best_cfg))

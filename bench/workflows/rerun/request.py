@@ -18,6 +18,7 @@ from bench.report.record import RunRecord
 
 NamedFiles: TypeAlias = Mapping[str, Sequence[Path]]  # by key, the files and folders on the command line
 
+RUN_COMMANDS = "--run-commands"
 _NOT_FINITE = ("nan", "inf", "-inf")  # as a report spells them
 
 
@@ -61,6 +62,20 @@ def named_files(words: Sequence[str]) -> NamedFiles:
     return named
 
 
+def require_consent(records: Sequence[RunRecord], is_given: bool) -> None:
+    """A command in a report runs only when the user says so."""
+    if any(record.provenance.is_of_functions for record in records):
+        raise InputError(
+            "The arms were Python functions, which no report holds. Call bench.run_external again."
+        )
+    lines = dict.fromkeys(plain(line) for record in records for line in record.provenance.commands)
+    if lines and not is_given:
+        raise InputError(
+            f"A report never runs a command by itself. If you trust these, add {RUN_COMMANDS}, and they run "
+            "in the current folder:\n  " + "\n  ".join(lines)
+        )
+
+
 def stored_config(record: RunRecord) -> Config:
     if record.is_version_1:
         raise InputError(
@@ -80,9 +95,7 @@ def stored_config(record: RunRecord) -> Config:
 
 def needs(record: RunRecord) -> Iterator[Need]:
     config = stored_config(record)
-    if record.provenance.external:  # its commands find their own files
-        return
-    for part, group in config.code.items():
+    for part, group in record.provenance.loaded_code.items():
         is_object = part in record.provenance.python_objects
         if is_object or group.name not in catalog.files(part):
             yield Need(part, group.name, is_object)

@@ -11,7 +11,7 @@ import numpy as np
 
 from bench.core.idea import Idea
 from bench.core.types import Setting
-from bench.experiment.backends.jax.request import Plan
+from bench.experiment.backends.jax.backend import JaxPlan
 from bench.training.data import Data
 from bench.training.devices.memory import bytes_of
 from bench.training.devices.placement import Placement, choose_placement
@@ -25,7 +25,7 @@ CHUNK_SECONDS, MOST_CHUNKS = 0.2, 8
 ENOUGH_SECONDS = 4.0  # after which two chunks will do
 
 
-def cost_of(plan: Plan, idea: Idea, setting: Setting) -> Cost:
+def cost_of(plan: JaxPlan, idea: Idea, setting: Setting) -> Cost:
     """Takes a few steps, and neither reads nor writes the result store.
 
     Raises:
@@ -33,10 +33,10 @@ def cost_of(plan: Plan, idea: Idea, setting: Setting) -> Cost:
     """
     alone = Placement(choose_placement().local_devices[:1], lanes=1)
     with (
-        numerics(matmul=plan.matmul),
-        Runtime(alone, cache=plan.cache, deterministic=plan.deterministic) as runtime,
+        numerics(matmul=plan.backend.matmul),
+        Runtime(alone, cache=plan.cache, deterministic=plan.backend.deterministic) as runtime,
     ):
-        data = Data(plan.track, plan.budget, runtime)
+        data = Data(plan.backend.track, plan.backend.budget, runtime)
         data.require_room(seeds=1)
         trainer = Trainer(idea, plan.protocol, data, runtime)
         programs = trainer.programs(setting)

@@ -9,7 +9,8 @@ from typing import Any
 
 from bench.core import catalog
 from bench.core.errors import InputError, require_choice, require_count
-from bench.experiment.backends.jax.request import Plan, plan_of
+from bench.experiment.backends.jax.backend import JaxPlan
+from bench.experiment.backends.jax.request import plan_of
 from bench.experiment.command import command_of, settings_for
 from bench.experiment.fingerprint.identity import config_of, experiment_id
 from bench.training.compilation.identity import digest
@@ -21,12 +22,12 @@ LARGEST = 2**31 - 1  # examples and positions are counted in 32 bits
 @dataclass(frozen=True)
 class ScalingRequest:
     over: str
-    plans: Mapping[int, Plan]  # by value, the smallest first
+    plans: Mapping[int, JaxPlan]  # by value, the smallest first
     cost_only: bool
     keys: Sequence[tuple[str, str]]  # the groups and options that take the value
 
     @property
-    def first(self) -> Plan:
+    def first(self) -> JaxPlan:
         return next(iter(self.plans.values()))
 
     @property
@@ -69,7 +70,7 @@ def request_for(
                     f"--over {over} sets {group}.{option}, so leave out {prefix}{group}.{option}."
                 )
 
-    def plan_at(value: int) -> Plan:
+    def plan_at(value: int) -> JaxPlan:
         sized = copy.deepcopy(dict(config))
         for group, option in keys:
             sized[group] = {**(sized.get(group) or {}), option: value}

@@ -10,16 +10,16 @@ from bench.core.errors import InputError, TooLarge
 from bench.core.record import dumps, json_safe
 from bench.core.verdict import FAILED, direction
 from bench.core.warning import codes_of
-from bench.experiment.backends.jax.request import Plan
-from bench.experiment.backends.jax.running import execute
+from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.fingerprint.changes import stored_setting
 from bench.experiment.fingerprint.identity import provenance_of
+from bench.experiment.steps import execute
 from bench.experiment.tuning.space import space_for
 from bench.report import files
 from bench.report.document import html
 from bench.report.provenance import PARTS, installed_versions
 from bench.report.report import record_of
-from bench.stats.holm import holm
+from bench.stats.family import holm
 from bench.workflows.scale.cost import cost_of
 from bench.workflows.scale.description import describe
 from bench.workflows.scale.lead import lead_of
@@ -56,7 +56,7 @@ def run_study(request: ScalingRequest, folder: Path, announce: Callable[[str], N
         points[at] = _measured(
             points[at], plan, None if request.cost_only else folder / f"{request.over}={value}"
         )
-        lead = lead_of(points, plan.higher_is_better)
+        lead = lead_of(points, plan.backend.higher_is_better)
         study = _saved(study.replace(points=_corrected(points), lead=lead), folder)
     return study
 
@@ -97,13 +97,15 @@ def _begun(request: ScalingRequest) -> Scaling:
     return Scaling(
         over=request.over,
         cost_only=request.cost_only,
-        track=str(plan.track.name),
-        metric=plan.metric,
-        metric_direction=direction(plan.higher_is_better),
-        judge=plan.judge.by,
+        track=str(plan.backend.track.name),
+        metric=plan.backend.metric,
+        metric_direction=direction(plan.backend.higher_is_better),
+        judge=plan.backend.judge.by,
         names={"baseline": plan.baseline.name, "idea": plan.idea.name},
-        batch_size=int(plan.budget.batch_size),
-        points=[Point(value=value, steps=int(each.budget.steps)) for value, each in request.plans.items()],
+        batch_size=int(plan.backend.budget.batch_size),
+        points=[
+            Point(value=value, steps=int(each.backend.budget.steps)) for value, each in request.plans.items()
+        ],
         provenance=StudyProvenance(
             study=request.study,
             command=request.command,
@@ -115,7 +117,7 @@ def _begun(request: ScalingRequest) -> Scaling:
     )
 
 
-def _measured(point: Point, plan: Plan, place: Path | None) -> Point:
+def _measured(point: Point, plan: JaxPlan, place: Path | None) -> Point:
     obstacles: list[Obstacle] = []
     run = None
     if place is not None:
@@ -129,7 +131,7 @@ def _measured(point: Point, plan: Plan, place: Path | None) -> Point:
     arms, of_run = {}, list(obstacles)
     for role, idea in (("baseline", plan.baseline), ("idea", plan.idea)):
         tuned = run.arms[role] if run and not run.is_invalid else None
-        setting = stored_setting(idea, tuned.best_cfg) if tuned else space_for(idea, plan.sweep).start
+        setting = stored_setting(idea, tuned.best_cfg) if tuned else space_for(idea, plan.backend.sweep).start
         score = PointScore(mean=tuned.mean, std=tuned.std, per_seed=tuned.per_seed) if tuned else None
         arms[role] = Measured(setting=json_safe(setting), score=score)
         with _noted(obstacles):
@@ -159,8 +161,5 @@ def _noted(obstacles: list[Obstacle]) -> Iterator[None]:
 
 def _corrected(points: Sequence[Point]) -> list[Point]:
     """Over all the sizes asked for, so that stopping at a good moment gains nothing."""
-    adjusted = holm([1.0 if point.p_value is None else point.p_value for point in points])
-    return [
-        point.replace(p_holm=None if point.p_value is None else p_holm)
-        for point, p_holm in zip(points, adjusted, strict=True)
-    ]
+    adjusted = holm([point.p_value for point in points])
+    return [point.replace(p_holm=each.p_holm) for point, each in zip(points, adjusted, strict=True)]

@@ -10,7 +10,8 @@ from bench.report import summary
 from bench.report.failure import Failure
 from bench.report.record import RunRecord
 from bench.stats import signflip
-from bench.stats.comparison import ALPHA, LOOKS, agreeing, verdict_of
+from bench.stats.comparison import ALPHA, agreeing, verdict_of
+from bench.stats.sequential import AUTO
 from bench.workflows.correction import Corrected, corrected, gains_of
 from bench.workflows.suite.record import Aggregate, Cause, Gain, SuiteRecord, TrackResult
 from bench.workflows.suite.warnings import doubts_of, warnings_of
@@ -98,7 +99,7 @@ def _aggregate(scored: Mapping[str, RunRecord]) -> Aggregate:
 def _gains_by_seed(run: RunRecord) -> dict[int, float]:
     pairs = list(zip(run.seeds, gains_of(run), strict=False))
     # Under seeds=auto, whether later seeds ran depends on the scores, so only the first look is a fair draw.
-    return dict(pairs[: LOOKS[0][0]] if run.provenance.config.seeds == "auto" else pairs)
+    return dict(pairs[: AUTO.looks[0].seeds] if run.provenance.config.seeds == "auto" else pairs)
 
 
 def _verdict(aggregate: Aggregate, verdicts: Sequence[Corrected]) -> str:

@@ -8,10 +8,12 @@ from bench.core.catalog import Named
 from bench.core.errors import unknown
 from bench.core.idea import Idea
 from bench.core.protocol import SUITE_SEEDS
-from bench.experiment.backends.jax.request import Plan, make_plan
-from bench.experiment.backends.jax.running import execute, run
+from bench.experiment.backends.jax.backend import JaxPlan
+from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.backends.jax.running import run
 from bench.experiment.events import Callback, guarded
 from bench.experiment.fingerprint.identity import config_of
+from bench.experiment.steps import execute
 from bench.report.failure import Failure
 from bench.report.report import Report, record_of
 from bench.workflows.suite.judging import judge_suite
@@ -50,8 +52,10 @@ def run_suite(idea: Idea | Named, suite: Suite = "physics", **options: Any) -> S
     return SuiteReport(judge_suite(name_of(suite), records).to_dict(), outcomes)
 
 
-def _attempt(track: str, plan: Plan, progress: bool | None, callback: Callback | None) -> Report | Failure:
+def _attempt(track: str, plan: JaxPlan, progress: bool | None, callback: Callback | None) -> Report | Failure:
     try:
         return execute(plan, progress, callback=callback, track=track)
     except Exception as error:
-        return Failure.from_error(config_of(plan), error).replace(idea=plan.idea.name, track=plan.track.name)
+        return Failure.from_error(config_of(plan), error).replace(
+            idea=plan.idea.name, track=plan.backend.track.name
+        )

@@ -8,7 +8,7 @@ from bench.core.warning import ResultWarning
 from bench.report import warnings as rules
 from bench.report.record import RunRecord
 from bench.report.summary import COSTS
-from bench.stats import holm
+from bench.stats import family
 from bench.stats.comparison import COST_TOLERANCE
 from bench.workflows.suite.record import Aggregate, SuiteWarning, TrackResult
 
@@ -19,7 +19,7 @@ def warnings_of(
     tracks: Mapping[str, TrackResult], runs: Mapping[str, RunRecord], aggregate: Aggregate
 ) -> list[SuiteWarning]:
     seeds = max(len(result.per_seed_gains) for result in tracks.values())
-    own = [*(holm.warnings(len(tracks), seeds) if seeds else ()), *_incomplete(tracks)]
+    own = [*(family.warnings(len(tracks), seeds) if seeds else ()), *_incomplete(tracks)]
     if (shared := len(aggregate.seeds)) < seeds:
         message = f"The mean gain uses only the {shared} seeds that every track was certain to run."
         own.append(ResultWarning("fewer_seeds", message))

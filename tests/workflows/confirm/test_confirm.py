@@ -8,9 +8,9 @@ import pytest
 
 import bench
 from bench.cli.main import main
-from bench.experiment.backends.jax import running
 from bench.workflows.board.layout import board_of
 from bench.workflows.confirm.screen import read_screen
+from bench.workflows.rerun import rebuild
 from tests.formats.support import SCHEMA, closed, faults
 from tests.support import CURVED, codes, run
 from tests.workflows.confirm.support import TOY_FILES, edited, files_run, read
@@ -65,7 +65,7 @@ def test_the_leaders_run_with_frozen_settings_on_fresh_seeds(confirm, capsys):
 def test_asking_again_draws_no_new_seeds_but_another_shortlist_does(confirm, monkeypatch):
     first = confirm("--top", "1", "--seeds", "8")
     with monkeypatch.context() as patch:
-        patch.setattr(running, "execute", lambda *_, **__: pytest.fail("It ran again."))
+        patch.setattr(rebuild, "execute", lambda *_, **__: pytest.fail("It ran again."))
         assert confirm("--top", "1", "--seeds", "8", files=[]) == first
     second = confirm("--top", "1", "--seeds", "9")
     assert second["out"] != first["out"]
@@ -74,7 +74,7 @@ def test_asking_again_draws_no_new_seeds_but_another_shortlist_does(confirm, mon
 
     # Seen from the folder above, with one record damaged.
     Path(second["out"], "confirmation.json").write_text("{")
-    monkeypatch.setattr(running, "execute", Mock(side_effect=MemoryError))
+    monkeypatch.setattr(rebuild, "execute", Mock(side_effect=MemoryError))
     third = confirm("--top", "1", "--seeds", "8", screen=".", status=1)
     assert not set(third["seeds"]) & {*first["seeds"], *second["seeds"]}
     assert [warning["code"] for warning in third["warnings"]] == ["tried_before"] * 2
@@ -97,7 +97,7 @@ def test_an_edited_idea_fails_and_an_interrupted_one_goes_on_with_its_seeds(conf
     path.write_text(original)
     words, record = ["confirm", "screen", *FILES, "--seeds", "8"], Path(first["out"], "confirmation.json")
     with monkeypatch.context() as patch:
-        patch.setattr(running, "execute", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(rebuild, "execute", Mock(side_effect=KeyboardInterrupt))
         assert main(words) == 130
     assert outcomes(read(record)) == {"good": "pending", "fair": "confirmed"}
 

@@ -88,7 +88,7 @@ def test_built_ins_need_no_naming_and_give_the_same_experiment(idea, track, opti
             "baseline": {},
             "idea": {},
             "comparison": {},
-            "provenance": {"config": config_of(plan), "ablate_on_win": plan.ablate is None},
+            "provenance": {"config": config_of(plan), "ablate_on_win": plan.backend.ablate is None},
         }
     )
     assert list(request.needs(record)) == []

@@ -10,10 +10,10 @@ from jax import Array
 
 from bench.core.model import Weights
 from bench.core.types import PyTree
-from bench.experiment.arm import Arm
+from bench.experiment.arm import Findings
+from bench.experiment.backends.jax.arm import ModelArm
 from bench.experiment.backends.jax.context import RunContext
 from bench.experiment.backends.jax.weights import flattened
-from bench.experiment.findings import Findings, Leak
 from bench.report.archive import CURVES, PREDICTIONS, SCORED, TARGETS, Archive, weight_arrays
 from bench.training.data import batch_at, count_of
 from bench.training.lane import DIAGNOSTICS, Job, Lane
@@ -23,11 +23,9 @@ from bench.training.trainer import Trained
 MOST_SAMPLES = 64
 
 
-def collect(context: RunContext, outcome: Findings | Leak) -> Archive:
-    if isinstance(outcome, Leak):
-        return Archive(absence="the run was invalid")
-    arrays = _samples(context, {"baseline": outcome.baseline, "idea": outcome.idea})
-    for role, arm in outcome.arms.items():
+def collect(context: RunContext, findings: Findings) -> Archive:
+    arrays = _samples(context, {"baseline": findings.baseline, "idea": findings.idea})
+    for role, arm in findings.arms.items():
         arrays |= {f"{role}/{CURVES}/{name}": curve for name, curve in _curves(arm.lanes).items()}
         arrays |= weight_arrays(role, [flattened(lane.weights) for lane in arm.lanes])
     return Archive(arrays)
@@ -46,7 +44,7 @@ def _curves(lanes: Sequence[Trained]) -> dict[str, np.ndarray]:
     }
 
 
-def _samples(context: RunContext, arms: Mapping[str, Arm]) -> dict[str, np.ndarray]:
+def _samples(context: RunContext, arms: Mapping[str, ModelArm]) -> dict[str, np.ndarray]:
     """Both arms on the same test examples of the first seed."""
     calls = {}
     for role, arm in arms.items():

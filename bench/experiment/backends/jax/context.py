@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bench.core.idea import Idea
-from bench.experiment.backends.jax.request import Plan
+from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.fingerprint.identity import provenance_of
 from bench.experiment.progress import ProgressLog
 from bench.report.provenance import Provenance
@@ -17,7 +17,7 @@ from bench.training.trainer import Trainer
 
 @dataclass(frozen=True)
 class RunContext:
-    plan: Plan
+    plan: JaxPlan
     data: Data
     runtime: Runtime
     log: ProgressLog
@@ -26,22 +26,22 @@ class RunContext:
     )
 
     def trainer(self, idea: Idea) -> Trainer:
-        return Trainer(idea, self.plan.protocol, self.data, self.runtime, self.plan.judge.is_cost)
+        return Trainer(idea, self.plan.protocol, self.data, self.runtime, self.plan.backend.judge.is_cost)
 
 
 @contextlib.contextmanager
-def context_for(plan: Plan, log: ProgressLog) -> Iterator[RunContext]:
+def context_for(plan: JaxPlan, log: ProgressLog) -> Iterator[RunContext]:
     """With the plan's numerical settings in force, and the store if the plan uses the cache."""
     with (
-        numerics(matmul=plan.matmul),
+        numerics(matmul=plan.backend.matmul),
         Runtime(
             choose_placement(),
             log.advance,
             plan.cache,
             keep_results=plan.cache,
-            deterministic=plan.deterministic,
+            deterministic=plan.backend.deterministic,
         ) as runtime,
     ):
-        data = Data(plan.track, plan.budget, runtime)
+        data = Data(plan.backend.track, plan.backend.budget, runtime)
         data.require_room(len(plan.seeds) + plan.protocol.tuning_seeds)
         yield RunContext(plan, data, runtime, log, provenance_of(plan))

@@ -6,7 +6,6 @@ import jax
 import numpy as np
 
 from bench.core.catalog import Named
-from bench.core.protocol import Protocol
 from bench.core.track import Batch, Track
 from bench.experiment.backends.jax.request import track_of
 from bench.experiment.seeds import paired_seeds
@@ -26,7 +25,7 @@ def examples(track: Track | Named = "dynamics", seed: int = 0) -> dict[str, Batc
     """
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the GPU's memory is the caller's
     ask_for_one_device_per_core()
-    (seed,), task = paired_seeds([seed], Protocol(tuning_seeds=0, finalists=1)), track_of(track)
+    (seed,), task = paired_seeds([seed]), track_of(track)
     with numerics(), Runtime(choose_placement()) as runtime:
         data = Data(task, task.budget, runtime)
         batches = {split: task.batch(data.source, data.examples(seed, split)) for split in task.budget.counts}

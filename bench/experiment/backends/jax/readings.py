@@ -9,21 +9,19 @@ import numpy as np
 
 from bench.core.model import Weights
 from bench.core.types import PyTree
-from bench.experiment.arm import Arm
+from bench.experiment.arm import Findings
+from bench.experiment.backends.jax.arm import ModelArm
 from bench.experiment.backends.jax.context import RunContext
 from bench.experiment.backends.jax.references import Taken, readings_of
-from bench.experiment.findings import Findings
 from bench.training.lane import Job, Lane
 from bench.training.runtime import Program, shapes_of
 
 
 def readings_by_role(context: RunContext, findings: Findings) -> Mapping[str, Taken]:
-    if context.plan.track.readings is None:
-        return {}
     return {role: _of_arm(context, arm) for role, arm in findings.arms.items()}
 
 
-def _of_arm(context: RunContext, arm: Arm) -> Taken:
+def _of_arm(context: RunContext, arm: ModelArm) -> Taken:
     trainer, source = arm.spec.trainer, jax.device_get(context.data.source)
     compiled, rows = dict[Job, Program](), []
     for lane in arm.lanes:

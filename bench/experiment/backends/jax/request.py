@@ -4,7 +4,7 @@ import difflib
 import inspect
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 from bench.core import catalog
@@ -13,17 +13,17 @@ from bench.core.errors import (
     InputError,
     blamed_on,
     require_choice,
-    require_number,
     require_switch,
     unknown,
 )
 from bench.core.idea import Idea
 from bench.core.interrupts import interruptible
-from bench.core.judge import BASELINE, UNITS, Judge
-from bench.core.protocol import SEEDS, Budget, Protocol
+from bench.core.judge import Judge
+from bench.core.protocol import SEEDS, Protocol
 from bench.core.sweep import RECIPE_KEYS, Sweep
 from bench.core.text import settings
 from bench.core.track import Track
+from bench.experiment.backends.jax.backend import JaxBackend, JaxPlan
 from bench.experiment.backends.jax.variants import (
     ablated,
     configured,
@@ -32,47 +32,14 @@ from bench.experiment.backends.jax.variants import (
     with_claim,
     with_model,
 )
-from bench.experiment.seeds import paired_seeds
-from bench.experiment.tuning.search import Choice
+from bench.experiment.plan import Plan, tuning_of
+from bench.experiment.seeds import seeds_and_rule
 from bench.training.devices.placement import ask_for_one_device_per_core
 
 Preset = TypeVar("Preset", Protocol, Sweep)
 
 MATCHES = ("auto", "none", "params", "flops", "time", "all")
 MATMULS = ("highest", "high", "default")  # on GPUs and TPUs, the last two round to fewer bits than float32
-
-
-@dataclass(frozen=True, kw_only=True)
-class Plan:
-    idea: Idea
-    baseline: Idea
-    track: Track
-    protocol: Protocol
-    sweep: Sweep
-    budget: Budget
-    seeds: tuple[int, ...]  # with `sequential`, those of the first look
-    sequential: bool
-    judge: Judge
-    match: str
-    ablate: bool | None  # None runs the ablation where the idea wins
-    margin: float | None
-    effect: float | None
-    matmul: str
-    deterministic: bool
-    cache: bool
-    named: Mapping[str, Mapping[str, Any]]  # of the idea, the model and the track, those given by name
-    frozen: tuple[Choice, ...] = ()  # arms that keep an earlier experiment's setting, and are not tuned
-    # The hashes of its programs so far, since each takes a trace.
-    hashed: dict[object, str | None] = field(default_factory=dict, init=False, repr=False)
-
-    @property
-    def metric(self) -> str:
-        """The name of what the arms are compared by."""
-        return f"{UNITS[self.judge.by]} to target" if self.judge.is_cost else str(self.track.metric.name)
-
-    @property
-    def higher_is_better(self) -> bool:
-        return self.track.metric.higher_is_better and not self.judge.is_cost
 
 
 @interruptible()
@@ -93,7 +60,7 @@ def make_plan(
     matmul: str = "highest",
     deterministic: bool = True,
     cache: bool = True,
-) -> Plan:
+) -> JaxPlan:
     ask_for_one_device_per_core()  # before an idea's file can start JAX
     rules, spaces = _preset("protocol", protocol, Protocol), _preset("sweep", sweep, Sweep)
     require_choice("match", match, MATCHES)
@@ -102,17 +69,10 @@ def make_plan(
     require_choice("matmul", matmul, MATMULS)
     require_switch("deterministic", deterministic)
     require_switch("cache", cache)
-    for name, fraction in (("margin", margin), ("effect", effect)):
-        if fraction is not None:
-            require_number(name, fraction)
-            if fraction >= 1:
-                raise InputError(
-                    f"{name} is a fraction of the baseline's score, so below 1. For 5%, write 0.05."
-                )
     judged = Judge(judge, target)
     if judged.is_cost and rules.replays_v1:
         raise InputError(f"protocol=v1 reads no validation data, so it takes no judge={judge}.")
-    chosen_seeds = paired_seeds(seeds, rules, sets_target=judged.target == BASELINE)
+    seed_source, stopping = seeds_and_rule(seeds, rules.kept_seeds(judged))
     named = {"track": _entry("track", track)} if not isinstance(track, Track) else {}
     task = track_of(track)
     # `model.width=32` alone resizes the track's own baseline.
@@ -153,25 +113,28 @@ def make_plan(
     return Plan(
         idea=candidate,
         baseline=control,
-        track=task,
+        backend=JaxBackend(
+            track=task,
+            sweep=spaces,
+            budget=rules.applied_to((rules.replays_v1 and task.v1_budget) or task.budget),
+            judge=judged,
+            match=match,
+            ablate=ablate,
+            matmul=matmul,
+            deterministic=deterministic,
+            named=named,
+        ),
         protocol=rules,
-        sweep=spaces,
-        budget=rules.applied_to((rules.replays_v1 and task.v1_budget) or task.budget),
-        seeds=chosen_seeds,
-        sequential=isinstance(seeds, str),
-        judge=judged,
-        match=match,
-        ablate=ablate,
+        **tuning_of(rules),
+        stopping=stopping,
+        seed_source=seed_source,
         margin=margin,
         effect=effect,
-        matmul=matmul,
-        deterministic=deterministic,
         cache=cache,
-        named=named,
     )
 
 
-def plan_of(config: Mapping[str, Any]) -> Plan:
+def plan_of(config: Mapping[str, Any]) -> JaxPlan:
     """From a config under the command line's keys. Those that say how a batch runs are left aside."""
     arguments = inspect.signature(make_plan).parameters
     return make_plan(**{key: config[key] for key in config if key in arguments}, baseline=config.get("model"))

@@ -15,7 +15,8 @@ from bench.core.errors import InputError, blamed_on
 from bench.core.idea import Idea
 from bench.core.track import Track
 from bench.core.types import PyTree
-from bench.experiment.backends.jax.request import Plan, make_plan
+from bench.experiment.backends.jax.backend import JaxPlan
+from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.backends.jax.weights import unflattened
 from bench.experiment.fingerprint.changes import ROLES_OF_THE_IDEA, code_changes, stored_setting
 from bench.report.provenance import Provenance
@@ -48,8 +49,8 @@ def restore(
         record.protocol.batch_size,
     )
     with numerics(), blamed_on(arm.name):
-        predictor = assemble(plan.idea, stored_setting(plan.idea, arm.setting_at(row)), plan.track)
-        example = _example(plan.track, record.protocol.n_train)
+        predictor = assemble(plan.idea, stored_setting(plan.idea, arm.setting_at(row)), plan.backend.track)
+        example = _example(plan.backend.track, record.protocol.n_train)
         weights = unflattened(saved, jax.eval_shape(predictor.init, jax.random.key(0), example), arm.name)
     # A control that was trained the idea's way has the baseline's model, and only that predicts.
     checked = "baseline" if record.controls.recipe and role not in ROLES_OF_THE_IDEA else role
@@ -59,7 +60,7 @@ def restore(
     compiled = jax.jit(predictor.predict)
 
     def predict(x: ArrayLike) -> np.ndarray:
-        inputs = plan.track.read(x) if plan.track.read else _checked(x, example)
+        inputs = plan.backend.track.read(x) if plan.backend.track.read else _checked(x, example)
         trained, given = jax.tree.map(np.shape, example), jax.tree.map(lambda each: each.shape[1:], inputs)
         shapes = "" if given == trained else f", trained on examples of shape {trained} and given {given},"
         with numerics(), blamed_on(arm.name + shapes):
@@ -70,7 +71,7 @@ def restore(
     return predict
 
 
-def _rebuilt(provenance: Provenance, role: str, given: Mapping[str, Any]) -> Plan:
+def _rebuilt(provenance: Provenance, role: str, given: Mapping[str, Any]) -> JaxPlan:
     """A plan whose idea is the arm in this role."""
     track = _part(provenance, "track", given)
     model = _part(provenance, "idea" if role in ROLES_OF_THE_IDEA else "baseline", given)

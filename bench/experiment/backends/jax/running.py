@@ -7,14 +7,9 @@ from bench.core.idea import Idea
 from bench.core.protocol import SEEDS, Protocol
 from bench.core.sweep import Sweep
 from bench.core.track import Track
-from bench.experiment.backends.jax.collect import collect
-from bench.experiment.backends.jax.context import context_for
-from bench.experiment.backends.jax.request import Plan, make_plan
+from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.events import Callback, guarded
-from bench.experiment.progress import ProgressLog
-from bench.experiment.reporting import report_content
-from bench.experiment.steps import run_protocol
-from bench.report.reading import parse_report
+from bench.experiment.steps import execute
 from bench.report.report import Report
 
 
@@ -87,26 +82,3 @@ def run(
         cache=cache,
     )
     return execute(plan, progress, callback=guarded(callback))
-
-
-def execute(
-    plan: Plan,
-    progress: bool | None = None,
-    drop: bool = False,
-    callback: Callback | None = None,
-    track: str | None = None,
-) -> Report:
-    """`track` is the track's name in events, where a suite has its own for it."""
-    log = ProgressLog(progress, callback, track or plan.track.name)
-    log.note(
-        f"{plan.idea.name} against {plan.baseline.name} on {plan.track.name}, protocol {plan.protocol.name}"
-    )
-    with log.shown(), context_for(plan, log) as context:
-        outcome = run_protocol(context, drop)
-        archive = collect(context, outcome)
-        content = report_content(context, outcome)
-    record = parse_report(content)
-    log.note(f"{record.comparison.verdict}: {record.verdict.practical}, {record.verdict.system}")
-    code = {"idea": plan.idea, "baseline": plan.baseline, "track": plan.track}
-    log.verdict(report := Report(content, "\n".join(log.lines) + "\n", _archive=archive, _code=code))
-    return report

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from bench.core.judge import CHECKS, checks_in
 from bench.core.types import Setting
-from bench.experiment.tuning.search import Trial
+from bench.experiment.tuning.tuner import Trial
 from bench.training.programs import Programs
 from bench.training.trainer import Trained, Trainer
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.core.errors import InputError
 from bench.core.files import user_path
-from bench.experiment.backends.programs.request import ExternalPlan, ExternalSpec
+from bench.experiment.backends.programs.backend import NamedProgram, ProgramPlan
 from bench.training.external import repository, watched
 from bench.training.external.arms import CommandArm, ExternalArm, FunctionArm, ImportGuard
 from bench.training.external.template import Template
@@ -25,21 +25,25 @@ class Prepared:
 
 
 @contextlib.contextmanager
-def prepared(plan: ExternalPlan, scratch: Path | None = None) -> Iterator[Prepared]:
+def prepared(plan: ProgramPlan, scratch: Path | None = None) -> Iterator[Prepared]:
     """`scratch` is where a revision is copied, if other machines must see that."""
     if callable(theirs := plan.baseline.program) and callable(ours := plan.idea.program):
         yield Prepared(FunctionArm(plan.baseline.name, theirs), FunctionArm(plan.idea.name, ours))
         return
     home = Path.cwd().resolve()
     root = repository.root_of(home)
-    for path in plan.watch:
+    for path in plan.backend.watch:
         if not os.path.exists(user_path(path)):
             raise InputError(f"Cannot watch {path}: there is no such file or folder.")
-    if plan.against is not None and root is None:
-        raise InputError(f"{home} is in no git repository, so there is no revision {plan.against!r} to run.")
-    commit = root and plan.against is not None and repository.commit_of(root, plan.against)
+    if plan.backend.against is not None and root is None:
+        raise InputError(
+            f"{home} is in no git repository, so there is no revision {plan.backend.against!r} to run."
+        )
+    commit = root and plan.backend.against is not None and repository.commit_of(root, plan.backend.against)
     named = [
-        each for spec in (plan.baseline, plan.idea) for each in watched.mentions(_template(spec), plan.grid)
+        each
+        for spec in (plan.baseline, plan.idea)
+        for each in watched.mentions(_template(spec), plan.backend.grid)
     ]
     with watched.outputs_among(home, named) as outputs, contextlib.ExitStack() as stack:
         if not (root and commit):
@@ -70,13 +74,13 @@ def prepared(plan: ExternalPlan, scratch: Path | None = None) -> Iterator[Prepar
         yield Prepared(guarded(baseline), guarded(idea), commit, diff.summary)
 
 
-def _template(spec: ExternalSpec) -> Template:
+def _template(spec: NamedProgram) -> Template:
     return Template.parse(str(spec.program))
 
 
 def _arm(
-    plan: ExternalPlan,
-    spec: ExternalSpec,
+    plan: ProgramPlan,
+    spec: NamedProgram,
     outputs: set[watched.Mention],
     home: Path,
     root: Path | None,
@@ -105,11 +109,11 @@ def _arm(
         return f"{option}{sign}{home / name}" if name.startswith("..") and not is_inside else word
 
     template, folder = _template(spec), twin(".")
-    inputs = [each for each in watched.mentions(template, plan.grid) if each not in outputs]
+    inputs = [each for each in watched.mentions(template, plan.backend.grid) if each not in outputs]
     named = set(map(twin, [*watched.named_files(home, inputs), *watched.named_files(folder, inputs)]))
     files = watched.with_imports(folder, named) | set(repository.tracked(own) if own else ())
-    ignored = [twin(user_path(path)) for path in plan.ignore]
-    files |= {file for path in plan.watch for file in watched.files_under(twin(user_path(path)))}
+    ignored = [twin(user_path(path)) for path in plan.backend.ignore]
+    files |= {file for path in plan.backend.watch for file in watched.files_under(twin(user_path(path)))}
     files |= {(own or home) / name for name in changed}
     words = {word: moved(word) for word in template.words} if own != root else {}
     guard, seen = ImportGuard(root or home, own or home), watched.Watched(own or home, home, files, ignored)

@@ -6,54 +6,24 @@ import inspect
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 from bench.core import catalog
 from bench.core.errors import InputError, require_count, require_number, require_switch, unknown
 from bench.core.protocol import SEEDS, Protocol
 from bench.core.sweep import as_axis
 from bench.core.text import shortened
-from bench.experiment.seeds import paired_seeds
+from bench.experiment.backends.programs.backend import NamedProgram, Program, ProgramBackend, ProgramPlan
+from bench.experiment.plan import Plan, tuning_of
+from bench.experiment.seeds import seeds_and_rule
 from bench.experiment.tuning.space import Space
 from bench.report.external_warnings import direction_of
 from bench.training.external.template import Template
 
-Program: TypeAlias = str | Callable[..., Any]
-
 RATES = (1e-4, 1e-1)
 MOST_TRIALS, MOST_JOBS = 1000, 1024
-
-
-@dataclass(frozen=True)
-class ExternalSpec:
-    name: str
-    program: Program
-    space: Space
-    keys: frozenset[str]  # what it is given, the seed included
-
-
-@dataclass(frozen=True, kw_only=True)
-class ExternalPlan:
-    baseline: ExternalSpec
-    idea: ExternalSpec
-    against: str | None
-    select: str
-    score: str
-    higher_is_better: bool
-    rates: tuple[float, ...]  # none, one that is fixed, or the ends of a range
-    grid: Mapping[str, Sequence[Any]]
-    protocol: Protocol
-    seeds: tuple[int, ...]
-    margin: float | None
-    watch: tuple[str, ...]
-    ignore: tuple[str, ...]
-    jobs: int
-    timeout: float | None
-    cache: bool
-    retry: bool
 
 
 def make_plan(
@@ -66,7 +36,7 @@ def make_plan(
     higher_is_better: bool = False,
     lr: float | Sequence[float] | None = None,
     grid: Mapping[str, Iterable[Any]] | None = None,
-    seeds: int | Iterable[int] = SEEDS,
+    seeds: int | Iterable[int] | str = SEEDS,
     trials: int | None = None,
     margin: float | None = None,
     name: str | None = None,
@@ -76,7 +46,7 @@ def make_plan(
     timeout: float | None = None,
     cache: bool = True,
     retry: bool = False,
-) -> ExternalPlan:
+) -> ProgramPlan:
     if baseline is None and against is None:
         raise InputError("There is no baseline. Give one, or a git revision to run against, such as HEAD.")
     baseline, watch, ignore = idea if baseline is None else baseline, _paths(watch), _paths(ignore)
@@ -111,31 +81,30 @@ def make_plan(
             raise InputError(f"{key} may be {most:,} at most, not {count:,}.")
     if timeout is not None:
         require_number("timeout, in seconds,", timeout)
-    if margin is not None:
-        require_number("margin", margin)
-        if margin >= 1:
-            raise InputError("margin is a fraction of the baseline's score, so below 1. For 5%, write 0.05.")
-    if isinstance(seeds, str):
-        raise InputError(f"seeds must be a count, or a list such as [0, 1, 2], not {seeds!r}.")
     protocol, names = Protocol(**{**rules, "trials": int(trials)}), _names(baseline, idea, against, name)
-    return ExternalPlan(
-        baseline=ExternalSpec(names[0], baseline, _space(rates, axes, theirs), theirs),
-        idea=ExternalSpec(names[1], idea, _space(rates, axes, ours), ours),
-        against=against,
-        select=select,
-        score=score,
-        higher_is_better=higher_is_better,
-        rates=rates,
-        grid=axes,
+    seed_source, stopping = seeds_and_rule(seeds)
+    return Plan(
+        baseline=NamedProgram(names[0], baseline, _space(rates, axes, theirs)),
+        idea=NamedProgram(names[1], idea, _space(rates, axes, ours)),
+        backend=ProgramBackend(
+            against=against,
+            select=select,
+            score=score,
+            higher_is_better=higher_is_better,
+            rates=rates,
+            grid=axes,
+            watch=watch,
+            ignore=ignore,
+            jobs=jobs,
+            timeout=timeout,
+            retry=retry,
+        ),
         protocol=protocol,
-        seeds=paired_seeds(seeds, protocol),
+        **tuning_of(protocol),
+        stopping=stopping,
+        seed_source=seed_source,
         margin=margin,
-        watch=watch,
-        ignore=ignore,
-        jobs=jobs,
-        timeout=timeout,
         cache=cache,
-        retry=retry,
     )
 
 
@@ -202,10 +171,9 @@ def _rates(given: Any) -> tuple[float, ...]:
 
 
 def _space(rates: tuple[float, ...], axes: Mapping[str, tuple[Any, ...]], keys: frozenset[str]) -> Space:
-    """An arm that takes no rate has a fixed one that it is never told."""
     own = {key: axis for key, axis in axes.items() if key in keys}
     first = {key: axis[len(axis) // 2] for key, axis in own.items()}
-    return Space(rates or (1.0,), len(rates) < 2, first, {key: own[key] for key in own if len(own[key]) > 1})
+    return Space(rates, len(rates) < 2, first, {key: own[key] for key in own if len(own[key]) > 1})
 
 
 def _figures(select: str | None, score: str | None) -> tuple[str, str]:

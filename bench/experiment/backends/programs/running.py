@@ -1,22 +1,15 @@
 """`bench.run_external`: an experiment on two functions or commands, from its arguments to its report."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from bench.core.protocol import SEEDS
-from bench.experiment.backends.programs.preparation import prepared
-from bench.experiment.backends.programs.reporting import provenance_of, report_content
-from bench.experiment.backends.programs.request import ExternalPlan, Program, make_plan
-from bench.experiment.backends.programs.steps import Steps
+from bench.experiment.backends.programs.backend import Program
+from bench.experiment.backends.programs.request import make_plan
 from bench.experiment.events import Callback, guarded
-from bench.experiment.progress import ProgressLog
-from bench.report.provenance import Provenance
-from bench.report.record import Timing
+from bench.experiment.steps import execute
 from bench.report.report import Report
-from bench.training.cache import section_folder
-from bench.training.external.runner import TRACK, Launch, Runner
-from bench.training.store import Store
 
 
 def run_external(
@@ -28,7 +21,7 @@ def run_external(
     higher_is_better: bool = False,
     lr: float | Sequence[float] | None = None,
     grid: Mapping[str, Iterable[Any]] | None = None,
-    seeds: int | Iterable[int] = SEEDS,
+    seeds: int | Iterable[int] | str = SEEDS,
     trials: int | None = None,
     margin: float | None = None,
     name: str | None = None,
@@ -52,6 +45,7 @@ def run_external(
         score: The figure on which the arms are compared, from test data.
         lr: The ends of the range, `(1e-4, 1e-1)` unless given, or one rate that is not tuned.
         grid: Lists of values for further hyperparameters. An arm gets those that it names.
+        seeds: A count, a list, or "auto" to add seeds in rounds until the result is clear.
         trials: The settings that each seed of each arm tries; 6 unless given.
         margin: The fraction of the baseline's score within which the arms count as equal.
         name: The idea's, in the report.
@@ -91,33 +85,3 @@ def run_external(
         retry=retry,
     )
     return execute(plan, progress, callback=guarded(callback))
-
-
-def execute(
-    plan: ExternalPlan,
-    progress: bool | None = None,
-    launch: Launch | None = None,
-    check: Callable[[Provenance], object] = lambda provenance: None,
-    callback: Callback | None = None,
-) -> Report:
-    """`check` may refuse the experiment once its files are known, before anything runs."""
-    log = ProgressLog(progress, callback, TRACK)
-    log.phase("check")
-    store = Store.open() if plan.cache and isinstance(plan.idea.program, str) else Store(None)
-    figures = tuple(dict.fromkeys((plan.select, plan.score)))
-    with prepared(plan, launch and section_folder("revisions")) as arms:
-        check(provenance := provenance_of(plan, arms))
-        steps = Steps(plan, arms, Runner(figures, store, plan.jobs, plan.timeout, plan.retry, launch), log)
-        steps.announce()
-        with log.shown():
-            found = steps.findings()
-    timing = Timing(
-        compile_s=0.0,
-        train_s=float(sum(outcome.seconds for outcome in steps.fresh)),
-        total_s=log.elapsed,
-        steps=len(steps.fresh),
-        reused_steps=steps.reused,
-    )
-    report = Report(report_content(plan, provenance, found, timing), "\n".join(log.lines) + "\n")
-    log.verdict(report)
-    return report

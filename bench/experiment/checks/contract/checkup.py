@@ -14,7 +14,8 @@ from bench.core.naming import definition_of
 from bench.core.sweep import RECIPE_KEYS, ends_or_values
 from bench.core.text import plain, settings
 from bench.core.track import Track
-from bench.experiment.backends.jax.request import Plan, make_plan
+from bench.experiment.backends.jax.backend import JaxPlan
+from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.checks.contract import check_contract, check_shapes, check_signatures
 from bench.experiment.checks.contract.clauses import Clause, check_modes
 from bench.experiment.checks.contract.preparation import prepare_run
@@ -74,8 +75,8 @@ def check(
 
 
 @interruptible()
-def check_plan(plan: Plan) -> Checkup:
-    idea, track = plan.idea, plan.track
+def check_plan(plan: JaxPlan) -> Checkup:
+    idea, track = plan.idea, plan.backend.track
     clauses = [_with_closed_tracks(clause) for clause in check_contract(idea, track)]
     if clauses[0].passed:
         clauses += _recipe(plan)
@@ -88,15 +89,15 @@ def check_plan(plan: Plan) -> Checkup:
     return Checkup(idea.name, track.name, tuple(clauses), _place_of(idea))
 
 
-def _recipe(plan: Plan) -> list[Clause]:
+def _recipe(plan: JaxPlan) -> list[Clause]:
     """What the idea changes in training, as a report will say it."""
     changes = [change for change in changes_of(plan) if change != "model"]
-    parts = recipe_parts(recipe_of(plan, plan.idea, space_for(plan.idea, plan.sweep).start))
+    parts = recipe_parts(recipe_of(plan, plan.idea, space_for(plan.idea, plan.backend.sweep).start))
     words = "; ".join(f"{change}: {parts[change]}" for change in changes)
     return [Clause("recipe", True, f"It trains unlike {plan.baseline.name} in {words}.")] if changes else []
 
 
-def _obstacles_to_a_run(plan: Plan) -> list[Clause]:
+def _obstacles_to_a_run(plan: JaxPlan) -> list[Clause]:
     try:
         prepare_run(plan)
     except InputError as error:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from bench.core.errors import blamed_on
-from bench.experiment.arm import prepare_arm
+from bench.experiment.backends.jax.arm import prepare_arm
+from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.backends.jax.context import context_for
 from bench.experiment.backends.jax.references import References
-from bench.experiment.backends.jax.request import Plan
 from bench.experiment.checks.leaks import LeakTest
 from bench.experiment.checks.mechanism import SignatureChecker
 from bench.experiment.progress import ProgressLog
@@ -18,7 +18,7 @@ from bench.training.devices.placement import Placement
 from bench.training.runtime import Runtime
 
 
-def prepare_run(plan: Plan) -> None:
+def prepare_run(plan: JaxPlan) -> None:
     """Raises the `InputError` with which a run would stop before training."""
     with (
         blamed_on(plan.idea.name),

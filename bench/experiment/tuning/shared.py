@@ -1,81 +1,63 @@
-"""Spends an arm's trials. It sees scores alone, so it cannot know which data or which arm they came from."""
+"""Chooses one setting for all paired seeds. The luck of that choice is outside the test."""
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
-from bench.core.types import Setting, Split
+from bench.core.types import Setting
 from bench.experiment.tuning.space import Space, evenly
+from bench.experiment.tuning.tuner import Choice, Proposal, Search, Trial, ranked, rounded
 
 FEWEST_STARTS = 4  # beyond these, the first rates take at most half the trials, so that the range can move
 ROUND = 2  # trials proposed together: on four tuning seeds they fill one call of eight lanes
 
 
 @dataclass(frozen=True)
-class Trial:
-    setting: Setting
-    stage: str
-    split: Split
-    seeds: tuple[int, ...]
-    scores: tuple[float, ...]
-    tiebreak: float = 0.0  # the lower wins
+class Shared:
+    """Searches on seeds that are kept for tuning. Its finalists then run off on the paired seeds."""
 
-    @property
-    def mean(self) -> float:
-        """NaN if any seed diverged."""
-        finite = all(map(math.isfinite, self.scores))
-        return math.fsum(self.scores) / len(self.scores) if finite else math.nan
+    trials: int
+    tuning_seeds: tuple[int, ...]
+    finalists: int
 
+    def search(self, space: Space, seeds: Sequence[int], higher_is_better: bool) -> Search[Choice]:
+        trials = yield from search(space, self.trials, self.tuning_seeds, higher_is_better)
+        best = finalists(trials, self.finalists, higher_is_better)
+        run_off = yield [Proposal(setting, "run-off", "validation", tuple(seeds)) for setting in best]
+        return Choice(trials, run_off, shared=ranked(run_off, higher_is_better)[0].setting)
 
-@dataclass(frozen=True)
-class Choice:
-    """The outcome of tuning one arm, which a later experiment can take over unchanged."""
+    def runs(self, space: Space, seeds: int) -> int:
+        return self.trials * len(self.tuning_seeds) + min(self.finalists, self.trials) * seeds
 
-    role: str  # baseline, idea, recipe, matched or ablation
-    name: str  # which tells resized baselines apart
-    setting: Setting
-    trials: Sequence[Trial]
-    run_off: Sequence[Trial]
+    def reachable(self, space: Space) -> list[Setting]:
+        return space.first_settings(self.trials + 1)
 
 
-RunTrials: TypeAlias = Callable[[Sequence[Setting], str], list[Trial]]  # (settings, stage) -> their trials
-
-
-def ranked(trials: Iterable[Trial], higher_is_better: bool) -> list[Trial]:
-    """Best first. Divergence loses to any score, and the earlier trial wins a tie."""
-
-    def badness(trial: Trial) -> tuple[int, float, float]:
-        finite = [-score if higher_is_better else score for score in trial.scores if math.isfinite(score)]
-        return -len(finite), math.fsum(finite) / max(len(finite), 1), trial.tiebreak
-
-    return sorted(trials, key=badness)
-
-
-def search(space: Space, budget: int, run: RunTrials, higher_is_better: bool) -> list[Trial]:
+def search(space: Space, budget: int, seeds: tuple[int, ...], higher_is_better: bool) -> Search[list[Trial]]:
     """Finds the learning rate's range, halves its step, tries the grid, and refines with what is left."""
     trials: list[Trial] = []
 
-    def spend(stage: str, proposals: Iterable[Setting], most: int = budget) -> bool:
+    def spend(stage: str, proposals: Iterable[Setting], most: int = budget) -> Search[bool]:
         new = (setting for setting in proposals if not any(_same(setting, t.setting) for t in trials))
-        settings = list(itertools.islice(new, min(most, budget - len(trials))))
-        trials.extend(run(settings, stage) if settings else ())
+        if settings := list(itertools.islice(new, min(most, budget - len(trials)))):
+            trials.extend((yield [Proposal(setting, stage, "validation", seeds) for setting in settings]))
         return bool(settings)
 
     def best() -> Setting:
         return ranked(trials, higher_is_better)[0].setting
 
     starts = evenly(space.rates, min(budget, max(FEWEST_STARTS, budget // 2)))
-    spend("range", ({"lr": rate, **space.first} for rate in starts))
+    yield from spend("range", ({"lr": rate, **space.first} for rate in starts))
     if not space.rate_is_fixed:
-        while spend("range", _scaled(best(), _factors_past_edge(best(), trials))):
+        while (yield from spend("range", _scaled(best(), _factors_past_edge(best(), trials)))):
             pass
-        spend("half step", _scaled(best(), (2**-0.5, 2**0.5)))
+        yield from spend("half step", _scaled(best(), (2**-0.5, 2**0.5)))
     rate = best()["lr"]
-    spend("grid", ({"lr": rate, **point} for point in space.variations()))
-    while not space.rate_is_fixed and spend("refine", _refinements(ranked(trials, higher_is_better)), ROUND):
-        pass
+    yield from spend("grid", ({"lr": rate, **point} for point in space.variations()))
+    if not space.rate_is_fixed:
+        while (yield from spend("refine", _refinements(ranked(trials, higher_is_better)), ROUND)):
+            pass
     return trials
 
 
@@ -112,8 +94,3 @@ def _refinements(best_first: Sequence[Trial]) -> Iterator[Setting]:
 
 def _scaled(setting: Setting, factors: Iterable[float]) -> Iterator[Setting]:
     return ({**setting, "lr": rounded(setting["lr"] * factor)} for factor in factors)
-
-
-def rounded(rate: float) -> float:
-    """So that it can be read and typed back in."""
-    return float(f"{rate:.3g}")

@@ -1,0 +1,129 @@
+"""What a report says of JAX models besides their scores: the recipe, the costs and the measurements."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from bench.core.judge import BASELINE
+from bench.core.record import json_safe
+from bench.core.verdict import direction
+from bench.experiment.arm import Findings
+from bench.experiment.backends.jax.arm import ModelArm, steps_to
+from bench.experiment.backends.jax.backend import JaxBackend, JaxPlan
+from bench.experiment.backends.jax.context import RunContext
+from bench.experiment.backends.jax.readings import readings_by_role
+from bench.experiment.backends.jax.references import References
+from bench.experiment.controls import matching
+from bench.experiment.controls.recipes import changes_of, recipe_of
+from bench.experiment.fingerprint.identity import arm_hash
+from bench.experiment.reporting import summary_of
+from bench.report.record import (
+    BENCH_VERSION,
+    ArmRecord,
+    Arrival,
+    CheckRecord,
+    JudgeRecord,
+    MechanismRecord,
+    ProtocolRecord,
+    ReadingsRecord,
+    RunRecord,
+)
+from bench.stats.comparison import no_comparison
+
+
+def unscored(context: RunContext) -> RunRecord:
+    plan, backend, track = context.plan, context.plan.backend, context.plan.backend.track
+    tuning_seeds = () if plan.protocol.replays_v1 else plan.protocol.seeds_for_tuning
+    rules = {**asdict(plan.protocol), **asdict(backend.budget), "tuning_seeds": tuning_seeds}
+    return RunRecord(
+        bench_version=BENCH_VERSION,
+        track=track.name,
+        model=plan.baseline.name,
+        metric=backend.metric,
+        metric_direction=direction(backend.higher_is_better),
+        judge=_judge(backend),
+        changes=changes_of(plan),
+        baseline=ArmRecord(name=plan.baseline.name, recipe=recipe_of(plan, plan.baseline, {})),
+        idea=ArmRecord(name=plan.idea.name, recipe=recipe_of(plan, plan.idea, {})),
+        comparison=no_comparison(),
+        mechanism_signature=MechanismRecord(prediction=_text(plan.idea.claim)),
+        track_justification=_text(plan.idea.justification.get(track.name)),
+        track_caveat=_text(track.caveat),
+        protocol=ProtocolRecord(**json_safe(rules)),
+        provenance=context.provenance,
+    )
+
+
+def with_costs(plan: JaxPlan, record: ArmRecord, arm: ModelArm) -> ArmRecord:
+    architectures = [arm.spec.trainer.programs(lane.setting) for lane in arm.lanes]
+    programs, idea = max(architectures, key=lambda each: each.batch_flops), arm.spec.trainer.idea
+    return record.replace(
+        params=max(each.parameters for each in architectures),
+        fixed_params=programs.fixed_weights,
+        flops=programs.batch_flops,
+        flops_exact=all(each.flops_are_exact for each in architectures),
+        memory_bytes=programs.memory_bytes,
+        step_s=matching.cost_of(arm, "time"),
+        recipe=recipe_of(plan, idea, arm.setting, programs.progress.learner.optimizer),
+        program_hash=arm_hash(plan, idea, arm.setting),
+        arrival=_arrival(arm),
+    )
+
+
+def with_measurements(
+    context: RunContext,
+    record: RunRecord,
+    findings: Findings,
+    references: References,
+    checks: Sequence[CheckRecord],
+) -> RunRecord:
+    track, seeds = context.plan.backend.track, findings.idea.seeds
+    if record.judge and (target := findings.idea.spec.target):
+        known = {"target": target.score, "resolution": target.resolution, "worst": findings.pairing.worst}
+        record = record.replace(judge=record.judge.replace(**known))
+    if track.readings:
+        arms, others = json_safe((readings_by_role(context, findings), references.readings(seeds)))
+        along, trained_to = str(track.readings.along), track.readings.trained_to
+        record = record.replace(
+            readings=ReadingsRecord(along=along, trained_to=trained_to, arms=arms, references=others)
+        )
+    record = record.replace(
+        references=json_safe({name: sum(own) / len(own) for name, own in references.scores(seeds).items()}),
+        mechanism_signature=record.mechanism_signature.replace(checks=list(checks)),
+        warnings=list(track.notices),
+    )
+    return record.replace(
+        mechanism_signature=record.mechanism_signature.replace(confirmed=record.mechanism_holds)
+    )
+
+
+def _judge(backend: JaxBackend) -> JudgeRecord | None:
+    judge, metric = backend.judge, backend.track.metric
+    if not judge.is_cost:
+        return None
+    return JudgeRecord(
+        cost=judge.by,
+        target=None if isinstance(judge.target, str) else judge.target,
+        from_baseline=judge.target == BASELINE,
+        metric=str(metric.name),
+        metric_direction=direction(metric.higher_is_better),
+        steps=backend.budget.steps,
+    )
+
+
+def _text(given: object) -> str | None:
+    """A stray comma makes a tuple of a sentence, which must not be lost for that."""
+    return str(given) if given else None
+
+
+def _arrival(arm: ModelArm) -> Arrival:
+    if (target := arm.spec.target) is None:
+        return Arrival()
+    steps, trainer = steps_to(target, arm), arm.spec.trainer
+    return Arrival(
+        steps=steps,
+        missed=[seed for seed, count in zip(arm.seeds, steps, strict=True) if math.isinf(count)],
+        whole=[target.steps * target.price(trainer, lane.setting, lane.seed) for lane in arm.lanes],
+        best=list(map(target.best_of, arm.lanes)),
+        test=summary_of(arm.scores),
+    )

@@ -1,0 +1,49 @@
+"""The part of a plan that is particular to the user's own programs: what they print, and how they run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from bench.experiment.backends.interface import Session
+from bench.experiment.plan import Plan
+from bench.experiment.progress import ProgressLog
+from bench.experiment.tuning.space import Space
+from bench.training.external.runner import TRACK, Launch
+
+Program: TypeAlias = str | Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class NamedProgram:
+    name: str
+    program: Program
+    space: Space
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProgramBackend:
+    against: str | None
+    select: str
+    score: str
+    higher_is_better: bool
+    rates: tuple[float, ...]  # none, one that is fixed, or the ends of a range
+    grid: Mapping[str, Sequence[Any]]
+    watch: tuple[str, ...]
+    ignore: tuple[str, ...]
+    jobs: int
+    timeout: float | None
+    retry: bool
+    launch: Launch | None = None
+
+    @property
+    def track_name(self) -> str:
+        return TRACK
+
+    def open(self, plan: Plan, log: ProgressLog) -> AbstractContextManager[Session]:
+        from bench.experiment.backends.programs.session import opened  # which is built on this module
+
+        return opened(plan, log)
+
+
+ProgramPlan: TypeAlias = Plan[NamedProgram, ProgramBackend]

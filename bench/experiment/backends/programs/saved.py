@@ -1,0 +1,53 @@
+"""From the report of two commands back to a plan."""
+
+from bench.core.errors import InputError, require_number
+from bench.core.record import Json
+from bench.core.types import Setting
+from bench.experiment.backends.programs.backend import ProgramPlan
+from bench.experiment.backends.programs.request import make_plan
+from bench.report.provenance import Change, Provenance, changed
+from bench.report.record import RunRecord
+from bench.report.report import Report, record_of
+
+
+def plan_from(record: RunRecord, config: Json) -> ProgramPlan:
+    external = record.provenance.external
+    assert external is not None
+    return make_plan(
+        external.idea,
+        external.baseline,
+        against=external.against,
+        select=external.select,
+        score=record.metric,
+        higher_is_better=record.higher_is_better,
+        lr=external.lr or None,
+        grid=external.grid,
+        seeds=config["seeds"],
+        trials=config["protocol"].get("trials"),
+        margin=config["margin"],
+        name=record.idea.name,
+        watch=external.watch,
+        ignore=external.ignore,
+        timeout=external.timeout,
+        cache=config.get("cache", True),
+    )
+
+
+def setting_from(plan: ProgramPlan, record: RunRecord, kind: str, stored: Json) -> Setting:
+    """Only values of the grid go into a command, since the user has agreed to no others."""
+    start = (plan.idea if kind == "idea" else plan.baseline).space.start
+    if set(stored) != set(start) or any(
+        stored[key] not in plan.backend.grid[key] for key in start if key != "lr"
+    ):
+        raise InputError(f"The report is damaged: a trial of the {kind} lies outside its grid.")
+    require_number("The report's lr", stored.get("lr", 1))
+    return stored
+
+
+def changes_since(saved: Report, plan: ProgramPlan, now: Provenance, confirming: bool) -> list[Change]:
+    then = record_of(saved).provenance.file_hashes
+    return [
+        change
+        for part, role in (("model", "baseline"), ("idea", "idea"))
+        for change in changed(f"files of the {role}", then.get(part), now.file_hashes.get(part))
+    ]
