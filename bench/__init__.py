@@ -7,13 +7,12 @@ runs/first
 Each name is imported when it is first used, so whatever trains nothing starts without JAX.
 """
 
-import importlib
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bench.core.interrupts import interruptible
+from bench.core.lazy import exported
 from bench.version import VERSION
 
 if TYPE_CHECKING:
@@ -72,8 +71,9 @@ _HOMES = {
     "run": "experiment.backends.jax.running",
     "run_external": "experiment.backends.programs.running",
     "run_suite": "workflows.suite.running",
+    "signatures": "signatures",
 }
-__all__ = [*_HOMES, "signatures"]
+__all__ = [*_HOMES]
 
 _HERE = Path(__file__).resolve().parent
 
@@ -98,8 +98,4 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:  # so that type checkers still catch a misspelt name
 
     def __getattr__(name: str) -> Any:
-        if name not in __all__:
-            raise AttributeError(f"module 'bench' has no attribute {name!r}")
-        with interruptible():  # JAX's import can swallow a Ctrl-C
-            module = importlib.import_module(f"bench.{_HOMES.get(name, name)}")
-        return getattr(module, name) if name in _HOMES else module
+        return exported(__name__, _HOMES, name)

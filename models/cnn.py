@@ -14,8 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import bench
-from bench.errors import InputError, require_count
-from bench.parts.layers import uniform
+from bench.parts import require_count, uniform
 
 DENSE_TAPS = 5
 
@@ -46,7 +45,7 @@ class CNN(nn.Module):
         for name in ("width", "layers", "kernel"):
             require_count(name, getattr(self, name))
         if isinstance(x, dict):
-            raise InputError("cnn takes an image or a sequence, and not a dict of arrays. Use mlp.")
+            raise bench.InputError("cnn takes an image or a sequence, and not a dict of arrays. Use mlp.")
 
         def layer(name: str, inputs: Array, features: int) -> Array:
             start = uniform((6 / inputs.shape[-1]) ** 0.5)  # He's, which keeps the size through a ReLU

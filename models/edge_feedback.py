@@ -17,14 +17,8 @@ import numpy as np
 from jax import Array
 
 import bench
-from bench.core.idea import Replay
-from bench.core.signature import TooShort
-from bench.errors import InputError, require_count
-from bench.parts.blocks import Embed, silu
-from bench.parts.checks import require_size
-from bench.parts.lags import by_lag
-from bench.parts.layers import Linear
-from bench.signatures import Probe, sensitivity
+from bench.parts import Embed, Linear, Replay, by_lag, require_count, require_size, silu
+from bench.signatures import Probe, TooShort, sensitivity
 
 LAG_SCALES = 2.0 ** np.arange(-1, 7)  # the code of a lag is exp(-lag / scale), projected
 
@@ -41,7 +35,7 @@ class EdgeFeedback(nn.Module):
         require_count("reach", self.reach)
         require_size("damping", self.damping)
         if not isinstance(self.damping, jax.Array) and self.damping > 1:
-            raise InputError(f"damping is a fraction of an edge, so at most 1, not {self.damping}.")
+            raise bench.InputError(f"damping is a fraction of an edge, so at most 1, not {self.damping}.")
         super().__post_init__()
 
     @nn.compact

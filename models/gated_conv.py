@@ -16,8 +16,7 @@ from jax import Array
 
 import bench
 from bench.models.transformer_tiny import TransformerTiny
-from bench.parts.convolution import long_convolution, short_convolution
-from bench.parts.layers import Linear, uniform
+from bench.parts import Linear, long_convolution, short_convolution, uniform
 
 SHORT_TAPS = 3
 FREQUENCIES = np.geomspace(2.0, 1e-3, 8)  # of a lag's code, in radians per step

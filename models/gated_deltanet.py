@@ -16,14 +16,20 @@ import jax.numpy as jnp
 from jax import Array
 
 import bench
-from bench.core.idea import Claim
-from bench.errors import require_count
 from bench.models.transformer_tiny import TransformerTiny
-from bench.parts.blocks import RMSNorm, silu, unit
-from bench.parts.layers import Linear, sigmoid
-from bench.parts.linear_attention import linear_attention
-from bench.parts.selection import Decay, ShortConvolution
-from bench.signatures.transitions import NEGATIVE_EIGENVALUES, NEVER_EXPANDS
+from bench.parts import (
+    Claim,
+    Decay,
+    Linear,
+    RMSNorm,
+    ShortConvolution,
+    linear_attention,
+    require_count,
+    sigmoid,
+    silu,
+    unit,
+)
+from bench.signatures import NEGATIVE_EIGENVALUES, NEVER_EXPANDS
 
 
 class GatedDeltaRule(nn.Module):

@@ -12,9 +12,8 @@ import jax.numpy as jnp
 from jax import Array
 
 import bench
-from bench.errors import require_count
-from bench.parts import layers
-from bench.parts.lags import by_lag
+from bench.parts import Linear as Dense
+from bench.parts import by_lag, require_count
 
 
 class Linear(nn.Module):
@@ -26,7 +25,7 @@ class Linear(nn.Module):
     def __call__(self, x: Array, mask: Array | None = None) -> Array:
         require_count("lags", self.lags)
         if self.horizon:
-            return layers.Linear(self.horizon, name="map")(x.T).T
+            return Dense(self.horizon, name="map")(x.T).T
         if self.every_position:
             return by_lag(x, self.lags).swapaxes(0, 1).reshape(len(x), -1)
         if mask is not None:

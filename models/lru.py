@@ -18,7 +18,7 @@ from jax import Array
 
 import bench
 from bench.models.transformer_tiny import TransformerTiny
-from bench.parts.layers import Linear, uniform
+from bench.parts import Linear, uniform
 
 DECAY_RATES = (1 / 256, 2.0)  # -log |λ| at the start: memories from half a step to 256 steps
 PHASES = (0.01, np.pi)  # radians per step

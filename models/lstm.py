@@ -12,8 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import bench
-from bench.errors import require_count
-from bench.parts.layers import Linear, sigmoid
+from bench.parts import Linear, require_count, sigmoid
 
 FORGET_BIAS = 1.0  # so that the cell holds on to its content until it learns otherwise
 

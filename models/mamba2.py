@@ -14,13 +14,18 @@ import jax.numpy as jnp
 from jax import Array
 
 import bench
-from bench.core.idea import Claim
-from bench.errors import require_count
-from bench.parts.blocks import Embed, RMSNorm, silu
-from bench.parts.layers import Linear
-from bench.parts.linear_attention import linear_attention
-from bench.parts.selection import Decay, ShortConvolution
-from bench.signatures.transitions import NEGATIVE_EIGENVALUES, NEVER_EXPANDS, SELECTIVE
+from bench.parts import (
+    Claim,
+    Decay,
+    Embed,
+    Linear,
+    RMSNorm,
+    ShortConvolution,
+    linear_attention,
+    require_count,
+    silu,
+)
+from bench.signatures import NEGATIVE_EIGENVALUES, NEVER_EXPANDS, SELECTIVE
 
 EXPANSION = 2  # of x over the width
 

@@ -16,15 +16,22 @@ import numpy as np
 from jax import Array
 
 import bench
-from bench.core.idea import Replay
-from bench.core.types import PyTree
-from bench.errors import require_choice, require_count
-from bench.parts.blocks import Embed, silu
-from bench.parts.carrier import SCANS, carry
-from bench.parts.checks import require_size
-from bench.parts.layers import sigmoid, uniform
-from bench.parts.reversible import Coupling
+from bench.parts import (
+    Coupling,
+    Embed,
+    PyTree,
+    Replay,
+    carry,
+    require_choice,
+    require_count,
+    require_size,
+    sigmoid,
+    silu,
+    uniform,
+)
 from bench.signatures import Probe
+
+SCANS = ("sequential", "associative")
 
 
 class Mealy(nn.Module):

@@ -14,9 +14,8 @@ from jax import Array
 
 import bench
 from bench.models.transformer_tiny import TransformerTiny
-from bench.parts.layers import Linear, sigmoid
-from bench.parts.selection import ShortConvolution
-from bench.signatures.transitions import NEVER_EXPANDS, SELECTIVE
+from bench.parts import Linear, ShortConvolution, sigmoid
+from bench.signatures import NEVER_EXPANDS, SELECTIVE
 
 EXPANSION = 2
 

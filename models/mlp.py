@@ -11,8 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import bench
-from bench.errors import require_count
-from bench.parts.blocks import Embed, FeedForward, RMSNorm
+from bench.parts import Embed, FeedForward, RMSNorm, require_count
 
 
 class MLP(nn.Module):

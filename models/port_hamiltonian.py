@@ -16,13 +16,8 @@ import jax.numpy as jnp
 from jax import Array
 
 import bench
-from bench.core.idea import Replay
-from bench.errors import require_choice, require_count
-from bench.parts.blocks import Embed, silu
-from bench.parts.checks import require_size
-from bench.parts.layers import Linear
+from bench.parts import Embed, Linear, Replay, require_choice, require_count, require_size, silu
 from bench.signatures import Probe, conservation, energy_balance, recorded, unforced_energy
-from bench.signatures.invariants import half_squared_norm
 
 
 class PortHamiltonianCell(nn.Module):
@@ -73,7 +68,7 @@ def skew(frequency: Array, state: Array) -> Array:
 
 
 def energy(probe: Probe) -> Array:
-    return half_squared_norm(probe.states)
+    return (probe.states**2).sum(-1) / 2
 
 
 idea = bench.Idea(

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import bench
-from bench.parts.layers import sigmoid, uniform
+from bench.parts import sigmoid, uniform
 
 
 class GRUCell(nn.Module):

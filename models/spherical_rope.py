@@ -15,12 +15,17 @@ from flax.traverse_util import path_aware_map
 from jax import Array
 
 import bench
-from bench.core.idea import Replay
-from bench.core.types import PyTree
-from bench.errors import InputError, require_count, require_number
-from bench.parts.attention import Attention
-from bench.parts.blocks import Embed, FeedForward, unit
-from bench.parts.checks import require_size
+from bench.parts import (
+    Attention,
+    Embed,
+    FeedForward,
+    PyTree,
+    Replay,
+    require_count,
+    require_number,
+    require_size,
+    unit,
+)
 from bench.signatures import NotMeasurable, Probe
 
 
@@ -69,7 +74,7 @@ def control_spectrum(
     require_number("band_low", band_low, zero=True)
     require_number("band_high", band_high)
     if band_low > band_high:
-        raise InputError(f"band_low must not be above band_high, but {band_low} is above {band_high}.")
+        raise bench.InputError(f"band_low must not be above band_high, but {band_low} is above {band_high}.")
     if clip_every == 0:
         return params
 

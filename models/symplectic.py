@@ -20,10 +20,7 @@ import jax.numpy as jnp
 from jax import Array
 
 import bench
-from bench.core.idea import Replay
-from bench.errors import require_choice, require_count
-from bench.parts.checks import require_size
-from bench.parts.layers import Linear, uniform
+from bench.parts import Linear, Replay, require_choice, require_count, require_size, uniform
 
 
 class SymplecticCell(nn.Module):

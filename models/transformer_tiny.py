@@ -12,10 +12,7 @@ import flax.linen as nn
 from jax import Array
 
 import bench
-from bench.errors import require_count
-from bench.parts.attention import Attention
-from bench.parts.blocks import Embed, FeedForward, RMSNorm
-from bench.parts.slots import Part, Slot
+from bench.parts import Attention, Embed, FeedForward, Part, RMSNorm, Slot, require_count
 
 
 class TransformerTiny(nn.Module):

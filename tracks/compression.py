@@ -13,15 +13,25 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bench.core.model import Model
-from bench.core.protocol import Budget
-from bench.core.track import Track
-from bench.core.types import PyTree, Split
-from bench.data.tokens.references import commonest
-from bench.data.tokens.sizes import LONGEST, MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between
-from bench.data.tokens.synthetic import UNSCORED, Example, of_unit_variance, synthetic_track
-from bench.parts.blocks import silu, unit
-from bench.parts.heads import linear_head
+from bench import Budget, Model, Track
+from bench.parts import (
+    LONGEST,
+    MAD_BUDGET,
+    MOST_TOKENS,
+    UNSCORED,
+    Example,
+    PyTree,
+    Size,
+    Split,
+    chosen_size,
+    linear_head,
+    references,
+    require_between,
+    silu,
+    synthetic_track,
+    uniform,
+    unit,
+)
 
 DECODER_WIDTH = 64
 SIZES = {
@@ -47,7 +57,7 @@ def track(size: str = "small", length: int | None = None, vocabulary: int | None
         draw,
         chosen,
         answers=range(marker),
-        references={"commonest": commonest(chosen.vocabulary, range(marker), looks_ahead=True)},
+        references={"commonest": references.commonest(chosen.vocabulary, range(marker), looks_ahead=True)},
         caveat="A wider output holds more, and the decoder learns too: the score is not the model's alone.",
     )
     return replace(with_linear_head, head=decoder(chosen.vocabulary), every_position=False)
@@ -61,7 +71,7 @@ def decoder(vocabulary: int) -> Model:
 
     def init(key: Array, features: Array) -> PyTree:
         keys = jax.random.split(key, 4)
-        codes = of_unit_variance(keys[0], (len(features), DECODER_WIDTH))
+        codes = uniform(3**0.5)(keys[0], (len(features), DECODER_WIDTH))  # of unit variance
         return {
             "positions": codes,
             "first": first.init(keys[1], features),

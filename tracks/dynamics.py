@@ -11,14 +11,18 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bench.core.protocol import Budget
-from bench.core.track import Batch, Track
-from bench.core.types import Split
-from bench.errors import require_choice, require_count, require_number
-from bench.parts import references
-from bench.parts.heads import linear_head
-from bench.parts.integration import runge_kutta
-from bench.parts.metrics import MSE, squared_error
+from bench import Batch, Budget, Track
+from bench.parts import (
+    MSE,
+    Split,
+    linear_head,
+    references,
+    require_choice,
+    require_count,
+    require_number,
+    runge_kutta,
+    squared_error,
+)
 
 GRAVITY = 9.81  # g/l
 START_LIMITS = (2.0, 1.0)  # of the first angle and velocity

@@ -13,12 +13,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bench.core.protocol import Budget
-from bench.core.track import Track
-from bench.core.types import Split
-from bench.data.tokens.references import commonest
-from bench.data.tokens.sizes import LONGEST, MAD_BUDGET, Size, chosen_size, require_between
-from bench.data.tokens.synthetic import Example, distinct, first_places, next_token_example, synthetic_track
+from bench import Budget, Track
+from bench.parts import (
+    LONGEST,
+    MAD_BUDGET,
+    Example,
+    Size,
+    Split,
+    chosen_size,
+    distinct,
+    first_places,
+    next_token_example,
+    references,
+    require_between,
+    synthetic_track,
+)
 
 RUN = 3  # the most tokens of a key or a value
 MOST_TOKENS = 2048  # so that a key's tokens fit into one int32
@@ -64,7 +73,7 @@ def track(size: str = "small", length: int | None = None, vocabulary: int | None
         draw,
         chosen,
         answers=values,
-        references={"commonest": commonest(chosen.vocabulary, values)},
+        references={"commonest": references.commonest(chosen.vocabulary, values)},
         caveat="A value's later tokens can often be told from its earlier ones, without the key.",
     )
 

@@ -14,11 +14,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bench.core.protocol import Budget
-from bench.core.track import Track
-from bench.core.types import Split
-from bench.data.tokens.sizes import LONGEST, MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between
-from bench.data.tokens.synthetic import UNSCORED, Example, interleaved, synthetic_track
+from bench import Budget, Track
+from bench.parts import (
+    LONGEST,
+    MAD_BUDGET,
+    MOST_TOKENS,
+    UNSCORED,
+    Example,
+    Size,
+    Split,
+    chosen_size,
+    interleaved,
+    require_between,
+    synthetic_track,
+)
 
 SIZES = {
     "small": Size(

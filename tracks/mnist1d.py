@@ -13,9 +13,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bench.core.errors import import_optional, require_choice, require_switch
-from bench.core.protocol import Budget
-from bench.core.track import Track
+from bench import Budget, Track
+from bench.parts import import_optional, require_choice, require_switch
 
 BUDGETS = {
     "small": Budget(epochs=10, batch_size=100, n_train=4000, n_val=1000, n_test=1000),

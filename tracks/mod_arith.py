@@ -13,9 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bench.core.protocol import Budget
-from bench.core.track import Track
-from bench.data.tokens.extrapolation import LongerTest, chosen_lengths, extrapolation_track
+from bench import Budget, Track
+from bench.parts import LongerTest, chosen_lengths, extrapolation_track
 
 MODULUS = 5
 PLUS, MINUS, TIMES, VOCABULARY = range(MODULUS, MODULUS + 4)

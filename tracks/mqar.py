@@ -14,14 +14,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bench.core.protocol import Budget
-from bench.core.track import Track
-from bench.core.types import Split
-from bench.data.tokens.references import commonest
-from bench.data.tokens.sizes import LONGEST, MOST_TOKENS, Size, chosen_size, require_between
-from bench.data.tokens.synthetic import UNSCORED, Example, distinct, interleaved, synthetic_track
-from bench.errors import InputError
-from bench.parts.metrics import ACCURACY
+from bench import Budget, InputError, Track
+from bench.parts import (
+    ACCURACY,
+    LONGEST,
+    MOST_TOKENS,
+    UNSCORED,
+    Example,
+    Size,
+    Split,
+    chosen_size,
+    distinct,
+    interleaved,
+    references,
+    require_between,
+    synthetic_track,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +90,7 @@ def track(
         chosen,
         answers=values,
         metric=ACCURACY,
-        references={"commonest": commonest(chosen.vocabulary, values)},
+        references={"commonest": references.commonest(chosen.vocabulary, values)},
         caveat="Recall is learnt suddenly, after a plateau near 1/pairs. A model that is still on it "
         "may only need more steps.",
     )

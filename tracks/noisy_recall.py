@@ -7,10 +7,8 @@ As `recall`, but the upper half of the vocabulary is noise, which fills a fracti
 From MAD: Poli et al. (2024), arXiv:2403.17844.
 """
 
-from bench.core.protocol import Budget
-from bench.core.track import Track
-from bench.data.tokens.sizes import MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between
-from bench.errors import InputError, require_number
+from bench import Budget, InputError, Track
+from bench.parts import MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between, require_number
 from bench.tracks.recall import recall_track
 
 SIZES = {

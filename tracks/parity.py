@@ -10,9 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bench.core.protocol import Budget
-from bench.core.track import Track
-from bench.data.tokens.extrapolation import LongerTest, chosen_lengths, extrapolation_track
+from bench import Budget, Track
+from bench.parts import LongerTest, chosen_lengths, extrapolation_track
 
 SIZES = {
     "small": LongerTest(

@@ -13,16 +13,20 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bench.core.protocol import Budget
-from bench.core.track import Track
-from bench.core.types import Split
-from bench.data.tokens.references import commonest
-from bench.data.tokens.sizes import LONGEST, MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between
-from bench.data.tokens.synthetic import (
+from bench import Budget, Track
+from bench.parts import (
+    LONGEST,
+    MAD_BUDGET,
+    MOST_TOKENS,
     Example,
+    Size,
+    Split,
+    chosen_size,
     first_places,
     interleaved,
     next_token_example,
+    references,
+    require_between,
     synthetic_track,
 )
 
@@ -67,5 +71,5 @@ def recall_track(name: str, size: Size, noise_tokens: int = 0, noise: float = 0.
         tokens = interleaved(*jnp.where(is_noise, jnp.stack(filler), jnp.stack([keys, offered[first]])))
         return next_token_example(tokens, interleaved(False, first < places), split)
 
-    references = {"commonest": commonest(size.vocabulary, values)}
-    return synthetic_track(name, draw, size, answers=values, references=references, caveat=CAVEAT)
+    simple = {"commonest": references.commonest(size.vocabulary, values)}
+    return synthetic_track(name, draw, size, answers=values, references=simple, caveat=CAVEAT)

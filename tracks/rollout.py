@@ -13,14 +13,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bench.core.protocol import Budget
-from bench.core.track import Batch, Metric, Predict, Readings, Reference, Track
-from bench.core.types import Split
-from bench.data.tokens.sizes import chosen_size
-from bench.errors import require_count, require_number
-from bench.parts import references
-from bench.parts.heads import linear_head
-from bench.parts.metrics import squared_error
+from bench import Batch, Budget, Metric, Track
+from bench.parts import (
+    Predict,
+    Readings,
+    Reference,
+    Split,
+    chosen_size,
+    linear_head,
+    references,
+    require_count,
+    require_number,
+    squared_error,
+)
 from bench.tracks.dynamics import GRAVITY, swing
 
 # Half of what it takes to go over the top, since a few runs that did would outweigh all the others.

@@ -13,13 +13,21 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bench.core.protocol import Budget
-from bench.core.track import Track
-from bench.core.types import Split
-from bench.data.tokens.references import commonest
-from bench.data.tokens.sizes import LONGEST, MAD_BUDGET, MOST_TOKENS, Size, chosen_size, require_between
-from bench.data.tokens.synthetic import UNSCORED, Example, distinct, synthetic_track
-from bench.errors import InputError
+from bench import Budget, InputError, Track
+from bench.parts import (
+    LONGEST,
+    MAD_BUDGET,
+    MOST_TOKENS,
+    UNSCORED,
+    Example,
+    Size,
+    Split,
+    chosen_size,
+    distinct,
+    references,
+    require_between,
+    synthetic_track,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +73,6 @@ def track(
         draw,
         chosen,
         answers=range(blank),
-        references={"commonest": commonest(chosen.vocabulary, range(blank))},
+        references={"commonest": references.commonest(chosen.vocabulary, range(blank))},
         caveat="The number of tokens and the place of the marker never vary, so a model need not find them.",
     )

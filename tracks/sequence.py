@@ -11,13 +11,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bench.core.protocol import Budget
-from bench.core.track import Batch, Forecast, Track
-from bench.core.types import Split
-from bench.errors import InputError, require_choice, require_count, require_number
-from bench.parts import references
-from bench.parts.heads import linear_head
-from bench.parts.metrics import MSE, squared_error
+from bench import Batch, Budget, InputError, Track
+from bench.parts import (
+    MSE,
+    Forecast,
+    Split,
+    linear_head,
+    references,
+    require_choice,
+    require_count,
+    require_number,
+    squared_error,
+)
 
 LONGEST = 8192
 # The range of each, for the wave and then the swell. Frequencies are in cycles per step.

@@ -14,8 +14,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-SCANS = ("sequential", "associative")
-
 
 class Load(NamedTuple):
     any: Array
@@ -23,7 +21,10 @@ class Load(NamedTuple):
 
 
 def carry(bits: Array, load: Array | int = 0, scan: str = "sequential") -> tuple[Array, Array]:
-    """The output bits and the final load, for bits with time first and the load at the start."""
+    """The output bits and the final load, for bits with time first and the load at the start.
+
+    `scan` is "sequential" or "associative", and changes only the cost.
+    """
     start = Load(*(jnp.broadcast_to(load >= least, bits.shape[1:]).astype(bits.dtype) for least in (1, 2)))
     last, before = (_in_turn if scan == "sequential" else _by_composition)(start, bits)
     return (1 - bits) * before.any + bits * before.full, last.any + last.full

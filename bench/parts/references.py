@@ -11,6 +11,8 @@ from bench.core.track import Batch, Predict, Reference
 from bench.core.types import PyTree
 from bench.parts.metrics import cross_entropy, squared_error
 
+__all__ = ["commonest", "last_value", "mean", "ridge"]  # public, as `bench.parts.references`
+
 RIDGE_PENALTIES = np.logspace(-6, 2, 17, dtype=np.float32)  # on features of unit variance
 RIDGE_FEATURES = 1024  # of a longer window the latest are used, since the cost is cubic in them
 MOST_TABULATED = 2**24  # values in a table by token
@@ -108,6 +110,19 @@ def guess(classes: int) -> Reference:
 def always_positive(train: Batch, validation: Batch) -> Predict:
     """The second of two classes: the best constant under an F1."""
     return _constant(jnp.array([0.0, 1.0]))
+
+
+def commonest(vocabulary: int, answers: range, *, looks_ahead: bool = False) -> Reference:
+    """Names the answer that the input has shown most often: what a model gets that ties no key to a value."""
+    is_answer = np.isin(np.arange(vocabulary), answers)
+
+    def predict(x: Array) -> Array:
+        counts = jnp.cumsum(jax.nn.one_hot(x, vocabulary), axis=1)
+        return jnp.where(
+            is_answer, jnp.broadcast_to(counts[:, -1:], counts.shape) if looks_ahead else counts, -1
+        )
+
+    return lambda train, validation: predict
 
 
 def by_token(vocabulary: int, classes: int | None) -> Reference:

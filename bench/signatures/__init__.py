@@ -4,7 +4,7 @@
 >>> idea = bench.Idea(gru, fixed={"features": 16}, signatures=[bench.signatures.jacobian_norm(high=1.0)])
 """
 
-from bench.core.signature import NotMeasurable
+from bench.core.signature import NotMeasurable, TooShort
 from bench.signatures.invariants import (
     causality,
     conservation,
@@ -23,10 +23,15 @@ from bench.signatures.jacobians import (
     symplecticity,
 )
 from bench.signatures.probe import Probe
+from bench.signatures.transitions import NEGATIVE_EIGENVALUES, NEVER_EXPANDS, SELECTIVE
 
 __all__ = [
+    "NEGATIVE_EIGENVALUES",
+    "NEVER_EXPANDS",
+    "SELECTIVE",
     "NotMeasurable",
     "Probe",
+    "TooShort",
     "causality",
     "conservation",
     "energy_balance",

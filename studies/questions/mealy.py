@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from bench.core.text import number
-from bench.models.mealy import idea
-from bench.parts.carrier import SCANS, carry
+from bench.models.mealy import SCANS, idea
+from bench.parts.carrier import carry
 
 from .reversible import RECIPE, memory, one_lane, rebuilding, scratch_bytes
 from .saved import Saved

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import bench
+from bench import parts
 from bench.cli import arguments
 from bench.cli.config import composed
 from bench.cli.main import COMMANDS, main
@@ -93,6 +94,10 @@ def test_the_commands_and_the_config_are_understood(tmp_path, monkeypatch):
 def test_the_tables_name_all_of_the_library_and_the_probe():
     public = {*bench.signatures.__all__, *(name for name in vars(Probe) if name[0] != "_")}
     assert {name for name in public if name.islower() and f"`{name}" not in GUIDE} == set()
+
+
+def test_the_guide_names_every_public_part():
+    assert [name for name in (*parts.__all__, *parts.references.__all__) if f"`{name}`" not in GUIDE] == []
 
 
 def test_a_cell_contracts_as_its_norm_demands():

@@ -14,7 +14,7 @@ from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.backends.jax.variants import ablated
 from bench.models import gated_deltanet, mamba2, min_gru
 from bench.models.gated_deltanet import GatedDeltaNet
-from bench.parts.linear_attention import CHUNK, linear_attention
+from bench.parts.matrix_memory import CHUNK, linear_attention
 from tests.models.support import failing, in_float64, normal, quick_jit, random_weights, run
 
 

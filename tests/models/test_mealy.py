@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from bench.models import mealy
-from bench.models.mealy import Mealy, coupling, idea
-from bench.parts.carrier import SCANS, carry
+from bench.models.mealy import SCANS, Mealy, coupling, idea
+from bench.parts.carrier import carry
 from studies.questions.reversible import activation_bytes
 from tests.models.support import failing, in_float64, normal, random_like, random_weights, run
 

@@ -16,19 +16,6 @@ def chance(vocabulary: int, answers: range) -> Reference:
     return lambda train, validation: _everywhere(logits)
 
 
-def commonest(vocabulary: int, answers: range, *, looks_ahead: bool = False) -> Reference:
-    """Names the answer that the input has shown most often: what a model gets that ties no key to a value."""
-    is_answer = np.isin(np.arange(vocabulary), answers)
-
-    def predict(x: Array) -> Array:
-        counts = jnp.cumsum(jax.nn.one_hot(x, vocabulary), axis=1)
-        return jnp.where(
-            is_answer, jnp.broadcast_to(counts[:, -1:], counts.shape) if looks_ahead else counts, -1
-        )
-
-    return lambda train, validation: predict
-
-
 def unigram(vocabulary: int) -> Reference:
     return lambda train, validation: _everywhere(jnp.log(_frequencies(train, vocabulary)))
 

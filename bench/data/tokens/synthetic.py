@@ -21,7 +21,7 @@ from bench.parts.metrics import CLASS_ACCURACY, cross_entropy
 UNSCORED = -1
 CANDIDATES = 256  # drawn at a time; fixed, so that a larger split begins with the smaller one
 _QUARTERS: dict[Split, tuple[int, int]] = {"train": (0, 1), "validation": (2, 2), "test": (3, 3)}
-of_unit_variance = uniform(3**0.5)
+_of_unit_variance = uniform(3**0.5)
 
 
 class Example(NamedTuple):
@@ -78,7 +78,7 @@ def embedding(vocabulary: int) -> Callable[[int], Model]:
     def look_up(params: dict[str, Array], tokens: Array) -> Array:
         return params["table"].at[tokens].get(mode="fill", wrap_negative_indices=False)
 
-    return lambda width: Model(lambda key, x: {"table": of_unit_variance(key, (vocabulary, width))}, look_up)
+    return lambda width: Model(lambda key, x: {"table": _of_unit_variance(key, (vocabulary, width))}, look_up)
 
 
 def draw_disjoint(draw: Draw, prefix: int, key: Array, split: Split, count: int) -> Example:

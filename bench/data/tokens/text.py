@@ -1,0 +1,119 @@
+"""The `text` track: from a file to windows of characters, split in order."""
+
+import math
+import os
+from dataclasses import replace
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bench.core.errors import InputError
+from bench.core.protocol import Budget
+from bench.core.track import Batch, Track
+from bench.core.types import Split
+from bench.data.arrays.splits import (
+    CAVEAT,
+    SPLITS,
+    content_hash,
+    describe_sizes,
+    fixed_examples,
+    require_holdout,
+)
+from bench.data.tokens import references
+from bench.data.tokens.corpus import Corpus, read_corpus, repeated_passages
+from bench.data.tokens.sizes import LONGEST, require_between
+from bench.data.tokens.synthetic import embedding
+from bench.parts.heads import linear_head
+from bench.parts.metrics import BITS_PER_CHARACTER, cross_entropy
+
+LEAST_WINDOWS = 4  # in each split
+
+
+def text_track(
+    path: str | os.PathLike[str],
+    window: int,
+    budget: Budget,
+    holdout: float = 0.1,
+    encoding: str | None = None,
+) -> Track:
+    """Next-character prediction on windows of the file at `path`. `budget` shrinks to fit a short file."""
+    require_between("length", window, 2, LONGEST)
+    require_holdout("track.holdout", holdout, blocks=2)
+    corpus = read_corpus(path, encoding)
+    parts = split_in_order(corpus, window, holdout)
+    # A window's last target is the next one's first input.
+    starts = {
+        split: np.arange(p.start, p.stop - window, window, dtype=np.int32) for split, p in parts.items()
+    }
+    counts = {split: len(starts[split]) for split in SPLITS}
+    budget, vocabulary = fitted(budget, counts), len(corpus.alphabet)
+
+    def batch(tokens: Array, starts: Array) -> Batch:
+        windows = jnp.asarray(tokens)[starts[:, None] + np.arange(window + 1)].astype(jnp.int32)
+        return Batch(windows[:, :-1], windows[:, 1:], jnp.ones((len(starts), window), jnp.float32))
+
+    train, validation, test = (part.stop - part.start for part in parts.values())
+    summary = [
+        f"Read {len(corpus.text):,} characters, {vocabulary:,} of them distinct, from {corpus.source}.",
+        f"In order, {train:,} train, {validation:,} validate and {test:,} test.",
+        *describe_sizes(counts, budget, f"windows of {window}"),
+    ]
+    return Track(
+        name="text",
+        generate=fixed_examples(starts),
+        source=corpus.tokens,
+        batch=batch,
+        encoder=embedding(vocabulary),
+        head=linear_head(vocabulary, every_position=True),
+        loss=cross_entropy,
+        metric=BITS_PER_CHARACTER,
+        references={
+            "chance": references.chance(vocabulary, range(vocabulary)),
+            "unigram": references.unigram(vocabulary),
+            "bigram": references.bigram(vocabulary),
+        },
+        budget=budget,
+        every_position=True,
+        caveat=f"{CAVEAT} Each window starts without context, so no model uses over {window} characters.",
+        data={
+            "rows": len(corpus.text),
+            "columns": ["text"],
+            "missing": {"text": 0},
+            "hash": content_hash(corpus.tokens, np.array([*map(ord, corpus.alphabet)], np.uint32)),
+            "left_out": {},
+            "examples": counts,
+            "classes": list(corpus.alphabet),
+            "summary": summary,
+        },
+        notices=(
+            *corpus.warnings,
+            *repeated_passages(corpus.text[parts["train"]], corpus.text[parts["test"]]),
+        ),
+    )
+
+
+def split_in_order(corpus: Corpus, window: int, holdout: float) -> dict[Split, slice]:
+    total, least = len(corpus.text), LEAST_WINDOWS * window + 1
+    held = int(total * holdout)
+    if min(held, total - 2 * held) < least:
+        needed = math.ceil(least / min(holdout, 1 - 2 * holdout))
+        raise InputError(
+            f"{corpus.source} has {total:,} characters, but {LEAST_WINDOWS} windows of {window} in each "
+            f"split take {needed:,}. Give a longer text, or lower track.length."
+        )
+    ends = (0, total - 2 * held, total - held, total)
+    return {split: slice(*ends[at : at + 2]) for at, split in enumerate(SPLITS)}
+
+
+def fitted(budget: Budget, counts: dict[Split, int]) -> Budget:
+    """A short text is read several times, for about as many steps as a long one gets."""
+    n_train = min(budget.n_train, counts["train"])
+    short = replace(
+        budget,
+        batch_size=min(budget.batch_size, n_train),
+        n_train=n_train,
+        n_val=min(budget.n_val, counts["validation"]),
+        n_test=min(budget.n_test, counts["test"]),
+    )
+    return replace(short, epochs=round(budget.steps / short.steps_per_epoch))
