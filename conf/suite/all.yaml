@@ -1,4 +1,4 @@
-# The suites physics and memory, and sequence. One more track would change this suite's verdicts.
+# Every track that needs no file and no extra package.
 name: all
 tracks:
   - dynamics
@@ -13,3 +13,5 @@ tracks:
   - memorization
   - mqar
   - parity
+  - state_tracking
+  - mod_arith

@@ -8,6 +8,7 @@ import pytest
 
 import bench
 from bench.core import catalog
+from bench.core.protocol import SUITE_SEEDS
 from bench.workflows.suite.members import members
 from tests.report.support import HOSTILE
 from tests.support import CURVED, LINEAR, RATES, SHORT, TOY
@@ -100,14 +101,18 @@ def test_a_track_can_be_in_a_suite_at_two_sizes():
     assert list(members(tracks)) == ["mqar,length=32", "mqar,length=64", "mine"]
 
 
-def test_every_track_that_needs_no_file_and_no_extra_is_in_a_suite():
+def test_every_track_that_needs_no_file_and_no_extra_is_in_the_suite_all():
     def needs_a_file(name):
         parameters = inspect.signature(catalog.load_track(name)).parameters.values()
         return any(parameter.default is parameter.empty for parameter in parameters)
 
     generated = {name for name in catalog.files("track") if not needs_a_file(name)} - {"mnist1d"}
-    assert generated <= {*members("all"), *members("hard")}
-    assert {*members("physics"), *members("memory"), "sequence"} == set(members("all"))
+    assert set(members("all")) == generated
+
+
+def test_the_default_seeds_can_pass_the_correction_for_all_tracks():
+    least_p = 2 / 2**SUITE_SEEDS  # of the two-sided sign-flip test, when every seed agrees
+    assert least_p * len(members("all")) < 0.05
 
 
 def test_names_stay_text():
