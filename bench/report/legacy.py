@@ -1,6 +1,12 @@
 """What it takes to open the files of the earlier bench and of earlier releases."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
 from bench.core.record import Json
+
+if TYPE_CHECKING:  # with it comes JAX
+    from bench.core.track import Track
 
 _SUMMARY = ("mean", "std", "per_seed", "n")
 
@@ -50,3 +56,23 @@ def _move(origin: Json, spelling: str, target: Json, key: str) -> None:
     """Two spellings that disagree both stay, so that nothing stored is lost."""
     if spelling in origin and target.get(key) in (None, origin[spelling]):
         target[key] = origin.pop(spelling)
+
+
+def reading_changes(stored: Sequence[str], track: "Track") -> Iterator[str]:
+    """Compares the summary of a report's data with that of the track given for it, and yields warnings.
+
+    Without `metric`, pairedbench once read a frame of numbers as an array, and did not stratify classes.
+    """
+    described = track.data if isinstance(track.data, Mapping) else {}  # a user's track may hold anything
+    was, now = " ".join(stored), str(described.get("summary"))
+    if "of the shape (time, features) = (1, " in was and "that are rows of" in now:
+        yield (
+            "The run read its inputs as a plain array, and this track reads them as a table. To match the "
+            "saved weights, build the track from `frame.to_numpy(float)`."
+        )
+    if "split at random" in was and "within each class" not in was and "within each class" in now:
+        yield (
+            "The run's split was not stratified by class, and `from_arrays` now stratifies it. Inputs are "
+            "scaled by the training split, so the predictions are only close to the run's. For exact ones, "
+            "run the experiment again, or use the release of pairedbench that wrote the report."
+        )

@@ -38,7 +38,7 @@ def test_the_user_s_weight_decays_reach_every_arm_that_has_one():
     sweep = {"weight_decay": [0.3, 0.5]}
     own, lion = plan(replace(CURVED, grid={"weight_decay": [1, 2]}), sweep=sweep), plan(LION, sweep=sweep)
     assert space_for(own.idea, own.backend.sweep).axes == {"weight_decay": (0.3, 0.5)}
-    assert space_for(lion.idea, lion.sweep).first == {"weight_decay": 0}
+    assert space_for(lion.idea, lion.backend.sweep).first == {"weight_decay": 0}
 
 
 def test_a_moved_bound_or_another_bound_argument_is_another_experiment():

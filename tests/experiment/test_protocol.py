@@ -166,7 +166,7 @@ def test_signatures_may_use_numpy_and_need_not_fit_the_baseline():
     ("change", "part"),
     [
         *(
-            ({"protocol": {size: 3}}, "budget")
+            ({"protocol": {size: 3}}, "backend.budget")
             for size in ("epochs", "batch_size", "n_train", "n_val", "n_test")
         ),
         ({"protocol": {"epoch_share": 0.5}}, "backend.budget"),

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from bench.core.errors import InputError, require_switch
 from bench.core.track import Metric, Task, Track
 from bench.core.warning import ResultWarning
-from bench.data.arrays.columns import Column, frame_columns, is_categorical, is_frame, table_inputs
+from bench.data.arrays.columns import Column, frame_columns, is_frame, table_inputs
 from bench.data.arrays.examples import fixed_track
 from bench.data.arrays.inputs import Inputs, array_inputs, dict_inputs, image_inputs
 from bench.data.arrays.partition import Splitting
@@ -18,7 +18,6 @@ from bench.data.arrays.sequences import as_sequences, is_ragged, padded, ragged_
 from bench.data.arrays.targets import Targets, read_forecasts, read_targets, target_shape
 from bench.data.arrays.tasks import task_of
 from bench.data.arrays.validation import as_array, as_groups, joined, value_warnings
-from bench.data.tables.assembly import listed
 
 UNSCORED_TOKEN = -100  # as PyTorch's losses have it
 _MAY_BE_TOKENS = ResultWarning(
@@ -66,9 +65,7 @@ def track_from_arrays(
     xs, ys, stepwise = zip(*(_unpadded(*each, task, every_position) for each in sets), strict=True)
 
     is_sequences = vocabulary is not None or lengths is not None or any(map(is_ragged, xs))
-    # Release 0.1.0 took plain arrays and no metric. Such a call keeps its split and its baseline.
-    as_released = metric is None and not (is_sequences or forecast) and _is_plain(x)
-    is_table = is_frame(x) and not (is_sequences or as_released)
+    is_table = is_frame(x) and not is_sequences
     columns = frame_columns(xs) if is_table else []
     if is_table:
         inputs = table_inputs(columns, [each for column in columns for each in _odd_values(column)])
@@ -78,14 +75,9 @@ def track_from_arrays(
     elif isinstance(x, Mapping):
         inputs = dict_inputs(xs)
     elif (array := joined("x", xs)).ndim == 4:
-        inputs, as_released = image_inputs(array), False
+        inputs = image_inputs(array)
     else:
-        inputs = array_inputs(array, flat_baseline="rnn_small" if as_released else "mlp")
-        if is_frame(x):
-            values = inputs.values[:, 0].T
-            columns = [
-                Column(str(own), "numbers", cells) for own, cells in zip(x.columns, values, strict=True)
-            ]
+        inputs = array_inputs(array)
 
     if any(stepwise):
         answers, every_position = _padded_like(inputs, ys, every_position), True
@@ -101,18 +93,6 @@ def track_from_arrays(
     doubts = [_MAY_BE_TOKENS] if vocabulary is None and _may_be_tokens(xs[0]) else []
     if every_position is None and targets.every_position and answers.shape == inputs.values.shape:
         doubts += [] if targets.classes else [_MAY_BE_A_FORECAST]
-    if is_frame(x) and not inputs.complete.all():
-        message = (
-            f"{(~inputs.complete).sum():,} rows of x have a gap, and were left out. To keep them, name the "
-            "score with metric=: the frame is then read as a table, whose gaps are filled."
-        )
-        doubts.append(ResultWarning("ambiguous_input", message))
-    if is_frame(x) and as_released and (coded := [str(c) for c in x.columns if is_categorical(x[c])]):
-        message = (
-            f"The categories of {listed(coded)} are numbers, and were read as amounts. To read them as "
-            "categories, name the score with metric=: the frame is then read as a table."
-        )
-        doubts.append(ResultWarning("ambiguous_input", message))
     own = counts[0]
     splitting = Splitting(
         own,
@@ -121,7 +101,6 @@ def track_from_arrays(
         shuffle,
         None if groups is None else as_groups(groups, own),
         place=lambda at: f"example {at}" if at < own else f"example {at - own} of `test`",
-        stratify=not as_released,
         inputs_may_recur=is_table,
     )
     inputs = replace(inputs, warnings=[*inputs.warnings, *doubts])
@@ -136,20 +115,6 @@ def _count(x: Any, y: Any) -> int:
     if inputs != (targets := rows("y", y)):
         raise InputError(f"x has {inputs:,} examples and y has {targets:,}. They must match.")
     return inputs
-
-
-def _is_plain(x: Any) -> bool:
-    """Whether it is one array, or a frame of nothing but numbers."""
-    if not is_frame(x):
-        return not isinstance(x, Mapping)
-    array = np.asarray(x)
-    if array.dtype.kind in "mM":
-        return False
-    try:
-        array.astype(float, copy=False)
-    except (TypeError, ValueError):
-        return False
-    return True
 
 
 def _unpadded(

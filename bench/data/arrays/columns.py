@@ -64,7 +64,7 @@ def is_frame(x: Any) -> bool:
     return hasattr(x, "columns") and hasattr(x, "dtypes")
 
 
-def is_categorical(series: Any) -> bool:
+def _is_categorical(series: Any) -> bool:
     return str(getattr(series, "dtype", "")).lower().startswith(("categor", "enum"))
 
 
@@ -101,7 +101,7 @@ def _like(columns: Sequence[Column], frame: Any) -> list[Column]:
 
 def _column(name: str, series: Any, kind: Kind | None = None) -> Column:
     array, place = np.asarray(series), f"x[{name!r}]"
-    kind = kind or ("categories" if is_categorical(series) else None)
+    kind = kind or ("categories" if _is_categorical(series) else None)
     if array.ndim != 1:
         raise InputError(f"{place} must have one value in each row, not the shape {array.shape}.")
     if kind != "categories" and array.dtype.kind in "biufc":

@@ -77,14 +77,14 @@ def standardising(x: NDArray[Any]) -> Encoding:
     return Encoding(fixed_encoder(encode))
 
 
-def array_inputs(array: NDArray[Any], flat_baseline: str) -> Inputs:
+def array_inputs(array: NDArray[Any]) -> Inputs:
     shape = sequence_shape(array.shape[1:])
     exact = as_numbers("x", array).reshape(-1, *shape)
     values = exact.astype(np.float32)
     return Inputs(
         values=values,
         about=f"of the shape (time, features) = {shape}",
-        baseline=flat_baseline if array.ndim == 2 else "rnn_small",
+        baseline="mlp" if array.ndim == 2 else "rnn_small",
         fit=lambda train: standardising(values[train]),
         complete=_complete(values),
         missing={"x": int(np.isnan(values).sum())},

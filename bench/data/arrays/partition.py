@@ -38,7 +38,6 @@ class Splitting:
     shuffle: bool
     groups: Ids | None
     place: Callable[[int], str]  # names an example in a message
-    stratify: bool = True  # if False, only where a class would otherwise miss the training split
     inputs_may_recur: bool = False  # as rows of a few categories do, without being copies
 
     def __post_init__(self) -> None:
@@ -75,10 +74,9 @@ def partition(inputs: Inputs, targets: Targets, how: Splitting) -> Partition:
     order, stratified = "at random" if how.shuffle else "in order", False
     if targets.classes and not targets.every_position and how.shuffle:
         labels = targets.values[divided].astype(int)
-        if how.stratify or not np.isin(labels, labels[splits[divided] == 0]).all():
-            by_class = stratified_splits(units, labels, how.held_out, how.holdout)
-            if stratified := bool(by_class.any()):  # it holds nothing out where each class has few groups
-                splits, order = with_test(by_class), "at random within each class"
+        by_class = stratified_splits(units, labels, how.held_out, how.holdout)
+        if stratified := bool(by_class.any()):  # it holds nothing out where each class has few groups
+            splits, order = with_test(by_class), "at random within each class"
     dropped = {"incomplete": ~complete}
     if targets.forecast:
         seen, is_shuffled = seen_in_earlier_split(inputs.values, splits), how.shuffle

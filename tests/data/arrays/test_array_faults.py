@@ -55,10 +55,14 @@ def test_labels_stay_labels_when_one_is_missing(labels):
     assert (data["classes"], data["left_out"]["incomplete"]) == (["0", "1", "2"], 1)
 
 
-def test_a_test_frame_with_its_columns_in_another_order_is_refused():
-    frame = pd.DataFrame(X, columns=list("abc"))
+def test_a_test_frame_is_read_by_name_and_its_targets_must_be_in_order():
+    frame, test = (pd.DataFrame(each, columns=list("abc")) for each in (X, X + 1))
+    in_order, reordered = (
+        bench.Track.from_arrays(frame, X[:, 0], test=(test[list(names)], X[:, 0])) for names in ("abc", "cba")
+    )
+    assert in_order.data["hash"] == reordered.data["hash"]
     with pytest.raises(bench.InputError, match="one order"):
-        bench.Track.from_arrays(frame, X[:, 0], test=(frame[list("cba")], X[:, 0]))
+        bench.Track.from_arrays(X, frame, test=(X + 1, frame[list("cba")]))
 
 
 @pytest.mark.slow

@@ -1,5 +1,8 @@
 """Images, dicts, forecasts and frames, and how classes are split."""
 
+import warnings
+from dataclasses import replace
+
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
@@ -50,16 +53,16 @@ def test_each_kind_has_a_baseline_that_fits_it(x, y, options, baseline):
 
 
 @pytest.mark.parametrize(
-    ("x", "y", "options", "hashed"),
-    [
-        (FLAT, FLAT[:, 0] > 0.5, {}, "ee01d97059b004ff"),
-        (X, X.cumsum(1), {}, "ccc7456f67e6bf6d"),
-        (X, np.arange(200) % 3, {"groups": np.arange(200) % 20}, "511611814f048b80"),
-    ],
+    "x",
+    [X, FLAT, pd.DataFrame(FLAT), FRAME[["size", "grade"]]],
+    ids=["sequences", "flat", "frame", "gaps and categories"],
 )
-def test_plain_arrays_keep_the_data_split_and_baseline_of_the_first_release(x, y, options, hashed):
-    track = bench.Track.from_arrays(x, y, **options)
-    assert (track.data["hash"], track.baseline) == (hashed, "rnn_small")
+@pytest.mark.parametrize(("y", "metric"), [(RARE, "balanced_accuracy"), (X[:, 1, 0], "mae")])
+def test_naming_a_metric_changes_neither_the_data_nor_the_split_nor_the_baseline(x, y, metric):
+    unnamed, named = (bench.Track.from_arrays(x, y, metric=each) for each in (None, metric))
+    assert unnamed.baseline == named.baseline == ("rnn_small" if x is X else "mlp")
+    assert (unnamed.data["hash"], unnamed.data["summary"]) == (named.data["hash"], named.data["summary"])
+    assert unnamed.notices == named.notices
 
 
 def test_images_are_scaled_by_channel_and_a_recurrent_model_is_told_what_it_got():
@@ -128,19 +131,10 @@ def test_held_out_rows_change_nothing_that_is_fitted():
     np.testing.assert_array_equal(other.read(strange), other.source[0][150:])
 
 
-def test_categories_of_numbers_are_amounts_as_before_until_a_metric_is_named():
-    frame = FRAME[["grade"]].assign(other=FLAT[:, 1])
-    as_before, plain = (bench.Track.from_arrays(x, X[:, 1, 0]) for x in (frame, np.asarray(frame, float)))
-    assert (as_before.data["hash"], as_before.baseline) == (plain.data["hash"], plain.baseline)
-    assert "'grade' are numbers" in as_before.notices[0].message
-    assert encoded(bench.Track.from_arrays(frame, X[:, 1, 0], metric="mse"), [0]).shape == (1, 1, 3 + 1)
-
-
-def test_a_frame_of_numbers_keeps_its_gaps_once_a_metric_is_named():
-    frame = FRAME[["size"]].assign(other=FLAT[:, 1])
-    as_before = bench.Track.from_arrays(frame, X[:, 1, 0])
-    assert (as_before.data["left_out"]["incomplete"], "metric=" in as_before.notices[0].message) == (20, True)
-    assert bench.Track.from_arrays(frame, X[:, 1, 0], metric="mse").data["left_out"]["incomplete"] == 0
+def test_a_frame_of_numbers_keeps_its_categories_and_its_rows_with_gaps():
+    track = bench.Track.from_arrays(FRAME[["size", "grade"]], X[:, 1, 0])
+    assert (track.data["left_out"]["incomplete"], codes_of(track)) == (0, [])
+    assert encoded(track, [0]).shape == (1, 1, 1 + 1 + 3)  # the size, its gap and the three grades
 
 
 LABELS = FLAT[:, 1] > 0
@@ -175,7 +169,7 @@ def test_rows_of_a_few_categories_are_separate_cases():
 
 
 def test_classes_are_stratified_and_so_is_a_sample():
-    track = bench.Track.from_arrays(X, RARE, metric="balanced_accuracy")
+    track = bench.Track.from_arrays(X, RARE)
     counts = [np.unique(RARE[rows], return_counts=True)[1].tolist() for rows in rows_of(track)]
     assert counts == [[123, 14, 1], [27, 3, 1], [27, 3, 1]]
     assert np.unique(RARE[track.generate(None, "train", 20)], return_counts=True)[1].tolist() == [17, 2, 1]
@@ -277,3 +271,18 @@ def test_a_saved_run_predicts_from_what_the_user_holds(x, y, tmp_path):
     test = rows_of(track)[2]
     expected = metrics.roc_auc_score(y[test], logits[test, 1] - logits[test, 0])
     assert report.to_dict()["idea"]["per_seed"][0] == pytest.approx(expected)
+
+
+@pytest.mark.slow
+def test_a_report_whose_frame_was_read_as_an_array_says_why_the_track_differs(tmp_path):
+    as_array = bench.Track.from_arrays(FLAT, LABELS)
+    summary = [line.replace(" within each class", "") for line in as_array.data["summary"]]
+    unstratified = replace(as_array, data={**as_array.data, "summary": summary})
+    brief = {"name": "quick", "trials": 1, "epochs": 5}
+    report = bench.run("mlp", unstratified, protocol=brief, seeds=2, match="none", progress=False)
+    stored = bench.load(report.save(tmp_path))
+    with pytest.warns(UserWarning) as caught:
+        stored.predictor(track=bench.Track.from_arrays(pd.DataFrame(FLAT), LABELS))
+    assert "to_numpy" in str(caught[0].message) and "stratified" in str(caught[1].message)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        stored.predictor(track=unstratified)

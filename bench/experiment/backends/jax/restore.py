@@ -19,6 +19,7 @@ from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.backends.jax.weights import unflattened
 from bench.experiment.fingerprint.changes import ROLES_OF_THE_IDEA, code_changes, stored_setting
+from bench.report.legacy import reading_changes
 from bench.report.provenance import Provenance
 from bench.report.report import Report, record_of
 from bench.training.data import count_of, first_of
@@ -48,6 +49,8 @@ def restore(
         record.arms[role],
         record.protocol.batch_size,
     )
+    for message in reading_changes(record.data.summary if record.data else (), plan.backend.track):
+        warnings.warn(message, stacklevel=3)
     with numerics(), blamed_on(arm.name):
         predictor = assemble(plan.idea, stored_setting(plan.idea, arm.setting_at(row)), plan.backend.track)
         example = _example(plan.backend.track, record.protocol.n_train)
