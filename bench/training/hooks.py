@@ -115,10 +115,28 @@ def aux_loss(idea: Idea, setting: Setting, params: PyTree, intermediates: PyTree
     return jnp.reshape(result, ()) if jnp.ndim(result) else result
 
 
+def widened(params: PyTree) -> PyTree | None:
+    """The parameters in at least float32, or None if they all are already.
+
+    A moving average needs that precision: in bfloat16, a hundredth of a small change rounds to nothing.
+    """
+
+    def is_narrow(leaf: Array) -> bool:
+        return jnp.issubdtype(leaf.dtype, jnp.floating) and leaf.dtype.itemsize < 4
+
+    if not any(map(is_narrow, jax.tree.leaves(params))):
+        return None
+    return jax.tree.map(lambda leaf: leaf.astype(jnp.float32) if is_narrow(leaf) else leaf, params)
+
+
 def averaged(average: PyTree, params: PyTree, decay: Array | float, number: Array) -> PyTree:
     """The moving average after step `number`, with Adam's correction: the initial weights have no part."""
     share = jnp.where(number > 0, (1 - decay) / (1 - decay ** (number + 1.0)), 1)
-    return jax.tree.map(lambda old, new: ((1 - share) * old + share * new).astype(old.dtype), average, params)
+
+    def moved(old: Array, new: Array) -> Array:
+        return ((1 - share) * old + share * new.astype(old.dtype)).astype(old.dtype)
+
+    return jax.tree.map(moved, average, params)
 
 
 def _expected_loss(track: Track, logits: Array, probabilities: Array) -> Array:

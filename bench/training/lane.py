@@ -44,6 +44,7 @@ class Unscored(NamedTuple):
 
     params: PyTree
     state: optax.OptState
+    average: PyTree = None  # the moving average in float32, where some parameters have fewer bits
 
 
 class Progress(NamedTuple):
@@ -87,8 +88,9 @@ def start(job: Job, source: PyTree, lane: Lane, examples: PyTree) -> Progress:
     if idea.init is not None:
         weights = weights._replace(params=initialised(job, lane, weights.params))
     state = job.optimizer(lane, weights.params).init(weights.params)
-    if idea.eval_params or idea.training_value("ema", setting) is not None or has_evaluation_weights(state):
-        state = Unscored(weights.params, state)
+    is_averaged = idea.training_value("ema", setting) is not None
+    if idea.eval_params or is_averaged or has_evaluation_weights(state):
+        state = Unscored(weights.params, state, hooks.widened(weights.params) if is_averaged else None)
     return Progress(Learner(weights, state), jnp.zeros((job.budget.steps, len(DIAGNOSTICS))))
 
 
@@ -111,7 +113,9 @@ def step(
     key = jax.random.fold_in(Stream.NOISE.key(lane.seed), number)
     labels, batch = batch.y, augmented(job, lane, batch, 0 if same_augmentation else number)
     is_unscored = isinstance(learner.optimizer, Unscored)
-    before, moments = learner.optimizer if is_unscored else (learner.weights.params, learner.optimizer)
+    before, moments, average = (
+        learner.optimizer if is_unscored else (learner.weights.params, learner.optimizer, None)
+    )
     keeping = functools.partial(hooks.where_frozen, hooks.frozen_in(idea, before))
 
     def objective(params: PyTree) -> tuple[Array, tuple[Array, PyTree]]:
@@ -144,20 +148,27 @@ def step(
     params = keeping(before, params)
     diagnostics = jnp.stack([loss, optax.tree.norm(gradients), optax.tree.norm(updates)])
     if is_unscored:
-        moments = Unscored(params, moments)
-        params = keeping(before, _to_score(optimizer, moments, learner.weights.params, number))
+        params, moments = _to_score(optimizer, Unscored(params, moments, average), learner.weights, number)
+        params = keeping(before, params)
     return Learner(Weights(params, state), moments), diagnostics
 
 
-def _to_score(optimizer: Optimizer, training: Unscored, last_scored: PyTree, number: Array) -> PyTree:
+def _to_score(
+    optimizer: Optimizer, training: Unscored, last_scored: Weights, number: Array
+) -> tuple[PyTree, Unscored]:
+    """The parameters to score after a step, and `training` with its average brought up to date."""
     idea, setting, params = optimizer.idea, optimizer.setting, training.params
     if idea.eval_params is None:
         params = evaluation_weights(training.state, params)
     else:
         state = optimizer.own_state(training.state)
         params = hooks.changed_params(idea, "eval_params", setting, params, params, state)
-    decay = idea.training_value("ema", setting)
-    return params if decay is None else hooks.averaged(last_scored, params, decay, number)
+    if (decay := idea.training_value("ema", setting)) is None:
+        return params, training
+    if training.average is None:
+        return hooks.averaged(last_scored.params, params, decay, number), training
+    average = hooks.averaged(training.average, params, decay, number)
+    return optax.tree.cast_like(average, params), training._replace(average=average)
 
 
 def epoch_order(seed: Array | int, epoch: Array | int, count: int) -> Array:

@@ -103,6 +103,22 @@ def test_the_average_is_scored_and_training_does_not_see_it():
     np.testing.assert_allclose(averaged.optimizer.params["model"], plain.weights.params["model"], rtol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
+@pytest.mark.parametrize("decay", [0.95, 0.999])
+def test_the_average_of_half_precision_weights_is_the_true_one_rounded_once(dtype, decay):
+    def half():
+        return bench.Model(lambda key, x: jnp.ones((2, 4), dtype), lambda params, x: x @ params)
+
+    # They rise by the type's resolution, so a step's share in the average is far below it.
+    values = 1 + float(jnp.finfo(dtype).eps) * (np.arange(dry_run.STEPS) // 4)
+    table = jnp.asarray(values, dtype)
+    ramp = {"after_step": lambda params, step: jnp.full_like(params, table[step]), "optimizer": optax.sgd}
+    _, last, _ = dry(build=half, ema=decay, **ramp)
+    expected = np.average(values, weights=decay ** -np.arange(dry_run.STEPS))
+    assert last.weights.params["model"].dtype == dtype
+    assert (last.weights.params["model"] == jnp.asarray(expected, dtype)).all()
+
+
 def test_eval_params_gets_the_state_of_the_optimiser_as_it_was_written():
     free = {"optimizer": optax.contrib.schedule_free_sgd}
     by_hand = dry(
