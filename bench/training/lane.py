@@ -22,6 +22,7 @@ from bench.core.types import PyTree, Setting
 from bench.parts.metrics import weighted_sums
 from bench.training import hooks
 from bench.training.data import Stream, batch_at, first_of, score_split
+from bench.training.matrices import Matrix, matrices_in
 from bench.training.optimizer import rate_for
 from bench.training.predictor import Predictor, assemble
 from bench.training.updates import Needs, Objective, Optimizer, evaluation_weights, has_evaluation_weights
@@ -77,8 +78,23 @@ class Job:
         rate = rate_for(self.idea, setting, self.protocol, self.budget.steps)
         optimizer = Optimizer(self.idea, setting, self.protocol, rate, Needs())
         if not self._needs:
-            self._needs.append(optimizer.fitted_to(params).needs)
+            is_muon = self.idea.optimizer is None and self.protocol.optimizer == "muon"
+            needs = Needs(matrices=self.matrices(lane)) if is_muon else optimizer.fitted_to(params).needs
+            self._needs.append(needs)
         return replace(optimizer, needs=self._needs[0])
+
+    def matrices(self, lane: Lane) -> dict[str, Matrix]:
+        """The parameters that the forward pass multiplies by as matrices, by path."""
+        predictor, key = self.predictor(lane), Stream.WEIGHTS.key(0)
+
+        def first(source: PyTree) -> tuple[Weights, PyTree]:
+            x = self.track.batch(source, self.track.generate(key, "train", 1)).x
+            return predictor.init(key, first_of(x)), x
+
+        def forward(weights: Weights, x: PyTree) -> Array:
+            return predictor.apply_batch(weights, x, key, training=True).y
+
+        return matrices_in(forward, *jax.eval_shape(first, self.track.source))
 
 
 def start(job: Job, source: PyTree, lane: Lane, examples: PyTree) -> Progress:

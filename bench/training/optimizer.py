@@ -11,6 +11,7 @@ from bench.core.idea import Idea
 from bench.core.protocol import Protocol
 from bench.core.types import PyTree, Setting
 from bench.training.hooks import paths_of
+from bench.training.matrices import Matrix
 
 ADAM_UPDATE_RMS = 0.2
 
@@ -40,29 +41,32 @@ def uses_weight_decay(idea: Idea) -> bool:
     return idea.optimizer is None or "weight_decay" in idea.defaults
 
 
-def _muon(rate: optax.Schedule, weight_decay: Array) -> optax.GradientTransformation:
-    """Its updates are scaled to the size of AdamW's, so that one rate serves both."""
+def named_optimizer(
+    name: str, rate: optax.Schedule, weight_decay: Array, matrices: Mapping[str, Matrix]
+) -> optax.GradientTransformation:
+    """The optimiser that `protocol.optimizer` names. Only Muon reads `matrices`."""
+    return NAMED[name](rate, weight_decay=weight_decay, **({"matrices": matrices} if name == "muon" else {}))
+
+
+def _muon(
+    rate: optax.Schedule, weight_decay: Array, matrices: Mapping[str, Matrix]
+) -> optax.GradientTransformation:
+    """Muon for the hidden matrices, scaled to the size of AdamW's updates so that one rate serves both."""
+
+    def axes(path: str) -> optax.contrib.MuonDimensionNumbers | None:
+        is_hidden = path.partition("/")[0] == "model" and "embed" not in path.lower()
+        return optax.contrib.MuonDimensionNumbers(*matrices[path]) if is_hidden and path in matrices else None
+
+    def all_axes(params: PyTree) -> PyTree:
+        return jax.tree.unflatten(jax.tree.structure(params), map(axes, paths_of(params)))
+
     return optax.contrib.muon(
         rate,
         weight_decay=weight_decay,
         adam_weight_decay=weight_decay,
-        muon_weight_dimension_numbers=hidden_matrices,
+        muon_weight_dimension_numbers=all_axes,
         consistent_rms=ADAM_UPDATE_RMS,
     )
-
-
-def hidden_matrices(params: PyTree) -> PyTree:
-    """The axes of each weight that Muon updates. The encoder, the head, embeddings and vectors have None."""
-
-    def axes(path: str, leaf: Array) -> optax.contrib.MuonDimensionNumbers | None:
-        is_matrix = leaf.ndim == 2 or (leaf.ndim > 2 and path.endswith("kernel"))  # Flax has its outputs last
-        is_hidden = path.partition("/")[0] == "model" and "embed" not in path.lower()
-        if not (is_matrix and is_hidden and 1 < leaf.shape[-1] < leaf.size):
-            return None
-        return optax.contrib.MuonDimensionNumbers(tuple(range(leaf.ndim - 1)), leaf.ndim - 1)
-
-    leaves, structure = jax.tree.flatten(params)
-    return jax.tree.unflatten(structure, list(map(axes, paths_of(params), leaves)))
 
 
 def _sgd(rate: optax.Schedule, weight_decay: Array) -> optax.GradientTransformation:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -18,7 +18,8 @@ from bench.core.idea import Idea
 from bench.core.protocol import Protocol
 from bench.core.types import PyTree, Setting
 from bench.training.hooks import paths_of
-from bench.training.optimizer import NAMED
+from bench.training.matrices import Matrix
+from bench.training.optimizer import named_optimizer
 
 # Most optimisers ignore the arguments that they do not need. A line search and SAM refuse them.
 _OFFERS = (("value", "grad", "value_fn", "grad_fn", "obj_fn"), ("value", "grad", "value_fn"), ("grad_fn",))
@@ -45,6 +46,7 @@ class Needs(NamedTuple):
     arguments: tuple[str, ...] = ()  # of its `update`
     slow_weights: bool = False
     clipping: bool = True
+    matrices: Mapping[str, Matrix] = {}  # the model's, by path, for the protocol's Muon
 
 
 class WithSlow(NamedTuple):
@@ -157,7 +159,9 @@ class Optimizer:
 
     def _whole(self, rate: Any) -> optax.GradientTransformationExtraArgs:
         if self.idea.optimizer is None:
-            own = NAMED[self.protocol.optimizer](rate, weight_decay=self.setting["weight_decay"])
+            own = named_optimizer(
+                self.protocol.optimizer, rate, self.setting["weight_decay"], self.needs.matrices
+            )
         else:
             own = self.idea.call("optimizer", self.setting, rate)
         # It passes further arguments on, though its type does not say so.

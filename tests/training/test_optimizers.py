@@ -14,10 +14,8 @@ import bench
 from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.checks.contract import dry_run
 from bench.experiment.controls.recipes import changes_of, recipe_of
-from bench.models.transformer_tiny import TransformerTiny
 from bench.training import lane
-from bench.training.hooks import paths_of
-from bench.training.optimizer import NAMED, hidden_matrices
+from bench.training.optimizer import NAMED
 from bench.training.trainer import job_for
 from tests.support import CURVED, LINEAR, SETTING, TOY, layer, trainer_for
 
@@ -188,16 +186,6 @@ def test_a_part_of_the_parameters_can_be_schedule_free():
     scored, training = last.weights.params, last.optimizer.params
     np.testing.assert_array_equal(scored["head"]["kernel"], training["head"]["kernel"])
     assert np.abs(scored["model"] - training["model"]).max() > 1e-4
-
-
-def test_muon_takes_the_hidden_matrices_alone():
-    model = jax.eval_shape(TransformerTiny(8, 1).init, jax.random.key(0), jnp.ones((3, 2)))["params"]
-    params = {"encoder": {"table": jnp.ones((5, 8))}, "model": model, "head": {"kernel": jnp.ones((8, 5))}}
-    taken = {
-        path.partition("/reduction")[0] for path in paths_of(hidden_matrices(params)) if "/reduction" in path
-    }
-    leaves = zip(paths_of(params), jax.tree.leaves(params), strict=True)
-    assert taken == {path for path, leaf in leaves if "block0" in path and leaf.ndim == 2} != set()
 
 
 @pytest.mark.parametrize("name", NAMED)
