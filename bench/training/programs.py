@@ -27,6 +27,7 @@ from bench.training.fixed_weights import count_fixed_weights, count_floats
 from bench.training.hooks import frozen_in
 from bench.training.lane import Job, Lane
 from bench.training.runtime import LaneFunction, Program, Runtime, shapes_of
+from bench.training.statistics import has_statistics, with_own_statistics
 
 CURVE_POINTS = 8
 FIRST_CHUNK_STEPS = 2
@@ -42,7 +43,16 @@ class Programs:
     Each starts compiling when it is first named, so sizing a model up compiles nothing.
     """
 
-    def __init__(self, job: Job, any_lane: Lane, data: Data, runtime: Runtime, curve_decides: bool):
+    def __init__(
+        self,
+        job: Job,
+        any_lane: Lane,
+        data: Data,
+        runtime: Runtime,
+        curve_decides: bool,
+        another_arm_averages: Callable[[], bool],
+    ):
+        self._another_arm_averages = another_arm_averages
         self.job, self._data, self._runtime, self.curve_decides = job, data, runtime, curve_decides
         self.curve_points = CHECKS if curve_decides else CURVE_POINTS
         self.lane = shapes_of(any_lane)
@@ -126,6 +136,22 @@ class Programs:
         )
         return self._compile(LaneFunction(advancing, *shapes, traces, self.job.budget, faster))
 
+    @functools.cached_property
+    def statistics(self) -> Program | None:
+        """The program that takes the model's state anew before it is scored, where that is needed.
+
+        Fresh statistics are better than running ones even without an average, so all arms get them or none.
+        """
+        learner = self.progress.learner
+        if not has_statistics(learner.weights):
+            return None
+        if not (isinstance(learner.optimizer, lane.Unscored) or self._another_arm_averages()):
+            return None
+        own = self._data.shapes("train"), learner.weights
+        with self._runtime.clock.phase("compile"):
+            traced = trace(functools.partial(with_own_statistics, self.job), self._source, self.lane, *own)
+        return self._compile_traced(traced, *own)
+
     def scorer(self, split: Split) -> Program:
         """The program that scores a split. Splits of one shape share it."""
         examples = self._data.shapes(split)
@@ -167,7 +193,7 @@ class Programs:
         if (smaller := self.placement.smaller()) is None:
             return False
         self.placement, self._scorers = smaller, []
-        for program in ("start", "advance"):
+        for program in ("start", "advance", "statistics"):
             vars(self).pop(program, None)
         return True
 

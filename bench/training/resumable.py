@@ -75,8 +75,9 @@ class ResumableTraining:
         checks = checks_in(usual, programs.curve_points if curve else 1)
         self._stops = sorted({max(1, check * self._steps // usual) for check in checks})
         self._advance, self._start, self._scorer = programs.prepare()
-        used = [self._start, self._advance, *([self._scorer] if curve else [])]
-        self._identities = [program.identity.results for program in used]
+        self._statistics = programs.statistics
+        used = [self._start, self._advance, self._statistics, self._scorer if curve else None]
+        self._identities = [program.identity.results for program in used if program]
         hosts.require_same(digest(self._identities, runtime.store is None))
         # No program shows a metric in NumPy, so a stored curve could be that of another metric.
         could_be_stale = curve and programs.curve_decides and data.track.metric.in_numpy
@@ -95,7 +96,7 @@ class ResumableTraining:
         results = {state: state.stored for state in states}
         self._relay()
         if calls := list(self._calls(states)):
-            for program in (self._start, self._advance, self._scorer):
+            for program in filter(None, (self._start, self._advance, self._statistics, self._scorer)):
                 program.ready()  # so that the wait counts as compilation
             with self._runtime.clock.phase("train"):
                 for finished in self._in_flight(calls):
@@ -236,8 +237,14 @@ class ResumableTraining:
                 fastest = min(fastest, (time.perf_counter() - began) / count)
                 programs.chunk_steps = max(1, int(CHUNK_SECONDS / fastest))
                 done += count
+                weights = progress.learner.weights
+                if self._statistics and done == stop:
+                    own = stacked, train, weights
+                    weights = jax.block_until_ready(self._statistics.ready()((self._source,), own))
+                    if done == self._steps:  # until then, training goes on with its own statistics
+                        progress = progress._replace(learner=progress.learner._replace(weights=weights))
                 if self._curve and done == stop:
-                    own = stacked, validation, progress.learner.weights
+                    own = stacked, validation, weights
                     scores = {**scores, stop: self._scorer.ready()((self._source,), own)}
                 self._runtime.count_steps(count * len(lanes))
                 yield _CallState(done, progress, scores, fastest)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias, TypeVar
 
+import jax
 import numpy as np
 
 from bench.core.errors import InputError, blamed_on
@@ -19,7 +20,7 @@ from bench.training.compilation.identity import as_numbers
 from bench.training.data import Data
 from bench.training.devices import hosts
 from bench.training.devices.placement import unstack
-from bench.training.lane import Job, Lane
+from bench.training.lane import Job, Lane, Unscored, start
 from bench.training.predictor import track_facts
 from bench.training.programs import Programs
 from bench.training.resumable import ResumableTraining
@@ -72,8 +73,16 @@ class Trainer:
     """Trains and scores one idea, with a set of programs for each architecture."""
 
     def __init__(
-        self, idea: Idea, protocol: Protocol, data: Data, runtime: Runtime, curve_decides: bool = False
+        self,
+        idea: Idea,
+        protocol: Protocol,
+        data: Data,
+        runtime: Runtime,
+        curve_decides: bool = False,
+        arms: Sequence[tuple[Idea, Setting]] = (),
     ):
+        """`arms` are the experiment's idea and baseline, each at any one of its settings."""
+        self._arms = arms
         self.idea, self.protocol, self.data, self.runtime = idea, protocol, data, runtime
         self._curve_decides = curve_decides  # as under a target, and not only its last point
         self._architectures: list[Programs] = []
@@ -85,8 +94,26 @@ class Trainer:
             if programs.job.architecture == job.architecture:
                 return programs
         with blamed_on(self.idea.name):
-            self._architectures.append(Programs(job, lane, self.data, self.runtime, self._curve_decides))
+            self._architectures.append(
+                Programs(
+                    job, lane, self.data, self.runtime, self._curve_decides, lambda: self._an_arm_averages
+                )
+            )
         return self._architectures[-1]
+
+    @functools.cached_property
+    def _an_arm_averages(self) -> bool:
+        """Whether an arm of the experiment is scored at other weights than those that train."""
+
+        def averages(idea: Idea, setting: Setting) -> bool:
+            job, lane = job_for(idea, setting, self.data.track, self.protocol, self.data.budget)
+            with blamed_on(idea.name):
+                first = jax.eval_shape(
+                    functools.partial(start, job), self.data.source, lane, self.data.shapes("train")
+                )
+            return isinstance(first.learner.optimizer, Unscored)
+
+        return any(itertools.starmap(averages, self._arms))
 
     def lane(self, setting: Setting, seed: int) -> Lane:
         return _lane_for(self.idea, setting, seed)

@@ -8,6 +8,7 @@ from bench.core.idea import Idea
 from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.fingerprint.identity import provenance_of
 from bench.experiment.progress import ProgressLog
+from bench.experiment.tuning.space import space_for
 from bench.report.provenance import Provenance
 from bench.training.data import Data
 from bench.training.devices.placement import choose_placement
@@ -26,7 +27,13 @@ class RunContext:
     )
 
     def trainer(self, idea: Idea) -> Trainer:
-        return Trainer(idea, self.plan.protocol, self.data, self.runtime, self.plan.backend.judge.is_cost)
+        arms = [
+            (arm, space_for(arm, self.plan.backend.sweep).start)
+            for arm in (self.plan.idea, self.plan.baseline)
+        ]
+        return Trainer(
+            idea, self.plan.protocol, self.data, self.runtime, self.plan.backend.judge.is_cost, arms
+        )
 
 
 @contextlib.contextmanager
