@@ -20,6 +20,7 @@ from bench.training.compilation.identity import as_numbers
 from bench.training.data import Data
 from bench.training.devices import hosts
 from bench.training.devices.placement import unstack
+from bench.training.faults import Fault, Replay, are_finite
 from bench.training.lane import Job, Lane, Unscored, start
 from bench.training.predictor import track_facts
 from bench.training.programs import Programs
@@ -188,6 +189,20 @@ class Trainer:
             return self.runtime.measured(program, (data, trained), measure)
 
         return self._by_architecture(score, lanes, [lane.setting for lane in lanes])
+
+    def first_fault(self, lane: Trained) -> Fault | None:
+        """The first bad step of a lane that diverged, and the parameter that caused it.
+
+        None, at no cost, for a lane whose training ended with finite weights and diagnostics, even if it
+        scores NaN on other data. Any other is trained again up to that step, by the same programs.
+        """
+        if are_finite(lane.weights.params) and np.isfinite(lane.diagnostics[-1]).all():
+            return None
+        programs, own = self.programs(lane.setting), self.lane(lane.setting, lane.seed)
+        with self.runtime.clock.phase("train"):
+            return _within_memory(
+                programs, lambda: Replay(programs, self.data, own, lane.diagnostics).first_fault()
+            )
 
     def _by_architecture(
         self, work: Callable[[Programs, list], list[Result]], items: Sequence, settings: Sequence[Setting]
