@@ -80,7 +80,9 @@ def track(
         generate=generate,
         head=linear_head(2),
         loss=squared_error,
-        metric=Metric("free-run MSE", tally, lambda sums: sums["error"].mean() / sums["runs"]),
+        metric=Metric(
+            "free-run MSE", tally, lambda sums: sums["error"].mean() / sums["runs"], higher_is_better=False
+        ),
         readings=Readings(tally, readings, along="horizon"),
         references={
             "mean": fitted_one_step(references.mean),

@@ -12,7 +12,8 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from bench.core.errors import InputError, blamed_on, require_switch
+from bench.core import direction
+from bench.core.errors import InputError, blamed_on
 from bench.core.model import Model
 from bench.core.protocol import Budget
 from bench.core.types import PyTree, Split
@@ -39,24 +40,30 @@ class Metric:
     Args:
         tally: `(predict, batch) -> sums`. It may call `predict` many times, as a free run does.
         finish: From the sums over a whole split to the score.
+        higher_is_better: Needed unless the name leaves no doubt, as a loss's or an accuracy's does.
         in_numpy: `tally` gives rows in place of sums, and `finish` gets all of them as NumPy arrays.
     """
 
     name: str
     tally: Callable[[Predict, Batch], PyTree]
     finish: Callable[[PyTree], Array | float]
-    higher_is_better: bool = False
+    higher_is_better: bool = None  # type: ignore[assignment]  # a bool once the record is made
     in_numpy: bool = False
+
+    def __post_init__(self) -> None:
+        is_higher = direction.higher_is_better(str(self.name), self.higher_is_better)
+        object.__setattr__(self, "higher_is_better", is_higher)
 
     @staticmethod
     def from_function(
-        function: Callable[[Any, Any], Any], *, higher_is_better: bool, name: str | None = None
+        function: Callable[[Any, Any], Any], *, higher_is_better: bool | None = None, name: str | None = None
     ) -> "Metric":
         """A metric from `function(predictions, targets)`, in NumPy, which sees a whole split at once.
 
         Both have a row for each scored example or position. A classifier's predictions are logits,
         `(rows, classes)`, and its targets count classes from 0. Otherwise both are `(rows, outputs)`,
-        or for a forecast `(rows, horizon, channels)`.
+        or for a forecast `(rows, horizon, channels)`. `higher_is_better` is needed unless the name,
+        by default the function's, leaves no doubt.
 
         >>> worst = bench.Metric.from_function(
         ...     lambda predictions, targets: abs(predictions - targets).max(),
@@ -66,7 +73,6 @@ class Metric:
         """
         if not callable(function):
             raise InputError(f"Expected a function of (predictions, targets), not {function!r:.60}.")
-        require_switch("higher_is_better", higher_is_better)
         own_name = getattr(function, "__name__", "")
         name = str(name or (own_name if own_name.isidentifier() else "score"))
         if inspect.isfunction(function) and [*inspect.signature(function).parameters][:1] == ["y_true"]:
@@ -75,7 +81,8 @@ class Metric:
                 f"`lambda predictions, targets: {own_name}(targets, predictions)`. A classifier's "
                 "predictions are logits, so its labels are `predictions.argmax(-1)`."
             )
-        return Metric(name, _rows, functools.partial(_of_rows, function, name), higher_is_better, True)
+        is_higher = direction.higher_is_better(name, higher_is_better)
+        return Metric(name, _rows, functools.partial(_of_rows, function, name), is_higher, True)
 
     def value(self, result: PyTree) -> float:
         """The score, from what a compiled program could compute of it."""

@@ -12,6 +12,7 @@ import optax
 from jax import Array
 from numpy.typing import NDArray
 
+from bench.core import direction
 from bench.core.errors import InputError
 from bench.core.track import Batch, Metric, Predict
 
@@ -41,20 +42,26 @@ def is_correct(logits: Array, labels: Array) -> Array:
     return (logits.argmax(-1) == labels).astype(logits.dtype)
 
 
-def mean_of(name: str, score: Callable[[Array, Array], Array], *, higher_is_better: bool = False) -> Metric:
+def mean_of(
+    name: str, score: Callable[[Array, Array], Array], *, higher_is_better: bool | None = None
+) -> Metric:
     def tally(predict: Predict, batch: Batch) -> tuple[Array, Array]:
         scores = score(predict(batch.x), batch.y)
         if further := tuple(range(batch.weights.ndim, scores.ndim)):  # the steps of a forecast
             scores = scores.mean(further)
         return weighted_sums(scores, batch.weights)
 
-    return Metric(name, tally, lambda sums: sums[0] / sums[1], higher_is_better)
+    return Metric(
+        name, tally, lambda sums: sums[0] / sums[1], direction.higher_is_better(name, higher_is_better)
+    )
 
 
 MSE = mean_of("MSE", squared_error)
 RMSE = Metric("RMSE", MSE.tally, lambda sums: jnp.sqrt(MSE.finish(sums)))
 ACCURACY = mean_of("accuracy", is_correct, higher_is_better=True)
-BITS_PER_CHARACTER = mean_of("bits per character", lambda *both: cross_entropy(*both) / math.log(2))
+BITS_PER_CHARACTER = mean_of(
+    "bits per character", lambda *both: cross_entropy(*both) / math.log(2), higher_is_better=False
+)
 
 
 def _tally_by_class(predict: Predict, batch: Batch) -> tuple[Array, Array]:

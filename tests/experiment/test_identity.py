@@ -63,7 +63,7 @@ def test_what_judges_a_score_belongs_to_the_experiment_though_no_trained_program
     others = [
         identity(replace(CURVED, signatures=[mean_size])),
         identity(replace(CURVED, signatures=[replace(BOUNDED, high=2.0)])),
-        identity(track=replace(TOY, metric=replace(TOY.metric, higher_is_better=True))),
+        identity(track=replace(TOY, metric=replace(TOY.metric, name="fit", higher_is_better=True))),
         identity(track=replace(TOY, references={"mean": lambda train, validation: lambda x: x[:, 0, :1]})),
     ]
     assert len({identity(), identity(), *others}) == 5

@@ -81,7 +81,7 @@ def test_a_real_report_fits(kind):
     ids=["paired", "diverged", "unpaired"],
 )
 def test_the_comparison_of_compare_fits(idea, options):
-    comparison = bench.compare([2, 3, 5], idea, **options).to_dict()["comparison"]
+    comparison = bench.compare([2, 3, 5], idea, higher_is_better=False, **options).to_dict()["comparison"]
     assert faults(comparison, closed({"$defs": SCHEMA["$defs"], "$ref": "#/$defs/comparison"})) == []
 
 

@@ -34,6 +34,7 @@ LONG = "task,model,seed,loss\n" + long_rows("t")
 def run(tmp_path, capsys):
     def run(text, *flags):
         (path := tmp_path / "scores.csv").write_text(text, encoding="utf-8")
+        flags += () if "--higher-is-better" in flags else ("--lower-is-better",)
         assert main([str(path), "--baseline", "a", "--idea", "b", "--json", *flags]) == 0
         return json.loads(capsys.readouterr().out)
 
@@ -41,10 +42,11 @@ def run(tmp_path, capsys):
 
 
 def test_lists_mappings_and_both_layouts_agree(run):
-    expected = compare(BASELINE, IDEA).to_dict()["comparison"]
+    expected = compare(BASELINE, IDEA, higher_is_better=False).to_dict()["comparison"]
     assert (expected["p_value"], expected["verdict"]) == (4 / 256, BETTER)
     shuffled = {str(seed): IDEA[seed] for seed in reversed(range(8))}
-    assert compare(dict(enumerate(BASELINE)), shuffled).to_dict()["comparison"] == expected
+    by_seed = compare(dict(enumerate(BASELINE)), shuffled, higher_is_better=False)
+    assert by_seed.to_dict()["comparison"] == expected
     assert run(WIDE)["comparison"] == expected
     assert run(LONG + "t,other,0,failed\n", *LONG_FLAGS)["comparison"] == expected
 
@@ -121,7 +123,7 @@ def test_a_table_that_cannot_be_paired_is_refused(run, text, flags, message):
 )
 def test_bad_arguments(baseline, idea, message):
     with pytest.raises(InputError, match=message):
-        compare(baseline, idea)
+        compare(baseline, idea, higher_is_better=False)
 
 
 def test_tasks_are_judged_under_holm(run):
@@ -139,7 +141,7 @@ def test_tasks_are_judged_under_holm(run):
 def test_names_stay_text_in_any_terminal(tmp_path, monkeypatch):
     (path := tmp_path / "scores.csv").write_text(WIDE.replace("a,b", "[bold]é,b\x07"), encoding="utf-8")
     monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
-    main([str(path), "--baseline", "[bold]é", "--idea", "b\x07"])
+    main([str(path), "--baseline", "[bold]é", "--idea", "b\x07", "--lower-is-better"])
     terminal.seek(0)
     assert terminal.readline() == f"b\\x07 against [bold]\\xe9, lower is better: {BETTER}; helps\n"
 
@@ -148,15 +150,17 @@ def test_neither_command_imports_jax(tmp_path):
     (path := tmp_path / "scores.csv").write_text(WIDE)
     script = (
         "import sys, bench.cli.commands.audit, bench.cli.commands.compare;"
-        "bench.cli.commands.compare.main([sys.argv[1], '--baseline', 'a', '--idea', 'b']);"
+        "bench.cli.commands.compare.main([*sys.argv[1:], '--baseline', 'a', '--idea', 'b']);"
         "sys.exit('jax' in sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", script, path], cwd=ROOT, check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, "-c", script, path, "--lower-is-better"], cwd=ROOT, check=True, capture_output=True
+    )
 
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="the public data files are not beside this checkout")
 def test_darwins_maize_gives_fishers_p(capsys):
-    main([str(DATA / "ZeaMays.csv"), "--baseline", "self", "--idea", "cross", "--json"])
+    main([str(DATA / "ZeaMays.csv"), "--baseline", "self", "--idea", "cross", "--higher-is-better", "--json"])
     comparison = json.loads(capsys.readouterr().out)["comparison"]
     assert comparison["p_value"] == 1726 / 32768
     assert comparison["ci95"] == pytest.approx([-0.0208, 5.125], abs=5e-5)

@@ -17,6 +17,7 @@ LONG = ("--arm", "model", "--score", "loss")
 def run(tmp_path, capsys):
     def run(text, *flags, encoding="utf-8"):
         (path := tmp_path / "scores.csv").write_text(text, encoding=encoding)
+        flags += () if "--higher-is-better" in flags else ("--lower-is-better",)
         main([str(path), "--baseline", "a", "--idea", "b", "--json", *flags])
         return json.loads(capsys.readouterr().out)
 
@@ -89,7 +90,8 @@ def test_an_unknown_word_is_asked_about_and_the_answer_is_taken(run, words, cond
 
 def test_a_lone_zero_is_warned_of(run):
     assert "row 13" in warned(run(logged("lr", 0.1, 0.1), *LONG))["likely_marker"]
-    assert "likely_marker" in warned(run(logged("solved", "ja", "nein"), *LONG, "--higher-is-better"))
+    returns = logged("solved", "ja", "nein").replace("loss", "return")
+    assert "likely_marker" in warned(run(returns, *LONG[:-1], "return", "--higher-is-better"))
     assert "likely_marker" not in warned(run(table("a,b", [(3, 1), (4, 0), (2, 2), (5, 1)])))
 
 
@@ -161,7 +163,7 @@ def test_a_row_of_no_arm_is_left_out_unless_arms_are_named_once_each(run):
 
 def test_the_relative_change_says_that_it_is_geometric(tmp_path, capsys):
     (path := tmp_path / "scores.csv").write_text("a,b\n1,8\n4,8\n")
-    main([str(path), "--baseline", "a", "--idea", "b"])
+    main([str(path), "--baseline", "a", "--idea", "b", "--lower-is-better"])
     assert "+300.0% in the geometric mean" in capsys.readouterr().out
 
 

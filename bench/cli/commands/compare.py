@@ -7,13 +7,14 @@ from bench.cli.commands import parser_for
 from bench.cli.output import print_result
 from bench.core.errors import InputError
 from bench.data.tables.reading import read_table
+from bench.stats.comparison import ALPHA, check_settings
 from bench.workflows.compare.compare import Question, compare_arms, compare_tasks
 from bench.workflows.compare.conditions import Condition
 from bench.workflows.compare.runs import compare_runs
 from bench.workflows.compare.score_table import ScoreColumns, arms_by_task
 
 _EXAMPLES = """examples:
-  a column per arm:  python -m bench compare scores.csv --baseline gru --idea gated
+  a column per arm:  python -m bench compare scores.csv --baseline gru --idea gated --lower-is-better
   a row per run:     python -m bench compare runs.csv --arm model --score loss --baseline gru --idea gated
   two saved runs:    python -m bench compare runs/first runs/second
 """
@@ -31,14 +32,19 @@ def main(argv: list[str]) -> int:
         return 0
     if given.baseline is None or given.idea is None:
         raise InputError("A table needs --baseline and --idea, and a saved run needs a second one.")
-    question = Question(given.higher_is_better, not given.unpaired, given.margin, given.effect)
+    check_settings(ALPHA, given.margin, given.effect)
+    paired = not given.unpaired
+    flag = given.higher_is_better if given.higher_is_better or given.lower_is_better else None
     columns = ScoreColumns(given.baseline, given.idea, given.arm, given.score, given.seed, given.task)
     conditions = list(map(Condition.parse, given.where))
     table = read_table(
         given.file, columns.names(), sheet=given.sheet, decimal=given.decimal, encoding=given.encoding
     )
-    arms, warnings = arms_by_task(table, columns, question, conditions)
-    result = compare_arms(arms[""], question) if columns.task is None else compare_tasks(arms, question)
+    arms, directions, warnings = arms_by_task(table, columns, paired, flag, conditions)
+    asked = {
+        task: Question(higher, paired, given.margin, given.effect) for task, higher in directions.items()
+    }
+    result = compare_arms(arms[""], asked[""]) if columns.task is None else compare_tasks(arms, asked)
     print_result(replace(result, warnings=(*warnings, *result.warnings)), given.json)
     return 0
 
@@ -62,7 +68,9 @@ def _parser() -> argparse.ArgumentParser:
     add("second", nargs="?", metavar="RUN", help="a saved run, whose idea meets that of the run in FILE")
     add("--baseline", metavar="NAME", help="its column, or its value in the --arm column")
     add("--idea", metavar="NAME", help="its column, or its value in the --arm column")
-    add("--higher-is-better", action="store_true", help="for accuracies and returns; lower is the default")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--higher-is-better", action="store_true", help="as for an accuracy or a return")
+    either("--lower-is-better", action="store_true", help="as for a loss; one is needed unless --score tells")
     add("--unpaired", action="store_true", help="the arms' runs share no data, order or initialisation")
     add(
         "--margin",

@@ -23,7 +23,7 @@ class Scoring(NamedTuple):
         def error(predictions: Array, y: Array) -> Array:
             return squared_error(predictions / std, y / std)
 
-        return mean_of("standardized MSE", error) if self.standardized else RMSE
+        return mean_of("standardized MSE", error, higher_is_better=False) if self.standardized else RMSE
 
     def budget(self, counts: Mapping[Split, int], lengths: Mapping[Split, int]) -> Budget:
         budget = budget_for(counts, lengths)

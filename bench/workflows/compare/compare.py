@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from bench.core import direction as metric_direction
 from bench.core.errors import InputError
 from bench.core.record import json_safe
 from bench.core.text import number, plain
@@ -24,7 +25,7 @@ from bench.workflows.compare.scores import ArmScores, arm_of, has_seeds, paired_
 class Question:
     """What is asked of the scores; `compare` describes each field."""
 
-    higher_is_better: bool = False
+    higher_is_better: bool
     paired: bool = True
     margin: float | None = None
     effect: float | None = None
@@ -103,7 +104,7 @@ def compare(
     baseline: ArrayLike | Mapping[Any, float],
     idea: ArrayLike | Mapping[Any, float],
     *,
-    higher_is_better: bool = False,
+    higher_is_better: bool | None = None,
     paired: bool = True,
     margin: float | None = None,
     effect: float | None = None,
@@ -113,17 +114,26 @@ def compare(
     Args:
         baseline, idea: lists of scores, paired by position, or mappings from seed to score. NaN or
             infinity is a run that diverged: it takes the worst finite score, with a warning.
+        higher_is_better: needed unless both are pandas Series with one name that tells, such as `val_loss`.
         paired: False for runs that share no data, order or initialisation.
         margin: the arms are equivalent if they differ by less than this fraction of the baseline's mean.
         effect: the fraction of the baseline's mean that `seeds_needed` is for; 0.1 unless given.
 
-    >>> compare([2.0, 2.1, 2.2, 2.3, 2.4, 2.5], [1.0, 1.2, 1.1, 1.4, 1.3, 1.2]).practical_verdict
+    >>> losses = [2.0, 2.1, 2.2, 2.3, 2.4, 2.5], [1.0, 1.2, 1.1, 1.4, 1.3, 1.2]
+    >>> compare(*losses, higher_is_better=False).practical_verdict
     'helps'
     """
     if paired and has_seeds(baseline) != has_seeds(idea):
         raise InputError("One arm has seeds and the other only positions. Give two mappings, or two lists.")
     arms = [arm_of("baseline", baseline), arm_of("idea", idea)]
-    return compare_arms(arms, Question(higher_is_better, paired, margin, effect))
+    is_higher = metric_direction.higher_is_better(_metric_of(baseline, idea), higher_is_better)
+    return compare_arms(arms, Question(is_higher, paired, margin, effect))
+
+
+def _metric_of(baseline: object, idea: object) -> str | None:
+    """The name that two Series share. Different names are those of the arms, such as `mse` and `mae`."""
+    ours, theirs = (getattr(scores, "name", None) for scores in (idea, baseline))
+    return ours if isinstance(ours, str) and ours == theirs else None
 
 
 def compare_arms(arms: Sequence[ArmScores], question: Question, alpha: float = ALPHA) -> Compared:
@@ -145,16 +155,19 @@ def compare_arms(arms: Sequence[ArmScores], question: Question, alpha: float = A
     return Compared(baseline, idea, question.higher_is_better, comparison, tuple(warnings))
 
 
-def compare_tasks(arms_by_task: Mapping[str, Sequence[ArmScores]], question: Question) -> ComparedTasks:
+def compare_tasks(
+    arms_by_task: Mapping[str, Sequence[ArmScores]], questions: Mapping[str, Question]
+) -> ComparedTasks:
     def compared(task: str, alpha: float) -> Compared:
         try:
-            return compare_arms(arms_by_task[task], question, alpha)
+            return compare_arms(arms_by_task[task], questions[task], alpha)
         except InputError as error:
             raise InputError(f"Task {task!r}: {error}") from None
 
     p_values = [compared(task, ALPHA).comparison.levelled_p for task in arms_by_task]
     most_seeds = max(len(baseline.seeds) for baseline, _ in arms_by_task.values())
-    hopeless = family.warnings(len(p_values), most_seeds) if question.paired else []  # said once, for all
+    is_paired = all(question.paired for question in questions.values())
+    hopeless = family.warnings(len(p_values), most_seeds) if is_paired else []  # said once, for all
     tasks = {}
     for task, adjusted in zip(arms_by_task, family.holm(p_values), strict=True):
         result = compared(task, adjusted.threshold)

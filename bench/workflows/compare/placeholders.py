@@ -3,7 +3,7 @@
 This needs no word for a failure, so it holds in any language.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,18 +19,26 @@ _DEVIATIONS = 5  # of the other runs, between their mean and 0
 
 
 def placeholder_warnings(
-    runs: DataTable, arm: str, score: str, task: str | None, columns: Sequence[int], higher_is_better: bool
+    runs: DataTable,
+    arm: str,
+    score: str,
+    task: str | None,
+    columns: Sequence[int],
+    directions: Mapping[str, bool],
 ) -> Iterator[ResultWarning]:
-    """A 0 that would be the arm's best score is refused, if one of `columns` sets its row apart too."""
+    """A 0 that would be the arm's best score is refused, if one of `columns` sets its row apart too.
+
+    `directions` tells whether higher is better, by the task's folded name.
+    """
     values = runs.numbers(score)
-    tasks = np.array(list(map(folded, runs.texts(task).tolist()))) if task else np.zeros(len(runs))
+    tasks = np.array(list(map(folded, runs.texts(task).tolist()))) if task else np.full(len(runs), "")
     for own_task in np.unique(tasks[values == 0]):
         zero, rest = (
             (tasks == own_task) & rows for rows in (values == 0, np.isfinite(values) & (values != 0))
         )
         if not _far_from_zero(values[rest]):
             continue
-        if (values[rest][0] < 0) == higher_is_better:
+        if (values[rest][0] < 0) == directions[own_task]:
             _require_like_the_rest(runs, score, zero, rest, columns)
         rows = runs.rows[zero].tolist()
         yield ResultWarning(

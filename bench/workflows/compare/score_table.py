@@ -12,8 +12,8 @@ from bench.data.tables.assembly import note
 from bench.data.tables.json_table import KEY_COLUMN
 from bench.data.tables.numbers import is_missing
 from bench.data.tables.table import DataTable, folded
-from bench.workflows.compare.compare import Question
 from bench.workflows.compare.conditions import Condition, rows_where
+from bench.workflows.compare.directions import directions_by_task
 from bench.workflows.compare.placeholders import placeholder_warnings
 from bench.workflows.compare.scores import MAX_RUNS, ArmScores, seed_label
 from bench.workflows.compare.status import failure_cells, speaks_of, with_failures_as_nan
@@ -42,14 +42,21 @@ class ScoreColumns:
 
 
 def arms_by_task(
-    table: DataTable, columns: ScoreColumns, question: Question, conditions: Sequence[Condition] = ()
-) -> tuple[dict[str, list[ArmScores]], list[ResultWarning]]:
-    """The baseline and the idea of each task (of "" where there are no tasks), and how they were read."""
+    table: DataTable,
+    columns: ScoreColumns,
+    paired: bool,
+    higher_is_better: bool | None,
+    conditions: Sequence[Condition] = (),
+) -> tuple[dict[str, list[ArmScores]], dict[str, bool], list[ResultWarning]]:
+    """Each task's baseline and idea, whether higher is better in it, and warnings of how they were read.
+
+    A table without tasks has the one task "".
+    """
     _check_columns(table, columns)
     if columns.seed is None:
         named = (name for name in _SEED_NAMES if table.has(name) and name not in map(folded, columns.names()))
         columns = replace(columns, seed=next(named, None))
-    if question.paired and columns.arm is not None and columns.seed is None:
+    if paired and columns.arm is not None and columns.seed is None:
         raise InputError(
             f"{table.source} has no column `seed` to pair by. Give --seed COLUMN, or --unpaired."
         )
@@ -77,16 +84,15 @@ def arms_by_task(
     require_one_unit(parts, scores, columns.task)
     parts, summaries = without_summaries(parts, scores, columns.seed, columns.task)
     unsettled = [at for at in others if at not in accepted]
+    directions = directions_by_task(parts, columns.score, columns.task, others, higher_is_better)
     for name, score, part in zip(names, scores, parts, strict=True):
-        unfinished += placeholder_warnings(
-            part, name, score, columns.task, unsettled, question.higher_is_better
-        )
+        unfinished += placeholder_warnings(part, name, score, columns.task, unsettled, directions)
 
     left_out = list(table.left_out)
     runs: list[dict[str, dict[str, float]]] = []
     tasks: dict[str, str] = {}
     for name, part in zip(names, parts, strict=True):
-        by_task, gaps = _scores_by_task(part, name, columns, question.paired, tasks)
+        by_task, gaps = _scores_by_task(part, name, columns, paired, tasks)
         runs.append(by_task)
         left_out += note(f"no score for {plain(name)}", gaps)
 
@@ -97,13 +103,15 @@ def arms_by_task(
         task: [arm(name, by_task.get(key, {})) for name, by_task in zip(names, runs, strict=True)]
         for key, task in (tasks or {"": ""}).items()
     }
-    return arms, [
+    warnings = [
         *(ResultWarning("encoding_guessed", text) for text in table.encoding_note),
         *(ResultWarning("left_out", text) for text in left_out),
         *summaries,
         *unfinished,
         *(warning for task, pair in arms.items() for warning in scale_warnings(pair, task)),
     ]
+    # A table with no runs left has no direction, and is refused for its want of scores.
+    return arms, {task: directions.get(folded(task), False) for task in arms}, warnings
 
 
 def _check_columns(table: DataTable, columns: ScoreColumns) -> None:

@@ -58,7 +58,7 @@ def readings_of(track: Track, predict: Predict, source: PyTree, examples: PyTree
     """Of any predictor. JAX would sort a plain dict, and lose the order in which the track names them."""
     if track.readings is None:
         return OrderedDict()
-    metric = Metric("readings", track.readings.tally, track.readings.finish)  # type: ignore[arg-type]
+    metric = Metric("readings", track.readings.tally, track.readings.finish, False)  # type: ignore[arg-type]
     with blamed_on(f"The readings of {track.name}"):
         taken: PyTree = score_split(replace(track, metric=metric), predict, source, examples, batch_size)
         if not isinstance(taken, Mapping) or any(jnp.ndim(value) > 1 for value in taken.values()):

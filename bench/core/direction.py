@@ -1,0 +1,101 @@
+"""Whether a metric is better when higher or when lower. The user says so, or a name that leaves no doubt.
+
+A name counts only if every word of it is known. Any other word may turn it round, as in `neg_loss` and
+`accuracy_drop`, and no list of such words would be complete.
+"""
+
+import re
+
+from bench.core.errors import InputError, require_switch
+from bench.core.verdict import direction
+
+_HOW_TO_SAY = "--higher-is-better or --lower-is-better (in Python, higher_is_better=True or False)"
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_HIGHER = _words(
+    "acc accuracy accuracies auc auroc auprc f1 precision recall r2 mcc iou miou psnr ssim bleu rouge "
+    "ndcg mrr reward rewards return returns success"
+)
+_LOWER = _words(
+    "loss losses logloss err error errors mse rmse mae mape smape nll crossentropy ppl perplexity "
+    "bpb bpc wer cer fid regret latency"
+)
+# These say where or how a metric was taken, and leave its direction as it is.
+_NEUTRAL = _words(
+    "train training tr val valid validation dev eval evaluation test testing holdout heldout oof cv "
+    "best final last mean avg average median min max total overall running smoothed ema "
+    "macro micro weighted balanced per class token word char top at epoch step batch fold "
+    "episode episodic ep rate pct percent log root squared square abs absolute roc pr metric metrics "
+    "ce bce cross entropy binary categorical sparse l1 l2 huber hinge focal dice "
+    "classification cls regression reconstruction recon"
+)
+_COUNTED = _words("top at epoch step fold rouge bleu")  # a number may follow these
+_KNOWN = _HIGHER | _LOWER | _NEUTRAL
+_PART = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
+# Anything but letters, digits and separators may be arithmetic, and so may a hyphen that joins no two words.
+_PLAIN = re.compile(r"([A-Za-z0-9 _/.:@%()\[\]]|(?<=[A-Za-z0-9])-(?=[A-Za-z0-9]))+")
+
+
+def direction_of(name: str) -> bool | None:
+    """True if the name says that higher is better, False if lower, and None on any doubt.
+
+    >>> [direction_of(name) for name in ("test/acc", "valLoss", "top1_error", "neg_loss", "top1")]
+    [True, False, False, None, None]
+    """
+    words = _words_in(name)
+    said = [word for word in words if word in _HIGHER | _LOWER]
+    directions = directions_mentioned(name)
+    # A metric that is named twice may be a gap or a ratio, as in `train_loss-val_loss`.
+    if not _PLAIN.fullmatch(name) or len(directions) != 1 or len(set(said)) < len(said):
+        return None
+    if {"epoch", "step"} & {*words} and {"best", "min", "max", "at"} & {*words}:  # when, and not how good
+        return None
+    (is_higher,) = directions
+    for before, word in zip(["", *words], words, strict=False):
+        is_count = word.isdigit() and before in _COUNTED
+        is_score = word == "score" and is_higher  # scikit-learn's score of a loss is its negative
+        if not (word in _KNOWN or is_count or is_score) or (before == "per" and word in said):
+            return None
+    return is_higher
+
+
+def directions_mentioned(text: str) -> set[bool]:
+    """The directions of the metrics that a text mentions, whatever else it says. They only raise doubts."""
+    return {word in _HIGHER for word in _words_in(text) if word in _HIGHER | _LOWER}
+
+
+def higher_is_better(name: str | None, given: bool | None) -> bool:
+    """The direction of a metric, from what the user has given or else from its name.
+
+    Raises:
+        InputError: Neither tells, or they contradict each other.
+    """
+    named = None if name is None else direction_of(name)
+    if given is None:
+        if named is None:
+            cause = (
+                "The scores have no metric's name to" if name is None else f"The name {name!r:.60} does not"
+            )
+            raise InputError(f"{cause} tell whether higher or lower is better. Give {_HOW_TO_SAY}.")
+        return named
+    require_switch("higher_is_better", given)
+    if named not in (None, given):
+        raise InputError(
+            f"The name {name!r:.60} says that {direction(not given)}, but "
+            f"--{'higher' if given else 'lower'}-is-better (higher_is_better={given}) says the opposite. "
+            "Leave that out, or rename the metric if its name misleads."
+        )
+    return given
+
+
+def _words_in(name: str) -> list[str]:
+    """The words of snake case, camel case or a path, in lower case. `top5` is two, and `f1` is one."""
+    words: list[str] = []
+    for piece in re.findall(r"[A-Za-z0-9]+", name.replace("@", " at ")):
+        for part in map(str.lower, [piece] if piece.lower() in _KNOWN else _PART.findall(piece)):
+            words += [part] if part in _KNOWN else re.findall(r"[a-z]+|\d+", part)
+    return words
