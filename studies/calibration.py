@@ -1,9 +1,9 @@
 """How often the kit is fooled: on simulated scores, by a model against itself, and by impostors.
 
-    python studies/calibration.py [simulated] [itself] [fast] [steps] [impostors] [causes]
+    python studies/calibration.py [simulated] [itself] [steps] [impostors] [causes]
 
-The last five train a GRU of width 8 on small versions of the tracks, through the kit's own protocol. Every
-experiment has its own tuning seeds, paired seeds and initial weights. Results are appended to a file
+The last four train a GRU of width 8 on small versions of the tracks, through the kit's own protocol. Every
+experiment has its own seeds and initial weights. Results are appended to a file
 as they come, and a second call goes on from there; delete the file after changing the kit.
 """
 
@@ -41,28 +41,24 @@ from bench.training.trainer import Trainer
 SEEDS = 8
 BUDGET = Budget(epochs=10, batch_size=25, n_train=200, n_val=200, n_test=200)
 _WIDTHS = {"grid": {"width": [6, 8, 10]}}
-ITSELF_UNDER_FAST = [
+ITSELF = [
     ("itself", Case()),
-    ("itself", Case(task="parity")),
     ("itself with a grid of widths", Case(_WIDTHS, _WIDTHS)),
+    ("itself", Case(task="parity")),
+    ("itself", Case(task="sequence")),
 ]
 
 
 @dataclass(frozen=True)
 class Retuned(bench.Protocol):
-    """A protocol whose tuning seeds change with the experiment, so that experiments are independent."""
+    """A protocol whose seeds for a target change with the experiment, so that experiments stand alone."""
 
     number: int = 0
 
     @property
-    def seeds_for_tuning(self) -> tuple[int, ...]:
-        first = FIRST_TUNING_SEED + self.number * self.tuning_seeds
-        return tuple(range(first, first + self.tuning_seeds))
-
-    @property
     def seeds_for_target(self) -> tuple[int, ...]:
         first = FIRST_TUNING_SEED + self.number * TARGET_SEEDS
-        return self.seeds_for_tuning or tuple(range(first, first + TARGET_SEEDS))
+        return tuple(range(first, first + TARGET_SEEDS))
 
 
 @dataclass(frozen=True)
@@ -109,7 +105,7 @@ def tracks_of(task: str) -> Callable[[int], bench.Track]:
 
 
 def experiments(case: Case, protocol: str, numbers: range) -> Iterator[dict[str, Any]]:
-    rules, track_for = Retuned(**catalog.preset("protocol", protocol)), tracks_of(case.task)
+    rules, track_for = Retuned(protocol), tracks_of(case.task)
     if case.judge != "score":  # or the checks would take longer than the training
         rules = replace(rules, n_val=50)
     templates: dict[tuple[Any, ...], Trainer] = {}
@@ -206,12 +202,10 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument(
-        "parts", nargs="*", help="simulated, itself, fast, steps, impostors or causes; all by default"
+        "parts", nargs="*", help="simulated, itself, steps, impostors or causes; all by default"
     )
-    parser.add_argument("--itself", type=int, default=300, help="experiments against itself, on each track")
-    parser.add_argument(
-        "--steps", type=int, default=200, help="the same under judge=steps, for each protocol"
-    )
+    parser.add_argument("--itself", type=int, default=300, help="experiments against itself, in each setup")
+    parser.add_argument("--steps", type=int, default=200, help="the same under judge=steps")
     parser.add_argument(
         "--impostors", type=int, default=60, help="experiments for each impostor and protocol"
     )
@@ -219,17 +213,10 @@ def main() -> None:
     given = parser.parse_args()
     parts = {
         "simulated": calibration_simulated.main,
-        "itself": lambda: [
-            against_itself(given.log, "itself", Case(task=task), "fair", given.itself)
-            for task in ("dynamics", "sequence")
-        ],
-        "fast": lambda: [
-            against_itself(given.log, *each, "fast", given.itself) for each in ITSELF_UNDER_FAST
-        ],
-        "steps": lambda: [
-            against_itself(given.log, "itself by steps", Case(judge="steps"), protocol, given.steps)
-            for protocol in ("fast", "fair")
-        ],
+        "itself": lambda: [against_itself(given.log, *each, "fair", given.itself) for each in ITSELF],
+        "steps": lambda: against_itself(
+            given.log, "itself by steps", Case(judge="steps"), "fair", given.steps
+        ),
         "impostors": lambda: impostors(given.log, given.impostors),
         "causes": lambda: wrong_causes(given.log, given.impostors),
     }

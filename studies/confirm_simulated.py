@@ -32,6 +32,7 @@ class Scenario:
     draw: Draw = normal  # of one score, with variance 1
     draw_useless: Draw | None = None  # where a useless idea has the baseline's mean, but another shape
     tuning_luck: float = 0.0  # the spread, in the unit of `effect`, of what a chosen setting does to an arm
+    retunes: bool = True  # whether each new seed draws that luck again
 
 
 def skewed(generator: np.random.Generator, shape: tuple[int, int]) -> Floats:
@@ -43,8 +44,11 @@ SCENARIOS = (
     *(Scenario(f"5, better by {effect:g}", 5, effect) for effect in (0.5, 0.75, 1.0, 1.5)),
     Scenario("5, better by 1; log-normal scores", 5, 1.0, skewed),
     Scenario("5, better by 1; useless ideas have rare bad runs", 5, 1.0, normal, with_bad_runs(0.1, 5)),
-    Scenario("5, better by 1; tuning luck of 0.1 in every arm", 5, 1.0, tuning_luck=0.1),
-    Scenario("5, better by 1; tuning luck of 0.25 in every arm", 5, 1.0, tuning_luck=0.25),
+    *(
+        Scenario(f"5, better by 1; tuning luck of {luck}{flag}", 5, 1.0, tuning_luck=luck, retunes=not flag)
+        for flag in (", `--no-retune`", "")
+        for luck in (0.1, 0.25)
+    ),
 )
 
 
@@ -68,12 +72,16 @@ def experiments(
 
 def one_screen(scenario: Scenario, generator: np.random.Generator) -> tuple[int, int, bool, bool]:
     """Good ideas shortlisted and confirmed; whether a useless one is confirmed, and wins in the screen."""
-    # Freezing the settings keeps their luck, the baseline's included, for the second run.
+    # The screen shares one setting among its seeds. Freezing it keeps its luck for the second run.
     luck = scenario.tuning_luck * generator.standard_normal(1 + IDEAS)
     leads = scenario.effect * (np.arange(IDEAS) < scenario.good) + luck[1:] - luck[0]
     screen = experiments(list(range(IDEAS)), SCREEN_SEEDS, leads, scenario, generator)
     chosen = [int(run.record.idea.name) for run in shortlist([SavedRun(Path(), each) for each in screen])]
-    again = experiments(chosen, seed_count(len(chosen)), leads, scenario, generator) if chosen else []
+    seeds = seed_count(len(chosen)) if chosen else 0
+    if scenario.retunes and scenario.tuning_luck:
+        luck = scenario.tuning_luck * generator.standard_normal((1 + IDEAS, seeds))
+        leads = scenario.effect * (np.arange(IDEAS) < scenario.good)[:, None] + luck[1:] - luck[0]
+    again = experiments(chosen, seeds, leads, scenario, generator) if chosen else []
     passed = [idea for idea, each in zip(chosen, decide(again), strict=True) if each.outcome == CONFIRMED]
     useless = [report.comparison for report in screen[scenario.good :]]
     return (

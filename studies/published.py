@@ -138,7 +138,7 @@ def etth1(saved: Saved, path: Path | None) -> str:
 def parity(saved: Saved) -> str:
     def row(model: str) -> list[str]:
         content = saved.run(
-            f"parity/{model}", {"name": model, "negative": True}, "parity", baseline=model
+            f"parity/{model}", {"name": model, "negative": True}, "parity", baseline=model, protocol="fair"
         ).to_dict()
         ours = (f"{2 * content[role]['mean'] - 1:.3f}" for role in ("baseline", "idea"))
         least = content["mechanism_signature"]["checks"][0]["per_seed"]

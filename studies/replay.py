@@ -1,4 +1,4 @@
-"""Each result of the earlier bench beside ours under `v1` and `fair`, and what moves it.
+"""Each result of the earlier bench beside ours under `v1` and with shared tuning, and what moves it.
 
     python studies/replay.py
 
@@ -31,7 +31,7 @@ CHANGES = ("interval", "width", "steps", "rates", "values")
 def side_by_side(saved: Saved) -> Iterator[list[str]]:
     for idea, (baseline, score, won, mechanism, verdict) in REPORTED.items():
         yield [f"`{idea}`", "original", number(baseline), number(score), "", won, "", mechanism, verdict]
-        for protocol in ("v1", "fair"):
+        for protocol in ("v1", "shared"):
             content = saved.standard(protocol, idea).to_dict()
             yield [
                 "",
@@ -60,7 +60,7 @@ def arguments_for(change: str, name: str, saved: Saved) -> dict[str, Any] | None
             return {"sweep": {"lr": [*idea.v1.learning_rates, *HIGHER_RATES]}}
         case "values" if idea.v1.fixed:
             defaults = {key: idea.defaults[key] for key in idea.v1.fixed}
-            return {"idea": {"name": name, **defaults, **chosen(saved.standard("fair", name), *idea.grid)}}
+            return {"idea": {"name": name, **defaults, **chosen(saved.standard("shared", name), *idea.grid)}}
     return None
 
 

@@ -1,4 +1,4 @@
-"""Replays the kit's tuning on tables of real scores: `fast` against `fair`, and how often a screen drops.
+"""Replays the kit's tuning on tables of real scores: each search, and how often a screen drops.
 
     python studies/tuning_replay.py [--replays 1500] [--tables runs/tables]
 
@@ -19,10 +19,12 @@ from calibration import tracks_of
 from impostors import arm
 
 import bench
+from bench.core.protocol import SHARED_TRIALS
 from bench.core.sweep import Sweep
 from bench.core.types import Setting
+from bench.experiment.plan import tuning_of
 from bench.experiment.tuning.dropping import deficit_of
-from bench.experiment.tuning.per_seed import EachSeed
+from bench.experiment.tuning.per_seed import RATE_TRIALS
 from bench.experiment.tuning.shared import Shared
 from bench.experiment.tuning.space import Space, space_for
 from bench.experiment.tuning.tuner import Proposal, Trial, Tuner
@@ -81,8 +83,8 @@ class Replayed:
 def tuner_of(protocol: str, space: Space, tuning_seeds: Sequence[int]) -> Tuner:
     if protocol == SHARED:
         rules = bench.Protocol(tuning_seeds=len(tuning_seeds))
-        return Shared(rules.trials, tuple(tuning_seeds), rules.finalists)
-    return EachSeed(6)
+        return Shared(SHARED_TRIALS, tuple(tuning_seeds), rules.finalists)
+    return tuning_of(bench.Protocol(protocol), [space])["tuner"]
 
 
 def table_of(task: str, folder: Path) -> Table:
@@ -151,7 +153,7 @@ def dropped(table: Table, space: Space, factor: float, replays: int) -> float:
         seeds, (baseline, idea) = seeds_of(draw)[0], arms_of(table, [space] * 2, draw)
         behind = replace(idea, table=replace(table, scores=scaled))
         arms = (space, baseline.trials), (space, behind.trials)
-        count += deficit_of(Dropping(), *arms, seeds, 6, table.higher_is_better) is not None
+        count += deficit_of(Dropping(), *arms, seeds, RATE_TRIALS, table.higher_is_better) is not None
     return count / replays
 
 
@@ -173,7 +175,7 @@ def main() -> None:
     print(f"| Track | Search space | Protocol | Runs | False verdicts | Power at {LEADS} | Mean error |")
     print("|---|---|---|---|---|---|---|")
     for (task, table), (name, space) in itertools.product(tables.items(), spaces.items()):
-        for protocol in (SHARED, "fast"):
+        for protocol in ("fair", "fast", SHARED):
             print(f"| {task} | {name} | {row(table, space, protocol, given.replays)} |", flush=True)
     print(f"\n| Dropped, at these times the baseline's error | {' | '.join(map(str, BEHIND))} |")
     print("|---" * (len(BEHIND) + 1) + "|")

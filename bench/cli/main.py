@@ -67,7 +67,7 @@ Settings, written key=value
 
 Batch runs; after an interruption, the same command goes on
   timeout=600          seconds that each experiment may take
-  drop=true            give up on an idea that is clearly behind; best with protocol=fast
+  drop=true            give up on an idea that is clearly behind
   hydra/launcher=NAME  slurm, slurm_gpu, parallel, or any of Hydra's; then hydra.launcher.KEY=VALUE
   distributed=true     one experiment over several hosts
   matmul=highest       precision of products on a GPU or TPU: highest, high or default

@@ -1,8 +1,11 @@
 """The rules of an experiment, which are the same for every arm."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
+from bench.core import catalog
 from bench.core.errors import InputError, require_choice, require_count, require_number, require_switch
 from bench.core.judge import BASELINE, Judge
 from bench.core.types import Split
@@ -19,6 +22,19 @@ OPTIMIZERS = {
     "lion": "Lion",
     "sgd": "SGD with Nesterov momentum",
 }
+SHARED_TRIALS = 12
+
+_BY_NAME: Any = ...  # stands for the value of the protocol that is named
+_FAIR: dict[str, Any] = {
+    "trials": None,
+    "tuning_seeds": 0,
+    "finalists": 1,
+    "epoch_share": 1.0,
+    "warmup": 0.1,
+    "decay": True,
+}
+_FAIR |= {"clip": 1.0, "smoke": False, "select_on": "validation"}
+_SHARED = {"trials": SHARED_TRIALS, "tuning_seeds": 4, "finalists": 4}
 
 
 @dataclass(frozen=True)
@@ -50,15 +66,17 @@ class Budget:
 
 @dataclass(frozen=True)
 class Protocol:
-    """How both arms are tuned and trained. The defaults are the `fair` protocol.
+    """How both arms are tuned and trained.
 
     Args:
-        name: The label in the report. To start from another protocol's values, pass
-            `protocol={"name": "quick", "epochs": 3}` to `bench.run`.
-        trials: Settings tried for each arm.
-        tuning_seeds: Seeds on which each trial trains. With 0, as under `fast`, each paired seed spends
-            the trials on itself.
-        finalists: The best trials that train again on the paired seeds, where validation picks one.
+        name: "fair", "fast", "quick" or "v1" gives that protocol's values to the arguments that are left
+            out. Any other name is a label, with the values of `fair`.
+        trials: The settings that each seed of each arm tries. By default 6, and up to 12 with a grid.
+            Where seeds share a setting, these are the arm's trials, and by default 12.
+        tuning_seeds: Asks for one setting that all seeds share, found on so many further seeds.
+            With 0, each paired seed tunes itself.
+        finalists: Asks for a shared setting too. So many of the best trials train again on the paired
+            seeds, where validation picks one. Given one of these two, the other is 4.
         epochs, batch_size, n_train, n_val, n_test: Each replaces the track's own value.
         epoch_share: The fraction of the track's epochs to train, where `epochs` is not given. Of a
             single epoch, it is that fraction of the examples.
@@ -71,24 +89,29 @@ class Protocol:
     """
 
     name: str = "fair"
-    trials: int = 12
-    tuning_seeds: int = 4
-    finalists: int = 4
+    trials: int | None = _BY_NAME
+    tuning_seeds: int = _BY_NAME
+    finalists: int = _BY_NAME
     epochs: int | None = None
     batch_size: int | None = None
     n_train: int | None = None
     n_val: int | None = None
     n_test: int | None = None
-    epoch_share: float = 1.0
-    warmup: float = 0.1
-    decay: bool = True
-    clip: float | None = 1.0
-    smoke: bool = False
-    select_on: str = "validation"
+    epoch_share: float = _BY_NAME
+    warmup: float = _BY_NAME
+    decay: bool = _BY_NAME
+    clip: float | None = _BY_NAME
+    smoke: bool = _BY_NAME
+    select_on: str = _BY_NAME
     optimizer: str = "adamw"
 
     def __post_init__(self) -> None:
-        for name in ("trials", "finalists", *self._sizes):
+        self._fill(catalog.preset("protocol", self.name) if self.name in catalog.files("protocol") else {})
+        is_asked = self.finalists is not _BY_NAME if self.tuning_seeds is _BY_NAME else self.tuning_seeds != 0
+        self._fill(_FAIR | (_SHARED if is_asked or self.replays_v1 else {}))
+        if self.trials is None and not self.tunes_each_seed:
+            object.__setattr__(self, "trials", SHARED_TRIALS)
+        for name in ("finalists", *self._sizes, *["trials"] * (self.trials is not None)):
             require_count(f"protocol.{name}", getattr(self, name))
         require_count("protocol.tuning_seeds", self.tuning_seeds, least=0)
         require_number("protocol.epoch_share", self.epoch_share)
@@ -101,14 +124,19 @@ class Protocol:
             require_switch(f"protocol.{name}", getattr(self, name))
         require_choice("protocol.select_on", self.select_on, ("validation", "test"))
         require_choice("protocol.optimizer", self.optimizer, tuple(OPTIMIZERS))
-        for name in ("trials", "tuning_seeds", "finalists") if self.replays_v1 else ():
-            if getattr(self, name) != getattr(Protocol, name):
+        for name in _SHARED if self.replays_v1 else ():
+            if getattr(self, name) != _SHARED[name]:
                 raise InputError(f"protocol.{name} has no effect under v1, which tries one fixed grid whole.")
         if self.tunes_each_seed and self.finalists != 1:
             raise InputError(
-                "With protocol.tuning_seeds=0 each seed tunes itself, as under protocol=fast. There is no "
-                f"run-off, so protocol.finalists must be 1, not {self.finalists}."
+                "With protocol.tuning_seeds=0 each seed tunes itself. There is no run-off, so "
+                f"protocol.finalists must be 1, not {self.finalists}."
             )
+
+    def _fill(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            if getattr(self, name) is _BY_NAME:
+                object.__setattr__(self, name, value)
 
     @property
     def _sizes(self) -> dict[str, int]:

@@ -5,7 +5,7 @@ import re
 import shlex
 import sys
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -82,6 +82,11 @@ def shortened(name: str, most: int) -> str:
     """From the middle, since what tells two names apart is often at the end."""
     half = (most - 3) // 2
     return name if len(name) <= most else f"{name[:half]}...{name[-half:]}"
+
+
+def listed(words: Sequence[str], last: str = "and") -> str:
+    """Words as in `a, b and c`."""
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def settings(setting: Mapping[str, object] | None) -> str:

@@ -1,14 +1,15 @@
 """The plan of an experiment: two arms, and the backend, tuner and stopping rule that the loop is given."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from bench.core.errors import InputError, require_number
 from bench.core.protocol import Protocol
 from bench.experiment.tuning.given import Frozen
-from bench.experiment.tuning.per_seed import EachSeed
+from bench.experiment.tuning.per_seed import EachSeed, trials_for
 from bench.experiment.tuning.shared import Shared
+from bench.experiment.tuning.space import Space
 from bench.experiment.tuning.tuner import Choice, Tuner
 from bench.experiment.tuning.v1 import BASELINE_SEEDS, WholeGrid
 from bench.stats.comparison import ALPHA
@@ -27,6 +28,7 @@ class Plan(Generic[Model, Trains]):
     baseline: Model
     backend: Trains
     protocol: Protocol
+    trials: int  # the protocol's, or as many as the arms' grids call for
     tuner: Tuner
     # The arms that are tuned in another way, by their kind and name. Without a name, all of that kind.
     other_tuners: Mapping[tuple[str, str | None], Tuner] = field(default_factory=dict)
@@ -80,18 +82,12 @@ def kind_of(role: str) -> str:
     return role.partition("_")[0]
 
 
-def tuning_of(protocol: Protocol) -> dict[str, Any]:
-    """The plan's `tuner` and `other_tuners` under a protocol."""
+def tuning_of(protocol: Protocol, spaces: Iterable[Space]) -> dict[str, Any]:
+    """The plan's `trials`, `tuner` and `other_tuners`, for arms with these search spaces."""
+    trials = protocol.trials or trials_for(spaces)
     if protocol.replays_v1:
         on_fewer = {(kind, None): WholeGrid(BASELINE_SEEDS) for kind in ("baseline", "matched")}
-        return {"tuner": WholeGrid(), "other_tuners": on_fewer}
+        return {"trials": trials, "tuner": WholeGrid(), "other_tuners": on_fewer}
     if protocol.tunes_each_seed:
-        return {"tuner": EachSeed(protocol.trials), "other_tuners": {}}
-    return {
-        "tuner": Shared(protocol.trials, protocol.seeds_for_tuning, protocol.finalists),
-        "other_tuners": {},
-    }
-
-
-def with_tuning(plan: Plan, protocol: Protocol) -> Plan:
-    return replace(plan, protocol=protocol, **tuning_of(protocol))
+        return {"trials": trials, "tuner": EachSeed(trials)}
+    return {"trials": trials, "tuner": Shared(trials, protocol.seeds_for_tuning, protocol.finalists)}

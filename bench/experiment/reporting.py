@@ -41,18 +41,19 @@ def invalid_record(session: Session, cause: ResultWarning) -> RunRecord:
 def scored_record(session: Session, findings: Findings) -> RunRecord:
     pairing = findings.pairing
     # One test for each arm that the idea met, however many measures of cost that arm matches.
-    tests = {findings.baseline: pairing} | dict(findings.controls.values())
-    adjusted = p_holm([each.comparison.levelled_p for each in tests.values()])
-    met = {arm: tests[arm].comparison.replace(p_holm=p) for arm, p in zip(tests, adjusted, strict=True)}
+    tests = dict(findings.controls.values()) | {findings.baseline: pairing}
+    adjusted = dict(zip(tests, p_holm([each.comparison.levelled_p for each in tests.values()]), strict=True))
     controls = {
-        role: ControlRecord(**dict(_arm(session, arm, own.control)), comparison=met[arm])
+        role: ControlRecord(
+            **dict(_arm(session, arm, own.control)), comparison=own.comparison.replace(p_holm=adjusted[arm])
+        )
         for role, (arm, own) in findings.controls.items()
     }
     recipe, ablation = controls.pop("recipe", None), controls.pop("ablation", None)
     record = _on_seeds(session.unscored(), findings.idea.seeds).replace(
         baseline=_arm(session, findings.baseline, pairing.control),
         idea=_arm(session, findings.idea, pairing.idea),
-        comparison=met[findings.baseline],
+        comparison=pairing.comparison.replace(p_holm=adjusted[findings.baseline]),
         matched={role.removeprefix("matched_"): arm for role, arm in controls.items()},
         ablation=ablation and AblationRecord(**dict(ablation), earned=ablation.comparison.verdict == BETTER),
         controls=Controls(recipe=recipe, not_run=dict(findings.not_run)),
@@ -89,13 +90,30 @@ def _arm(session: Session, arm: Arm, scores: Sequence[float]) -> ArmRecord:
         sweep=list(map(_trial, choice.trials)),
         run_off=list(map(_trial, choice.run_off)),
     )
-    return session.with_costs(record, arm)
+    record = session.with_costs(record, arm)
+    is_one_cost = len({(cost.params, cost.flops) for cost in record.per_seed_cost}) == 1
+    return record.replace(per_seed_cost=[]) if is_one_cost else record
 
 
 def _grid(arm: Arm) -> GridRecord:
-    space, points = arm.spec.space, {repr({**trial.setting, "lr": None}) for trial in arm.choice.trials}
+    space, choice = arm.spec.space, arm.choice
+    points = {repr({**trial.setting, "lr": None}) for trial in choice.trials}
+    listed = {
+        name: axis for name, axis in space.axes.items() if isinstance(axis, tuple) and name != "weight_decay"
+    }
+
+    def untried(trials: Sequence[Trial]) -> int:
+        tried = {name: [trial.setting[name] for trial in trials] for name in listed}
+        return sum(value not in tried[name] for name, axis in listed.items() for value in axis)
+
+    searches = [[trial for trial in choice.trials if seed in trial.seeds] for seed in choice.by_seed]
     return GridRecord(
-        size=space.size, tried=len(points), subsampled=len(points) != space.size, lr_fixed=space.rate_is_fixed
+        size=space.size,
+        tried=len(points),
+        subsampled=len(points) != space.size,
+        lr_fixed=space.rate_is_fixed,
+        values=sum(map(len, listed.values())),
+        untried=max(map(untried, searches or [list(choice.trials)])),
     )
 
 

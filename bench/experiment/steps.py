@@ -13,7 +13,8 @@ from bench.experiment.progress import ProgressLog
 from bench.experiment.reporting import invalid_record, report_of, scored_record
 from bench.experiment.trials import tested, tried
 from bench.experiment.tuning.dropping import deficit_of
-from bench.experiment.tuning.per_seed import EachSeed
+from bench.experiment.tuning.per_seed import RATE_TRIALS
+from bench.experiment.tuning.tuner import Proposal, Trial
 from bench.report.provenance import Provenance
 from bench.report.report import Report
 from bench.stats.sequential import Dropping
@@ -73,12 +74,12 @@ def run_protocol(session: Session[Spec, Trained]) -> Findings[Spec, Trained]:
 
 
 def _drop_if_behind(session: Session[Spec, Trained], rule: Dropping, baseline: Spec, idea: Spec) -> None:
-    def run(spec: Spec, proposals: list) -> list:
+    def run(spec: Spec, proposals: list[Proposal]) -> list[Trial]:
         session.expect({spec: len(proposals)})
         return tried(session, spec, proposals)
 
     theirs, ours = ((spec.space, functools.partial(run, spec)) for spec in (baseline, idea))
-    budget = idea.tuner.trials if isinstance(idea.tuner, EachSeed) else 6
+    budget = session.plan.trials if session.plan.protocol.tunes_each_seed else RATE_TRIALS
     if deficit := deficit_of(rule, theirs, ours, session.plan.seeds, budget, idea.higher_is_better):
         raise Dropped(
             f"It was clearly behind on each of {deficit.seeds} seeds, after a first round of tuning: a "

@@ -22,6 +22,7 @@ from bench.report.document.blocks import (
 from bench.report.figures import samples, seeds, signatures, target, training
 from bench.report.methods import methods
 from bench.report.record import RunRecord
+from bench.report.terms import terms_of
 
 _NO_ARRAYS = Archive()
 _NO_WARNINGS_IN_VERSION_1 = (
@@ -105,7 +106,7 @@ def _tiles(record: RunRecord) -> list[tuple[str, str]]:
 
 def _arm_table(record: RunRecord) -> Table:
     columns = dict([("params", summary.parameters), summary.work(record)])
-    if not record.provenance.external:
+    if terms_of(record).counts_steps:
         columns["ms/step"] = lambda arm: number(arm.step_s and arm.step_s * 1e3, 2)
     tested = record.on_scores
     judged = [record.metric, "missed"] if record.judge else []
@@ -136,5 +137,4 @@ def _recipe_table(record: RunRecord) -> Table | None:
 
 def _reuse(record: RunRecord) -> str:
     reused, total = record.timing.reused_steps, record.timing.reused_steps + record.timing.steps
-    unit = "runs" if record.provenance.external else "training steps"
-    return f"Reused {reused:,} of {total:,} {unit}." if reused else ""
+    return f"Reused {reused:,} of {total:,} {terms_of(record).work_unit}." if reused else ""

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import astuple
 
 from bench.core.record import canonical
-from bench.core.text import counted, label, number, readable_size
+from bench.core.text import counted, label, listed, number, readable_size
 from bench.report import summary, targets
 from bench.report.record import ArmRecord, RunRecord
-from bench.report.summary import listed
+from bench.report.terms import terms_of
 from bench.stats.comparison import ALPHA
 from bench.stats.sequential import AUTO
 
@@ -81,7 +81,7 @@ def _subject(runs: Sequence[RunRecord]) -> str:
         return own[0] if own == [f"the {kind}"] else f"the {kind}{'s' * (len(own) > 1)} {listed(own)}"
 
     idea, baseline = (named((run.arms[role].name for run in runs), role) for role in ("idea", "baseline"))
-    tracks = [run.track for run in runs if not run.provenance.external and "track" in run.model_fields_set]
+    tracks = [run.track for run in runs if terms_of(run).track and "track" in run.model_fields_set]
     verb = "set out to compare" if all(run.is_invalid for run in runs) else "compared"
     return f"We {verb} {idea} with {baseline}{' on ' + named(tracks, 'task') if tracks else ''}."
 
@@ -98,9 +98,8 @@ def _status(run: RunRecord) -> str:
 
 
 def _training(run: RunRecord) -> str:
-    if external := run.provenance.external:
-        commit = f", with the baseline at commit {external.against[:7]}" if external.against else ""
-        return f"each arm was a {external.kind} of our own, which trained and scored its model{commit}."
+    if clause := terms_of(run).training:
+        return clause
     if not (parts := _recipe(run.baseline)):  # release 0.1.0 kept no recipe
         return f"batches held {counted(run.protocol.batch_size, 'example')}." * bool(run.protocol.batch_size)
     return f"the baseline was trained with {listed(list(filter(None, parts.values())))}."
@@ -151,14 +150,14 @@ def _sizes(run: RunRecord) -> str:
 
 
 def _choice(run: RunRecord) -> str:
-    arms, external = (run.baseline, run.idea), run.provenance.external
+    arms = run.baseline, run.idea
     if (finalists := max(len(arm.run_off) for arm in arms)) > 1:
         where = "the screen's seeds" if run.provenance.frozen else "the paired seeds"
         return f"the choice was among up to {finalists} finalists, which trained again on {where}."
     if run.protocol.select_on == "test":
         baseline, idea = (max((len(trial.seeds) for trial in arm.sweep), default=0) for arm in arms)
         return f"the baseline chose on {counted(baseline, 'paired seed')}, and the idea on {idea}."
-    if external and run.protocol.trials > 1 and external.select == run.metric:
+    if run.protocol.trials > 1 and terms_of(run).selected_by == run.metric:
         return "the figure that chose is also the one compared, so the scores are optimistic."
     return ""
 
@@ -168,7 +167,7 @@ def _other_budget(run: RunRecord) -> str:
     arms = [] if run.protocol.select_on == "test" else [run.baseline, run.idea]
     budget = run.protocol.trials * max(len(run.idea.per_seed_cfg), 1)
     clauses = {
-        "an arm whose best rate lay at an end of the range had further trials past it": any(
+        "a seed whose best rate was the highest or lowest tried had further trials past it": any(
             trial.stage == "moved range" for arm in arms for trial in arm.sweep
         ),
         "an arm with a fixed rate needed fewer trials": any(
@@ -222,11 +221,8 @@ def _seeds(run: RunRecord) -> str:
 
 
 def _randomness(run: RunRecord) -> str:
-    if run.provenance.external:
-        deaf = [f"the {role}" for role, arm in run.arms.items() if arm.runs and arm.runs.ignores_seed]
-        if deaf:
-            return f"the seed had no effect on the scores of {listed(deaf)}."
-        return "each seed was passed to both arms, and varied whatever their code draws from it."
+    if clause := terms_of(run).randomness:
+        return clause
     if run.data and run.data.hash and run.data.examples:
         return "a seed set the initial weights and the batch order, while the data and its split were fixed."
     # A report does not say whether a user's own generator reads its key.
@@ -242,7 +238,7 @@ def _measure(run: RunRecord) -> str:
             f"the arms were tuned for, and compared by, the {cost} needed to reach {targets.level(judge)}"
             f"{origin}, checked every {counted(judge.resolution, 'step')}."
         )
-    if run.is_version_1 or run.provenance.external:
+    if run.is_version_1 or not terms_of(run).knows_test_split:
         return f"the arms were compared by {run.metric}." * ("metric" in run.model_fields_set)
     return f"the arms were compared by their test {run.metric} at the end of training."
 
@@ -250,7 +246,7 @@ def _measure(run: RunRecord) -> str:
 def _failures(run: RunRecord) -> str:
     if any(arm.arrival.missed for arm in run.arms.values()):
         return "seeds that never reached the target were kept, at a cost above that of a whole training."
-    what = "diverged or failed" if run.provenance.external else "diverged"
+    what = terms_of(run).bad_ending
     return f"seeds that {what} were kept, with the worst score." * any(
         arm.diverged for arm in run.arms.values()
     )
@@ -342,7 +338,7 @@ def _time(runs: Sequence[RunRecord]) -> Iterator[str]:
     elif reused and (estimate := sum(_seconds(run, arm) for run in runs for arm in run.arms.values())):
         basis = (
             "one after another, at each arm's median time for a run"
-            if all(run.provenance.external for run in runs)
+            if not any(terms_of(run).counts_steps for run in runs)
             else "for the training steps alone, at the fastest speeds measured"
         )
         yield f"Most were reused from a cache, so their time is an estimate: {_duration(estimate)} {basis}."
@@ -384,8 +380,7 @@ def _hardware(run: RunRecord) -> str:
 
 def _software(run: RunRecord) -> str:
     versions = run.provenance.versions
-    # A program has libraries of its own.
-    libraries = {} if run.provenance.external else _LIBRARIES
+    libraries = _LIBRARIES if terms_of(run).counts_steps else {}  # those of a program are not known
     used = [f"{title} {versions[name]}" for name, title in libraries.items() if name in versions]
     kit = [f"pairedbench {versions['pairedbench']}"] if "pairedbench" in versions else []
     return f"we used {listed([*kit, *used])}." if kit or used else ""

@@ -15,7 +15,7 @@ _IN_THE_TABLE = ("How much", "How sure", "Same recipe", "Equal cost", "Ablation"
 def paper_table(record: RunRecord) -> Document:
     """The idea first, then each arm that it was compared with, then the references."""
     metric = summary.metric_with_arrow(record.metric, record.higher_is_better)
-    metric = metric if record.provenance.external or record.judge else f"Test {metric}"
+    metric = metric if summary.scored(record) == record.metric else f"Test {metric}"
     unit, work = summary.work(record)
     rows = [["Model", metric, f"Difference [{record.comparison.level} CI]", "p", "Params", unit]]
     for arm, met in [(record.idea, None), *record.comparisons]:

@@ -51,23 +51,27 @@ class TrialRecord(Record):
 
 
 class GridRecord(Record):
-    OPTIONAL = ("lr_fixed",)
+    OPTIONAL = ("lr_fixed", "values", "untried")
 
     size: Annotated[int, Field(strict=True)] | None = None
     tried: Count = 0
     subsampled: Flag = False
     lr_fixed: Flag = False
+    values: Count = 0  # that the grid lists, the learning rate and the weight decay aside
+    untried: Count = 0  # of those; where each seed tunes itself, the most that one left
 
 
 class Recipe(Record):
     """How an arm was trained."""
 
-    OPTIONAL = ("augment", "init", "eval_params", "ema", "frozen")
+    OPTIONAL = ("augment", "init", "eval_params", "ema", "frozen", "batch_sizes")
 
     optimizer: str
     schedule: str
     loss: str
     batch_size: Count
+    # Where seeds chose different ones. `batch_size` is then the most typical.
+    batch_sizes: Annotated[list[Count], Field(exclude_if=lambda sizes: not sizes)] = []
     clip: Number
     aux_loss: str | None
     after_step: str | None
@@ -139,6 +143,17 @@ class JudgeRecord(Record):
         return self.metric_direction == direction(True)
 
 
+class SeedCost(Record):
+    """The cost of the architecture that one seed chose."""
+
+    params: Count | None = None
+    flops: Count | Number = None
+    step_s: Number = None
+
+    def of(self, measure: str) -> float | None:
+        return {"params": self.params, "flops": self.flops, "time": self.step_s}.get(measure)
+
+
 class _Tuned(Record):
     name: str = ""
     best_cfg: Hyperparameters | None = None
@@ -147,7 +162,10 @@ class _Tuned(Record):
 class ArmRecord(Scores, _Tuned):
     """The idea or a baseline: its chosen setting, test scores, cost and tuning."""
 
-    OPTIONAL = ("fixed_params", "flops_exact", "recipe", "program_hash", "per_seed_cfg", "runs", "arrival")
+    OPTIONAL = (
+        *("fixed_params", "flops_exact", "recipe", "program_hash"),
+        *("per_seed_cfg", "per_seed_cost", "runs", "arrival"),
+    )
 
     full: Scores = Scores()  # the scores again, where version 1 had them
     params: Count | None = None
@@ -164,6 +182,8 @@ class ArmRecord(Scores, _Tuned):
     program_hash: Hash | None = None
     # Where each seed tunes itself. `best_cfg` is then the most typical of these.
     per_seed_cfg: Annotated[list[Hyperparameters], Field(exclude_if=lambda settings: not settings)] = []
+    # Where their choices differ in cost. `params`, `flops` and `step_s` are then the greatest.
+    per_seed_cost: Annotated[list[SeedCost], Field(exclude_if=lambda costs: not costs)] = []
     runs: Annotated[Runs | None, Field(exclude_if=lambda runs: runs is None)] = None
     arrival: Annotated[Arrival, Field(exclude_if=lambda arrival: not arrival.steps)] = Arrival()
 
@@ -186,7 +206,24 @@ class ArmRecord(Scores, _Tuned):
         return (max if higher_is_better else min)(chosen, key=lambda trial: trial.mean or 0, default=None)
 
     def cost(self, measure: str) -> float | None:
-        return {"params": self.params, "flops": self.flops, "time": self.step_s}.get(measure)
+        return self.cost_at(None).of(measure)
+
+    def cost_at(self, row: int | None) -> SeedCost:
+        """The cost of the seed at this place in `per_seed`, or for None the greatest."""
+        if row is not None and row < len(self.per_seed_cost):
+            return self.per_seed_cost[row]
+        return SeedCost(params=self.params, flops=self.flops, step_s=self.step_s)
+
+    def costs(self, measure: str) -> list[float]:
+        """Each seed's cost, or one for all of them; none where it is not recorded."""
+        each = (cost.of(measure) for cost in self.per_seed_cost or [self.cost_at(None)])
+        return [cost for cost in each if cost is not None]
+
+    @property
+    def costliest_cfg(self) -> Json | None:
+        """The setting that `flops` was counted at."""
+        costs = self.costs("flops")
+        return self.setting_at(costs.index(max(costs))) if len(costs) > 1 else self.best_cfg
 
 
 class ControlRecord(ArmRecord):
@@ -273,7 +310,7 @@ class ReadingsRecord(Record):
 
 class ProtocolRecord(Record):
     LENIENT = ("name",)
-    OPTIONAL = ("optimizer",)
+    OPTIONAL = ("optimizer", "fresh_statistics")
 
     name: str = ""
     trials: Count = 0
@@ -291,6 +328,8 @@ class ProtocolRecord(Record):
     smoke: Flag = False
     select_on: Annotated[str, one_of("validation", "test")] = ""
     optimizer: str = "adamw"
+    # Whether all arms were scored with batch statistics taken anew, as one of them averages its weights.
+    fresh_statistics: Annotated[Flag, Field(exclude_if=lambda fresh: not fresh)] = False
     seeds: Seeds = []
 
 

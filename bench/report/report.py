@@ -91,7 +91,8 @@ class Report:
         rows = [
             (
                 *(record.track, role, arm.name, seed, score, seed in arm.diverged),
-                *(learning_rate(arm.setting_at(row)), arm.params, arm.flops, arm.step_s),
+                learning_rate(arm.setting_at(row)),
+                *map(arm.cost_at(row).of, ("params", "flops", "time")),
             )
             for role, arm in record.arms.items()
             for row, (seed, score) in enumerate(zip(record.seeds, arm.per_seed, strict=False))

@@ -4,21 +4,17 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from bench.core.text import counted, number, p_text, settings, signed, with_spread
+from bench.core.text import counted, listed, number, p_text, settings, signed, with_spread
 from bench.core.verdict import BETTER, WORSE
 from bench.core.warning import ResultWarning
 from bench.report import targets
 from bench.report.document.blocks import Row
-from bench.report.provenance import External
 from bench.report.record import ArmRecord, CheckRecord, ControlRecord, Recipe, RunRecord
+from bench.report.terms import terms_of
 from bench.stats.comparison import ALPHA, Comparison
 
 COSTS = {"params": "parameters", "flops": "FLOPs", "time": "time per step"}  # by measure of cost
 
-_UNCHECKED = (
-    "The kit cannot see into a program. It ran no leak test, no trivial predictor, no signature or ablation, "
-    "and no baseline of equal cost or recipe, and cannot tell that the arms train equally long on one split."
-)
 # For those of `changes` whose names are no nouns.
 _CHANGES = {
     "augment": "augmentation",
@@ -27,7 +23,6 @@ _CHANGES = {
     "frozen": "frozen part",
     "batch_size": "batch size",
 }
-_MOST_FILES = 10
 
 
 def findings(record: RunRecord) -> list[Row]:
@@ -43,7 +38,8 @@ def findings(record: RunRecord) -> list[Row]:
         *_changes(record),
         *(row for name, row in controls if name not in deciding),
         Row("Mechanism", _mechanism(record)),
-        *([Row("Not checked", _UNCHECKED)] if record.provenance.external else []),
+        *_tuning_rows(record),
+        *terms_of(record).unchecked,
     ]
 
 
@@ -134,15 +130,13 @@ def mechanism_state(record: RunRecord) -> str:
 def tuning(record: RunRecord) -> str:
     """How the arms were tuned, as a clause."""
     rules = record.protocol
-    if external := record.provenance.external:
-        if rules.trials < 2:
-            return "each seed of each arm ran once, with no tuning."
-        return (
-            f"each seed of each arm had {rules.trials} tuning trials, and chose by its own {external.select}."
-        )
+    if record.idea.per_seed_cfg and rules.trials < 2:
+        return "each seed of each arm ran once, with no tuning."
     if record.idea.per_seed_cfg:
-        trials = counted(rules.trials, "tuning trial")
-        return f"each seed of each arm had {trials}, and chose its setting on its own validation data."
+        own = terms_of(record).selected_by or "validation score"
+        return (
+            f"each seed of each arm had {rules.trials} tuning trials, and chose its setting by its own {own}."
+        )
     choice = (
         "each arm's setting was chosen from a fixed grid, on test data"
         if rules.select_on == "test"
@@ -164,7 +158,7 @@ def method(record: RunRecord) -> list[str]:
     )
     return [
         f"Protocol {rules.name}: {tuning(record)}",
-        *[sizes] * (not record.provenance.external),
+        *[sizes] * bool(rules.epochs),
         *table_notes(record),
     ]
 
@@ -172,23 +166,18 @@ def method(record: RunRecord) -> list[str]:
 def table_notes(record: RunRecord) -> list[str]:
     """How to read the arms' scores and costs, where that is not as usual."""
     rules = record.protocol
-    if record.provenance.external:
-        return [
-            "Wall time is the cost. Some runs came from the store, and were timed when they first ran."
-            if record.timing.reused_steps
-            else "The arms took turns, and wall time is their cost."
-        ]
     return [
+        *filter(None, [terms_of(record).cost_note]),
         *(
             [f"Tuning aimed at the {record.metric}. Test scores are of the last step, and decide nothing."]
             if record.judge
             else []
         ),
         *(
-            f"{arm.name} took batches of {arm.recipe.batch_size}. "
+            f"{arm.name} took batches of {recipe_parts(arm.recipe)['batch_size']}. "
             f"Its cost is given for {rules.batch_size} examples."
             for arm in record.arms.values()
-            if arm.recipe and arm.recipe.batch_size != rules.batch_size
+            if arm.recipe and (arm.recipe.batch_sizes or arm.recipe.batch_size != rules.batch_size)
         ),
     ]
 
@@ -200,7 +189,7 @@ def limits(record: RunRecord) -> list[str]:
         for arm in record.arms.values()
         if arm.grid and arm.grid.subsampled
     ]
-    task = "task" if record.provenance.external else f"track, {record.track}"
+    task = f"track, {record.track}" if terms_of(record).track else "task"
     sentences = [
         f"This is one {task}, at one size and length of training.",
         record.track_caveat,
@@ -212,8 +201,8 @@ def limits(record: RunRecord) -> list[str]:
 def how_to_run(record: RunRecord) -> str:
     if command := record.provenance.command:
         return command
-    if external := record.provenance.external:
-        return f"# From Python: bench.run_external({external.idea}, baseline={external.baseline}, ...)"
+    if call := terms_of(record).python_call:
+        return f"# From Python: {call}"
     if objects := record.provenance.python_objects:
         given = ", ".join("baseline" if part == "model" else part for part in objects)
         return f"# From Python: bench.run, with this run's objects ({given}) and its provenance.config"
@@ -225,34 +214,38 @@ def score(arm: ArmRecord) -> str:
 
 
 def setting(arm: ArmRecord) -> str:
-    if arm.runs and not arm.best_cfg:
+    if arm.best_cfg == {} and arm.per_seed_cfg:
         return "its own setting"
     return ("typically " if arm.per_seed_cfg else "") + settings(arm.best_cfg)
 
 
 def parameters(arm: ArmRecord) -> str:
     fixed = f" + {arm.fixed_params:,} fixed" if arm.fixed_params else ""
-    return "n/a" if arm.params is None else f"{arm.params:,}{fixed}"
+    return "n/a" if arm.params is None else _over_seeds(arm, "params", "{:,.0f}".format) + fixed
 
 
 def work(record: RunRecord) -> tuple[str, Callable[[ArmRecord], str]]:
     """The heading and the cells of a table's column of computing cost."""
-    if record.provenance.external:
+    if not terms_of(record).counts_steps:
         return "s/run", lambda arm: number(arm.seconds)
     return "MFLOP/step", megaflops
 
 
 def scored(record: RunRecord) -> str:
     """A program's figure has its own name, and may be of any split. A cost is of none."""
-    return record.metric if record.provenance.external or record.judge else f"test {record.metric}"
+    return (
+        f"test {record.metric}" if terms_of(record).knows_test_split and not record.judge else record.metric
+    )
 
 
 def megaflops(arm: ArmRecord) -> str:
-    return ("" if arm.flops_exact else "over ") + number(arm.flops and arm.flops / 1e6)
+    return ("" if arm.flops_exact else "over ") + _over_seeds(arm, "flops", lambda flops: number(flops / 1e6))
 
 
-def listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+def _over_seeds(arm: ArmRecord, measure: str, written: Callable[[float], str]) -> str:
+    """A cost, as a range where the seeds chose different architectures."""
+    costs = arm.costs(measure)
+    return " to ".join(dict.fromkeys(written(end(costs)) for end in (min, max))) if costs else number(None)
 
 
 def in_words(changes: Sequence[str]) -> str:
@@ -266,7 +259,7 @@ def recipe_parts(recipe: Recipe) -> dict[str, str]:
     parts |= {"augment": recipe.augment or "none", "init": recipe.init or "the model's"}
     parts |= {"eval_params": recipe.eval_params or "the trained weights"}
     parts |= {"frozen": listed(recipe.frozen) or "nothing"}
-    return parts | {"batch_size": str(recipe.batch_size)}
+    return parts | {"batch_size": listed(list(map(str, recipe.batch_sizes or [recipe.batch_size])), "or")}
 
 
 def metric_with_arrow(metric: str, higher_is_better: bool) -> str:
@@ -320,21 +313,20 @@ def _mechanism(record: RunRecord) -> str:
     return f"{state}. The claim: {claim}" if claim else f"{state}."
 
 
-def _programs(external: External) -> list[Row]:
-    rows = [Row("Baseline", external.baseline), Row("Idea", external.idea)] * (external.kind == "command")
-    if external.against:
-        more = [f"{len(external.diff) - _MOST_FILES} more"] * (len(external.diff) > _MOST_FILES)
-        files = listed([*external.diff[:_MOST_FILES], *more]) or "no tracked file"
-        rows.append(Row("Changes", f"Since commit {external.against[:7]}: {files}."))
-    return rows
+def _tuning_rows(record: RunRecord) -> list[Row]:
+    if record.idea.per_seed_cfg or record.is_version_1 or record.protocol.smoke:
+        return []
+    text = (
+        "This compares two settings, one for each arm. All seeds share them, so luck in choosing them is "
+        "not in p. By default each seed tunes itself."
+    )
+    return [Row("Tuning", text)]
 
 
 def _changes(record: RunRecord) -> list[Row]:
-    if external := record.provenance.external:
-        return _programs(external)
     idea, baseline = record.idea.recipe, record.baseline.recipe
     if record.changes is None or idea is None or baseline is None:
-        return []
+        return list(terms_of(record).arms)
     sentences = [f"The {in_words(record.changes)}." if record.changes else "Nothing."]
     ours, theirs = recipe_parts(idea), recipe_parts(baseline)
     for change in (change for change in record.changes if change != "model"):

@@ -7,15 +7,16 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from bench.core.identities import is_broken
-from bench.core.text import number, signed
+from bench.core.text import listed, number, signed
 from bench.core.verdict import BETTER, WORSE
 from bench.core.warning import ResultWarning
-from bench.report.external_warnings import about_programs
+from bench.report.program_warnings import about_programs
 from bench.report.record import ArmRecord, CheckRecord, DataRecord, RunRecord, TrialRecord, learning_rate
-from bench.report.summary import COSTS, in_words, listed
+from bench.report.summary import COSTS, in_words
 from bench.report.target_warnings import about_target
+from bench.report.terms import terms_of
 from bench.stats import paired, signflip
-from bench.stats.comparison import COST_TOLERANCE
+from bench.stats.comparison import COST_TOLERANCE, cost_ratio
 
 WITH_HARD_SIZE = ("recall", "noisy_recall", "mqar", "parity")  # built-in tracks
 CEILING = 0.999  # of an accuracy
@@ -84,6 +85,14 @@ def _about_tuning(record: RunRecord) -> Iterator[ResultWarning]:
         if not arm.lr_is_fixed and (edge := _edges_of_seeds(record, arm) or _edge(record, arm)):
             message = f"The learning rate of {arm.name}{edge}, so it may be under-tuned."
             yield ResultWarning("grid_edge", message, undermines_win=role != "idea")
+        if (grid := arm.grid) and grid.untried and not record.protocol.smoke:
+            whose = "a seed tried as few as" if arm.per_seed_cfg else "tuning tried"
+            message = (
+                f"The grid of {arm.name} is too large for {record.protocol.trials} trials: {whose} "
+                f"{grid.values - grid.untried} of its {grid.values} values. "
+                "Give more trials, or a smaller grid."
+            )
+            yield ResultWarning("grid_untried", message, undermines_win=role != "idea")
 
 
 def _edge(record: RunRecord, arm: ArmRecord) -> str:
@@ -149,7 +158,7 @@ def _about_cost(record: RunRecord) -> Iterator[ResultWarning]:
     )
     winner, loser = (idea, baseline) if verdict == BETTER else (baseline, idea)
     for measure, unit in COSTS.items():
-        control, factor = record.matched.get(measure), _ratio(winner, loser, measure)
+        control, factor = record.matched.get(measure), cost_ratio(winner.costs(measure), loser.costs(measure))
         has_advantage = (
             verdict in (BETTER, WORSE) and measure in record.open_costs and factor > COST_TOLERANCE
         )
@@ -170,7 +179,9 @@ def _about_cost(record: RunRecord) -> Iterator[ResultWarning]:
         else:
             continue
         lead = f"{winner.name} wins with {number(factor)} times the {unit}. " if has_advantage else ""
-        undermines = bool(control) or _ratio(idea, baseline, measure) > COST_TOLERANCE
+        undermines = (
+            bool(control) or cost_ratio(idea.costs(measure), baseline.costs(measure)) > COST_TOLERANCE
+        )
         yield ResultWarning("cost_mismatch", lead + gap, undermines)
     for arm in (idea, record.baseline):
         if not arm.flops_exact and not (record.judge and record.judge.cost == "time"):
@@ -321,7 +332,7 @@ def _about_saturation(record: RunRecord) -> Iterator[ResultWarning]:
         record.provenance.config.track.to_dict(),
         f"protocol.n_train={max(record.protocol.n_train // 4, 1)}",
     )
-    if record.provenance.external:
+    if terms_of(record).track is None:
         advice = "the task cannot tell them apart. Try less data, or a harder task."
     else:
         is_small = track.get("name") in WITH_HARD_SIZE and track.get("size", "small") == "small"

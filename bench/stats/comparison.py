@@ -1,6 +1,8 @@
 """The record of a comparison, and what the paired and the unpaired test share."""
 
 import math
+import statistics
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -79,6 +81,17 @@ class Comparison(Record):
 def no_comparison() -> Comparison:
     """What an invalid run has in place of one."""
     return Comparison(verdict=INVALID, per_seed_diffs=(), idea_wins=0, n_pairs=0)
+
+
+def cost_ratio(more: Sequence[float], less: Sequence[float]) -> float:
+    """How many times one arm's cost on each seed is another's; 1 where either is unknown.
+
+    It is the larger of the ratios of the greatest and of the mean costs, so that one expensive choice
+    among the other arm's seeds hides nothing.
+    """
+    if not (any(more) and any(less)):
+        return 1.0
+    return max(max(more) / max(less), statistics.fmean(more) / statistics.fmean(less))
 
 
 def as_scores(arm: str, values: ArrayLike) -> Floats:

@@ -6,15 +6,17 @@ import re
 import stat
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
+from bench.core.catalog import is_file_name
 from bench.core.errors import InputError
 from bench.core.files import user_path
 from bench.core.record import Json, canonical
 from bench.core.text import plain
 from bench.data.files import read_text
 from bench.report.failure import FAILURE, Failure, read_failure
-from bench.report.provenance import Provenance
+from bench.report.provenance import Config, Provenance
 from bench.report.reading import ENVELOPE, REPORT, read_report
 from bench.report.record import RunRecord
 
@@ -54,6 +56,32 @@ class Collection:
     runs: tuple[SavedRun, ...]
     failures: tuple[SavedFailure, ...]
     unreadable: tuple[Unreadable, ...]
+
+
+class IdeaIdentity(NamedTuple):
+    """What must be equal for two runs to be of the same idea."""
+
+    name: str
+    file: str | None
+    options: Json
+    edit: str  # the hash of its file
+    code: str  # the hash of its functions, and of the values that they read
+
+
+def idea_of(record: RunRecord) -> IdeaIdentity:
+    own = record.provenance
+    code = own.idea_source_hash + own.object_hashes.get("idea", "")
+    file, options = idea_file(own.config), idea_options(own.config)
+    return IdeaIdentity(record.idea.name, file, options, own.file_hashes.get("idea", ""), code)
+
+
+def idea_file(config: Config) -> str | None:
+    """The name of the idea's file, without its folder, which may have moved."""
+    return PureWindowsPath(config.idea.name).name if is_file_name(config.idea.name) else None
+
+
+def idea_options(config: Config) -> Json:
+    return dict(sorted({**config.sweep.idea, **config.idea.extras}.items()))
 
 
 def collect(folder: str | os.PathLike[str]) -> Collection:
@@ -104,6 +132,8 @@ def conditions_of(record: RunRecord) -> Json:
         "model_file": provenance.file_hashes.get("model") if provenance.is_users("model") else None,
         **prefixed("model", config.model.extras),
         **prefixed("protocol", record.protocol.to_dict(), but=("seeds",)),
+        # By default the count follows the idea's grid, which is no condition of the test.
+        **({"protocol.trials": None} if config.protocol.extras.get("trials", 0) is None else {}),
         **prefixed("sweep", {**config.sweep.extras, "model": config.sweep.model}),
         "matmul": provenance.precision.matmul,
     }

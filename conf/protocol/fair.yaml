@@ -1,2 +1,2 @@
-# Equal tuning on validation data, a choice among finalists on the paired seeds, and matched cost.
+# Each seed tunes itself on its own validation data: 6 trials, and up to 12 where an arm has a grid.
 name: fair

@@ -1,4 +1,4 @@
-# Each seed tunes itself, in two rounds: a real verdict from 48 runs an arm, where fair takes 80.
+# As fair, but with 6 trials for each seed whatever the grid.
 name: fast
 trials: 6
 tuning_seeds: 0

@@ -9,7 +9,7 @@ SHORT_INTERVAL = 0.05  # seconds, at which a step of the pendulum is almost line
 
 def cost(saved: Saved) -> str:
     report = saved.run("edge_feedback/cost", "edge_feedback", "dynamics", match="all")
-    return at_equal_cost("At the default width, on `dynamics`, under `fair`", report.to_dict())
+    return at_equal_cost("At the default width, on `dynamics`, with shared tuning", report.to_dict())
 
 
 def original_win(saved: Saved) -> str:

@@ -32,7 +32,7 @@ def ablation(saved: Saved) -> str:
         ["`scale=0`", number(content["ablation"]["mean"]), *against(content["ablation"]["comparison"])],
         ["`rnn_small`", number(content["baseline"]["mean"]), *against(content["comparison"])],
     ]
-    return table("On `dynamics`, under `fair`", ["Arm", "MSE", *AGAINST], rows)
+    return table("On `dynamics`, with shared tuning", ["Arm", "MSE", *AGAINST], rows)
 
 
 def language(saved: Saved) -> str:
@@ -53,7 +53,7 @@ def language(saved: Saved) -> str:
         ["bigram counts", "", "", f"{content['references']['bigram']:.3f}", *against(None)],
     ]
     header = ["Arm", "Parameters", "Thousand characters a second", "Bits per character", *AGAINST]
-    return table(f"`text` on {saved.text.name}, under `fair`", header, rows)
+    return table(f"`text` on {saved.text.name}, with shared tuning", header, rows)
 
 
 def step_costs(length: int) -> dict[str, list[float]]:

@@ -16,7 +16,7 @@ COSTS = ("params", "flops")
 
 def verdicts(saved: Saved) -> str:
     def rows(idea: str) -> Iterator[list[str]]:
-        contents = [saved.standard("fair", idea, track).to_dict() for track in TRACKS]
+        contents = [saved.standard("shared", idea, track).to_dict() for track in TRACKS]
         family = corrected([parse_report(content) for content in contents])
         for track, content, verdict in zip(TRACKS, contents, family, strict=True):
             yield [
@@ -45,8 +45,29 @@ def verdicts(saved: Saved) -> str:
         "Verdict",
         "Doubts",
     ]
-    title = f"Under `fair`, with Holm's correction for each idea's {len(TRACKS)} tracks"
+    title = f"With shared tuning, with Holm's correction for each idea's {len(TRACKS)} tracks"
     return table(title, header, (row for idea in ORIGINAL_TRACKS for row in rows(idea)))
 
 
-QUESTIONS = (verdicts,)
+def by_default(saved: Saved) -> str:
+    """Each idea on its original track, as `python -m bench +idea=NAME track=TRACK` runs it."""
+
+    def row(idea: str, track: str) -> list[str]:
+        content = saved.run(f"default/{idea}", idea, track, protocol="fair").to_dict()
+        ablation = content["ablation"]
+        return [
+            *(f"`{name}`" for name in (idea, track)),
+            *(number(content[arm]["mean"]) for arm in ("baseline", "idea")),
+            wins(content["comparison"]),
+            p_text(content["comparison"]["p_value"]),
+            f"{content['practical_verdict']}, {content['system_verdict']}",
+            f"{number(ablation['mean'])} (p = {p_text(ablation['comparison']['p_value'])})"
+            if ablation
+            else "",
+        ]
+
+    header = ["Idea", "Track", "Baseline's MSE", "Idea's", "Wins", "p", "Verdict", "Ablated"]
+    return table("With every default", header, (row(*each) for each in ORIGINAL_TRACKS.items()))
+
+
+QUESTIONS = (by_default, verdicts)

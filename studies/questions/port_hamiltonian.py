@@ -65,7 +65,7 @@ class PortThenGRU(nn.Module):
 
 
 def ablation(saved: Saved) -> str:
-    whole = saved.standard("fair", idea.name).to_dict()
+    whole = saved.standard("shared", idea.name).to_dict()
     bare = dataclasses.replace(idea, signatures=())
     variants = {
         "euler": dataclasses.replace(bare, fixed=idea.ablation),
@@ -92,7 +92,7 @@ def ablation(saved: Saved) -> str:
         ]
         for name, content in contents.items()
     )
-    title = "Variants on `dynamics`, under `fair`; the last three columns are against the whole idea"
+    title = "Variants on `dynamics`, with shared tuning; the last three columns are against the whole idea"
     return table(title, ["Variant", "Parameters", "MSE", "Over `rnn_small`'s", *AGAINST], rows)
 
 
@@ -195,14 +195,14 @@ def unforced(saved: Saved) -> str:
 
     rows = saved.measured(
         f"{idea.name}/unforced",
-        lambda: [row(protocol, rule) for protocol in ("fair", "v1") for rule in ("midpoint", "euler")],
+        lambda: [row(protocol, rule) for protocol in ("shared", "v1") for rule in ("midpoint", "euler")],
     )
     header = ["Trained under", "Rule, dt", "Seeds that ever gain", "Greatest factor", "log₁₀ of the energy"]
     return table(f"{UNFORCED_STEPS:,} steps without input, from a random state of energy 1", header, rows)
 
 
 def step_sizes(saved: Saved) -> str:
-    models = trained(saved.standard("fair", idea.name))
+    models = trained(saved.standard("shared", idea.name))
     bounds = np.array([euler_bounds(system_matrix(params)) for params in models])
 
     def row(name: str) -> list[object]:

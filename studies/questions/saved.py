@@ -16,7 +16,8 @@ ORIGINAL_TRACKS = {
     "symplectic": "dynamics",
     "port_hamiltonian": "dynamics",
 }
-# For questions that `fair` would make too dear. The trials all go to the learning rate.
+SHARED = bench.Protocol(tuning_seeds=4)  # most questions are about one setting of an idea
+# For questions that would cost too much with that. The trials all go to the learning rate.
 SHORT = {
     "protocol": bench.Protocol(name="short", trials=6, tuning_seeds=2, finalists=1),
     "sweep": {"lr": [0.003, 0.008, 0.024, 0.068], "weight_decay": [0.0]},
@@ -35,16 +36,17 @@ class Saved:
         """`bench.run`, kept under `name`."""
         folder = self.folder / name
         if not (folder / "bench_report.json").exists():
-            bench.run(idea, track, **options).save(folder)
+            bench.run(idea, track, **{"protocol": SHARED, **options}).save(folder)
         return bench.load(folder)
 
     def standard(self, protocol: str, idea: str, track: str | None = None) -> bench.Report:
         """The run with every default, except that cost is matched only where it could explain a win."""
         track = track or ORIGINAL_TRACKS[idea]
         name = f"{protocol}/{idea}/{track}"
-        report = self.run(name, idea, track, protocol=protocol, match="none")
+        rules = SHARED if protocol == "shared" else protocol
+        report = self.run(name, idea, track, protocol=rules, match="none")
         if any(doubt["code"] == "cost_mismatch" for doubt in report.to_dict()["doubts"]):
-            return self.run(f"matched/{name}", idea, track, protocol=protocol)
+            return self.run(f"matched/{name}", idea, track, protocol=rules)
         return report
 
     def measured(self, name: str, measure: Callable[[], Any]) -> Any:

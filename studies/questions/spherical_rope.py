@@ -21,7 +21,7 @@ LONG = 96
 
 
 def tuned(saved: Saved) -> dict[str, object]:
-    return {"name": NAME, **chosen(saved.standard("fair", NAME), "beta", "eta")}
+    return {"name": NAME, **chosen(saved.standard("shared", NAME), "beta", "eta")}
 
 
 def validation_scores() -> list:
@@ -86,7 +86,7 @@ def controller(saved: Saved) -> str:
 
 
 def longer(saved: Saved) -> str:
-    original = saved.standard("fair", NAME).to_dict()
+    original = saved.standard("shared", NAME).to_dict()
     idea, baseline = (
         {"name": original[arm]["name"], **original[arm]["best_cfg"]} for arm in ("idea", "baseline")
     )
@@ -102,7 +102,7 @@ def longer(saved: Saved) -> str:
     header = ["Length", "Baseline MSE", "Idea MSE", *AGAINST, "Mechanism"]
     rows = row(32, original), row(LONG, long.to_dict())
     return table(
-        "Trained at each length of `sequence`, with the settings that `fair` chose at 32", header, rows
+        "Trained at each length of `sequence`, with the settings that shared tuning chose at 32", header, rows
     )
 
 

@@ -21,7 +21,7 @@ def cost(saved: Saved) -> str:
 
 
 def substeps(saved: Saved) -> str:
-    tuned = chosen(saved.standard("fair", NAME), "step")["step"]
+    tuned = chosen(saved.standard("shared", NAME), "step")["step"]
 
     def row(count: int, step: float) -> list[object]:
         idea = {"name": NAME, "substeps": count, "step": step}

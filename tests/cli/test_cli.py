@@ -121,7 +121,7 @@ def test_the_recorded_command_gives_the_same_config(config, words):
         ("idea=symplectic seeds=[0,0,1,1]", "Duplicate seeds: 0, 1"),
         ("idea=symplectic seeds=0,0,1,1", "Duplicate seeds: 0, 1"),
         ("idea=symplectic seeds=0", "at least 1, not 0"),
-        ("idea=symplectic seeds=[1000000]", "kept for tuning"),
+        ("idea=symplectic protocol.tuning_seeds=4 seeds=[1000000]", "kept for tuning"),
         ("idea=symplectic seeds=[0,1", "Cannot read"),
         (
             "idea=symplectic protocol.n_train=-5",

@@ -184,7 +184,7 @@ def test_each_size_changes_the_plan(change, part):
 def final_losses(**change):
     protocol = bench.Protocol(**change)
     with trainer_for(CURVED, protocol=protocol) as trainer:
-        return [each.diagnostics[-1, 0] for each in trainer.train([SETTING], protocol.seeds_for_tuning)[0]]
+        return [each.diagnostics[-1, 0] for each in trainer.train([SETTING], protocol.seeds_for_target)[0]]
 
 
 @pytest.mark.parametrize("change", [{"warmup": 0.5}, {"decay": False}, {"clip": None}, {"tuning_seeds": 1}])

@@ -121,7 +121,7 @@ def test_an_arm_that_cannot_fit_is_refused_before_any_step_and_the_other_goes_on
 def test_a_refused_run_gives_one_estimate_which_is_for_all_its_seeds():
     assert main(["scale", *ARMS, "--over=n_train", "--values=2000000000", "out=out"]) == 2
     (obstacle,) = saved()["points"][0]["obstacles"]
-    assert obstacle["needed_bytes"] == (8 + 4) * (2 * 10**9 + 2 * 128) * (3 * 2 + 1 + 1) * 4
+    assert obstacle["needed_bytes"] == 8 * (2 * 10**9 + 2 * 128) * (3 * 2 + 1 + 1) * 4
 
 
 @pytest.mark.slow

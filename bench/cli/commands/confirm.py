@@ -12,7 +12,7 @@ from bench.workflows.confirm.selection import PLACES
 from bench.workflows.rerun.request import RUN_COMMANDS, named_files
 
 _ABOUT = """\
-Takes the best few ideas of a screen, freezes their settings and the baseline's, runs seeds never used
+Takes the best few ideas of a screen, tunes and tests them and the baseline on seeds never used
 before, and corrects over that shortlist by Holm's method. The results go into DIR/confirmation-N.
 After an interruption, the same command goes on with the same seeds.
 Your own code and data are used only if you name them, as you did for the screen:
@@ -55,7 +55,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--seeds", type=int, metavar="N", help="how many (default: by the shortlist's size)")
     parser.add_argument(
-        "--retune", action="store_true", help="let each new seed tune itself, as after protocol=fast"
+        "--retune",
+        action=argparse.BooleanOptionalAction,
+        help="each new seed tunes itself (the default); --no-retune keeps a screen's shared settings",
     )
     parser.add_argument(RUN_COMMANDS, action="store_true", help="let the commands of `script` reports run")
     return parser

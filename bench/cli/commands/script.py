@@ -126,7 +126,12 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="a count, a list, or auto (default: %(default)s)",
     )
-    add("--trials", type=int, metavar="N", help="settings for each seed of each arm (default: 6)")
+    add(
+        "--trials",
+        type=int,
+        metavar="N",
+        help="settings for each seed of each arm (default: 6, and up to 12 with a grid)",
+    )
     add = parser.add_argument_group("running").add_argument
     add(
         "--jobs",

@@ -44,9 +44,9 @@ def run_controls(
 
     # It is the recipe's control that is resized, or size could win against it and the recipe against size.
     control = arms.get("recipe", baseline)
-    is_one_width = len({lane.setting.get("width") for lane in control.lanes}) == 1
+    is_one_size = all(len(set(matching.costs_of(control, each))) == 1 for each in ("params", "flops"))
     # Measures that ask for one width share one arm.
-    by_width = {matching.width_of(control): control} if is_one_width else {}
+    by_width = {matching.width_of(control): control} if is_one_size else {}
     for measure in matching.measures_to_match(context, control, idea, verdict):
         role, resized = f"matched_{measure}", matching.resize(context, control, idea, measure)
         if resized.baseline is None:

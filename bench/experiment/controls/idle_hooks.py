@@ -20,14 +20,17 @@ _REACHING_IN = ("aux_loss", "after_step", "init", "eval_params")  # the hooks th
 
 def require_hooks_act(context: RunContext, control: ModelSpec, idea: ModelArm) -> None:
     """A penalty on what only the idea sows would leave the control a plain baseline, and so no control."""
+    chosen = idea.choice.by_seed.values() or [idea.setting]
+    distinct_choices = {idea.spec.trainer.programs(setting): setting for setting in chosen}
     for hook in _REACHING_IN:
         function = control.trainer.idea.functions.get(hook)
         if function is None or function is not idea.spec.trainer.idea.functions.get(hook):
             continue
         taken = {*inspect.signature(function).parameters} & {*control.space.axes} & {*idea.setting}
-        alike = {**control.space.start, **{name: idea.setting[name] for name in taken}}
-        if _is_idle(context, control, hook, alike) and not _is_idle(context, idea.spec, hook, idea.setting):
-            raise InputError(f"The idea's {hook} finds nothing to act on in that model.")
+        for setting in distinct_choices.values():
+            alike = {**control.space.start, **{name: setting[name] for name in taken}}
+            if _is_idle(context, control, hook, alike) and not _is_idle(context, idea.spec, hook, setting):
+                raise InputError(f"The idea's {hook} finds nothing to act on in that model.")
 
 
 def _is_idle(context: RunContext, spec: ModelSpec, hook: str, setting: Setting) -> bool:

@@ -12,7 +12,7 @@ from bench.core.types import Setting
 from bench.core.verdict import BETTER, WORSE
 from bench.experiment.backends.jax.arm import ModelArm
 from bench.experiment.backends.jax.context import RunContext
-from bench.stats.comparison import COST_TOLERANCE
+from bench.stats.comparison import COST_TOLERANCE, cost_ratio
 
 WIDEST = 4096
 NEAREST_TRIED = 16  # a model may accept only some widths, such as multiples of its heads
@@ -27,15 +27,15 @@ class Resized:
     obstacle: str = ""
 
 
-def cost_of(arm: ModelArm, measure: str) -> float:
-    """Where seeds chose different architectures, that of the most expensive."""
+def costs_of(arm: ModelArm, measure: str) -> list[float]:
+    """The cost of each seed's architecture. Its time is the fastest that any of its seeds measured."""
     if measure != "time":
-        return max(_counted(arm, lane.setting, measure) for lane in arm.lanes)
+        return [_counted(arm, lane.setting, measure) for lane in arm.lanes]
     timed = [(arm.spec.trainer.programs(lane.setting), lane.step_seconds) for lane in arm.lanes]
-    return max(
+    return [
         programs.steps_per_batch * min(seconds for each, seconds in timed if each is programs)
         for programs, _ in timed
-    )
+    ]
 
 
 def _counted(arm: ModelArm, setting: Setting, measure: str) -> int:
@@ -48,23 +48,20 @@ def width_of(arm: ModelArm) -> object:
 
 
 def measures_to_match(context: RunContext, baseline: ModelArm, idea: ModelArm, verdict: str) -> list[str]:
-    """Those that were asked for, and those in which the winner has over 10% more than the loser.
-
-    Where seeds chose different architectures, one large choice of the loser's must not hide that.
-    """
+    """The measures that were asked for, and those in which the winner has over 10% more than the loser."""
     request = context.plan.backend.match
     is_automatic = verdict in (BETTER, WORSE) and request != "none" and not context.plan.protocol.replays_v1
     winner, loser = (idea, baseline) if verdict == BETTER else (baseline, idea)
 
     def has_advantage(measure: str) -> bool:
-        more, less = ([_counted(arm, lane.setting, measure) for lane in arm.lanes] for arm in (winner, loser))
         is_open = measure in open_costs(context.plan.backend.judge.by)
-        return is_open and max(max(more) / max(less), sum(more) / sum(less)) > COST_TOLERANCE
+        return is_open and cost_ratio(costs_of(winner, measure), costs_of(loser, measure)) > COST_TOLERANCE
 
     return [m for m in MEASURES if request in (m, "all") or (is_automatic and has_advantage(m))]
 
 
 def resize(context: RunContext, baseline: ModelArm, idea: ModelArm, measure: str) -> Resized:
+    """The baseline at the cost of the idea's most expensive seed, so that no seed's win is one of size."""
     original, width = baseline.spec.trainer.idea, width_of(baseline)
     if not isinstance(width, int):
         return Resized(None, f"{original.name} has no `width` to adjust")
@@ -79,16 +76,35 @@ def resize(context: RunContext, baseline: ModelArm, idea: ModelArm, measure: str
     # The time that came with a stored lane was taken under another load.
     own = cost_at(width)
     is_timed = measure == "time"
-    target = idea.spec.trainer.step_seconds(idea.setting, idea.seeds) if is_timed else cost_of(idea, measure)
+    costs = costs_of(idea, measure)
+    target = max(costs)
+    if is_timed:
+        target = idea.spec.trainer.step_seconds(idea.lanes[costs.index(target)].setting, idea.seeds)
     # A timing needs a compilation and a run, so it stops at the first width that will do.
     enough, most = (COST_TOLERANCE**0.5, 5) if is_timed else (1.0, 12)
     width, reached = closest_width(cost_at, {width: own}, target, enough, most)
     if not 1 / COST_TOLERANCE <= reached / target <= COST_TOLERANCE:
         return Resized(None, f"the nearest width, {width}, gives {number(reached / target)} times the idea's")
-    # The rest of the architecture stays as it was chosen, or tuning could undo the match.
-    architecture = baseline.spec.trainer.programs(baseline.setting).job.architecture
-    fixed = {**original.fixed, **architecture, "width": width}
+    fixed = {**original.fixed, **_held_architecture(baseline), "width": width}
     return Resized(replace(original, name=f"{original.name} (width {width})", fixed=fixed))
+
+
+def _held_architecture(baseline: ModelArm) -> Setting:
+    """The rest of the architecture, which stays as it was chosen, or tuning could undo the match.
+
+    What the seeds chose differently at no cost, such as an activation, each goes on choosing for itself.
+    """
+    typical = baseline.setting
+
+    def is_free(name: str) -> bool:
+        if all(lane.setting[name] == typical[name] for lane in baseline.lanes):
+            return False
+        changed = [{**typical, name: value} for value in baseline.spec.space.values[name]]
+        costs = ([_counted(baseline, each, measure) for each in changed] for measure in ("params", "flops"))
+        return all(max(each) <= COST_TOLERANCE**0.5 * min(each) for each in costs)
+
+    architecture = baseline.spec.trainer.programs(typical).job.architecture
+    return {name: value for name, value in architecture.items() if not is_free(name)}
 
 
 def closest_width(

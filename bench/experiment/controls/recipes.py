@@ -4,7 +4,7 @@ import contextlib
 import dis
 import functools
 import inspect
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from bench.core.idea import HOOKS, Idea
 from bench.core.protocol import OPTIMIZERS
 from bench.core.record import json_safe
 from bench.core.sweep import RECIPE_KEYS, Range, ends_or_values
-from bench.core.text import label, settings
+from bench.core.text import label, listed, settings
 from bench.core.types import PyTree, Setting
 from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.fingerprint.identity import arm_hash
@@ -72,8 +72,15 @@ def recipe_control(plan: JaxPlan) -> Idea:
     return replace(control, name=f"{plan.baseline.name} (idea's recipe)", grid=grid, fixed=fixed)
 
 
-def recipe_of(plan: JaxPlan, idea: Idea, setting: Setting, optimizer_state: PyTree = ()) -> Recipe:
-    """`optimizer_state` may be shapes. It tells what an optimiser of the idea's own asks for."""
+def recipe_of(
+    plan: JaxPlan, idea: Idea, setting: Setting, optimizer_state: PyTree = (), chosen: Sequence[Setting] = ()
+) -> Recipe:
+    """How an arm trains at a setting.
+
+    Args:
+        optimizer_state: It may be shapes. It tells what an optimiser of the idea's own asks for.
+        chosen: Each seed's setting, where `setting` is only the most typical.
+    """
     rules = plan.protocol
     warmup = f"warm-up over {100 * rules.warmup:g}% of the steps, then " if rules.warmup else ""
     hooks = {hook: _in_words(function) for hook, function in idea.functions.items() if hook in HOOKS}
@@ -81,13 +88,20 @@ def recipe_of(plan: JaxPlan, idea: Idea, setting: Setting, optimizer_state: PyTr
     scored, ema = hooks.get("eval_params"), idea.training_value("ema", setting)
     if scored is None and updates.has_evaluation_weights(optimizer_state):
         scored = "the optimiser's evaluation weights"
-    if ema is not None:
-        scored = f"a moving average of {scored or 'the weights'}, with ema={ema:g}"
+    decays, sizes = (
+        {idea.training_value(name, each) for each in (setting, *chosen)} for name in ("ema", "batch_size")
+    )
+    if decays != {None}:
+        values = listed(
+            [*(f"{each:g}" for each in sorted(decays - {None})), *["none"] * (None in decays)], "or"
+        )
+        scored = f"a moving average of {scored or 'the weights'}, with ema={values}"
     return Recipe(
         optimizer=hooks.get("optimizer", OPTIMIZERS[rules.optimizer]),
         schedule=hooks.get("schedule", warmup + ("cosine decay" if rules.decay else "constant")),
         loss=hooks.get("loss", "the track's"),
         batch_size=int(idea.training_value("batch_size", setting) or plan.backend.budget.batch_size),
+        batch_sizes=sorted(map(int, sizes)) if len(sizes) > 1 else [],
         clip=rules.clip if updates.is_clipped(optimizer_state) else None,
         aux_loss=hooks.get("aux_loss"),
         after_step=hooks.get("after_step"),

@@ -172,7 +172,7 @@ def _predicts_as_saved(report: Report, plan: JaxPlan, role: str, idea: Idea) -> 
         return True
     with numerics(), contextlib.suppress(InputError):  # that the weights do not fit
         setting, budget = (
-            stored_setting(idea, record.arms[role].best_cfg),
+            stored_setting(idea, record.arms[role].setting_at(0)),
             replace(track.budget, n_test=record.protocol.n_test),
         )
         job, one_lane = job_for(idea, setting, track, Protocol(), budget, record.seeds[0])

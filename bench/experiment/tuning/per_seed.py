@@ -1,110 +1,164 @@
-"""Lets each seed tune itself on its own validation data, so that the luck of tuning is inside the test."""
+"""Lets each seed tune itself on its own validation data, so that the luck of tuning is inside the test.
+
+A seed's search is told of no other seed. That keeps the pairs independent, which the exact test needs.
+"""
 
 import itertools
 import math
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from bench.core.types import Setting
 from bench.experiment.tuning.space import Space
 from bench.experiment.tuning.tuner import Choice, Proposal, Search, Trial, ranked, rounded
+from bench.experiment.turns import side_by_side
 
+FIRST_RATES = 4
+RATE_TRIALS = 6  # enough where only the rate is tuned: the first rates, and two near the best
+MOST_GRID_TRIALS = 6  # that a grid adds, unless the user gives a count
 SMALLEST_STEP = math.log(2)  # between the first rates, where the range is narrow or a single rate
 MOST_MOVES = 2
+MOVED = "moved range"
+DEALT = "weight_decay"  # which matters so little that it can vary along with the first rates
 
 
 @dataclass(frozen=True)
 class EachSeed:
+    """Gives each seed this many trials, and more only while its best rate is the highest or the lowest."""
+
     trials: int
 
     def search(self, space: Space, seeds: Sequence[int], higher_is_better: bool) -> Search[Choice]:
-        trials = yield from search_each_seed(space, seeds, self.trials, higher_is_better)
-        best = {seed: ranked(own, higher_is_better)[0].setting for seed, own in trials.items()}
-        return Choice(list(itertools.chain(*trials.values())), by_seed=best)
+        searches = [SeedSearch(space, seed, self.trials, higher_is_better) for seed in seeds]
+        yield from side_by_side([each.whole() for each in searches])
+        trials = [trial for each in searches for trial in each.trials]
+        return Choice(trials, by_seed={each.seed: each.best.setting for each in searches})
 
     def runs(self, space: Space, seeds: int) -> int:
-        return seeds * (len(self.reachable(space)) if space.rate_is_fixed else self.trials)
+        return seeds * (len(space.first_settings(self.trials)) if space.rate_is_fixed else self.trials)
 
     def reachable(self, space: Space) -> list[Setting]:
-        return space.first_settings(self.trials)
+        alone = ({**space.start, name: value} for name, values in space.values.items() for value in values)
+        return [*space.first_settings(self.trials), *(() if space.rate_is_fixed else alone)]
 
 
-def first_round(space: Space, seed: int, budget: int) -> list[Setting]:
-    """Two thirds of a seed's trials, spread evenly over the logarithm of the rate."""
-    points = [space.first, *itertools.islice(space.variations(), budget - 1)]
-    if space.rate_is_fixed:
-        return space.first_settings(budget)
-    # Drawn from the seed alone, so both arms have it, and no rate is favoured by where the grid lies.
-    draw, count, step = random.Random(seed), budget - budget // 3, _step(space, budget)
-    lowest = math.log(min(space.rates) * max(space.rates)) / 2 + (draw.random() - count / 2) * step
-    rates = [rounded(math.exp(lowest + at * step)) for at in range(count)]
-    return [{"lr": rate, **point} for rate, point in zip(rates, _dealt(points, draw), strict=False)]
+def trials_for(spaces: Iterable[Space]) -> int:
+    """The trials that every arm gets by default: enough to try each value of the largest grid, if small."""
+    return RATE_TRIALS + min(max(map(_grid_trials, spaces)), MOST_GRID_TRIALS)
 
 
-def search_each_seed(
-    space: Space, seeds: Sequence[int], budget: int, higher_is_better: bool
-) -> Search[dict[int, list[Trial]]]:
-    """Each seed's trials: the first round, and then the rest beside the best of that.
+def _grid_trials(space: Space) -> int:
+    """How many values the first rates leave untried."""
+    seen = {DEALT: FIRST_RATES}
+    return sum(max(len(values) - seen.get(name, 1), 0) for name, values in space.values.items())
 
-    A round is known whole when it starts, so it can fill a device.
+
+class SeedSearch:
+    """One seed's search, with its trials so far.
+
+    Up to 14 trials, a larger budget only adds to what an arm without a grid tries first. So a baseline
+    finds most of its runs in the store, whichever idea it meets.
     """
-    trials: dict[int, list[Trial]] = {seed: [] for seed in seeds}
-    near, step = (0, 0.0) if space.rate_is_fixed else (budget // 3, _step(space, budget))
 
-    def spend(stage: str, propose: Callable[[int], Iterable[Setting]]) -> Search[None]:
-        tried = {seed: [trial.setting for trial in own] for seed, own in trials.items()}
-        if lanes := [(each, seed) for seed in seeds for each in propose(seed) if each not in tried[seed]]:
-            for trial in (yield [Proposal(each, stage, "validation", (seed,)) for each, seed in lanes]):
-                trials[trial.seeds[0]].append(trial)
+    def __init__(self, space: Space, seed: int, budget: int, higher_is_better: bool):
+        self.seed, self.trials = seed, list[Trial]()
+        self._space, self._budget, self._higher_is_better = space, budget, higher_is_better
+        self._count = max(min(budget - budget // 3, FIRST_RATES), budget // 3)  # of the first rates
 
-    def best(seed: int) -> Setting:
-        return ranked(trials[seed], higher_is_better)[0].setting
+    @property
+    def best(self) -> Trial:
+        return ranked(self.trials, self._higher_is_better)[0]
 
-    def beside(seed: int) -> Iterable[Setting]:
-        offsets = [(-1) ** at * (at // 2 + 1) / (near + 1) for at in range(near)]
-        return [_moved(best(seed), best(seed)["lr"], offset * step) for offset in offsets]
+    @property
+    def end(self) -> int:
+        """1 where the highest rate is best, -1 where the lowest is or all diverged, and else 0."""
+        if self._space.rate_is_fixed:
+            return 0
+        rate, rates = self.best.setting["lr"], self._rates
+        return -1 if rate == min(rates) or math.isnan(self.best.mean) else int(rate == max(rates))
 
-    def beyond(side: int) -> Callable[[int], Iterable[Setting]]:
-        return lambda seed: [
-            past_end(space, trials[seed], budget, side * n, higher_is_better) for n in (1, 2)
-        ]
+    def whole(self) -> Search[None]:
+        yield from self.opening()
+        if self._space.rate_is_fixed or self._budget == self._count:
+            return
+        yield from self._spend("refine", self._beside(1 / 3))
+        yield from self._spend("refine", self._leftovers())
+        for _ in range(MOST_MOVES):
+            if self.end and (yield from self.move(1, 2)):
+                yield from self._spend(MOVED, self._beside(1 / 3))
 
-    yield from spend("range", lambda seed: first_round(space, seed, budget))
-    yield from spend("refine", beside)
-    for _ in range(MOST_MOVES if near else 0):
-        ends = [end_of(own, higher_is_better) for own in trials.values()]
-        if not (side := next((side for side in (-1, 1) if 2 * ends.count(side) > len(ends)), 0)):
-            break
-        yield from spend("moved range", beyond(side))
-        yield from spend("moved range", beside)
-    return trials
+    def opening(self) -> Search[None]:
+        """Tries rates across the range, and at the best of them the grid, one hyperparameter at a time."""
+        if self._space.rate_is_fixed:
+            yield from self._spend("range", self._space.first_settings(self._budget))
+            return
+        yield from self._spend("range", self._first_round())
+        for name, values in _shuffled(self._space.values.items(), random.Random(self.seed)):
+            seen = [trial.setting[name] for trial in self.trials]
+            yield from self._spend("grid", [{**self.best.setting, name: v} for v in values if v not in seen])
+
+    def move(self, *steps: float) -> Search[bool]:
+        """Tries rates past the end at which the best lies, and returns whether one is better."""
+        before, last = self.best, (max if self.end > 0 else min)(self._rates)
+        yield from self._spend(MOVED, [self._at(last, self.end * each) for each in steps])
+        return self.best is not before
+
+    def _spend(self, stage: str, settings: Iterable[Setting]) -> Search[None]:
+        """Tries those settings that are new, as far as the budget goes. A move comes on top of it."""
+        tried, new = [trial.setting for trial in self.trials], list[Setting]()
+        for setting in settings:
+            if stage != MOVED and len(tried) + len(new) >= self._budget:
+                break
+            new += [setting] * (setting not in tried + new)
+        if new:
+            self.trials += yield [Proposal(each, stage, "validation", (self.seed,)) for each in new]
+
+    def _first_round(self) -> Iterator[Setting]:
+        """Rates at even steps of their logarithm, with the weight decays dealt out over them.
+
+        The shift and the order are drawn from the seed alone, so both arms have them, and over the seeds
+        no rate is favoured.
+        """
+        space, draw = self._space, random.Random(self.seed)
+        middle = math.log(min(space.rates) * max(space.rates)) / 2
+        lowest = middle + (draw.random() - self._count / 2) * self._step
+        decays = [{DEALT: decay} for decay in _shuffled(space.values.get(DEALT, ()), draw)]
+        for at, decay in zip(range(self._count), itertools.cycle(decays or [{}])):
+            yield {"lr": rounded(math.exp(lowest + at * self._step)), **space.first, **decay}
+
+    def _leftovers(self) -> Iterator[Setting]:
+        """What the budget may still allow: ever nearer rates, and in a large one the space's other points.
+
+        The trials that another arm's grid brings go to the rate. Spent on the weight decay, they would
+        search the recipe further for one arm than for the other.
+        """
+        rates = (each for part in range(2, self._budget + 2) for each in self._beside(1 / (3 * part)))
+        points = ({**self.best.setting, **point} for point in self._space.points())
+        room = max(RATE_TRIALS + MOST_GRID_TRIALS - len(self.trials), 0)
+        return itertools.chain(itertools.islice(rates, room), points, rates)
+
+    def _beside(self, steps: float) -> list[Setting]:
+        return [self._at(self.best.setting["lr"], sign * steps) for sign in (1, -1)]
+
+    def _at(self, rate: float, steps: float) -> Setting:
+        return {**self.best.setting, "lr": rounded(rate * math.exp(steps * self._step))}
+
+    @property
+    def _rates(self) -> list[float]:
+        """The rates tried at the best point of the grid, which may want other rates than the first did.
+
+        While it has had only one, all rates so far stand in.
+        """
+        settings, best = [trial.setting for trial in self.trials], self.best.setting
+        alike = [each for each in settings if {**each, "lr": 0, DEALT: 0} == {**best, "lr": 0, DEALT: 0}]
+        return [each["lr"] for each in (alike if len(alike) > 1 else settings)]
+
+    @property
+    def _step(self) -> float:
+        return max(math.log(max(self._space.rates) / min(self._space.rates)) / self._count, SMALLEST_STEP)
 
 
-def past_end(
-    space: Space, trials: Sequence[Trial], budget: int, steps: int, higher_is_better: bool
-) -> Setting:
-    """The best setting, at a rate this many steps above the highest tried, or below the lowest."""
-    end = (max if steps > 0 else min)(trial.setting["lr"] for trial in trials)
-    return _moved(ranked(trials, higher_is_better)[0].setting, end, steps * _step(space, budget))
-
-
-def end_of(trials: Sequence[Trial], higher_is_better: bool) -> int:
-    """1 where the best is at the highest rate, -1 where it is at the lowest or all diverged, and else 0."""
-    best, rates = ranked(trials, higher_is_better)[0], [trial.setting["lr"] for trial in trials]
-    if best.setting["lr"] == min(rates) or math.isnan(best.mean):
-        return -1
-    return int(best.setting["lr"] == max(rates))
-
-
-def _step(space: Space, budget: int) -> float:
-    return max(math.log(max(space.rates) / min(space.rates)) / (budget - budget // 3), SMALLEST_STEP)
-
-
-def _dealt(points: Sequence[Setting], draw: random.Random) -> Iterable[Setting]:
-    """Each in turn, in an order of the seed's own, so that no point keeps to one part of the range."""
-    return itertools.cycle(sorted(points, key=lambda _: draw.random()))
-
-
-def _moved(setting: Setting, rate: float, log_factor: float) -> Setting:
-    return {**setting, "lr": rounded(rate * math.exp(log_factor))}
+def _shuffled(values: Iterable[Any], draw: random.Random) -> list[Any]:
+    return sorted(values, key=lambda _: draw.random())

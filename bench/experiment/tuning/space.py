@@ -1,5 +1,6 @@
 """One arm's search space, and the order in which its points are tried."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from bench.core.idea import Idea
 
 RATES_IN_A_RANGE = 6
+VALUES_IN_A_RANGE = 3  # besides the first, for any other hyperparameter
 _MOST_DRAWS = 4096
 
 
@@ -33,6 +35,20 @@ class Space:
         lists = [axis for axis in self.axes.values() if not isinstance(axis, Range)]
         return math.prod(map(len, lists)) if len(lists) == len(self.axes) else None
 
+    @functools.cached_property
+    def values(self) -> dict[str, list[Any]]:
+        """For each axis, the values to try one by one, beginning with its first. A range gives a few."""
+        found: dict[str, list[Any]] = {name: [self.first[name]] for name in self.axes}
+        for name, axis in self.axes.items():
+            fractions = ((at + 0.5) / VALUES_IN_A_RANGE for at in range(VALUES_IN_A_RANGE))
+            for value in map(axis.at, fractions) if isinstance(axis, Range) else _spread_order(axis):
+                found[name] += [value] * (value not in found[name])
+        return found
+
+    def points(self) -> Iterator[Setting]:
+        """`first` and its variations."""
+        return itertools.chain([self.first], self.variations())
+
     def variations(self) -> Iterator[Setting]:
         """The points other than `first`, so ordered that any first few are a spread-out sample."""
         seen = [dict(self.first)]
@@ -46,7 +62,7 @@ class Space:
 
     def first_settings(self, count: int) -> list[Setting]:
         """`start` and its first variations, at most `count` in all."""
-        return [{**self.start, **point} for point in [{}, *itertools.islice(self.variations(), count - 1)]]
+        return [{**self.start, **point} for point in itertools.islice(self.points(), count)]
 
     def _single_changes(self) -> Iterator[Setting]:
         columns = [

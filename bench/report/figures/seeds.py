@@ -21,6 +21,7 @@ from bench.report.document.charts import (
 )
 from bench.report.record import ArmRecord, RunRecord
 from bench.report.summary import scored
+from bench.report.terms import terms_of
 from bench.stats.comparison import Comparison
 
 _MOST_LABELS = 16
@@ -84,7 +85,7 @@ def _scores(
             radius = 6 + rim * (record.comparison.delta_mean == 0)
             marks.append(Dot(arm.mean, count + 1, role, f"mean: {number(arm.mean)}", radius, tag=Tag("mean")))
     x = fitted_axis([mark.x for mark in marks if isinstance(mark, Dot)], scored(record))
-    shared = "a seed" if record.provenance.external else "a seed's data and order"
+    shared = terms_of(record).seed_fixes
     return Figure(
         "Each seed's costs" if record.judge else "Each seed's scores",
         Chart(x, _seed_rows(record, count), marks, "Both arms' scores on each seed", _height(count)),

@@ -13,6 +13,7 @@ from bench.report.document.blocks import Detail, Figure, Figures, Section, Table
 from bench.report.document.charts import Bar, Chart, Dot, Line, Mark, Tag, counting_axis, fitted_axis, upright
 from bench.report.figures.seeds import legend_of, style_of
 from bench.report.record import ArmRecord, RunRecord, TrialRecord, curves_of, median_curve
+from bench.report.terms import terms_of
 
 _MOST_POINTS, _MOST_LINES = 100, 8
 _REFERENCE = "muted.bound"  # the style of a reference's curve
@@ -126,8 +127,7 @@ def tuning(record: RunRecord) -> Section | None:
         return None
     splits = " and ".join(dict.fromkeys(trial.split or "test" for trial in every))
     x = fitted_axis(map(_rate, every), "learning rate", log=True)
-    external = record.provenance.external
-    y = fitted_axis(map(_mean, every), external.select if external else f"{splits} {record.metric}")
+    y = fitted_axis(map(_mean, every), terms_of(record).selected_by or f"{splits} {record.metric}")
     worst = y.start if record.higher_is_better else y.end
     marks = [
         mark
@@ -193,8 +193,10 @@ def cost(record: RunRecord) -> Section:
                 bars.append(Bar(arm.name, size, written(size) + factor, style_of(role)))
         figures.append(Figure(title, bars))
     about = "× is against the baseline. A step is one seed's; memory is one training call's, on one device."
+    if any(arm.per_seed_cost for arm in record.arms.values()):
+        about += " Where seeds chose different architectures, a bar shows the most expensive."
     timing, device = record.timing, record.provenance.device
-    if record.provenance.external:
+    if not terms_of(record).counts_steps:
         about = (
             "× is against the baseline. The time is the median of an arm's finished runs, start-up included."
         )

@@ -27,6 +27,7 @@ from bench.report.document.blocks import (
     verdict_cell,
 )
 from bench.report.files import PAGE
+from bench.report.terms import terms_of
 from bench.stats.comparison import ALPHA
 from bench.stats.gain import GAIN
 from bench.stats.signflip import fewest_pairs
@@ -114,7 +115,7 @@ def conditions(column: Column, unit: str = "") -> str:
             "the target is "
             + ("the baseline's score" if run.judge.from_baseline else targets.level(run.judge))
         )
-    if run.provenance.track_version is not None and not run.provenance.external:
+    if run.provenance.track_version is not None and terms_of(run).track:
         parts.append(f"version {run.provenance.track_version}")
     if not run.is_version_1 and sizes.epochs:
         parts.append(

@@ -2,9 +2,8 @@
 
 import statistics
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
-from bench.core.catalog import is_file_name
 from bench.core.errors import InputError
 from bench.core.record import LARGEST_SCORE, canonical
 from bench.core.text import plain
@@ -16,7 +15,16 @@ from bench.report.warnings import warnings_of
 from bench.stats.gain import gains
 from bench.workflows.audit import faults, stored
 from bench.workflows.correction import gains_of
-from bench.workflows.saved_runs import Collection, SavedFailure, SavedRun, Unreadable, conditions_of, place_of
+from bench.workflows.saved_runs import (
+    Collection,
+    SavedFailure,
+    SavedRun,
+    Unreadable,
+    conditions_of,
+    idea_file,
+    idea_of,
+    place_of,
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -47,9 +55,7 @@ class Entry:
 
     @property
     def file(self) -> str | None:
-        """The idea's file, without its folder, which may have moved."""
-        name = self.config.idea.name
-        return PureWindowsPath(name).name if is_file_name(name) else None
+        return idea_file(self.config)
 
 
 def entries_of(found: Collection) -> tuple[list[Entry], list[Unreadable]]:
@@ -119,9 +125,8 @@ def _gain(run: RunRecord) -> float | None:
 def _result(entry: Entry) -> list[object]:
     """Without the entry's own name for the idea, since a copy of a nameless report may lie under any."""
     if run := entry.run:
-        idea = run.idea.name, entry.file, run.provenance.idea_source_hash, entry.config.idea.extras
         scores = run.seeds, run.comparison.diffs, run.baseline.per_seed, run.idea.per_seed
-        return [conditions_of(run), idea, scores]
+        return [conditions_of(run), idea_of(run), scores]
     failure = entry.failure
     return [entry.idea, failure.reason, failure.message, {**failure.config, "out": None}] if failure else []
 

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from bench.core.record import Json, canonical
 from bench.core.text import settings
-from bench.report.provenance import Provenance
 from bench.workflows.board.entries import Entry
+from bench.workflows.saved_runs import idea_of, idea_options
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -41,9 +41,9 @@ def idea_titles(entries: Sequence[Entry]) -> list[str]:
     # A failure may not know its idea's name.
     known = [entry if entry.run else loaded.get(_asked_for(entry), entry) for entry in entries]
     names = [(_with_options(entry), entry.file) for entry in known]
-    provenances = [entry.run.provenance if entry.run else Provenance() for entry in entries]
-    files = [each.file_hashes.get("idea", "")[:8] or None for each in provenances]
-    sources = [each.idea_source_hash[:8] or None for each in provenances]
+    identities = [entry.run and idea_of(entry.run) for entry in entries]
+    files = [each.edit[:8] or None if each else None for each in identities]
+    sources = [each.code[:8] or None if each else None for each in identities]
     # By baseline, since an idea that only changes the training takes its model, and its hash, from that.
     against = [entry.run and entry.run.baseline.name for entry in entries]
     edited = _varying(names, files)
@@ -77,8 +77,8 @@ def _split(group: Sequence[int], values: Sequence[str]) -> list[list[int]]:
 
 
 def _with_options(entry: Entry) -> str:
-    given = {**entry.config.sweep.idea, **entry.config.idea.extras}
-    return f"{entry.idea} ({settings(dict(sorted(given.items())))})" if given else entry.idea
+    given = idea_options(entry.config)
+    return f"{entry.idea} ({settings(given)})" if given else entry.idea
 
 
 def _asked_for(entry: Entry) -> str:

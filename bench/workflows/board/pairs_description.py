@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bench.core.errors import InputError
-from bench.core.text import counted, p_text, plain, quoted, signed
+from bench.core.text import counted, listed, p_text, plain, quoted, signed
 from bench.core.warning import ResultWarning
 from bench.report import paper, summary
 from bench.report.document.blocks import (
@@ -254,7 +254,7 @@ def _picture(group: PairGroup, compared: Sequence[tuple[Pair, Comparison]], name
 
 def _names(names: Sequence[str]) -> str:
     rest = [f"{len(names) - _MOST_NAMES} more"] if len(names) > _MOST_NAMES else []
-    return summary.listed([*map(short_name, names[:_MOST_NAMES]), *rest])
+    return listed([*map(short_name, names[:_MOST_NAMES]), *rest])
 
 
 def _joined(sentences: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from bench.core.errors import InputError
 from bench.core.record import Json, canonical, json_safe
-from bench.core.text import plain
+from bench.core.text import listed, plain
 from bench.core.verdict import BETTER
 from bench.core.warning import ResultWarning, codes_of
 from bench.report import summary
@@ -14,6 +14,7 @@ from bench.report.document import terminal
 from bench.report.document.blocks import Bullets, Document, Row
 from bench.report.reading import read_report
 from bench.report.record import Controls, MechanismRecord, RunRecord
+from bench.report.terms import terms_of
 from bench.report.warnings import doubts_among, warnings_of
 from bench.workflows.compare.compare import Compared, Question, blocks_of, compare_arms
 from bench.workflows.compare.scores import ArmScores
@@ -92,7 +93,7 @@ def obstacle_of(record: RunRecord) -> str | None:
 def pairing_conditions(record: RunRecord) -> Json:
     """A program's data are its own, so only a baseline in common suggests that two had the same."""
     own = {"track": record.track, "seeds": sorted(record.seeds), **conditions_of(record)}
-    if record.provenance.external:
+    if terms_of(record).track is None:
         return own | {"baseline's program": record.baseline.program_hash}
     return {key: value for key, value in own.items() if not key.startswith(("model", "sweep.model"))}
 
@@ -106,9 +107,7 @@ def _require_same_conditions(first: RunRecord, second: RunRecord) -> None:
     ]
     if differences:
         # Another track or protocol brings many differences with it.
-        raise InputError(
-            f"The runs cannot be paired. They differ in {plain(summary.listed(differences[:3]))}."
-        )
+        raise InputError(f"The runs cannot be paired. They differ in {plain(listed(differences[:3]))}.")
 
 
 def scores_of(name: str, record: RunRecord) -> ArmScores:
@@ -131,7 +130,7 @@ def _differences(record: RunRecord) -> dict[str, tuple[str, str]]:
 
 
 def _about_recipes(record: RunRecord, *runs: RunRecord) -> Iterator[ResultWarning]:
-    if record.comparison.verdict != BETTER or record.provenance.external:
+    if record.comparison.verdict != BETTER or terms_of(record).unchecked:
         return
     has_own_model = len({run.baseline.name for run in runs}) > 1 or any(
         "model" in (run.changes or ()) for run in runs
@@ -140,7 +139,7 @@ def _about_recipes(record: RunRecord, *runs: RunRecord) -> Iterator[ResultWarnin
         message = "A report does not record how its idea was trained, so the recipe may have earned the win."
     elif has_own_model and (parts := list(_recipes(record))):
         message = (
-            f"The ideas differ in the {summary.listed(parts)}. If their models differ too, either may have "
+            f"The ideas differ in the {listed(parts)}. If their models differ too, either may have "
             "earned the win."
         )
     else:

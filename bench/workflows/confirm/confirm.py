@@ -29,24 +29,28 @@ def confirm(
     named: request.NamedFiles,
     top: int | None,
     seeds: int | None,
-    retune: bool = False,
+    retune: bool | None = None,
     run_commands: bool = False,
 ) -> tuple[Path | None, Confirmation]:
-    """The record, and the folder that holds it; None where no idea is worth a second run."""
+    """Returns the record and the folder that holds it, which is None where no idea is worth a second run.
+
+    With `retune` left open, a new confirmation tunes again, and an earlier one stands as it was run.
+    """
     screen = read_screen(root)
     chosen = selection.shortlist(screen.runs, top)
     wanted = Confirmation(
         screened=len(screen.runs),
         seeds=[],
-        retuned=retune or any(run.record.idea.per_seed_cfg for run in chosen),
+        retuned=retune is not False or any(run.record.idea.per_seed_cfg for run in chosen),
         candidates=[_candidate(screen, run) for run in chosen],
         warnings=list(warnings_of(screen, chosen)),
     )
     if not chosen:
         return None, wanted
     count = _seed_count(len(chosen), seeds)
-    alike = {at: old for at, old in screen.earlier.items() if old.retuned == wanted.retuned}
-    folder = next((at for at, old in alike.items() if _is_same(old, screen, chosen, count)), None)
+    alike = {at: old for at, old in screen.earlier.items() if retune is None or old.retuned == wanted.retuned}
+    same = [at for at, old in alike.items() if _is_same(old, screen, chosen, count)]
+    folder = max(same, key=lambda at: alike[at].retuned, default=None)
     record = screen.earlier[folder] if folder else wanted
     results = [_finished(folder, record, candidate) if folder else None for candidate in record.candidates]
     waiting = [at for at, result in enumerate(results) if result is None]

@@ -88,6 +88,9 @@ def describe(record: Confirmation) -> Document:
             [], [ResultWarning(doubt.code, f"{name}: {doubt.message}") for doubt in each.doubts]
         )
         rows += [Row("Failed", line, "bad") for line in f"{name}: {each.error}".split("\n") if each.error]
+    if candidates and not record.retuned:
+        text = "Each arm kept the screen's setting, so luck in choosing it is not corrected. Add --retune."
+        rows.append(Row("Tuning", text, "warn"))
     return Document(
         headline, [Header(headline), Table(table), Bullets([*rows, *warning_rows(record.warnings)])]
     )

@@ -10,6 +10,7 @@ from bench.core.errors import InputError
 from bench.core.verdict import DROPPED, FAILED
 from bench.core.warning import ResultWarning
 from bench.report.record import RunRecord
+from bench.report.terms import terms_of
 from bench.workflows.confirm.record import CONFIRMATION, Confirmation, read_confirmation
 from bench.workflows.rerun.request import stored_config
 from bench.workflows.saved_runs import SavedRun, collect, place_of
@@ -79,7 +80,7 @@ def warnings_of(screen: Screen, chosen: Sequence[SavedRun]) -> Iterator[ResultWa
         )
     for reason in screen.unreadable:
         yield ResultWarning("tried_before", f"An earlier confirmation may have had the same ideas. {reason}")
-    if fixed := [run.track for run in runs if run.data or run.provenance.external]:
+    if fixed := [run.track for run in runs if run.data or terms_of(run).track is None]:
         yield ResultWarning(
             "same_test_data",
             f"On {', '.join(dict.fromkeys(fixed))} the data is your own. Where it is fixed, new seeds meet "

@@ -5,7 +5,6 @@ import itertools
 import math
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
-from pathlib import PureWindowsPath
 
 from bench.core.record import canonical
 from bench.core.warning import ResultWarning
@@ -14,7 +13,7 @@ from bench.stats.comparison import ALPHA
 from bench.stats.power import t_detectable
 from bench.workflows.confirm.record import CONFIRMED, DOUBTED, UNCONFIRMED
 from bench.workflows.correction import Corrected, control_comparisons, corrected
-from bench.workflows.saved_runs import SavedRun, conditions_of
+from bench.workflows.saved_runs import SavedRun, conditions_of, idea_of
 
 PLACES = 10  # on a shortlist, unless the user says otherwise
 # In standard deviations of the paired differences. It is stated beforehand, because the effects
@@ -41,7 +40,7 @@ def shortlist(runs: Sequence[SavedRun], top: int | None = None) -> list[SavedRun
     # An idea that was run twice under the same conditions counts once, with its most seeds.
     for run in sorted(runs, key=lambda run: -len(run.record.seeds)):
         conditions = run.record.track, run.record.baseline.name, canonical(conditions_of(run.record))
-        groups.setdefault(conditions, {}).setdefault(_idea_of(run.record), run)
+        groups.setdefault(conditions, {}).setdefault(canonical(idea_of(run.record)), run)
     ahead = [[run for run in groups[key].values() if _lead(run) > 0] for key in sorted(groups)]
     top = top or math.ceil(PLACES / max(sum(map(bool, ahead)), 1))
     return [run for group in ahead for run in sorted(group, key=_lead, reverse=True)[:top]]
@@ -79,14 +78,3 @@ def _decision(verdict: Corrected) -> Decision:
 def _lead(run: SavedRun) -> float:
     """Over the best of the baseline and its stronger forms, so that size or a recipe alone wins no place."""
     return min(map(run.record.lead, [run.record.comparison, *control_comparisons(run.record).values()]))
-
-
-def _idea_of(run: RunRecord) -> str:
-    provenance, config = run.provenance, run.provenance.config
-    file = PureWindowsPath(config.idea.name).name  # its folder may have moved
-    hashes = (
-        provenance.idea_source_hash,
-        provenance.file_hashes.get("idea"),
-        provenance.object_hashes.get("idea"),
-    )
-    return canonical([run.idea.name, file, config.idea.extras, config.sweep.idea, hashes])

@@ -9,7 +9,7 @@ from bench.core.errors import InputError
 from bench.core.record import Json
 from bench.core.types import Setting
 from bench.experiment.backends.saved import rebuilder_of
-from bench.experiment.plan import Plan, kind_of, with_tuning
+from bench.experiment.plan import Plan, kind_of
 from bench.experiment.steps import execute
 from bench.experiment.tuning.given import Frozen, Repeated
 from bench.experiment.tuning.tuner import Choice, Trial, Tuner
@@ -45,11 +45,13 @@ def confirmed(original: Report, config: Json, retune: bool) -> Report:
     """The experiment with each seed tuning itself afresh, or with every arm at the screen's setting."""
     record = record_of(original)
     rebuilder = rebuilder_of(record)
+    if retune and not record.idea.per_seed_cfg:
+        config = config | {
+            "protocol": config["protocol"] | {"trials": None, "tuning_seeds": 0, "finalists": 1}
+        }
     plan = rebuilder.plan_from(record, config)
     if not retune:
         plan = replace(plan, other_tuners={arm: Frozen(choice) for arm, choice in _choices(record, plan)})
-    elif not plan.protocol.tunes_each_seed:
-        plan = with_tuning(plan, replace(plan.protocol, trials=6, tuning_seeds=0, finalists=1))
 
     def require_same(now: Provenance) -> None:
         if edits := rebuilder.changes_since(original, plan, now, confirming=True):

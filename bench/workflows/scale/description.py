@@ -144,7 +144,11 @@ def _costs(study: Scaling) -> Section:
             for role in ROLES
         }
         figures.append(_curves(study, title, heights))
-    setting = "where tuning starts" if study.cost_only else "that tuning chose"
+    setting = (
+        "where tuning starts"
+        if study.cost_only
+        else "that tuning chose, or the most expensive of the seeds' choices"
+    )
     about = (
         f"Costs are of one seed alone on one device ({study.provenance.device.kind}), in batches of "
         f"{study.batch_size}, at the setting {setting}. "

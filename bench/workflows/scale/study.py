@@ -131,7 +131,9 @@ def _measured(point: Point, plan: JaxPlan, place: Path | None) -> Point:
     arms, of_run = {}, list(obstacles)
     for role, idea in (("baseline", plan.baseline), ("idea", plan.idea)):
         tuned = run.arms[role] if run and not run.is_invalid else None
-        setting = stored_setting(idea, tuned.best_cfg) if tuned else space_for(idea, plan.backend.sweep).start
+        setting = (
+            stored_setting(idea, tuned.costliest_cfg) if tuned else space_for(idea, plan.backend.sweep).start
+        )
         score = PointScore(mean=tuned.mean, std=tuned.std, per_seed=tuned.per_seed) if tuned else None
         arms[role] = Measured(setting=json_safe(setting), score=score)
         with _noted(obstacles):

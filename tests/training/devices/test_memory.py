@@ -84,8 +84,8 @@ def test_a_model_that_cannot_fit_is_refused_before_any_training(monkeypatch):
 
 
 def test_data_that_cannot_fit_is_refused():
-    with pytest.raises(TooLarge, match=r"The data of toy needs about 64\.3 TB .* protocol\.n_train"):
-        run(protocol={"name": "vast", "n_train": 2 * 10**9}, seeds=1000)  # 1,004 seeds of 32 bytes an example
+    with pytest.raises(TooLarge, match=r"The data of toy needs about 64 TB .* protocol\.n_train"):
+        run(protocol={"name": "vast", "n_train": 2 * 10**9}, seeds=1000)  # 1,000 seeds of 32 bytes an example
 
 
 @pytest.mark.parametrize(

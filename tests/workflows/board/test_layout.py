@@ -82,15 +82,15 @@ def test_a_copy_counts_once_and_another_try_counts_again(tmp_path):
 
 
 def test_variants_of_one_name_get_rows_that_say_how_they_differ(tmp_path):
-    plain = changed(content(HALVED), provenance__idea_source_hash="aaaa")
+    plain = changed(content(HALVED), provenance__idea_source_hash="aaaaaaaa")
     store(
         tmp_path,
         plain,
-        changed(plain, provenance__idea_source_hash="bbbb"),
+        changed(plain, provenance__idea_source_hash="bbbbbbbb"),
         changed(plain, provenance__config__idea={"name": "mine", "step": 0.2}),
         changed(plain, provenance__config__idea={"name": "ideas/other.py"}),
     )
-    rows = {"mine (code=aaaa)", "mine (code=bbbb)", "mine (step=0.2)", "mine (file=other.py)"}
+    rows = {"mine (code=aaaaaaaa)", "mine (code=bbbbbbbb)", "mine (step=0.2)", "mine (file=other.py)"}
     assert set(board_of(tmp_path).tables[0].ideas) == rows
 
 

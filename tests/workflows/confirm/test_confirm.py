@@ -41,7 +41,7 @@ def confirmations_on_the_board():
 
 @pytest.mark.slow
 def test_the_leaders_run_with_frozen_settings_on_fresh_seeds(confirm, capsys):
-    record = confirm("--seeds", "10")
+    record = confirm("--seeds", "10", "--no-retune")
     assert outcomes(record) == {"good": "confirmed", "fair": "confirmed"}
     assert files_run() == ["fair", "good"]
     # Each wins on all 10 seeds, so p = 2 / 2¹⁰, and Holm's method doubles it.
@@ -104,7 +104,8 @@ def test_an_edited_idea_fails_and_an_interrupted_one_goes_on_with_its_seeds(conf
     Path("ran-fair").unlink()
     assert main(words) == 0
     assert (
-        "Confirmed: 2 of 2 candidates from 3 runs, on 8 fresh seeds, on the CPU." in capsys.readouterr().out
+        "Confirmed: 2 of 2 candidates from 3 runs, on 8 fresh seeds, each tuned afresh, on the CPU."
+        in capsys.readouterr().out
     )
     assert (read(record)["seeds"], files_run()) == (first["seeds"], ["good"])
     assert [verdict for verdict, _ in confirmations_on_the_board().values()] == ["helps"] * 2
@@ -122,7 +123,7 @@ def test_a_screen_of_objects_is_confirmed_from_files_with_all_its_arms_frozen(co
     Path("other.py").write_text(Path("wide.py").read_text().replace("fixed=", "name='other', fixed="))
     wrong = confirm("--seeds", "8", screen="objects", files=["idea=other.py", *TOY_FILES], status=1)
     assert "the idea's name" in wrong["candidates"][0]["error"]
-    record = confirm("--seeds", "8", screen="objects", files=["idea=wide.py", *TOY_FILES])
+    record = confirm("--seeds", "8", "--no-retune", screen="objects", files=["idea=wide.py", *TOY_FILES])
     content = read(f"{record['out']}/bench_report.json")
     assert content["timing"]["steps"] + content["timing"]["reused_steps"] == 4 * 8 * 96
     assert codes(record) == set()  # the programs show that the files hold the same code
@@ -173,8 +174,8 @@ def test_bad_input_says_why(words, said, capsys):
 
 
 @pytest.mark.slow
-def test_retuning_lets_each_new_seed_choose_its_own_setting(confirm):
-    record = confirm("--top", "1", "--retune")
+def test_by_default_each_new_seed_chooses_its_own_setting(confirm):
+    record = confirm("--top", "1")
     (candidate,) = record["candidates"]
     new = read(f"{record['out']}/{candidate['idea']}/toy/bench_report.json")
     assert (record["retuned"], candidate["outcome"]) == (True, "confirmed")

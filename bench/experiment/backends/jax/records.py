@@ -1,7 +1,7 @@
 """What a report says of JAX models besides their scores: the recipe, the costs and the measurements."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from bench.core.judge import BASELINE
@@ -22,11 +22,13 @@ from bench.report.record import (
     ArmRecord,
     Arrival,
     CheckRecord,
+    DataRecord,
     JudgeRecord,
     MechanismRecord,
     ProtocolRecord,
     ReadingsRecord,
     RunRecord,
+    SeedCost,
 )
 from bench.stats.comparison import no_comparison
 
@@ -35,6 +37,7 @@ def unscored(context: RunContext) -> RunRecord:
     plan, backend, track = context.plan, context.plan.backend, context.plan.backend.track
     tuning_seeds = () if plan.protocol.replays_v1 else plan.protocol.seeds_for_tuning
     rules = {**asdict(plan.protocol), **asdict(backend.budget), "tuning_seeds": tuning_seeds}
+    rules["trials"] = plan.trials
     return RunRecord(
         bench_version=BENCH_VERSION,
         track=track.name,
@@ -50,6 +53,9 @@ def unscored(context: RunContext) -> RunRecord:
         track_justification=_text(plan.idea.justification.get(track.name)),
         track_caveat=_text(track.caveat),
         protocol=ProtocolRecord(**json_safe(rules)),
+        data=DataRecord.parse(json_safe(track.data), "The track's data")
+        if isinstance(track.data, Mapping)
+        else None,
         provenance=context.provenance,
     )
 
@@ -57,14 +63,19 @@ def unscored(context: RunContext) -> RunRecord:
 def with_costs(plan: JaxPlan, record: ArmRecord, arm: ModelArm) -> ArmRecord:
     architectures = [arm.spec.trainer.programs(lane.setting) for lane in arm.lanes]
     programs, idea = max(architectures, key=lambda each: each.batch_flops), arm.spec.trainer.idea
+    times, chosen = matching.costs_of(arm, "time"), [lane.setting for lane in arm.lanes]
     return record.replace(
         params=max(each.parameters for each in architectures),
         fixed_params=programs.fixed_weights,
         flops=programs.batch_flops,
         flops_exact=all(each.flops_are_exact for each in architectures),
         memory_bytes=programs.memory_bytes,
-        step_s=matching.cost_of(arm, "time"),
-        recipe=recipe_of(plan, idea, arm.setting, programs.progress.learner.optimizer),
+        step_s=max(times),
+        per_seed_cost=[
+            SeedCost(params=each.parameters, flops=each.batch_flops, step_s=seconds)
+            for each, seconds in zip(architectures, times, strict=True)
+        ],
+        recipe=recipe_of(plan, idea, arm.setting, programs.progress.learner.optimizer, chosen),
         program_hash=arm_hash(plan, idea, arm.setting),
         arrival=_arrival(arm),
     )
@@ -87,7 +98,9 @@ def with_measurements(
         record = record.replace(
             readings=ReadingsRecord(along=along, trained_to=trained_to, arms=arms, references=others)
         )
+    trained = [arm.spec.trainer.programs(arm.setting) for arm in (findings.baseline, findings.idea)]
     record = record.replace(
+        protocol=record.protocol.replace(fresh_statistics=any(each.statistics for each in trained)),
         references=json_safe({name: sum(own) / len(own) for name, own in references.scores(seeds).items()}),
         mechanism_signature=record.mechanism_signature.replace(checks=list(checks)),
         warnings=list(track.notices),

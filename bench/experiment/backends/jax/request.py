@@ -34,6 +34,7 @@ from bench.experiment.backends.jax.variants import (
 )
 from bench.experiment.plan import Plan, tuning_of
 from bench.experiment.seeds import seeds_and_rule
+from bench.experiment.tuning.space import space_for
 from bench.training.devices.placement import ask_for_one_device_per_core
 
 Preset = TypeVar("Preset", Protocol, Sweep)
@@ -125,7 +126,7 @@ def make_plan(
             named=named,
         ),
         protocol=rules,
-        **tuning_of(rules),
+        **tuning_of(rules, (space_for(arm, spaces) for arm in (control, candidate))),
         stopping=stopping,
         seed_source=seed_source,
         margin=margin,

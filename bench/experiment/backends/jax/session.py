@@ -11,6 +11,7 @@ from typing import Any
 from bench.core.errors import InputError
 from bench.core.identities import identities_of
 from bench.core.judge import BASELINE
+from bench.core.protocol import SHARED_TRIALS
 from bench.core.record import Json, json_safe
 from bench.core.text import counted, number
 from bench.core.types import Split
@@ -31,7 +32,7 @@ from bench.experiment.controls.due import run_controls
 from bench.experiment.progress import ProgressLog
 from bench.experiment.trials import tried
 from bench.experiment.tuning import shared
-from bench.experiment.tuning.tuner import Trial, ranked
+from bench.experiment.tuning.tuner import Proposal, Trial, ranked
 from bench.experiment.turns import answered
 from bench.report.archive import Archive
 from bench.report.record import ArmRecord, RunRecord, Timing
@@ -187,9 +188,9 @@ class JaxSession(Session[ModelSpec, Trained]):
         On a paired seed the baseline would always reach its own score, and its equal only half the time.
         """
         protocol, higher_is_better = self.plan.protocol, self.plan.backend.track.metric.higher_is_better
-        seeds, budget = protocol.seeds_for_target, protocol.trials
+        seeds, budget = protocol.seeds_for_target, protocol.trials or SHARED_TRIALS
 
-        def run(proposals: list) -> list[Trial]:
+        def run(proposals: list[Proposal]) -> list[Trial]:
             named = [replace(each, stage=f"setting the target, {each.stage}") for each in proposals]
             return tried(self, baseline, named)
 

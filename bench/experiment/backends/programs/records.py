@@ -10,7 +10,7 @@ from bench.experiment.backends.programs.backend import ProgramPlan
 from bench.experiment.backends.programs.preparation import Prepared
 from bench.experiment.command import command_of, spelled
 from bench.report.provenance import Config, External, Precision, Provenance, installed_versions
-from bench.report.record import BENCH_VERSION, ArmRecord, ProtocolRecord, RunRecord, Runs
+from bench.report.record import BENCH_VERSION, ArmRecord, ProtocolRecord, RunRecord, Runs, SeedCost
 from bench.stats.comparison import no_comparison
 from bench.training.external.processes import Outcome
 from bench.training.external.runner import PARAMETERS, TRACK
@@ -76,7 +76,7 @@ def unscored(plan: ProgramPlan, arms: Prepared, provenance: Provenance) -> RunRe
         idea=ArmRecord(name=arms.idea.name),
         comparison=no_comparison(),
         protocol=ProtocolRecord(
-            name=plan.protocol.name, trials=plan.protocol.trials, finalists=1, select_on="validation"
+            name=plan.protocol.name, trials=plan.trials, finalists=1, select_on="validation"
         ),
         provenance=provenance,
     )
@@ -85,10 +85,11 @@ def unscored(plan: ProgramPlan, arms: Prepared, provenance: Provenance) -> RunRe
 def with_runs(
     record: ArmRecord, chosen: Sequence[Outcome], every: Sequence[Outcome], ignores_seed: bool | None
 ) -> ArmRecord:
-    sizes = [each.figures[name] for each in chosen for name in PARAMETERS if name in each.figures]
+    sizes = list(map(_size, chosen))
     finished = [outcome.seconds for outcome in every if not outcome.failure]
     return record.replace(
-        params=max((int(size) for size in sizes if 0 < size < 2**63 and size.is_integer()), default=None),
+        params=max(filter(None, sizes), default=None),
+        per_seed_cost=[SeedCost(params=size) for size in sizes] if all(sizes) else [],
         runs=Runs(
             count=len(every),
             crashed=sum(bool(outcome.failure) and not outcome.timed_out for outcome in every),
@@ -97,6 +98,11 @@ def with_runs(
             ignores_seed=ignores_seed,
         ),
     )
+
+
+def _size(outcome: Outcome) -> int | None:
+    sizes = (outcome.figures[name] for name in PARAMETERS if name in outcome.figures)
+    return max((int(size) for size in sizes if 0 < size < 2**63 and size.is_integer()), default=None)
 
 
 def _command(plan: ProgramPlan, external: External) -> str:

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from bench.core import catalog
 from bench.core.errors import InputError, require_count, require_number, require_switch, unknown
 from bench.core.protocol import SEEDS, Protocol
 from bench.core.sweep import as_axis
@@ -19,7 +18,7 @@ from bench.experiment.backends.programs.backend import NamedProgram, Program, Pr
 from bench.experiment.plan import Plan, tuning_of
 from bench.experiment.seeds import seeds_and_rule
 from bench.experiment.tuning.space import Space
-from bench.report.external_warnings import direction_of
+from bench.report.program_warnings import direction_of
 from bench.training.external.template import Template
 
 RATES = (1e-4, 1e-1)
@@ -73,19 +72,21 @@ def make_plan(
     select, score = _figures(select, score)
     for key, switch in (("higher_is_better", higher_is_better), ("cache", cache), ("retry", retry)):
         require_switch(key, switch)
-    rules = catalog.preset("protocol", "fast")
-    trials = rules["trials"] if trials is None else trials
-    for key, count, most in (("trials", trials, MOST_TRIALS), ("jobs", jobs, MOST_JOBS)):
+    for key, count, most in (
+        ("trials", 1 if trials is None else trials, MOST_TRIALS),
+        ("jobs", jobs, MOST_JOBS),
+    ):
         require_count(key, count)
         if count > most:
             raise InputError(f"{key} may be {most:,} at most, not {count:,}.")
     if timeout is not None:
         require_number("timeout, in seconds,", timeout)
-    protocol, names = Protocol(**{**rules, "trials": int(trials)}), _names(baseline, idea, against, name)
+    protocol, names = Protocol(trials=trials and int(trials)), _names(baseline, idea, against, name)
+    spaces = _space(rates, axes, theirs), _space(rates, axes, ours)
     seed_source, stopping = seeds_and_rule(seeds)
     return Plan(
-        baseline=NamedProgram(names[0], baseline, _space(rates, axes, theirs)),
-        idea=NamedProgram(names[1], idea, _space(rates, axes, ours)),
+        baseline=NamedProgram(names[0], baseline, spaces[0]),
+        idea=NamedProgram(names[1], idea, spaces[1]),
         backend=ProgramBackend(
             against=against,
             select=select,
@@ -100,7 +101,7 @@ def make_plan(
             retry=retry,
         ),
         protocol=protocol,
-        **tuning_of(protocol),
+        **tuning_of(protocol, spaces),
         stopping=stopping,
         seed_source=seed_source,
         margin=margin,

@@ -46,7 +46,7 @@ def run_external(
         lr: The ends of the range, `(1e-4, 1e-1)` unless given, or one rate that is not tuned.
         grid: Lists of values for further hyperparameters. An arm gets those that it names.
         seeds: A count, a list, or "auto" to add seeds in rounds until the result is clear.
-        trials: The settings that each seed of each arm tries; 6 unless given.
+        trials: The settings that each seed of each arm tries. By default 6, and up to 12 with a grid.
         margin: The fraction of the baseline's score within which the arms count as equal.
         name: The idea's, in the report.
         callback: As for `bench.run`. A run's `select` is its validation score.

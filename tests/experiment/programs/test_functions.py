@@ -80,6 +80,16 @@ def test_an_arm_gets_the_keys_of_the_grid_that_it_names():
     assert (content["idea"]["best_cfg"]["gain"], set(content["baseline"]["best_cfg"])) == (0.1, {"lr"})
 
 
+def test_a_grid_that_is_too_large_for_the_trials_is_said_and_doubts_a_win_over_it():
+    def baseline(seed, lr, gain):
+        return toy(factor=gain)(seed, lr)
+
+    small, large = (judged(toy(factor=0.5), baseline, grid={"gain": range(1, count)}) for count in (8, 21))
+    assert (small.to_dict()["protocol"]["trials"], codes(small.to_dict())) == (12, set())
+    assert codes(large.to_dict(), "doubts") == {"grid_untried"}
+    assert "9 of its 20 values" in " ".join(str(large).split())
+
+
 def test_an_ignored_seed_gives_no_verdict_although_the_rates_make_the_scores_differ(tmp_path):
     report = judged(lambda seed, lr: toy(factor=0.5)(0, lr), lambda seed, lr: toy()(0, lr))
     assert len(set(report.to_dict()["idea"]["per_seed"])) > 4
