@@ -1,8 +1,8 @@
 """How often the kit is fooled: on simulated scores, by a model against itself, and by impostors.
 
-    python studies/calibration.py [simulated] [itself] [steps] [impostors] [causes]
+    python studies/calibration.py [simulated] [itself] [steps] [impostors] [causes] [shares]
 
-The last four train a GRU of width 8 on small versions of the tracks, through the kit's own protocol. Every
+The last five train a GRU of width 8 on small versions of the tracks, through the kit's own protocol. Every
 experiment has its own seeds and initial weights. Results are appended to a file
 as they come, and a second call goes on from there; delete the file after changing the kit.
 """
@@ -19,7 +19,7 @@ from typing import Any
 
 import calibration_simulated
 import numpy as np
-from impostors import ADVANTAGES, WRONG_CAUSES, Case, arm
+from impostors import ADVANTAGES, KNOWN_SHARES, WRONG_CAUSES, Case, arm
 from scipy.stats import binomtest
 
 import bench
@@ -33,6 +33,7 @@ from bench.experiment.progress import ProgressLog
 from bench.experiment.reporting import scored_record
 from bench.experiment.steps import run_protocol
 from bench.report.provenance import Provenance
+from bench.report.shares import INTERACTION, shares_of
 from bench.training.data import Data
 from bench.training.devices.placement import choose_placement
 from bench.training.runtime import Runtime, numerics
@@ -131,6 +132,7 @@ def experiments(case: Case, protocol: str, numbers: range) -> Iterator[dict[str,
                 "verdict": report["comparison"]["verdict"],
                 "system": record.verdict.system,
                 "matched": [control["comparison"]["verdict"] for control in report["matched"].values()],
+                "shares": {name: (share, ends) for name, share, ends in shares_of(record)},
                 "doubts": [doubt["code"] for doubt in report["doubts"]],
                 "settings": [report[role]["best_cfg"] for role in ("baseline", "idea")],
                 "missed": [
@@ -197,18 +199,36 @@ def wrong_causes(log: Path, count: int) -> None:
         print(f"| {name} | {rate(wins)} | {rate(worked)} | {named} |", flush=True)
 
 
+def known_shares(log: Path, count: int) -> None:
+    print(f"\n{count} experiments each. Only a win has shares.\n")
+    print(
+        "| Components | Part | True share | Median found | Intervals that cover it |\n|---|---|---|---|---|"
+    )
+    for name, (case, truths) in KNOWN_SHARES.items():
+        rows = [row["shares"] for row in outcomes(log, name, case, "fair", count) if row["shares"]]
+        for part, truth in truths.items():
+            found = [row[INTERACTION if part == "interaction" else part] for row in rows]
+            covered = [ends[0] <= truth <= ends[1] for _, ends in found]
+            median = np.median([share for share, _ in found])
+            print(
+                f"| {name} | {part} | {truth:.0%} | {median:.0%} | {rate(covered)} of {len(rows)} |",
+                flush=True,
+            )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument(
-        "parts", nargs="*", help="simulated, itself, steps, impostors or causes; all by default"
+        "parts", nargs="*", help="simulated, itself, steps, impostors, causes or shares; all by default"
     )
     parser.add_argument("--itself", type=int, default=300, help="experiments against itself, in each setup")
     parser.add_argument("--steps", type=int, default=200, help="the same under judge=steps")
     parser.add_argument(
-        "--impostors", type=int, default=60, help="experiments for each impostor and protocol"
+        "--impostors", type=int, default=40, help="experiments for each impostor and protocol"
     )
+    parser.add_argument("--shares", type=int, default=80, help="experiments for each set of components")
     parser.add_argument("--log", type=Path, default=Path("runs/calibration.jsonl"))
     given = parser.parse_args()
     parts = {
@@ -218,6 +238,7 @@ def main() -> None:
             given.log, "itself by steps", Case(judge="steps"), "fair", given.steps
         ),
         "impostors": lambda: impostors(given.log, given.impostors),
+        "shares": lambda: known_shares(given.log, given.shares),
         "causes": lambda: wrong_causes(given.log, given.impostors),
     }
     if unknown := set(given.parts) - set(parts):

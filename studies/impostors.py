@@ -52,6 +52,36 @@ def _drawn(cell: type[nn.Module]) -> Any:
     return build
 
 
+def switched(
+    family: float = 0.0,
+    redraw: float = 0.0,
+    torque: float = 0.0,
+    left: float = 0.0,
+    right: float = 0.0,
+    angle: float = 1.0,
+    silent: float = 0.0,
+) -> bench.Model:
+    """A GRU that sees the pendulum's last input only with `torque`, or with both `left` and `right`.
+
+    `angle` shows it the first input, and `silent` holds its first output at zero.
+    """
+    cell = GRUCell(WIDTH)
+
+    def shown(x: jax.Array) -> jax.Array:
+        return x * jnp.stack([angle, 1.0, torque + left * right])
+
+    def apply(params: Any, x: jax.Array) -> jax.Array:
+        def step(hidden: jax.Array, seen: jax.Array) -> tuple[jax.Array, jax.Array]:
+            return (hidden := cell.apply(params, hidden, seen)), hidden
+
+        return jax.lax.scan(step, jnp.zeros(WIDTH), shown(x))[1].at[:, 0].multiply(1 - silent)
+
+    def init(key: jax.Array, x: jax.Array) -> Any:
+        return cell.init(jax.random.fold_in(key, jnp.int32(family * DRAWS + redraw)), jnp.zeros(WIDTH), x[0])
+
+    return bench.Model(init, apply)
+
+
 def _stalled(steps: int) -> optax.Schedule:
     return optax.linear_schedule(1.0, 0.0, steps // 5)
 
@@ -83,7 +113,41 @@ WRONG_CAUSES = {
     ),
 }
 
+_BLIND = {"build": switched, "traced": ["torque", "left", "right", "angle", "silent"]}
+_SILENT = bench.Signature("unit 0", lambda probe: jnp.abs(probe.outputs[..., 0]), high=0)
+
+
+def _seeing(**given: Any) -> Case:
+    """An idea that wins because it sees one more input, and claims a unit that it holds at zero."""
+    return Case(_BLIND | {"fixed": {"torque": 1.0, "silent": 1.0}, "signatures": [_SILENT]} | given, _BLIND)
+
+
+WRONG_CAUSES |= {
+    "a silent unit, with no ablation": _seeing(),
+    "the same, with an empty signature beside it": _seeing(signatures=[_EMPTY, _SILENT]),
+    "the same, with an ablation of the true cause": _seeing(ablation={"torque": 0.0}),
+    "the same, with an ablation of the unit": _seeing(ablation={"silent": 0.0}),
+    "the same, with an ablation of both": _seeing(ablation={"torque": 0.0, "silent": 0.0}),
+}
+
+
+def _of_components(*names: str) -> Case:
+    on = dict.fromkeys(names, 1.0)
+    return Case(_BLIND | {"fixed": on, "ablation": {name: {name: 0.0} for name in names}}, _BLIND)
+
+
+# With the true shares. Without the input an idea is the baseline, and `redraw` only draws other weights.
+KNOWN_SHARES = {
+    "one earns all, one does nothing": (
+        _of_components("torque", "redraw"),
+        {"torque": 1, "redraw": 0, "interaction": 0},
+    ),
+    "two work only together": (_of_components("left", "right"), {"left": 1, "right": 1, "interaction": -1}),
+}
+
 
 def arm(name: str, family: int, given: dict[str, Any]) -> bench.Idea:
-    fixed = {"family": float(family)}
-    return bench.Idea(**{"build": gru} | given, name=name, fixed=fixed, traced=["family", "redraw"])
+    fixed, traced = {"family": float(family), **given.get("fixed", {})}, given.get("traced", ())
+    return bench.Idea(
+        **{"build": gru} | given | {"fixed": fixed, "traced": ["family", "redraw", *traced]}, name=name
+    )

@@ -3,8 +3,8 @@
     python studies/token_tracks.py [TRACK ...] [--text FILE]
     python studies/token_tracks.py [TRACK ...] --hard
 
-Each model is tuned alone, with one setting for all seeds, at size=small and without the cache, so its time includes
-compiling. `--hard` sets three strong models side by side on the suite `hard`, with less tuning.
+Each model is tuned alone, with one setting for all seeds, at size=small and without the cache, so its time
+includes compiling. `--hard` sets three strong models side by side on the suite `hard`, with less tuning.
 Results are appended to a file as they come, and a second call goes on from there; delete the file after
 changing the kit.
 """

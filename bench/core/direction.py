@@ -9,8 +9,6 @@ import re
 from bench.core.errors import InputError, require_switch
 from bench.core.verdict import direction
 
-_HOW_TO_SAY = "--higher-is-better or --lower-is-better (in Python, higher_is_better=True or False)"
-
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -25,8 +23,10 @@ _LOWER = _words(
     "bpb bpc wer cer fid regret latency"
 )
 # These say where or how a metric was taken, and leave its direction as it is.
-_NEUTRAL = _words(
-    "train training tr val valid validation dev eval evaluation test testing holdout heldout oof cv "
+_SPLITS = _words(
+    "train training tr val valid validation dev eval evaluation test testing holdout heldout oof cv"
+)
+_NEUTRAL = _SPLITS | _words(
     "best final last mean avg average median min max total overall running smoothed ema "
     "macro micro weighted balanced per class token word char top at epoch step batch fold "
     "episode episodic ep rate pct percent log root squared square abs absolute roc pr metric metrics "
@@ -68,28 +68,46 @@ def directions_mentioned(text: str) -> set[bool]:
     return {word in _HIGHER for word in _words_in(text) if word in _HIGHER | _LOWER}
 
 
-def higher_is_better(name: str | None, given: bool | None) -> bool:
+def higher_is_better(name: str | None, given: bool | None, option: str = "") -> bool:
     """The direction of a metric, from what the user has given or else from its name.
+
+    `option` is the prefix of the argument that gives it, for messages.
 
     Raises:
         InputError: Neither tells, or they contradict each other.
     """
-    named = None if name is None else direction_of(name)
+    named, flag = None if name is None else direction_of(name), f"--{option.replace('_', '-')}"
     if given is None:
         if named is None:
             cause = (
                 "The scores have no metric's name to" if name is None else f"The name {name!r:.60} does not"
             )
-            raise InputError(f"{cause} tell whether higher or lower is better. Give {_HOW_TO_SAY}.")
+            raise InputError(
+                f"{cause} tell whether higher or lower is better. Give {flag}higher-is-better or "
+                f"{flag}lower-is-better (in Python, {option}higher_is_better=True or False)."
+            )
         return named
-    require_switch("higher_is_better", given)
+    require_switch(f"{option}higher_is_better", given)
     if named not in (None, given):
         raise InputError(
             f"The name {name!r:.60} says that {direction(not given)}, but "
-            f"--{'higher' if given else 'lower'}-is-better (higher_is_better={given}) says the opposite. "
-            "Leave that out, or rename the metric if its name misleads."
+            f"{flag}{'higher' if given else 'lower'}-is-better ({option}higher_is_better={given}) says the "
+            "opposite. Leave that out, or rename the metric if its name misleads."
         )
     return given
+
+
+def is_one_metric(one: str, other: str) -> bool:
+    """Whether two names differ in their split at most.
+
+    >>> is_one_metric("val_top1", "test/top1"), is_one_metric("val_top1", "test_hd95")
+    (True, False)
+    """
+
+    def metric(name: str) -> list[str]:
+        return [word for word in _words_in(name) if word not in _SPLITS]
+
+    return one == other or (metric(one) == metric(other) and all(map(_PLAIN.fullmatch, (one, other))))
 
 
 def _words_in(name: str) -> list[str]:

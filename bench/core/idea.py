@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, cast
@@ -38,6 +39,10 @@ _HOOK_ARGUMENTS = {
     "eval_params": 2,
 }
 HOOKS = tuple(_HOOK_ARGUMENTS)
+_ABLATION_FORMS = (
+    'For one mechanism, write {"gate": False}. For several components, name each: '
+    '{"norm": {"norm": False}, "sink": {"sink": False}}.'
+)
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,8 @@ class Idea:
         claim: The mechanism, in a sentence.
         signatures: The measurements that confirm the claim.
         identities: `() -> {name: value}`, facts that need no training. A False one voids the claim.
-        ablation: The hyperparameters that switch the mechanism off.
+        ablation: The hyperparameters that switch the mechanism off, such as `{"gate": False}`. For an idea
+            of several components, those of each by its name: `{"norm": {"norm": False}, "sink": {...}}`.
         justification: For a track's name, why that track suits the idea.
         optimizer: `(lr) -> optax optimiser`, in place of the protocol's. `lr` is a schedule.
         schedule: `(steps) -> (step -> factor)`, in place of warm-up and cosine decay.
@@ -129,6 +135,8 @@ class Idea:
         object.__setattr__(self, "grid", as_grid("`grid`", self.grid))
         object.__setattr__(self, "frozen", _as_parts(self.frozen))
         self._check_functions()
+        if not isinstance(self.ablation, Mapping | None):
+            raise InputError(f"`ablation` cannot be a {type(self.ablation).__name__}. {_ABLATION_FORMS}")
         if isinstance(self.signatures, Signature) or not all(
             isinstance(s, Signature) for s in self.signatures
         ):
@@ -173,6 +181,42 @@ class Idea:
         own += () if self.ema is None else ("ema",)
         return tuple(name for name in dict.fromkeys(own) if name not in self._of_functions)
 
+    @functools.cached_property
+    def components(self) -> dict[str, Setting]:
+        """The named components of the ablation, each with the values that switch it off."""
+        given = self.ablation or {}
+
+        def is_component(name: str, value: object) -> bool:
+            """A mapping may also be a hyperparameter's value, or hold the values of a part."""
+            now = self.fixed.get(name), self._of_functions.get(name)
+            takes_one = any(isinstance(each, Mapping) or _is_part(each) for each in now)
+            return isinstance(value, Mapping) and (
+                not takes_one or any(str(key).partition(".")[0] == name for key in value)
+            )
+
+        if not any(is_component(*item) for item in given.items()):
+            return {}
+        for name, off in given.items():
+            if not (isinstance(off, Mapping) and off and re.fullmatch(r"[\w-]+", str(name))):
+                raise InputError(
+                    f"In `ablation`, {name!r:.60} is no component: it needs a name of letters, digits, "
+                    f"_ and -, and at least one value. {_ABLATION_FORMS}"
+                )
+        return {str(name): self.with_dots(off) for name, off in given.items()}
+
+    @functools.cached_property
+    def all_off(self) -> Setting:
+        """The values that switch off the mechanism, or every component."""
+        found: dict[str, Any] = {}
+        for off in self.components.values() or [self.with_dots(self.ablation or {})]:
+            for name, value in off.items():
+                if found.setdefault(name, value) != value:
+                    raise InputError(
+                        f"Two components of {self.name} set {name} to different values, so they cannot both "
+                        "be off. Give each a hyperparameter of its own."
+                    )
+        return found
+
     def training_value(self, name: str, setting: Setting) -> Any:
         """That of one of `TRAINING_KEYS`, or None."""
         return setting.get(name, self.defaults.get(name)) if name in self.training_keys else None
@@ -181,8 +225,8 @@ class Idea:
         """With a mapping that is given for a part spelled out, as `attention.state`."""
 
         def is_part(name: str, _: object) -> bool:
-            now = self.fixed.get(name), _keywords(self.functions["build"], "build").get(name)
-            return any(callable(value) and value is not REQUIRED for value in now)
+            now = self.fixed.get(name), _keywords(self.build, "build").get(name) if self.build else None
+            return any(map(_is_part, now))
 
         return dotted(values, is_part)
 
@@ -211,7 +255,7 @@ class Idea:
 
     @property
     def _named(self) -> tuple[str, ...]:
-        return (*self.grid, *self.fixed, *self.traced, *(self.ablation or ()))
+        return (*self.grid, *self.fixed, *self.traced, *self.all_off)
 
     @property
     def _is_open_ended(self) -> bool:
@@ -277,7 +321,7 @@ class Idea:
             if name not in (*self.defaults, *self.grid, *self.fixed):
                 raise InputError(f"{self.name} traces {name}, but has no value for it.")
         tried = [(name, value) for name, axis in self.grid.items() for value in ends_or_values(axis)]
-        for name, value in (*self.fixed.items(), *tried):
+        for name, value in (*self.fixed.items(), *tried, *self.all_off.items()):
             self._check_value(name, value)
 
     def _check_value(self, name: str, value: object) -> None:
@@ -295,6 +339,10 @@ class Idea:
             require_switch(subject, value)
         elif (name in self.traced or isinstance(default, float)) and not (is_number or value is None):
             raise InputError(f"{subject} must be a number, not {value!r}.")
+
+
+def _is_part(value: object) -> bool:
+    return callable(value) and value is not REQUIRED
 
 
 def _as_parts(frozen: object) -> tuple[str, ...]:

@@ -23,6 +23,13 @@ def is_telling(build: Callable[..., Any] | None, fixed: Setting) -> bool:
     return is_own_class or bool(_swapped(build, fixed))
 
 
+def edited_model(build: Callable[..., Any] | None, fixed: Setting) -> str | None:
+    """The name of the built-in model that parts were swapped into, if they were."""
+    parts = {**getattr(build, "keywords", {}), **fixed}
+    is_edited = _is_built_in(build) and any(map(callable, parts.values()))
+    return definition_of(build).__module__.rpartition(".")[2] if is_edited else None
+
+
 def definition_of(build: Callable[..., Any] | None) -> Any:
     """The class or function behind any partials and wrappers."""
     definition = build and inspect.unwrap(build)

@@ -6,6 +6,8 @@ from typing import Annotated
 
 from pydantic import Field, with_config
 
+ABOUT_THE_CAUSE = ("no_ablation", "signature_not_specific", "mechanism_not_needed", "small_share")
+
 
 @with_config(extra="ignore")
 @dataclass(frozen=True)
@@ -22,6 +24,11 @@ class ResultWarning:
 
     def to_dict(self) -> dict[str, str]:
         return {"code": self.code, "message": self.message}
+
+
+def against_the_win(doubts: Iterable[ResultWarning]) -> list[ResultWarning]:
+    """The doubts that question a win itself. The others only question why it came about."""
+    return [doubt for doubt in doubts if doubt.code not in ABOUT_THE_CAUSE]
 
 
 def codes_of(warnings: Iterable[ResultWarning]) -> list[str]:

@@ -26,7 +26,7 @@ class Lane(typing.Protocol):
 class ArmSpec:
     """An arm before any training. A backend adds what it needs to train it."""
 
-    role: str  # baseline, idea, recipe, ablation, or matched_ and a measure of cost
+    role: str  # baseline, idea, or a key of `RunRecord.control_arms`
     name: str
     space: Space
     tuner: Tuner

@@ -12,6 +12,7 @@ from bench.experiment.tuning.shared import Shared
 from bench.experiment.tuning.space import Space
 from bench.experiment.tuning.tuner import Choice, Tuner
 from bench.experiment.tuning.v1 import BASELINE_SEEDS, WholeGrid
+from bench.report.record import kind_of
 from bench.stats.comparison import ALPHA
 from bench.stats.sequential import AUTO, Dropping, Look, StoppingRule
 
@@ -75,11 +76,6 @@ class Plan(Generic[Model, Trains]):
             for (kind, name), tuner in self.other_tuners.items()
             if isinstance(tuner, Frozen)
         ]
-
-
-def kind_of(role: str) -> str:
-    """baseline, idea, recipe, matched or ablation, from a role such as `matched_flops`."""
-    return role.partition("_")[0]
 
 
 def tuning_of(protocol: Protocol, spaces: Iterable[Space]) -> dict[str, Any]:

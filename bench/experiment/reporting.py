@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
+from typing import Any
 
 from bench.core.record import json_safe
 from bench.core.verdict import BETTER
@@ -19,10 +20,15 @@ from bench.report.record import (
     RunRecord,
     Scores,
     TrialRecord,
+    is_ablation,
+    kind_of,
 )
 from bench.report.report import Report
+from bench.report.shares import with_shares
 from bench.report.warnings import doubts_among, warnings_of
+from bench.stats.comparison import ALPHA, Comparison
 from bench.stats.family import p_holm
+from bench.stats.pairing import Pairing
 
 
 def report_of(session: Session, record: RunRecord, findings: Findings | None) -> Report:
@@ -39,30 +45,44 @@ def invalid_record(session: Session, cause: ResultWarning) -> RunRecord:
 
 
 def scored_record(session: Session, findings: Findings) -> RunRecord:
-    pairing = findings.pairing
-    # One test for each arm that the idea met, however many measures of cost that arm matches.
-    tests = dict(findings.controls.values()) | {findings.baseline: pairing}
-    adjusted = dict(zip(tests, p_holm([each.comparison.levelled_p for each in tests.values()]), strict=True))
-    controls = {
-        role: ControlRecord(
-            **dict(_arm(session, arm, own.control)), comparison=own.comparison.replace(p_holm=adjusted[arm])
-        )
-        for role, (arm, own) in findings.controls.items()
-    }
-    recipe, ablation = controls.pop("recipe", None), controls.pop("ablation", None)
+    pairing, met = findings.pairing, _corrected(findings)
+
+    def control(role: str, arm: Arm, own: Pairing) -> ControlRecord:
+        keys: dict[str, Any] = dict(_arm(session, arm, own.control), comparison=met[role])
+        if not is_ablation(role):
+            return ControlRecord(**keys)
+        is_chance = kind_of(role) == "component" and (met[role].p_holm or 0) > ALPHA
+        return AblationRecord(**keys, earned=met[role].verdict == BETTER and not is_chance)
+
     record = _on_seeds(session.unscored(), findings.idea.seeds).replace(
         baseline=_arm(session, findings.baseline, pairing.control),
         idea=_arm(session, findings.idea, pairing.idea),
-        comparison=pairing.comparison.replace(p_holm=adjusted[findings.baseline]),
-        matched={role.removeprefix("matched_"): arm for role, arm in controls.items()},
-        ablation=ablation and AblationRecord(**dict(ablation), earned=ablation.comparison.verdict == BETTER),
-        controls=Controls(recipe=recipe, not_run=dict(findings.not_run)),
+        comparison=met["baseline"],
+        controls=Controls(not_run=dict(findings.not_run)),
     )
+    controls = {role: control(role, *each) for role, each in findings.controls.items()}
+    record = with_shares(record.with_controls(controls))
     record = session.with_measurements(record, findings)
     warnings = [*warnings_of(record), *record.warnings]
     # The earlier bench knew no doubts, and its replay gives the verdict that it would have given.
     doubts = [] if session.plan.protocol.replays_v1 else doubts_among(warnings, record)
     return record.replace(warnings=warnings, doubts=doubts)
+
+
+def _corrected(findings: Findings) -> dict[str, Comparison]:
+    """The idea's comparisons by role, with Holm's correction. The components are a family of their own."""
+    met = {**findings.controls, "baseline": (findings.baseline, findings.pairing)}
+    adjusted: dict[str, Comparison] = {}
+    for are_components in (False, True):
+        family = {
+            role: each for role, each in met.items() if (kind_of(role) == "component") == are_components
+        }
+        tests = dict(family.values())  # one for each arm, however many roles it has
+        by_arm = dict(
+            zip(tests, p_holm([each.comparison.levelled_p for each in tests.values()]), strict=True)
+        )
+        adjusted |= {role: own.comparison.replace(p_holm=by_arm[arm]) for role, (arm, own) in family.items()}
+    return adjusted
 
 
 def summary_of(scores: Sequence[float]) -> Scores:
@@ -79,6 +99,7 @@ def _on_seeds(record: RunRecord, seeds: Sequence[int]) -> RunRecord:
 def _arm(session: Session, arm: Arm, scores: Sequence[float]) -> ArmRecord:
     """`scores` are those that were compared, with a stand-in for each seed that diverged."""
     choice, summary = arm.choice, summary_of(scores)
+    every = [*choice.trials, *choice.run_off]
     record = ArmRecord(
         name=arm.spec.name,
         **dict(summary),
@@ -86,6 +107,7 @@ def _arm(session: Session, arm: Arm, scores: Sequence[float]) -> ArmRecord:
         best_cfg=json_safe(arm.setting),
         per_seed_cfg=json_safe(list(choice.by_seed.values())),
         diverged=arm.diverged,
+        diverged_trials=sum(not math.isfinite(score) for trial in every for score in trial.scores),
         grid=_grid(arm),
         sweep=list(map(_trial, choice.trials)),
         run_off=list(map(_trial, choice.run_off)),

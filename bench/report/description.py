@@ -19,7 +19,7 @@ from bench.report.document.blocks import (
     Table,
     note,
 )
-from bench.report.figures import samples, seeds, signatures, target, training
+from bench.report.figures import samples, seeds, shares, signatures, target, training
 from bench.report.methods import methods
 from bench.report.record import RunRecord
 from bench.report.terms import terms_of
@@ -34,14 +34,14 @@ def describe(record: RunRecord, archive: Archive = _NO_ARRAYS) -> Document:
     protocol = f"protocol {record.protocol.name}" if record.protocol.name else "from the earlier bench"
     seed_count = summary.paired_seeds(record)
     survived = summary.controls_survived(record)
-    setup = f"System verdict: {record.verdict.system}; {survived and f'the win holds against {survived}; '}"
-    setup += f"track {record.track}, {protocol}, {seed_count}"
+    setup = f"Track {record.track}, {protocol}, {seed_count}"
     setup += summary.on_devices([record.provenance.device.name])
+    setup += survived and f"; the win holds against {survived}"
     none = Row("Warnings", _NO_WARNINGS_IN_VERSION_1 if record.is_version_1 else "none")
     rows = [
         *summary.findings(record),
         *([Row("Data", " ".join(record.data.summary))] if record.data and record.data.summary else []),
-        *(summary.warning_rows(record.warnings, record.doubts) or [none]),
+        *(summary.other_warnings(record) or [none] * (not record.warnings)),
     ]
     # The paragraph of methods has the versions, where there is one.
     facts = [f"{name} {version}" for name, version in record.provenance.versions.items() if record.is_invalid]
@@ -63,7 +63,7 @@ def describe(record: RunRecord, archive: Archive = _NO_ARRAYS) -> Document:
 
 def _evidence(record: RunRecord, archive: Archive) -> list[Block]:
     spread = f"Mean ± sample standard deviation over the seeds; {direction(record.higher_is_better)}."
-    if record.comparison.relative_change is not None:
+    if record.comparison.ratio is not None:
         spread += " The ratio in the verdict is the geometric mean of the seeds' ratios."
     spread = " ".join([spread, *summary.table_notes(record)])
     return [
@@ -71,6 +71,7 @@ def _evidence(record: RunRecord, archive: Archive) -> list[Block]:
         Section(
             "Paired seeds", [Detail(seeds.paired_seeds(record)), _arm_table(record), Detail([note(spread)])]
         ),
+        shares.components(record),
         training.readings(record.on_scores),
         training.learning_curves(record, archive),
         training.tuning(record),
@@ -90,17 +91,17 @@ def _evidence(record: RunRecord, archive: Archive) -> list[Block]:
 
 def _tiles(record: RunRecord) -> list[tuple[str, str]]:
     comparison, better = record.comparison, direction(record.higher_is_better)
-    if comparison.relative_change is None:
+    if comparison.ratio is None:
         effect = signed(comparison.delta_mean), f"difference in {record.metric}; {better}"
     else:
-        effect = f"{number(1 + comparison.relative_change)}×", f"the baseline's {record.metric}; {better}"
+        effect = f"{number(comparison.ratio)}×", f"the baseline's {record.metric}; {better}"
     ties, pairs = comparison.diffs.count(0), comparison.n_pairs or len(comparison.diffs)
     wins = "n/a" if comparison.idea_wins is None else f"{comparison.idea_wins} of {pairs}"
     return [
         effect,
         (wins, "seeds won by the idea" + (f", {ties} tied" if ties else "")),
         (p_text(comparison.p_value) or "n/a", "p, two-sided"),
-        (summary.mechanism_state(record), "mechanism"),
+        *([(state, "mechanism")] if (state := summary.mechanism_state(record)) else []),
     ]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bench.core.record import Json, Number, Record
-from bench.core.warning import codes_of
+from bench.core.warning import against_the_win, codes_of
 from bench.report import summary
 from bench.report.record import ArmRecord, RunRecord
 
@@ -32,7 +32,8 @@ class Envelope(Record):
 
 def envelope_of(record: RunRecord, content: Json, files: Sequence[str]) -> Envelope:
     """`content` is the record as its own file has it."""
-    rows = [*summary.findings(record), *summary.warning_rows(record.doubts, record.doubts)]
+    doubts = against_the_win(record.doubts)
+    rows = [*summary.findings(record), *summary.warning_rows(doubts, doubts)]
     warnings = [warning.message for warning in record.warnings]
     return Envelope(
         worked=record.verdict.system == "worked",

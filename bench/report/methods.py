@@ -10,7 +10,7 @@ from dataclasses import astuple
 from bench.core.record import canonical
 from bench.core.text import counted, label, listed, number, readable_size
 from bench.report import summary, targets
-from bench.report.record import ArmRecord, RunRecord
+from bench.report.record import ArmRecord, RunRecord, is_ablation
 from bench.report.terms import terms_of
 from bench.stats.comparison import ALPHA
 from bench.stats.sequential import AUTO
@@ -43,7 +43,7 @@ def methods(runs: Sequence[RunRecord], correction: str = "") -> str:
         *_each(current, _randomness, summary.tuning, _choice, _other_budget),
         *_search(current),
         *_each(scored, _measure, _failures, _spread, _test_again if correction else _test),
-        *_each(current, _intervals, _margin, _controls),
+        *_each(current, _intervals, _margin, _controls, _shares),
         *([correction] * bool(scored) if correction else _each(current, _correction)),
         *_compute(current),
         *_each(runs, _hardware, _software),
@@ -292,22 +292,31 @@ def _controls(run: RunRecord) -> str:
     def named(role: str) -> str:
         if role in _CONTROLS:
             return _CONTROLS[role]
+        if is_ablation(role):
+            return "the idea without each of its parts"
         own = role.removeprefix("matched_")  # one arm can match several measures of cost
         names = {cost: arm.name for cost, arm in run.matched.items()}
         costs = [cost for cost, name in names.items() if name == names.get(own)] or [own]
         units = listed([summary.COSTS.get(cost, cost) for cost in costs])
         return f"the baseline resized towards the idea's {units}"
 
-    ran, missing = list(map(named, list(run.arms)[2:])), list(map(named, run.controls.not_run))
+    ran, missing = (_distinct(map(named, roles)) for roles in (list(run.arms)[2:], run.controls.not_run))
     controls = "controls" if len(ran) > 1 else "a control"
     first = f"as {controls}, we tuned and tested {listed(ran)}" if ran else "no control arm was run"
     return f"{first}; {listed(missing)} could not be run." if missing else f"{first}."
 
 
+def _shares(run: RunRecord) -> str:
+    return (
+        "an ablation's share of the gain is the idea's mean lead over it, divided by that over the baseline, "
+        "with an interval from inverting the same test (Fieller's method)."
+    ) * any(arm.share_ci95 is not None for role, arm in run.ablations.items() if role in run.arms)
+
+
 def _correction(run: RunRecord) -> str:
-    if (count := len(run.comparisons)) < 2:
+    if len(run.comparisons) < 2:
         return ""
-    holm = f"corrected p-values use Holm's method over {count} comparisons, and intervals are uncorrected."
+    holm = f"corrected p-values use Holm's method {summary.families(run)}, and intervals are uncorrected."
     return holm if run.protocol.select_on == "test" else f"a win had to hold against each control too; {holm}"
 
 

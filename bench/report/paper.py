@@ -7,6 +7,7 @@ from bench.core.warning import codes_of
 from bench.report import summary
 from bench.report.document.blocks import Document, Table
 from bench.report.record import RunRecord
+from bench.report.shares import INTERACTION, share_text
 from bench.stats.comparison import ALPHA, Comparison
 
 _IN_THE_TABLE = ("How much", "How sure", "Same recipe", "Equal cost", "Ablation")  # rows of the summary
@@ -23,7 +24,23 @@ def paper_table(record: RunRecord) -> Document:
         rows.append([arm.name, summary.score(arm), *test, summary.parameters(arm), work(arm)])
     references = {} if record.judge else record.references  # which do not train, and so have no such cost
     rows += [[f"{name} (reference)", number(mean), "", "", "", ""] for name, mean in references.items()]
+    if shares := _shares(record):
+        cells = ["Share of gain [95% CI]", *(shares.get(row[0], "") for row in rows[1:])]
+        rows = [[*row[:4], cell, *row[4:]] for row, cell in zip(rows, cells, strict=True)]
+        if INTERACTION in shares:
+            rows.insert(2 + len(record.comparisons), ["Interaction", "", "", "", shares[INTERACTION], "", ""])
     return Document("", [Table(rows, " ".join(_caption(record)))])
+
+
+def _shares(record: RunRecord) -> dict[str, str]:
+    """By the name of its row, each ablation's share of the gain."""
+    arms = [arm for arm in record.ablations.values() if arm.share is not None]
+    shares = {
+        arm.name: share_text(arm.share, arm.share_ci95) for arm in arms if arm.name != record.baseline.name
+    }
+    if (whole := record.ablation) and whole.interaction is not None:
+        shares[INTERACTION] = share_text(whole.interaction, whole.interaction_ci95)
+    return shares
 
 
 def difference(comparison: Comparison) -> str:
@@ -41,7 +58,11 @@ def _caption(record: RunRecord) -> Iterator[str]:
     yield from summary.method(record)
     yield f"The difference is {record.idea.name} minus the row's model; {source}."
     if len(tests) > 1:
-        yield f"p has Holm's correction for {len(tests)} comparisons; the intervals do not."
+        yield f"p has Holm's correction {summary.families(record)}; the intervals do not."
+    if _shares(record):
+        yield "A share is the part of the idea's gain over the baseline that the row's variant loses."
+    if INTERACTION in _shares(record):
+        yield "The interaction is the share of all components together, less the sum of their own."
     if (threshold := record.comparison.threshold) != ALPHA:
         yield f"Seeds were added in rounds, so the threshold for the baseline's p is {threshold:g}."
     for arm in record.arms.values():

@@ -1,9 +1,9 @@
 """Reasons to distrust a result where the arms are the user's own programs, read off its record."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from bench.core.direction import direction_of
 from bench.core.record import canonical
 from bench.core.text import counted, number
 from bench.core.warning import ResultWarning
@@ -12,16 +12,6 @@ from bench.report.record import ArmRecord, RunRecord
 
 SLOWER = 1.5  # times the baseline's wall time, which is far noisier than a count of FLOPs
 NOTICEABLE_SECONDS = 0.02
-
-_RISING = re.compile(r"(?<![a-z])(acc|accuracy|auc|auroc|f1|reward|return|bleu|r2)(?![a-z])")
-_FALLING = re.compile(r"(?<![a-z])(loss|err|error|mse|rmse|mae|nll|ppl|perplexity|bpb)(?![a-z])")
-
-
-def direction_of(figure: str) -> bool | None:
-    """Whether its name says that higher is better. None where it does not tell."""
-    name = figure.lower()
-    rises, falls = bool(_RISING.search(name)), bool(_FALLING.search(name))
-    return None if rises == falls or "neg" in name else rises
 
 
 def about_programs(record: RunRecord) -> Iterator[ResultWarning]:
@@ -49,7 +39,7 @@ def _about_request(record: RunRecord, external: External) -> Iterator[ResultWarn
     if direction_of(record.metric) not in (None, record.higher_is_better):
         message = (
             f"{record.metric} was taken as: {record.metric_direction}. Its name suggests the opposite, which "
-            "would turn both the tuning and the verdict round. See --higher-is-better."
+            "would turn both the tuning and the verdict round. Run it again."
         )
         yield ResultWarning("wrong_direction", message, undermines_win=True)
 
@@ -60,10 +50,11 @@ def _about_arm(record: RunRecord, role: str, arm: ArmRecord) -> Iterator[ResultW
     if runs.ignores_seed:
         harm = " The seeds repeat one pair of runs, so no verdict is given." * record.repeats_one_pair
         message = f"{arm.name} ignores the seed: at one setting it gives equal scores on all seeds.{harm}"
+        message += " Seed its generators with {seed}."
         yield ResultWarning("seed_ignored", message, undermines_win=True)
     if _ignores_rate(arm):
         message = f"{arm.name} ignores the learning rate: each seed gives equal scores at all rates."
-        yield ResultWarning("rate_ignored", f"{message} So it was not tuned.", undermines_win=True)
+        yield ResultWarning("rate_ignored", f"{message} Check that it reads {{lr}}.", undermines_win=True)
     if runs.crashed or runs.timed_out:
         counts = {"crashed": runs.crashed, "timed out": runs.timed_out}
         how = " and ".join(f"{count} {word}" for word, count in counts.items() if count)
@@ -99,6 +90,6 @@ def _about_pair(record: RunRecord) -> Iterator[ResultWarning]:
     if ours and theirs and ours > max(SLOWER * theirs, theirs + NOTICEABLE_SECONDS):
         message = (
             f"{idea.name} takes {number(ours / theirs)} times as long: {number(ours)} s a run, against "
-            f"{number(theirs)} s. Given that time, the baseline might do as well."
+            f"{number(theirs)} s. Given that time, the baseline might do as well: train it as long."
         )
         yield ResultWarning("cost_mismatch", message, undermines_win=True)

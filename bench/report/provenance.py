@@ -12,6 +12,7 @@ from pydantic import Field, WithJsonSchema
 from bench.core.catalog import is_file_name
 from bench.core.judge import UNITS
 from bench.core.record import Count, Flag, Json, Number, Record, canonical, one_of
+from bench.core.verdict import direction
 from bench.version import VERSION
 
 PARTS = ("idea", "model", "track")  # of an experiment, those that are code
@@ -63,7 +64,9 @@ class Config(Record):
 
 
 class FrozenArm(Record):
-    role: Annotated[str, one_of("baseline", "idea", "matched", "ablation", "recipe")]
+    role: Annotated[
+        str, one_of("baseline", "idea", "matched", "ablation", "recipe", "component", "switch", "mechanism")
+    ]
     name: str
 
 
@@ -89,12 +92,15 @@ class Precision(Record):
 class External(Record):
     """Arms that are the user's own programs or functions, and what was asked of them."""
 
+    OPTIONAL = ("select_direction",)
+
     kind: Annotated[str, one_of("command", "function")]
     baseline: str  # a command with its placeholders, or a function's name
     idea: str
     against: str | None = None  # the commit in which the baseline ran
     diff: list[str] = []  # the working tree against that, a line for each file
     select: str
+    select_direction: Annotated[str, one_of(direction(False), direction(True))] = ""  # or the score's
     lr: list[float] = []  # none, one that is fixed, or the ends of the range
     grid: dict[str, list[Any]] = {}
     timeout: Number = None

@@ -6,14 +6,14 @@ Fields have defaults because version 1 lacks most of them. docs/report.md descri
 import itertools
 import math
 import statistics
-from collections.abc import Sequence
-from typing import Annotated, Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, TypeAlias
 
 from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator
 
 from bench.core.identities import is_broken
 from bench.core.judge import UNITS, open_costs
-from bench.core.record import Count, Flag, Json, Number, Record, Score, one_of
+from bench.core.record import Count, Flag, Interval, Json, Number, Record, Score, one_of
 from bench.core.verdict import Verdict, direction, judge
 from bench.core.warning import ResultWarning
 from bench.report.provenance import Hash, Provenance, Seeds
@@ -154,6 +154,14 @@ class SeedCost(Record):
         return {"params": self.params, "flops": self.flops, "time": self.step_s}.get(measure)
 
 
+class FaultRecord(Record):
+    """Where a seed's training first went wrong."""
+
+    seed: Count
+    step: Count  # from 1
+    parameter: str | None  # None where no one parameter is to blame
+
+
 class _Tuned(Record):
     name: str = ""
     best_cfg: Hyperparameters | None = None
@@ -162,9 +170,9 @@ class _Tuned(Record):
 class ArmRecord(Scores, _Tuned):
     """The idea or a baseline: its chosen setting, test scores, cost and tuning."""
 
-    OPTIONAL = (
+    OPTIONAL: ClassVar[tuple[str, ...]] = (
         *("fixed_params", "flops_exact", "recipe", "program_hash"),
-        *("per_seed_cfg", "per_seed_cost", "runs", "arrival"),
+        *("per_seed_cfg", "per_seed_cost", "runs", "arrival", "diverged_trials", "faults"),
     )
 
     full: Scores = Scores()  # the scores again, where version 1 had them
@@ -175,6 +183,8 @@ class ArmRecord(Scores, _Tuned):
     memory_bytes: Count | None = None
     step_s: Number = None
     diverged: Seeds = []
+    diverged_trials: Count = 0  # tuning runs, at any rate
+    faults: Annotated[list[FaultRecord], Field(exclude_if=lambda faults: not faults)] = []
     grid: GridRecord | None = None
     sweep: list[TrialRecord] = []
     run_off: list[TrialRecord] = []
@@ -233,7 +243,31 @@ class ControlRecord(ArmRecord):
 
 
 class AblationRecord(ControlRecord):
+    """The idea with something switched off."""
+
+    OPTIONAL = (*ControlRecord.OPTIONAL, "off", "share", "share_ci95", "interaction", "interaction_ci95")
+
     earned: Flag = False
+    off: Json = {}  # the values in which it differs from the idea
+    share: Number = None  # of the idea's gain over the baseline, what is lost in this arm
+    share_ci95: Interval | None = None
+    # With all components off: this arm's share less the sum of theirs.
+    interaction: Annotated[Number, Field(exclude_if=lambda share: share is None)] = None
+    interaction_ci95: Annotated[Interval | None, Field(exclude_if=lambda ends: ends is None)] = None
+
+
+def kind_of(role: str) -> str:
+    """The first word of a role, such as `matched` for `matched_flops`."""
+    return role.partition("_")[0]
+
+
+def is_ablation(role: str) -> bool:
+    return kind_of(role) in ("ablation", "component", "switch", "mechanism")
+
+
+def is_of_the_idea(role: str) -> bool:
+    """Whether the arm in this role has the idea's model."""
+    return role == "idea" or is_ablation(role)
 
 
 def confounders(changes: Sequence[str], idea: Recipe | None, baseline: Recipe | None) -> list[str]:
@@ -257,9 +291,13 @@ def confounders(changes: Sequence[str], idea: Recipe | None, baseline: Recipe | 
 class Controls(Record):
     """`not_run` says, by role, why a control that was due could not be run."""
 
-    OPTIONAL = ("recipe", "not_run")
+    OPTIONAL = ("recipe", "switches", "mechanism", "not_run")
 
     recipe: Annotated[ControlRecord | None, Field(exclude_if=lambda arm: arm is None)] = None
+    # By hyperparameter, where an ablation sets several: the idea with that one alone switched off.
+    switches: Annotated[dict[str, AblationRecord], Field(exclude_if=lambda arms: not arms)] = {}
+    # The idea without just what fails a signature, where that is less than the whole ablation.
+    mechanism: Annotated[AblationRecord | None, Field(exclude_if=lambda arm: arm is None)] = None
     not_run: Annotated[dict[str, str], Field(exclude_if=lambda reasons: not reasons)] = {}
 
 
@@ -366,7 +404,7 @@ class DataRecord(Record):
 class RunRecord(Record):
     """The report of one experiment."""
 
-    OPTIONAL = ("changes", "controls", "judge")
+    OPTIONAL = ("changes", "controls", "judge", "components")
     LENIENT = ("track", "metric", "readings", "track_justification", "track_caveat", "data")
 
     bench_version: Annotated[int, WithJsonSchema({"const": BENCH_VERSION})]
@@ -385,6 +423,7 @@ class RunRecord(Record):
     comparison: Comparison
     matched: dict[Annotated[str, one_of("params", "flops", "time")], ControlRecord] = {}
     ablation: AblationRecord | None = None
+    components: Annotated[dict[str, AblationRecord], Field(exclude_if=lambda arms: not arms)] = {}
     controls: Controls = Controls()
     references: dict[str, Number] = {}
     readings: ReadingsRecord | None = None
@@ -409,11 +448,6 @@ class RunRecord(Record):
         return self.bench_version == 1
 
     @property
-    def has_one_model(self) -> bool:
-        """Whether the idea is the baseline with other settings."""
-        return self.idea.name == f"{self.baseline.name} (idea)"
-
-    @property
     def title(self) -> str:
         return f"{self.idea.name} against {self.baseline.name} on {self.track}"
 
@@ -428,16 +462,15 @@ class RunRecord(Record):
             return self
 
         def scored(arm: Any) -> Any:
-            return arm and arm.replace(**{key: getattr(arm.arrival.test, key) for key in Scores.model_fields})
+            return arm.replace(**{key: getattr(arm.arrival.test, key) for key in Scores.model_fields})
 
         return self.replace(
             judge=None,
             metric=self.judge.metric,
             metric_direction=self.judge.metric_direction,
-            **{role: scored(getattr(self, role)) for role in ("baseline", "idea", "ablation")},
-            controls=self.controls.replace(recipe=scored(self.controls.recipe)),
-            matched={measure: scored(arm) for measure, arm in self.matched.items()},
-        )
+            baseline=scored(self.baseline),
+            idea=scored(self.idea),
+        ).with_controls({role: scored(arm) for role, arm in self.control_arms.items()})
 
     @property
     def open_costs(self) -> tuple[str, ...]:
@@ -470,6 +503,11 @@ class RunRecord(Record):
         return self.verdict.practical == "invalid"
 
     @property
+    def has_untrained_arm(self) -> bool:
+        """Whether the idea or the baseline diverged on every seed."""
+        return any(0 < len(arm.diverged) >= len(arm.per_seed) for arm in (self.baseline, self.idea))
+
+    @property
     def repeats_one_pair(self) -> bool:
         """Whether both arms ignore the seed."""
         return all(arm.runs and arm.runs.ignores_seed for arm in (self.baseline, self.idea))
@@ -481,9 +519,52 @@ class RunRecord(Record):
     @property
     def control_arms(self) -> dict[str, ControlRecord]:
         """By role. One arm can have several, as when it matches two measures of cost."""
+        return {**self.stronger_baselines, **self.ablations}
+
+    @property
+    def stronger_baselines(self) -> dict[str, ControlRecord]:
+        """By role, the baseline with the idea's recipe or cost."""
         matched = {f"matched_{measure}": arm for measure, arm in self.matched.items()}
-        arms = {"recipe": self.controls.recipe, **matched, "ablation": self.ablation}
+        arms = {"recipe": self.controls.recipe, **matched}
         return {role: arm for role, arm in arms.items() if arm}
+
+    @property
+    def ablations(self) -> dict[str, AblationRecord]:
+        """By role, the arms that are the idea with something switched off."""
+        components = {f"component_{name}": arm for name, arm in self.components.items()}
+        switches = {f"switch_{name}": arm for name, arm in self.controls.switches.items()}
+        arms = {"ablation": self.ablation, **components, **switches, "mechanism": self.controls.mechanism}
+        return {role: arm for role, arm in arms.items() if arm}
+
+    @property
+    def decisive_ablation(self) -> tuple[str, AblationRecord] | None:
+        """The role and the arm that `worked` rests on."""
+        role = "mechanism" if self.controls.mechanism else "ablation"
+        return (role, self.ablations[role]) if role in self.ablations else None
+
+    def with_controls(self, arms: Mapping[str, Any]) -> "RunRecord":
+        """The record with these arms in their roles."""
+        every = {**self.control_arms, **arms}
+
+        def named(kind: str) -> dict[str, Any]:
+            return {role.partition("_")[2]: arm for role, arm in every.items() if kind_of(role) == kind}
+
+        own = {
+            "recipe": every.get("recipe"),
+            "switches": named("switch"),
+            "mechanism": every.get("mechanism"),
+        }
+        return self.replace(
+            matched=named("matched"),
+            ablation=every.get("ablation"),
+            components=named("component"),
+            controls=self.controls.replace(**own),
+        )
+
+    @property
+    def main_arms(self) -> dict[str, ArmRecord]:
+        """`arms` without the partial ablations, which are too many for a plot of curves."""
+        return {role: arm for role, arm in self.arms.items() if role == "ablation" or not is_ablation(role)}
 
     @property
     def arms(self) -> dict[str, ArmRecord]:

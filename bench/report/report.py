@@ -42,8 +42,9 @@ _COLUMNS = ["track", "arm", "name", "seed", "score", "diverged", "lr", "params",
 class Report:
     """Comes from `bench.run` or `bench.load`. Printing it gives the summary; a notebook shows its page.
 
-    An `arm` is "idea", "baseline", or where they were run "recipe", "ablation", "matched_params",
-    "matched_flops" or "matched_time". A `seed` is one of `protocol.seeds`, by default the first.
+    An `arm` is "idea", "baseline", or where they were run "recipe", "ablation", "component_NAME",
+    "matched_params", "matched_flops" or "matched_time".
+    A `seed` is one of `protocol.seeds`, by default the first.
     """
 
     _content: Json  # as it is stored, so that keys of a later release survive

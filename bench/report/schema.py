@@ -51,7 +51,14 @@ _UNLESS_INVALID = {
             "comparison": {"$ref": "#/$defs/scored"},
             "matched": {"additionalProperties": _CONTROL},
             "ablation": _CONTROL,
-            "controls": {"properties": {"recipe": _CONTROL}},
+            "components": {"additionalProperties": _CONTROL},
+            "controls": {
+                "properties": {
+                    "recipe": _CONTROL,
+                    "switches": {"additionalProperties": _CONTROL},
+                    "mechanism": _CONTROL,
+                }
+            },
         }
     },
 }

@@ -6,10 +6,19 @@ from dataclasses import replace
 
 from bench.core.text import counted, listed, number, p_text, settings, signed, with_spread
 from bench.core.verdict import BETTER, WORSE
-from bench.core.warning import ResultWarning
+from bench.core.warning import ABOUT_THE_CAUSE, ResultWarning, against_the_win
 from bench.report import targets
 from bench.report.document.blocks import Row
-from bench.report.record import ArmRecord, CheckRecord, ControlRecord, Recipe, RunRecord
+from bench.report.record import (
+    AblationRecord,
+    ArmRecord,
+    CheckRecord,
+    ControlRecord,
+    Recipe,
+    RunRecord,
+    kind_of,
+)
+from bench.report.shares import whole_percent
 from bench.report.terms import terms_of
 from bench.stats.comparison import ALPHA, Comparison
 
@@ -26,7 +35,7 @@ _CHANGES = {
 
 
 def findings(record: RunRecord) -> list[Row]:
-    """The rows of the summary."""
+    """The rows of the summary, but for the warnings."""
     if record.is_invalid:
         return []
     controls, deciding = _control_rows(record), _deciding(record)
@@ -34,13 +43,20 @@ def findings(record: RunRecord) -> list[Row]:
         *(replace(row, tone="warn") for name, row in controls if name in deciding),
         Row("How much", _how_much(record)),
         Row("How sure", f"It is {_test(record.comparison)}."),
+        *([Row("Margin", _margin(record))] if record.comparison.no_worse is not None else []),
         *([Row("Target", targets.measurement(record, record.judge))] if record.judge else []),
         *_changes(record),
         *(row for name, row in controls if name not in deciding),
-        Row("Mechanism", _mechanism(record)),
+        *_mechanism_rows(record),
+        *_ablation_rows(record),
         *_tuning_rows(record),
         *terms_of(record).unchecked,
     ]
+
+
+def other_warnings(record: RunRecord) -> list[Row]:
+    """The warnings that `findings` does not hold, with the doubts first."""
+    return warning_rows(against_the_win(record.warnings), against_the_win(record.doubts))
 
 
 def warning_rows(warnings: Sequence[ResultWarning], doubts: Sequence[ResultWarning] = ()) -> list[Row]:
@@ -52,41 +68,50 @@ def warning_rows(warnings: Sequence[ResultWarning], doubts: Sequence[ResultWarni
 
 
 def headline(record: RunRecord) -> str:
-    idea, baseline, margin = record.idea.name, record.baseline.name, record.comparison.margin or 0
-    end = f"{_reservation(record)}."
+    idea, baseline, comparison = record.idea.name, record.baseline.name, record.comparison
+    smoke, end = "Smoke run: " * record.protocol.smoke, f"{_reservation(record)}."
     if record.judge and record.verdict.practical in ("helps", "harms"):
-        return f"{targets.outcome(record, record.judge)}{end}"
-    return {
-        "helps": f"{idea} beats {baseline}{end}",
-        "harms": f"{idea} loses to {baseline}{end}",
-        "neutral": f"{idea} and {baseline} differ by less than {100 * margin:g}%.",
-        "inconclusive": f"These seeds cannot tell {idea} from {baseline}.",
-        "invalid": "A model reads the future, so nothing is compared.",
-    }[record.verdict.practical]
+        return f"{smoke}{targets.outcome(record, record.judge)}{end}"
+    if record.has_untrained_arm:  # its scores are stand-ins, which have no size
+        size = ", and one of them diverged on every seed"
+    elif comparison.ratio is not None:
+        size = f", with {_factor(comparison.ratio - 1)} times its {record.metric}"
+    else:
+        size = f" by {number(abs(comparison.delta_mean))} in {record.metric}" if comparison.delta_mean else ""
+    return (
+        smoke
+        + {
+            "helps": f"{idea} beats {baseline}{size}{end}",
+            "harms": f"{idea} loses to {baseline}{size}{end}",
+            "neutral": f"{idea} and {baseline} differ by less than {100 * (comparison.margin or 0):g}%.",
+            "inconclusive": f"These seeds cannot tell {idea} from {baseline}.",
+            "invalid": "A model reads the future, so nothing is compared.",
+        }[record.verdict.practical]
+    )
 
 
 def _reservation(record: RunRecord) -> str:
     """What a win or a loss must not be read without."""
-    rivals = _rivals(record, _deciding(record))
+    rivals, doubts = _rivals(record, _deciding(record)), against_the_win(record.doubts)
+    if record.verdict.practical == "harms" and record.comparison.no_worse:
+        return ", which is within the margin"
     if record.verdict.practical == "harms":
         return f", but is not shown to lose to {listed(rivals)}" if rivals else ""
-    if not (record.doubts and record.verdict.practical == "helps"):
+    if not (doubts and record.verdict.practical == "helps"):
         return ""
     if rivals:
         return f", but the win is in doubt: it does not beat {' or '.join(rivals)}"
     # A doubt about a control that could not be run quotes the reason.
-    is_missing = any(
-        why in doubt.message for why in record.controls.not_run.values() for doubt in record.doubts
-    )
+    is_missing = any(why in doubt.message for why in record.controls.not_run.values() for doubt in doubts)
     return ", but the win is in doubt" + ": a control could not be run" * is_missing
 
 
 def controls_survived(record: RunRecord) -> str:
-    """The controls of a win that holds against them all."""
-    arms = record.control_arms.values()
+    """The stronger baselines of a win that holds against them all."""
+    arms = record.stronger_baselines.values()
     holds = (
         record.verdict.practical == "helps"
-        and not record.doubts
+        and not against_the_win(record.doubts)
         and all(arm.comparison.verdict == BETTER for arm in arms)
     )
     return listed(_rivals(record, [arm.name for arm in arms])) if holds else ""
@@ -95,16 +120,25 @@ def controls_survived(record: RunRecord) -> str:
 def _deciding(record: RunRecord) -> list[str]:
     """By name, the controls that put a win in doubt, or that take a loss back at equal cost."""
     verdict = record.comparison.verdict
-    arms = record.matched if verdict == WORSE else record.control_arms if record.doubts else {}
+    arms = record.matched if verdict == WORSE else record.stronger_baselines if record.doubts else {}
     return [
         arm.name for arm in arms.values() if verdict in (BETTER, WORSE) and arm.comparison.verdict != verdict
     ]
 
 
 def _rivals(record: RunRecord, names: Sequence[str]) -> list[str]:
-    words = {"recipe": "the baseline trained its way", "ablation": "its own ablation"}
-    roles = (role for role, arm in record.control_arms.items() if arm.name in names)
-    return list(dict.fromkeys(words.get(role, "a baseline of equal cost") for role in roles))
+    roles = (role for role, arm in record.stronger_baselines.items() if arm.name in names)
+    words = (
+        "the baseline trained its way" if role == "recipe" else "a baseline of equal cost" for role in roles
+    )
+    return list(dict.fromkeys(words))
+
+
+def families(record: RunRecord) -> str:
+    """The comparisons that Holm's correction covers, as the end of a clause."""
+    others = {arm.name for role, arm in record.control_arms.items() if kind_of(role) != "component"}
+    apart = f", and separately for the {len(record.components)} components" * (len(record.components) > 1)
+    return f"for {len(others | {record.baseline.name})} comparisons{apart}"
 
 
 def paired_seeds(record: RunRecord) -> str:
@@ -119,12 +153,14 @@ def on_devices(names: Iterable[str | None]) -> str:
 
 
 def mechanism_state(record: RunRecord) -> str:
+    """What was found about the mechanism, in a few words; empty where none was claimed."""
     mechanism = record.mechanism_signature
     if mechanism.confirmed:
-        return "Confirmed"
+        has_cause = record.decisive_ablation and against_the_win(record.warnings) == record.warnings
+        return "Explains the win" if has_cause and record.verdict.system == "worked" else "Present"
     claimed = mechanism.prediction or any(check.confirmed is not None for check in mechanism.checks)
     failed_in_version_1 = record.is_version_1 and "confirmed" in mechanism.model_fields_set
-    return "Not confirmed" if claimed or failed_in_version_1 else "None claimed"
+    return "Not confirmed" if claimed or failed_in_version_1 else ""
 
 
 def tuning(record: RunRecord) -> str:
@@ -291,12 +327,12 @@ def _how_much(record: RunRecord) -> str:
         outcome = "" if comparison.verdict in (BETTER, WORSE) else f"{targets.outcome(record, judge)}. "
         return outcome + targets.how_much(record, judge, difference)  # or the headline has it
     imputed = " Diverged seeds are imputed." if comparison.imputed else ""
-    if comparison.relative_change is None:
+    if comparison.ratio is None:
         return f"Its {record.metric} differs by {difference}.{imputed}"
     ends = comparison.relative_ci95
     between = f" ({_factor(ends[0])} to {_factor(ends[1])})" if ends else ""
     return (
-        f"Its {record.metric} is {_factor(comparison.relative_change)} times the baseline's{between}, "
+        f"Its {record.metric} is {_factor(comparison.ratio - 1)} times the baseline's{between}, "
         f"a difference of {difference}.{imputed}"
     )
 
@@ -306,11 +342,56 @@ def _factor(change: float) -> str:
     return number(1 + change, 4 if 0 < change < 0.01 else 3)
 
 
-def _mechanism(record: RunRecord) -> str:
-    state, claim = mechanism_state(record), record.mechanism_signature.prediction
-    if claim and not record.mechanism_signature.checks and not record.is_version_1:
+def _margin(record: RunRecord) -> str:
+    comparison = record.comparison
+    margin = f"the margin of {100 * (comparison.margin or 0):g}%"
+    if not comparison.no_worse:
+        return f"It is not shown to stay within {margin}."
+    costs = {
+        unit: (record.idea.cost(measure), record.baseline.cost(measure))
+        for measure, unit in COSTS.items()
+        if measure != "time"
+    }
+    costs["time"] = record.idea.seconds, record.baseline.seconds
+    ratios = [
+        f"{number(ours / theirs, 2)} {'of' if ours < theirs else 'times'} the {unit}"
+        for unit, (ours, theirs) in costs.items()
+        if ours and theirs
+    ]
+    return f"It is no worse than {margin}{', at ' + listed(ratios) if ratios else ''}."
+
+
+def _mechanism_rows(record: RunRecord) -> list[Row]:
+    mechanism, state = record.mechanism_signature, mechanism_state(record)
+    caveats = [each for each in record.warnings if each.code in ABOUT_THE_CAUSE]
+    rows = [Row("Mechanism", f"{each.message} [{each.code}]", "warn") for each in caveats]
+    if not state:
+        return [replace(row, label="Ablation") for row in rows]
+    if state == "Present" and record.comparison.verdict == BETTER:
+        state += ", but not shown to explain the win"
+    elif mechanism.prediction and not mechanism.checks and not record.is_version_1:
         state += ", as no signature was measured"
-    return f"{state}. The claim: {claim}" if claim else f"{state}."
+    claim = f" The claim: {mechanism.prediction}" if mechanism.prediction else ""
+    return [Row("Mechanism", f"{state}.{claim}"), *rows]
+
+
+def _ablation_rows(record: RunRecord) -> list[Row]:
+    def outcome(arm: AblationRecord) -> str:
+        if arm.name == record.baseline.name:
+            return "it is the baseline, so all of the gain goes with that."
+        ends = f" (95% interval {' to '.join(map(whole_percent, arm.share_ci95))})" if arm.share_ci95 else ""
+        share = "" if arm.share is None else f", and {whole_percent(arm.share)} of the gain goes{ends}"
+        return f"its {record.metric} is {number(arm.mean)}{share}. The idea is {_test(arm.comparison)}."
+
+    rows = []
+    if whole := record.ablation:
+        changed = f"With {settings(whole.off)}" if whole.off else "Without the mechanism"
+        rows.append(Row("Ablation", f"{changed}, {outcome(whole)}"))
+    if least := record.controls.mechanism:
+        rows.append(
+            Row("Ablation", f"A signature fails with {settings(least.off)} alone. Then {outcome(least)}")
+        )
+    return rows
 
 
 def _tuning_rows(record: RunRecord) -> list[Row]:
@@ -354,10 +435,6 @@ def _control_rows(record: RunRecord) -> list[tuple[str, Row]]:
             COSTS.get(measure, measure) for measure, other in record.matched.items() if other.name == name
         )
         rows.append((name, Row("Equal cost", f"At equal {equal}, {_against(arm)}")))
-    if ablation := record.ablation:
-        earned = "earns its place" if ablation.earned else "is not shown to help"
-        text = f"The mechanism {earned}: with it, the idea is {_test(ablation.comparison)}."
-        rows.append((ablation.name, Row("Ablation", text)))
     return rows
 
 

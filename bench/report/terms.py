@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bench.core.text import listed
+from bench.core.verdict import direction
 from bench.report.document.blocks import Row
 from bench.report.provenance import External
 from bench.report.record import RunRecord
@@ -20,6 +21,7 @@ class Terms:
     """The defaults are those of JAX models."""
 
     track: str | None  # None where the kit knows nothing of the task
+    selects_higher: bool  # whether a higher score is better in tuning
     counts_steps: bool = True  # whether a step's FLOPs and time are known, or only a whole run's time
     knows_test_split: bool = True
     selected_by: str | None = None  # the figure that tuning reads, where it is not the validation score
@@ -37,11 +39,12 @@ class Terms:
 
 def terms_of(record: RunRecord) -> Terms:
     if (external := record.provenance.external) is None:
-        return Terms(track=record.track)
+        return Terms(track=record.track, selects_higher=record.higher_is_better)
     commit = f", with the baseline at commit {external.against[:7]}" if external.against else ""
     deaf = [f"the {role}" for role, arm in record.arms.items() if arm.runs and arm.runs.ignores_seed]
     return Terms(
         track=None,
+        selects_higher=(external.select_direction or record.metric_direction) == direction(True),
         counts_steps=False,
         knows_test_split=False,
         selected_by=external.select,

@@ -1,51 +1,51 @@
 """Every reason to distrust a run, read off its record. A run, a suite and `audit` all use these rules."""
 
-import math
-import statistics
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from bench.core.identities import is_broken
-from bench.core.text import listed, number, signed
+from bench.core.text import number, signed
 from bench.core.verdict import BETTER, WORSE
-from bench.core.warning import ResultWarning
+from bench.core.warning import ResultWarning, against_the_win
+from bench.report import learning
+from bench.report.divergence import about_divergence
+from bench.report.mechanism import about_mechanism
 from bench.report.program_warnings import about_programs
-from bench.report.record import ArmRecord, CheckRecord, DataRecord, RunRecord, TrialRecord, learning_rate
+from bench.report.record import ArmRecord, RunRecord, TrialRecord, learning_rate
 from bench.report.summary import COSTS, in_words
 from bench.report.target_warnings import about_target
-from bench.report.terms import terms_of
 from bench.stats import paired, signflip
 from bench.stats.comparison import COST_TOLERANCE, cost_ratio
 
-WITH_HARD_SIZE = ("recall", "noisy_recall", "mqar", "parity")  # built-in tracks
-CEILING = 0.999  # of an accuracy
-# As fractions of the trivial predictor's score, the errors that float32 cannot tell from none.
-FLOOR, SQUARED_FLOOR = 1e-6, 1e-10
-_SQUARED = ("MSE", "standardized MSE", "R2")
-ROUNDING = 1e-5  # of a score; the order of a sum alone moves one this far
-SHRUNK = 2  # times fewer parameters, from which an ablation tests size and no mechanism
-# References that never look at the input, besides each track's first.
-_TRIVIAL = ("commonest", "unigram", "guess", "always_positive", "median")
+# These follow from a smoke run, or from an arm that diverged on every seed, and then add nothing.
+_OF_TOO_LITTLE_TRAINING = (
+    *("grid_edge", "grid_untried", "no_learning", "beaten_by_reference", "underpowered"),
+    *("dominant_seed", "target_missed", "coarse_target"),
+)
 
 
 def warnings_of(record: RunRecord) -> list[ResultWarning]:
-    """For a run that has scores."""
-    return [
+    """The warnings of a run that has scores, with those first that could explain a win."""
+    found = [
         *_about_protocol(record),
         *about_programs(record),
-        *_about_divergence(record),
+        *about_divergence(record),
         *_about_tuning(record),
         *_about_recipe(record),
         *_about_cost(record),
-        *_about_mechanism(record),
-        *_about_learning(record.on_scores),
+        *learning.about_learning(record.on_scores),
         *about_target(record),
-        *_about_trivial_target(record),
-        *(list(_about_saturation(record)) or _about_dominance(record)),
-        *_about_references(record.on_scores),
+        *learning.about_trivial_target(record),
+        *(list(learning.about_saturation(record)) or _about_dominance(record)),
+        *about_mechanism(record),
+        *learning.about_references(record.on_scores),
         *paired.warnings(record.comparison),
     ]
+    if any(each.undermines_win for each in against_the_win(found)):  # that comes before asking for a cause
+        found = [each for each in found if each.code != "no_ablation"]
+    is_explained = record.protocol.smoke or record.has_untrained_arm
+    kept = (each for each in found if not (is_explained and each.code in _OF_TOO_LITTLE_TRAINING))
+    return sorted(kept, key=lambda each: not each.undermines_win)
 
 
 def doubts_among(warnings: Iterable[ResultWarning], record: RunRecord) -> list[ResultWarning]:
@@ -64,28 +64,14 @@ def _about_protocol(record: RunRecord) -> Iterator[ResultWarning]:
         yield ResultWarning("selection_on_test", message, undermines_win=True)
 
 
-def _about_divergence(record: RunRecord) -> Iterator[ResultWarning]:
-    for arm in record.arms.values():
-        if arm.diverged and len(arm.diverged) >= len(arm.per_seed):
-            message = (
-                f"{arm.name} diverged on every seed, even at its best setting, so no win can be claimed."
-            )
-            yield ResultWarning("diverged", message, undermines_win=True)
-        elif arm.diverged:
-            seeds = ", ".join(map(str, arm.diverged))
-            message = (
-                f"{arm.name} diverged on seeds {seeds}. They count with the worst score, "
-                "so effect sizes are imputed."
-            )
-            yield ResultWarning("diverged", message)
-
-
 def _about_tuning(record: RunRecord) -> Iterator[ResultWarning]:
     for role, arm in record.arms.items():
         if not arm.lr_is_fixed and (edge := _edges_of_seeds(record, arm) or _edge(record, arm)):
-            message = f"The learning rate of {arm.name}{edge}, so it may be under-tuned."
+            message = (
+                f"The learning rate of {arm.name}{edge}, so it may be under-tuned. Widen the range of rates."
+            )
             yield ResultWarning("grid_edge", message, undermines_win=role != "idea")
-        if (grid := arm.grid) and grid.untried and not record.protocol.smoke:
+        if (grid := arm.grid) and grid.untried:
             whose = "a seed tried as few as" if arm.per_seed_cfg else "tuning tried"
             message = (
                 f"The grid of {arm.name} is too large for {record.protocol.trials} trials: {whose} "
@@ -132,7 +118,7 @@ def _about_recipe(record: RunRecord) -> Iterator[ResultWarning]:
         message = (
             f"The {recipe} {cause}, and not the {credited}. Trained the idea's way, "
             f"{baseline.name} goes from {number(baseline.mean)} to {number(control.mean)}, and {idea.name}, "
-            f"at {number(idea.mean)}, does not beat that."
+            f"at {number(idea.mean)}, does not beat that. Train both arms alike."
         )
     elif not control and recipe:
         why = record.controls.not_run.get("recipe", "no such control was run.")
@@ -151,13 +137,17 @@ def _about_recipe(record: RunRecord) -> Iterator[ResultWarning]:
 
 
 def _about_cost(record: RunRecord) -> Iterator[ResultWarning]:
+    if record.has_untrained_arm:
+        return
     verdict, idea, baseline = (
         record.comparison.verdict,
         record.idea,
         record.controls.recipe or record.baseline,
     )
     winner, loser = (idea, baseline) if verdict == BETTER else (baseline, idea)
-    for measure, unit in COSTS.items():
+    # To be no worse for less is what such an idea set out to show.
+    is_saving = verdict == WORSE and record.comparison.no_worse
+    for measure, unit in () if is_saving else COSTS.items():
         control, factor = record.matched.get(measure), cost_ratio(winner.costs(measure), loser.costs(measure))
         has_advantage = (
             verdict in (BETTER, WORSE) and measure in record.open_costs and factor > COST_TOLERANCE
@@ -182,7 +172,9 @@ def _about_cost(record: RunRecord) -> Iterator[ResultWarning]:
         undermines = (
             bool(control) or cost_ratio(idea.costs(measure), baseline.costs(measure)) > COST_TOLERANCE
         )
-        yield ResultWarning("cost_mismatch", lead + gap, undermines)
+        yield ResultWarning(
+            "cost_mismatch", lead + gap + " Compare arms of equal cost." * undermines, undermines
+        )
     for arm in (idea, record.baseline):
         if not arm.flops_exact and not (record.judge and record.judge.cost == "time"):
             message = (
@@ -190,162 +182,6 @@ def _about_cost(record: RunRecord) -> Iterator[ResultWarning]:
                 "loop of unknown length, or calls code outside JAX. A loop of fixed length is counted."
             )
             yield ResultWarning("cost_unknown", message, undermines_win=arm is idea)
-
-
-def _about_mechanism(record: RunRecord) -> Iterator[ResultWarning]:
-    mechanism, ablation = record.mechanism_signature, record.ablation
-    if not record.is_version_1 and (
-        broken := [name for name, value in (record.math_check or {}).items() if is_broken(value)]
-    ):
-        yield ResultWarning("identity_failed", f"The idea's own identities do not hold: {', '.join(broken)}.")
-    if bounded := [check for check in mechanism.checks if check.bounded]:
-        yield from _about_specificity(record, bounded)
-    if ablation and ablation.comparison.verdict != BETTER:
-        message = "The idea is not significantly better than its own variant without the mechanism."
-        yield ResultWarning("mechanism_not_needed", message, undermines_win=True)
-    if obstacle := record.controls.not_run.get("ablation"):
-        message = f"The idea's variant without the mechanism could not be run: {obstacle}"
-        yield ResultWarning("mechanism_not_needed", message, undermines_win=True)
-
-
-def _about_specificity(record: RunRecord, checks: list[CheckRecord]) -> Iterator[ResultWarning]:
-    """A signature says something only if a sound model without the mechanism fails it."""
-    ablation, flaw = record.ablation, _flaw_of_ablation(record.on_scores)
-    # A recipe or a size that gives the baseline the signature is no evidence for the idea's mechanism.
-    stronger = [role for role in record.control_arms if role != "ablation"]
-    on_baseline = [[check.baseline_per_seed, *map(check.controls_per_seed.get, stronger)] for check in checks]
-    controls = {"the baseline": [list(filter(_finite, forms)) for forms in on_baseline]}
-    # Where the baseline is the same model, a mechanism that it has too cannot be what won.
-    if not flaw and not (record.has_one_model and any(controls["the baseline"])):
-        ablated = [[check.controls_per_seed.get("ablation")] for check in checks]
-        controls["the ablation"] = [list(filter(_finite, forms)) for forms in ablated]
-    for by_check in controls.values():
-        for check, forms in zip(checks, by_check, strict=True):
-            if forms and all(_mostly_fails(check, values) for values in forms):
-                return
-    names = {"the baseline": "the baseline, or a stronger form of it,"} if stronger else {}
-    measured = [names.get(name, name) for name, by_check in controls.items() if any(by_check)]
-    if measured:
-        verb = "passes" if len(measured) == 1 else "pass"
-        found = (
-            f"{listed(measured).capitalize()} {verb} the signature too, so it does not single out the idea."
-        )
-    elif record.comparison.verdict == BETTER and record.mechanism_signature.confirmed:
-        found = "The signature was measured on no control, so nothing shows that it could fail."
-    else:
-        return
-    remedy = (
-        "Both arms are one model, so claim what differs between them."
-        if record.has_one_model
-        else "Bound a quantity that the mechanism moves."
-        if ablation
-        else "Add an `ablation={hyperparameter: value}` that switches the mechanism off, "
-        "or a signature that the baseline fails."
-    )
-    yield ResultWarning("signature_not_specific", f"{found} {flaw or remedy}", undermines_win=True)
-
-
-def _flaw_of_ablation(record: RunRecord) -> str:
-    """Why it lacks more than the mechanism, if it does."""
-    ablation, idea = record.ablation, record.idea
-    if ablation and ablation.lr_is_fixed and _rate(ablation) != _rate(idea):
-        return "The ablation is no control, since it is held to another learning rate."
-    if ablation and _ratio(idea, ablation, "params") > SHRUNK:
-        return "The ablation is no control, since it has under half of the idea's parameters."
-    if ablation and has_learnt(record, record.baseline) and not has_learnt(record, ablation):
-        return "The ablation is no control, since it does not learn the task at all."
-    return ""
-
-
-def _about_learning(record: RunRecord) -> Iterator[ResultWarning]:
-    if (trivial := _trivial(record)) is None:
-        return
-    reference = f"the trivial predictor {trivial!r}, at {number(record.references[trivial])}"
-    baseline, idea = (has_learnt(record, arm) for arm in (record.baseline, record.idea))
-    if not (baseline or idea):
-        message = f"Neither arm clearly beats {reference}, so neither has learnt the task."
-        yield ResultWarning("no_learning", message, undermines_win=True)
-    elif not (baseline and idea):
-        arm = record.idea if baseline else record.baseline
-        message = (
-            f"{arm.name} has not learnt the task. Its {number(arm.mean)} does not clearly beat {reference}."
-        )
-        yield ResultWarning("no_learning", message, undermines_win=not idea)
-
-
-def _about_trivial_target(record: RunRecord) -> Iterator[ResultWarning]:
-    judge, scores = record.judge, record.on_scores
-    if judge and (name := _trivial(scores)) and not has_learnt(scores, ArmRecord(mean=judge.target)):
-        message = (
-            f"The target, {number(judge.target)}, is not clearly better than the trivial predictor {name!r}, "
-            f"at {number(record.references[name])}, so reaching it shows no learning."
-        )
-        yield ResultWarning("no_learning", message, undermines_win=True)
-
-
-def has_learnt(record: RunRecord, arm: ArmRecord) -> bool:
-    """Whether it beats the trivial predictor by more than luck with the test examples could.
-
-    On fixed data all seeds share that luck, so no test across seeds can rule it out. With n examples, a
-    model of noise gains under 10 / n of a squared error, and under two standard errors of an accuracy.
-    """
-    name = _trivial(record)
-    if name is None or (trivial := record.references[name]) is None or arm.mean is None:
-        return True
-    data = record.data or DataRecord()
-    # Windows overlap by their horizon, and a large split is scored on a sample.
-    counts = data.examples.get("test", 0) / max(data.horizon, 1), record.protocol.n_test
-    examples = min(filter(None, counts), default=math.inf)
-    luck = min(10 / examples, 0.5) * (max(abs(trivial), 1) if record.higher_is_better else abs(trivial))
-    if record.higher_is_better and 0 < trivial < 1:
-        error = math.sqrt(trivial * (1 - trivial) / (examples * data.class_balance))
-        luck = min(max(luck, 2 * error), (1 - trivial) / 2)
-    sign = 1 if record.higher_is_better else -1
-    # One bad seed can spoil a mean. The median does not share the reference's seeds, so it must lead further.
-    median = statistics.median(_finite(arm.per_seed) or [arm.mean])
-    return sign * (arm.mean - trivial) > luck or sign * (median - trivial) > min(
-        5 * luck, max(luck, abs(trivial) / 2)
-    )
-
-
-def _about_saturation(record: RunRecord) -> Iterator[ResultWarning]:
-    baseline, idea, name = record.baseline.mean, record.idea.mean, _trivial(record)
-    if baseline is None or idea is None or record.judge:  # two arms that end alike may differ in cost
-        return
-    trivial, is_error = (record.references[name] or 0) if name else 0, not record.higher_is_better
-    scores = f"{record.metric} of {number(baseline)} and {number(idea)}"
-    if record.metric == "R2":  # 0.9999 is a tenth of the error of 0.999
-        trivial, baseline, idea, is_error = 1 - trivial, 1 - baseline, 1 - idea, True
-    floor = abs(trivial) * (SQUARED_FLOOR if record.metric in _SQUARED else FLOOR)
-    if not is_error and CEILING <= min(baseline, idea) <= max(baseline, idea) <= 1:
-        where = f"at the ceiling, with {record.metric} of {CEILING} or more"
-    elif is_error and 0 <= min(baseline, idea) <= max(baseline, idea) < floor:
-        where = f"at the rounding floor, with {scores}"
-    elif record.comparison.verdict in (BETTER, WORSE) and math.isclose(baseline, idea, rel_tol=ROUNDING):
-        yield ResultWarning(
-            "saturated", "The arms differ only as much as rounding moves a score.", undermines_win=True
-        )
-        return
-    else:
-        return
-    track, fewer = (
-        record.provenance.config.track.to_dict(),
-        f"protocol.n_train={max(record.protocol.n_train // 4, 1)}",
-    )
-    if terms_of(record).track is None:
-        advice = "the task cannot tell them apart. Try less data, or a harder task."
-    else:
-        is_small = track.get("name") in WITH_HARD_SIZE and track.get("size", "small") == "small"
-        harder = (
-            "track.size=hard"
-            if is_small
-            else "a harder track, such as a larger track.length where it has one"
-        )
-        advice = (
-            f"the track cannot tell them apart. Make room with {harder}, or with less data, as in {fewer}."
-        )
-    message = f"Both arms are {where}, so {advice}"
-    yield ResultWarning("saturated", message, undermines_win=True)
 
 
 def _about_dominance(record: RunRecord) -> Iterator[ResultWarning]:
@@ -360,32 +196,7 @@ def _about_dominance(record: RunRecord) -> Iterator[ResultWarning]:
         f"{signed(comparison.delta_mean)}, and its median {signed(float(np.median(diffs)))}."
     )
     needs_it = signflip.p_value(np.delete(diffs, at)) > comparison.threshold
-    yield ResultWarning("dominant_seed", message, undermines_win=needs_it)
-
-
-def _about_references(record: RunRecord) -> Iterator[ResultWarning]:
-    if (best := record.best_reference) is None or (score := record.references[best]) is None:
-        return
-    sign, arms = 1 if record.higher_is_better else -1, (record.baseline, record.idea)
-    if beaten := [arm.name for arm in arms if arm.mean is not None and sign * score > sign * arm.mean]:
-        message = f"The reference predictor {best!r}, at {number(score)}, beats {listed(beaten)}."
-        yield ResultWarning("beaten_by_reference", message)
-
-
-def _trivial(record: RunRecord) -> str | None:
-    """The best of the references that learn nothing of the task."""
-    names = [name for at, name in enumerate(record.references) if at == 0 or name in _TRIVIAL]
-    return record.replace(references={name: record.references[name] for name in names}).best_reference
-
-
-def _mostly_fails(check: CheckRecord, values: list[float] | None) -> bool:
-    """A bound at the edge of the noise would catch some seed of any model."""
-    trained = _finite(values)  # a seed that diverged says nothing of what a trained model does
-    return bool(trained) and 2 * sum(not check.holds_on([value]) for value in trained) > len(trained)
-
-
-def _finite(values: list[float] | None) -> list[float]:
-    return list(filter(math.isfinite, values or ()))
+    yield ResultWarning("dominant_seed", message + " Run more seeds." * needs_it, undermines_win=needs_it)
 
 
 def _ratio(arm: ArmRecord, other: ArmRecord, measure: str) -> float:

@@ -29,7 +29,7 @@ class Comparison(Record):
     Only unpaired runs have `n_baseline` and `n_idea`.
     """
 
-    OPTIONAL = ("p_holm", "n_baseline", "n_idea")
+    OPTIONAL = ("p_holm", "n_baseline", "n_idea", "no_worse")
     STRICT = ("per_seed_diffs",)
 
     delta_mean: Number = None
@@ -50,6 +50,7 @@ class Comparison(Record):
     seeds_needed: Count | None = None
     margin: Number = None
     equivalent: Flag | None = None
+    no_worse: Flag | None = None  # whether the idea is shown not to trail by as much as the margin
     per_seed_diffs: tuple[Score, ...] | None = None
     idea_wins: Count | None = None
     n_pairs: Count | None = None
@@ -61,6 +62,16 @@ class Comparison(Record):
     @property
     def diffs(self) -> list[float]:
         return list(self.per_seed_diffs or ())
+
+    @property
+    def ratio(self) -> float | None:
+        """The idea's score over the other arm's, unless that points another way than their difference.
+
+        It can, since it is a geometric mean, in which a seed with small scores weighs as much as any.
+        """
+        if self.relative_change is None or self.relative_change * (self.delta_mean or 0) < 0:
+            return None
+        return 1 + self.relative_change
 
     @property
     def threshold(self) -> float:
@@ -154,6 +165,12 @@ def relative(log_ratio: float, interval: Interval | None) -> tuple[float | None,
 
 def within(interval: Interval | None, bound: float) -> bool:
     return interval is not None and -bound < interval[0] and interval[1] < bound
+
+
+def against_margin(interval: Interval | None, bound: float, higher_is_better: bool) -> dict[str, bool]:
+    """`equivalent` and `no_worse`, from the interval of two one-sided tests."""
+    no_worse = interval is not None and (-interval[0] if higher_is_better else interval[1]) < bound
+    return {"equivalent": within(interval, bound), "no_worse": no_worse}
 
 
 def percent_of(value: float | None, level: float) -> float | None:

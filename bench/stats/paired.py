@@ -15,6 +15,7 @@ from bench.stats.comparison import (
     ALPHA,
     DEFAULT_EFFECT,
     Comparison,
+    against_margin,
     agreeing,
     as_scores,
     check_settings,
@@ -24,9 +25,10 @@ from bench.stats.comparison import (
     rounding,
     spread,
     verdict_of,
-    within,
 )
 from bench.stats.signflip import Floats
+
+_NOT_SHOWN = {"equivalent": None, "no_worse": None}
 
 
 def compare_paired(
@@ -68,17 +70,15 @@ def compare_paired(
     gains = diffs if higher_is_better else -diffs
     wins, ties = int(np.sum(gains > 0)), int(np.sum(gains == 0))
 
-    mde = mde80 = seeds_needed = equivalent = None
+    mde = mde80 = seeds_needed = None
     if n_pairs > 1:
         deviation = spread(diffs)
         detectable = functools.partial(power.detectable, alpha=alpha)
         mde = power.t_quantile(n_pairs - 1, 0.975) * deviation / math.sqrt(n_pairs)
         mde80 = detectable(n_pairs) * deviation if n_pairs >= signflip.fewest_pairs(alpha) else None
         seeds_needed = power.seeds_needed(effect * level, deviation, detectable)
-    if margin is not None:  # two one-sided tests at alpha each
-        equivalent = within(signflip.interval(diffs, 2 * alpha), float(margin) * level)
 
-    return Comparison(
+    comparison = Comparison(
         delta_mean=delta,
         per_seed_diffs=tuple(diffs.tolist()),
         idea_wins=wins,
@@ -99,8 +99,11 @@ def compare_paired(
         effect=effect,
         seeds_needed=seeds_needed,
         margin=None if margin is None else float(margin),
-        equivalent=equivalent,
     )
+    if margin is None:
+        return comparison
+    one_sided = signflip.interval(diffs, 2 * alpha)
+    return comparison.replace(**against_margin(one_sided, float(margin) * level, higher_is_better))
 
 
 def never_trained(n_pairs: int, *diverged: int) -> bool:
@@ -113,17 +116,17 @@ def barring_untrained(comparison: Comparison, *diverged: int) -> Comparison:
     if not never_trained(len(comparison.diffs), *diverged):
         return comparison
     verdict = NO_DIFFERENCE if comparison.verdict == BETTER else comparison.verdict
-    return comparison.replace(verdict=verdict, system_worked=False, equivalent=None)
+    return comparison.replace(verdict=verdict, system_worked=False, **_NOT_SHOWN)
 
 
 def with_misses(comparison: Comparison, *missed: int) -> Comparison:
     """From each arm's count of seeds that never reach a target. Their costs are unknown, and not alike."""
-    return comparison.replace(imputed=True, equivalent=None) if any(missed) else comparison
+    return comparison.replace(imputed=True, **_NOT_SHOWN) if any(missed) else comparison
 
 
 def withheld(comparison: Comparison) -> Comparison:
     """For pairs that are copies of one another, whose p means nothing."""
-    return comparison.replace(verdict=NO_DIFFERENCE, system_worked=False, equivalent=None)
+    return comparison.replace(verdict=NO_DIFFERENCE, system_worked=False, **_NOT_SHOWN)
 
 
 def warnings(comparison: Comparison) -> list[ResultWarning]:

@@ -19,6 +19,7 @@ from bench.stats.comparison import (
     ALPHA,
     DEFAULT_EFFECT,
     Comparison,
+    against_margin,
     agreeing,
     as_scores,
     check_settings,
@@ -27,7 +28,6 @@ from bench.stats.comparison import (
     relative,
     rounding,
     verdict_of,
-    within,
 )
 from bench.stats.signflip import SAMPLES, Floats
 
@@ -73,7 +73,7 @@ def compare_unpaired(
     below = np.searchsorted(baseline, idea, "left") + np.searchsorted(baseline, idea, "right")
     idea_higher = float(below.sum()) / (2 * len(baseline) * len(idea))  # a tie counts half
 
-    return Comparison(
+    comparison = Comparison(
         delta_mean=delta,
         n_baseline=len(baseline),
         n_idea=len(idea),
@@ -93,8 +93,10 @@ def compare_unpaired(
         effect=effect,
         seeds_needed=seeds_needed,
         margin=None if margin is None else float(margin),
-        equivalent=None if margin is None else within(_interval(gaps, 2 * alpha), margin * level),
     )
+    if margin is None:
+        return comparison
+    return comparison.replace(**against_margin(_interval(gaps, 2 * alpha), margin * level, higher_is_better))
 
 
 def warnings(comparison: Comparison) -> list[ResultWarning]:

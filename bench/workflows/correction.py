@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.core.verdict import BETTER, FAILED, NO_DIFFERENCE, WORSE
-from bench.core.warning import ResultWarning, codes_of
+from bench.core.warning import ResultWarning, against_the_win, codes_of
 from bench.report.record import RunRecord
 from bench.stats import signflip
 from bench.stats.comparison import ALPHA, Comparison, within
@@ -42,7 +42,7 @@ def corrected(family: Sequence[RunRecord | None], wins_only: bool = False) -> li
 
 def control_comparisons(record: RunRecord) -> dict[str, Comparison]:
     """By role, the idea against each stronger form of the baseline."""
-    return {role: arm.comparison for role, arm in record.control_arms.items() if role != "ablation"}
+    return {role: arm.comparison for role, arm in record.stronger_baselines.items()}
 
 
 def gains_of(record: RunRecord) -> list[float]:
@@ -105,7 +105,7 @@ def _judged(record: RunRecord | None, p_holm: float | None, threshold: float) ->
         equivalent=_is_equivalent(record, threshold * record.comparison.threshold / ALPHA),
     )
     verdict = record.replace(comparison=comparison).verdict
-    return Corrected(verdict.practical, verdict.system, p_holm, record.doubts)
+    return Corrected(verdict.practical, verdict.system, p_holm, against_the_win(record.doubts))
 
 
 def _is_equivalent(record: RunRecord, alpha: float) -> bool:

@@ -55,7 +55,7 @@ def test_a_win_over_a_worse_schedule_is_confounded_and_every_format_says_what_ea
     assert (report.practical_verdict, report.system_verdict) == ("helps", "partial")
     assert codes(content, "doubts") == {"confounded"}
     assert "The schedule earned the win" in content["doubts"][0]["message"]
-    assert "but the win is in doubt" in str(report).partition("System verdict")[0]
+    assert "but the win is in doubt" in str(report).partition("Track toy")[0]
     saved = [
         path.read_text() for path in report.save(tmp_path).iterdir() if path.suffix not in (".npz", ".log")
     ]
@@ -177,7 +177,7 @@ def test_two_arms_never_share_a_name():
 
 def test_a_win_gets_its_ablation_unasked_unless_that_is_refused():
     assert run().to_dict()["ablation"]["per_seed"] == a_win().to_dict()["ablation"]["per_seed"]
-    assert run(ablate=False).to_dict()["ablation"] is None
+    assert run(replace(CURVED, fixed={"gain": 2.0}), ablate=False).to_dict()["ablation"] is None
 
 
 def test_an_idea_that_does_not_win_trains_no_control():
@@ -197,7 +197,7 @@ def test_a_signature_that_no_control_can_fail_earns_nothing_and_the_verdict_says
 
     content = run(bench.Idea(sowing, signatures=[bench.signatures.recorded("y", low=-1, high=1)])).to_dict()
     assert (content["mechanism_signature"]["confirmed"], content["system_verdict"]) == (True, "partial")
-    assert codes(content, "doubts") == {"signature_not_specific"}
+    assert codes(content, "doubts") == {"no_ablation"}
     assert "ablation=" in content["doubts"][0]["message"]
 
 

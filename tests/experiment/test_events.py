@@ -44,7 +44,9 @@ def program(seed, lr):
 
 
 def external(callback, idea=program):
-    return bench.run_external(idea, program, select="val", score="test", seeds=2, callback=callback)
+    return bench.run_external(
+        idea, program, select="val", score="test", higher_is_better=False, seeds=2, callback=callback
+    )
 
 
 def test_the_events_tell_what_the_report_holds():

@@ -124,7 +124,7 @@ def test_a_smoke_run_cannot_have_worked():
 
 
 def test_an_ablation_that_does_as_well_is_a_doubt():
-    content = run(replace(CURVED, ablation={"gain": 1.0}), ablate=True).to_dict()
+    content = run(replace(CURVED, signatures=[], ablation={"gain": 1.001}), ablate=True).to_dict()
     assert content["ablation"]["earned"] is False
     assert (codes(content, "doubts"), content["system_verdict"]) == ({"mechanism_not_needed"}, "partial")
 

@@ -111,7 +111,6 @@ def against(controls, verdict=BETTER, doubted=True):
 @pytest.mark.parametrize(
     ("role", "rival", "label"),
     [
-        ("ablation", "its own ablation", "Ablation"),
         ("recipe", "the baseline trained its way", "Same recipe"),
         ("flops", "a baseline of equal cost", "Equal cost"),
     ],
@@ -130,11 +129,13 @@ def test_the_first_lines_tell_of_controls_that_a_win_survives_a_loss_does_not_or
     def opening(report):
         return " ".join(str(report).partition("How much")[0].split())
 
-    assert "; the win holds against its own ablation; " in opening(a_win())
+    assert "; the win holds against a baseline of equal cost" in opening(
+        against({"flops": BETTER}, doubted=False)
+    )
     lost = opening(against({"params": NO_DIFFERENCE}, WORSE, doubted=False))
     assert "but is not shown to lose to a baseline of equal cost." in lost and "Equal cost" in lost
     assert "cost" not in opening(against({"params": WORSE, "ablation": NO_DIFFERENCE}, WORSE, doubted=False))
     doubted = against({})
-    assert "but the win is in doubt. System" in opening(doubted)
+    assert "but the win is in doubt. Track" in opening(doubted)
     unrun = bench.Report(doubted.to_dict() | {"controls": {"not_run": {"matched_params": "cannot grow"}}})
     assert "in doubt: a control could not be run." in opening(unrun)

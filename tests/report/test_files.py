@@ -77,10 +77,12 @@ def test_the_envelope_is_computed_from_the_report(tmp_path):
 
 def test_the_summary_says_who_won_by_how_much_and_how_surely():
     summary, content = " ".join(str(a_win()).split()), a_win().to_dict()
-    assert summary.startswith("HELPS curved beats linear.")
+    assert summary.startswith(
+        f"HELPS curved beats linear, with {1 + content['comparison']['relative_change']:.3g}"
+    )
     assert f"{1 + content['comparison']['relative_change']:.3g} times" in summary
     assert "better on 8 of 8 seeds, exact p = 0.0078" in summary
-    assert "Mechanism Confirmed. The claim: It saturates." in summary
+    assert "Mechanism Explains the win. The claim: It saturates." in summary
 
 
 @pytest.mark.parametrize(

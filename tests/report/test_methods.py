@@ -57,7 +57,7 @@ def test_it_answers_a_checklist():
             "sample standard deviation",
         ),
         *("an exact two-sided sign-flip", "at the 0.05 level", "95% confidence intervals"),
-        *("the idea without its mechanism", "Holm's method over 2 comparisons"),
+        *("the idea without its mechanism", "Holm's method for 2 comparisons"),
         "108 training runs. All of it took 2.5 min",  # 3 arms × (10 × 2 + 2 × 8)
         *("on the CPU", f"pairedbench {bench.__version__}", f"JAX {jax.__version__}"),
     )

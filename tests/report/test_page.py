@@ -26,7 +26,7 @@ def text_of(report):
 
 
 def test_the_verdict_comes_first_and_the_command_last():
-    assert text_of(a_win()).startswith("helps System verdict: worked")
+    assert text_of(a_win()).startswith("helps Track toy")
     assert titles(a_win()) == [
         *("Paired seeds", "Learning curves", "Tuning", "Cost", "Signatures", "Sample predictions"),
         *("Method and limits", "Repeat it"),

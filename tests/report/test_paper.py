@@ -49,7 +49,7 @@ def test_latex_takes_no_name_for_a_command():
     escaped = r"\textbackslash{}input\{x\}\_50\% \& \#1 \$\textasciicircum{}\textasciitilde{}"
     assert f"\nidea {escaped} & " in table
     assert r"\input" not in table
-    assert {row.count(" & ") for row in table.splitlines() if row.endswith(r"\\")} == {5}
+    assert {row.count(" & ") for row in table.splitlines() if row.endswith(r"\\")} == {6}
 
 
 def test_what_cannot_be_tabled_is_refused():

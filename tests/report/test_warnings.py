@@ -124,14 +124,22 @@ def test_flops_that_are_a_lower_bound_undermine_only_the_arm_that_may_hide_cost(
 @pytest.mark.parametrize(
     ("baseline", "ablation", "is_specific"),
     [
-        ([2.0] * 8, None, True),
+        ([2.0] * 8, [2.0] * 8, True),
+        ([2.0] * 8, None, False),
+        ([0.5] * 8, [2.0] * 8, False),  # what the baseline has too cannot be what won
         (None, [2.0] * 8, True),
         ([0.5] * 8, [0.5] * 8, False),
-        ([0.5] * 7 + [1.01], None, False),  # a bound at the edge of the noise catches a seed of any model
-        ([float("nan")] * 8, None, False),
+        (
+            [2.0] * 8,
+            [0.5] * 7 + [1.01],
+            False,
+        ),  # a bound at the edge of the noise catches a seed of any model
+        ([2.0] * 8, [float("nan")] * 8, False),
     ],
 )
-def test_a_signature_needs_a_control_that_fails_it(baseline, ablation, is_specific):
+def test_a_signature_needs_an_ablation_that_fails_it_and_no_baseline_that_passes(
+    baseline, ablation, is_specific
+):
     record = record_of(a_win())
     (check,) = record.mechanism_signature.checks
     checks = [check.replace(baseline_per_seed=baseline, controls_per_seed={"ablation": ablation or []})]
@@ -153,15 +161,6 @@ def test_a_signature_that_size_alone_brings_or_only_a_shrunk_ablation_fails_is_n
     shrunk = record.replace(ablation=record.ablation.replace(params=record.idea.params // 3))
     assert "signature_not_specific" not in measured(record, baseline_per_seed=None)
     assert measured(shrunk, baseline_per_seed=None)["signature_not_specific"]
-
-
-def test_a_mechanism_that_the_same_model_has_as_the_baseline_did_not_win():
-    record = record_of(a_win())
-    (check,) = record.mechanism_signature.checks
-    twin = record.replace(idea=record.idea.replace(name=f"{record.baseline.name} (idea)"))
-    shared = record.mechanism_signature.replace(checks=[check.replace(baseline_per_seed=check.per_seed)])
-    assert "signature_not_specific" not in found(twin) | found(record.replace(mechanism_signature=shared))
-    assert found(twin.replace(mechanism_signature=shared))["signature_not_specific"]
 
 
 def test_a_control_that_was_due_and_is_missing_is_a_doubt():

@@ -26,6 +26,7 @@ def arm(scores, means=(30, 20, 25), **trial):
 
 
 CHECK = {"name": "norm", "low": None, "high": 1, "per_seed": [0.5] * 8, "baseline_per_seed": [2] * 8}
+ABLATED = {"controls_per_seed": {"ablation": [2.0] * 8}}
 SOUND = {
     "bench_version": 2,
     "metric_direction": "lower is better",
@@ -39,7 +40,8 @@ SOUND = {
         "p_value": 4 / 256,
         "verdict": BETTER,
     },
-    "mechanism_signature": {"confirmed": True, "checks": [CHECK | {"confirmed": True}]},
+    "ablation": arm(BASELINE, split="validation") | {"comparison": {"verdict": BETTER}},
+    "mechanism_signature": {"confirmed": True, "checks": [CHECK | {"confirmed": True} | ABLATED]},
     "protocol": {"name": "fair", "select_on": "validation", "seeds": list(range(8)), "tuning_seeds": [100]},
     "references": {"mean": 50},
     "matched": {},
@@ -132,6 +134,11 @@ def test_each_edit_is_found(audited, changes, code, words):
     assert words in said(audited(SOUND, changes), code)
 
 
+def test_a_stored_worked_without_an_ablation_stands_and_is_partial_today(audited):
+    result = audited(SOUND, {"ablation": None})
+    assert (result.system_verdict, result.system_verdict_today) == ("worked", "partial")
+
+
 def test_a_win_that_holds_at_matched_cost_is_sound(audited):
     matched = arm(BASELINE) | {"params": 195}
     assert audited(SOUND, {"idea.params": 200, "matched.params": matched}).warnings == ()
@@ -150,7 +157,7 @@ def test_the_verdict_follows_the_scores_and_the_reports_own_doubts(audited):
 
 
 def test_differences_alone_suffice_but_means_do_not(audited):
-    bare = {"baseline.per_seed": None, "idea.per_seed": None}
+    bare = {"baseline.per_seed": None, "idea.per_seed": None, "ablation.per_seed": None}
     result = audited(SOUND, bare)
     assert (result.comparison.p_value, result.comparison.relative_change) == (4 / 256, None)
     assert [warning.code for warning in result.warnings] == ["unsupported"]

@@ -16,3 +16,17 @@ def parser_for(
     if json:
         parser.add_argument("--json", action="store_true", help="print JSON alone")
     return parser
+
+
+def add_direction(parser: argparse.ArgumentParser, of: str, option: str = "") -> None:
+    """Adds the two flags that set `OPTIONhigher_is_better`, which is None without either."""
+    either = parser.add_mutually_exclusive_group()
+    for word, is_higher in (("higher", True), ("lower", False)):
+        either.add_argument(
+            f"--{option.replace('_', '-')}{word}-is-better",
+            dest=f"{option}higher_is_better",
+            action="store_const",
+            const=is_higher,
+            help=f"for {of}; "
+            + ("one of the two is needed unless its name tells" if is_higher else "as for a loss"),
+        )

@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import replace
 
-from bench.cli.commands import parser_for
+from bench.cli.commands import add_direction, parser_for
 from bench.cli.output import print_result
 from bench.core.errors import InputError
 from bench.data.tables.reading import read_table
@@ -24,7 +24,8 @@ _FOR_RUNS = ("file", "second", "margin", "effect", "json")
 def main(argv: list[str]) -> int:
     given = _parser().parse_args(argv)
     if given.second is not None:
-        if unused := [name for name, value in vars(given).items() if value and name not in _FOR_RUNS]:
+        asked_for = vars(given) | {"lower_is_better": given.higher_is_better is False}
+        if unused := [name for name, value in asked_for.items() if value and name not in _FOR_RUNS]:
             raise InputError(
                 f"--{unused[0].replace('_', '-')} is for a table, and two paths are two saved runs."
             )
@@ -34,13 +35,12 @@ def main(argv: list[str]) -> int:
         raise InputError("A table needs --baseline and --idea, and a saved run needs a second one.")
     check_settings(ALPHA, given.margin, given.effect)
     paired = not given.unpaired
-    flag = given.higher_is_better if given.higher_is_better or given.lower_is_better else None
     columns = ScoreColumns(given.baseline, given.idea, given.arm, given.score, given.seed, given.task)
     conditions = list(map(Condition.parse, given.where))
     table = read_table(
         given.file, columns.names(), sheet=given.sheet, decimal=given.decimal, encoding=given.encoding
     )
-    arms, directions, warnings = arms_by_task(table, columns, paired, flag, conditions)
+    arms, directions, warnings = arms_by_task(table, columns, paired, given.higher_is_better, conditions)
     asked = {
         task: Question(higher, paired, given.margin, given.effect) for task, higher in directions.items()
     }
@@ -68,9 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     add("second", nargs="?", metavar="RUN", help="a saved run, whose idea meets that of the run in FILE")
     add("--baseline", metavar="NAME", help="its column, or its value in the --arm column")
     add("--idea", metavar="NAME", help="its column, or its value in the --arm column")
-    either = parser.add_mutually_exclusive_group().add_argument
-    either("--higher-is-better", action="store_true", help="as for an accuracy or a return")
-    either("--lower-is-better", action="store_true", help="as for a loss; one is needed unless --score tells")
+    add_direction(parser, "the score")
     add("--unpaired", action="store_true", help="the arms' runs share no data, order or initialisation")
     add(
         "--margin",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bench.cli.commands import parser_for
+from bench.cli.commands import add_direction, parser_for
 from bench.cli.output import DEFAULT_OUT, save_somewhere, show_report
 from bench.cli.streams import print_error
 from bench.core.errors import InputError
@@ -100,7 +100,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--against", metavar="REVISION", help="run the baseline in a clean copy of this git revision")
     add("--select", metavar="FIGURE", help="by which each seed picks its setting, such as val_loss")
     add("--score", metavar="FIGURE", help="on which the arms are compared, such as test_loss")
-    add("--higher-is-better", action="store_true", help="for both figures; lower is the default")
+    add_direction(parser, "--score")
+    add_direction(parser, "--select, where that is another metric", "select_")
     add(
         "--margin",
         type=float,

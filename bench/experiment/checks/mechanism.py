@@ -1,5 +1,6 @@
 """Measures an idea's signatures on its trained seeds, and on its controls."""
 
+import functools
 import math
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
@@ -26,6 +27,7 @@ class SignatureChecker:
     def __init__(self, context: RunContext, signatures: Sequence[Signature]):
         self._context, self._signatures = context, signatures
         self._compiled: dict[Programs, CompiledSignatures] = {}
+        self._on_arm = functools.cache(lambda arm: self.measure(arm.spec, arm.lanes))
 
     def compiled_for(self, spec: ModelSpec, setting: Setting) -> CompiledSignatures:
         programs = spec.trainer.programs(setting)
@@ -62,8 +64,8 @@ class SignatureChecker:
     def checks(
         self, idea: ModelArm, baseline: ModelArm, controls: Mapping[str, ModelArm]
     ) -> list[CheckRecord]:
-        on_idea, on_baseline = (self.measure(arm.spec, arm.lanes) for arm in (idea, baseline))
-        on_controls = {role: self.measure(arm.spec, arm.lanes) for role, arm in controls.items()}
+        on_idea, on_baseline = self._on_arm(idea), self._on_arm(baseline)
+        on_controls = {role: self._on_arm(arm) for role, arm in controls.items()}
         obstacles = self._obstacles(idea.spec, idea.lanes)
 
         def note(at: int) -> str | None:

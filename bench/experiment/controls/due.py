@@ -8,14 +8,18 @@ from bench.core.text import one_line
 from bench.core.verdict import BETTER
 from bench.experiment.backends.jax.arm import ModelArm, ModelSpec, prepare_arm
 from bench.experiment.backends.jax.context import RunContext
-from bench.experiment.backends.jax.variants import ablated
+from bench.experiment.checks.mechanism import SignatureChecker
 from bench.experiment.controls import matching
+from bench.experiment.controls.ablations import Ablations, only_difference
 from bench.experiment.controls.idle_hooks import require_hooks_act
 from bench.experiment.controls.recipes import confounders_of, recipe_control
+from bench.report.mechanism import lacks_mechanism
+from bench.stats.paired import never_trained
 
 
 def run_controls(
     context: RunContext,
+    checker: SignatureChecker,
     baseline: ModelArm,
     idea: ModelArm,
     verdict: str,
@@ -27,20 +31,22 @@ def run_controls(
     smaller baseline where the baseline wins at a higher cost.
     """
     plan, arms, not_run = context.plan, dict[str, ModelArm](), dict[str, str]()
+    if never_trained(len(idea.seeds), len(baseline.diverged), len(idea.diverged)):
+        return arms, not_run  # there is no result to explain
     is_win = verdict == BETTER and not plan.protocol.replays_v1
 
-    def run(role: str, model: Idea) -> None:
+    def run(role: str, model: Idea) -> ModelArm | None:
         try:
             spec = prepare_arm(context, role, model, idea.spec.target)
             if role == "recipe":
                 require_hooks_act(context, spec, idea)
         except InputError as error:  # the idea's own result must not be lost with it
             not_run[role] = one_line(str(error).partition("\n")[0])
-            return
-        arms[role] = tested(spec)
+            return None
+        return tested(spec)
 
-    if is_win and confounders_of(plan):
-        run("recipe", recipe_control(plan))
+    if is_win and confounders_of(plan) and (arm := run("recipe", recipe_control(plan))):
+        arms["recipe"] = arm
 
     # It is the recipe's control that is resized, or size could win against it and the recipe against size.
     control = arms.get("recipe", baseline)
@@ -51,12 +57,16 @@ def run_controls(
         role, resized = f"matched_{measure}", matching.resize(context, control, idea, measure)
         if resized.baseline is None:
             not_run[role] = resized.obstacle
-        elif (width := resized.baseline.fixed["width"]) in by_width:
-            arms[role] = by_width[width]
-        else:
-            run(role, resized.baseline)
-            by_width |= {width: arms[role]} if role in arms else {}
+        elif arm := by_width.get(width := resized.baseline.fixed["width"]) or run(role, resized.baseline):
+            arms[role] = by_width[width] = arm
 
-    if (plan.backend.ablate or (plan.backend.ablate is None and is_win)) and (variant := ablated(plan.idea)):
-        run("ablation", variant)
-    return arms, not_run
+    ablations = Ablations(plan.idea, run)
+    if plan.backend.ablate or (plan.backend.ablate is None and is_win):
+        ablations.declared()
+    if is_win and plan.idea.signatures and ablations.arms:
+        ablations.narrowed(
+            lambda role: lacks_mechanism(checker.checks(idea, baseline, arms | ablations.arms), role)
+        )
+    elif is_win and plan.idea.signatures and "ablation" not in not_run and only_difference(plan):
+        arms["ablation"] = baseline
+    return arms | ablations.arms, not_run

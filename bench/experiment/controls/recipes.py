@@ -4,7 +4,7 @@ import contextlib
 import dis
 import functools
 import inspect
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -35,10 +35,7 @@ _MOST_NAMES = 6  # of those that a hook uses
 def changes_of(plan: JaxPlan) -> list[str]:
     """What the idea changes, whichever arm brings it."""
     idea, baseline = plan.idea, plan.baseline
-    is_same_file = "idea" in plan.backend.named and plan.backend.named["idea"][
-        "name"
-    ] == plan.backend.named.get("model", {}).get("name")
-    is_same_model = (idea.build is baseline.build or is_same_file) and _of_model(idea) == _of_model(baseline)
+    is_same_model = is_one_builder(plan) and _of_model(idea) == _of_model(baseline)
     hooks = {hook: _hook_differs(plan, hook) for hook in HOOKS}
     hooks["eval_params"] |= _values_of(idea, "ema", None) != _values_of(baseline, "ema", None)
     hooks["frozen"] = set(_frozen_alike(plan)) != set(baseline.frozen)
@@ -46,6 +43,18 @@ def changes_of(plan: JaxPlan) -> list[str]:
     hooks["batch_size"] = sizes[0] != sizes[1]
     hooks["optimizer"] |= _baseline_lacks_settings(plan)
     return [name for name, differs in {"model": not is_same_model, **hooks}.items() if differs]
+
+
+def is_one_builder(plan: JaxPlan) -> bool:
+    """Whether one function builds both arms. A file that is loaded for each gives two copies of it."""
+    files = [plan.backend.named.get(part, {}).get("name") for part in ("idea", "model")]
+    return plan.idea.build is plan.baseline.build or (files[0] is not None and files[0] == files[1])
+
+
+def model_keys(idea: Idea, names: Iterable[str]) -> list[str]:
+    """Those of these hyperparameters that belong to the model, and not to how it is trained."""
+    of_recipe = {*RECIPE_KEYS, *_taken_by(idea, PARTS)} - set(Idea(idea.build).defaults)
+    return [name for name in names if name not in of_recipe]
 
 
 def confounders_of(plan: JaxPlan) -> list[str]:
@@ -204,8 +213,7 @@ def _taken_by(idea: Idea, hooks: Any) -> set[str]:
 
 
 def _of_model(idea: Idea) -> list[dict[str, Any]]:
-    of_recipe = {*RECIPE_KEYS, *_taken_by(idea, PARTS)} - set(Idea(idea.build).defaults)
-    return _declared(idea, {*idea.grid, *idea.fixed} - of_recipe)
+    return _declared(idea, model_keys(idea, {*idea.grid, *idea.fixed}))
 
 
 def _declared(idea: Idea, names: Container[str]) -> list[dict[str, Any]]:

@@ -23,14 +23,13 @@ from bench.experiment.fingerprint.identity import arm_hash, program_hashes, trac
 from bench.experiment.fingerprint.source_hashes import file_hashes, object_hashes, source_hash, source_hashes
 from bench.report.archive import PREDICTIONS, TARGETS, WEIGHTS
 from bench.report.provenance import Change, changed
-from bench.report.record import DataRecord
+from bench.report.record import DataRecord, is_of_the_idea
 from bench.report.report import Report, archive_of, record_of
 from bench.training import lane
 from bench.training.data import Stream
 from bench.training.runtime import numerics
 from bench.training.trainer import job_for
 
-ROLES_OF_THE_IDEA = ("idea", "ablation")
 _NAMES = {"idea": "idea", "model": "baseline", "track": "track"}
 _Hashes = tuple[str, str]  # as saved, and now
 _TOLERANCE = 1e-3  # of the predictions' size; well above the rounding of another processor
@@ -39,9 +38,9 @@ _TOLERANCE = 1e-3  # of the predictions' size; well above the rounding of anothe
 def changes(report: Report, plan: JaxPlan, unchecked: Container[str] = ()) -> list[Change]:
     """In the whole experiment. `unchecked` has those of idea, model and track whose source may differ."""
     record = record_of(report)
-    arms = {role: plan.idea if role in ROLES_OF_THE_IDEA else plan.baseline for role in record.arms}
+    arms = {role: plan.idea if is_of_the_idea(role) else plan.baseline for role in record.arms}
     if record.controls.recipe:  # it, and what was resized from it, are made of both arms' code
-        arms = {role: arm for role, arm in arms.items() if role in ("baseline", *ROLES_OF_THE_IDEA)}
+        arms = {role: arm for role, arm in arms.items() if role == "baseline" or is_of_the_idea(role)}
     found = list(code_changes(report, plan, arms, file_hashes(plan), unchecked))
     if record.provenance.programs_are_comparable and not found:
         # A stored setting overrules an edit to `fixed` or `grid`, which shows only where tuning starts.
@@ -114,9 +113,7 @@ def stored_setting(idea: Idea, stored: Json | None) -> Setting:
     """JSON keeps a function as its name and a tuple as a list, so each value is looked up in the idea."""
 
     def original(name: str, value: Any) -> Any:
-        known = [
-            values[name] for values in (idea.fixed, idea.ablation or {}, idea.defaults) if name in values
-        ]
+        known = [values[name] for values in (idea.fixed, idea.all_off, idea.defaults) if name in values]
         known += ends_or_values(idea.grid[name]) if name in idea.grid else []
         matches = {id(each): each for each in known if json_safe(each) == value}
         if sum(map(callable, matches.values())) > 1 and "<lambda>" in str(value):
@@ -135,7 +132,7 @@ def _name_as_saved(saved: str, idea: Idea) -> str:
 
 
 def _part(role: str) -> str:
-    return "idea" if role in ROLES_OF_THE_IDEA else "model"
+    return "idea" if is_of_the_idea(role) else "model"
 
 
 def _hash_as_tuned(plan: JaxPlan, idea: Idea, stored: Json | None) -> str | None:
@@ -166,7 +163,7 @@ def _predicts_as_saved(report: Report, plan: JaxPlan, role: str, idea: Idea) -> 
     A report without its arrays cannot say otherwise.
     """
     record, archive, track = record_of(report), archive_of(report), plan.backend.track
-    role = "idea" if role in ROLES_OF_THE_IDEA else "baseline"  # the controls have no predictions
+    role = "idea" if is_of_the_idea(role) else "baseline"  # the controls have no predictions
     expected = [archive.arrays.get(name) for name in (f"{role}/{PREDICTIONS}", TARGETS)]
     if any(array is None for array in expected):
         return True

@@ -19,7 +19,7 @@ from bench.report.document.charts import (
     row_axis,
     upright,
 )
-from bench.report.record import ArmRecord, RunRecord
+from bench.report.record import ArmRecord, RunRecord, is_ablation, kind_of
 from bench.report.summary import scored
 from bench.report.terms import terms_of
 from bench.stats.comparison import Comparison
@@ -29,7 +29,9 @@ _MOST_LABELS = 16
 
 def style_of(role: str) -> str:
     """An arm's colour, the same in every chart."""
-    return {"matched_flops": "matched-2", "matched_time": "matched-3"}.get(role, role.partition("_")[0])
+    if is_ablation(role):
+        return "ablation"
+    return {"matched_flops": "matched-2", "matched_time": "matched-3"}.get(role, kind_of(role))
 
 
 def legend_of(arms: Mapping[str, ArmRecord]) -> list[tuple[str, str]]:

@@ -13,11 +13,13 @@ from bench.report.record import CheckRecord, RunRecord
 
 def signatures(record: RunRecord) -> Section:
     checks = record.mechanism_signature.checks
-    has_ablation = any("ablation" in check.controls_per_seed for check in checks)
+    role, arm = record.decisive_ablation or ("", record.baseline)
+    is_shown = arm.name != record.baseline.name and any(role in check.controls_per_seed for check in checks)
+    ablation = role if is_shown else None
     about = "A dot is a trained seed. The shaded range is what the claim allows."
-    rows: list[list[Cell]] = [["signature", "bound", "idea", "baseline", *["ablation"] * has_ablation, ""]]
+    rows: list[list[Cell]] = [["signature", "bound", "idea", "baseline", *["ablation"] * is_shown, ""]]
     for check in checks:
-        spans = map(summary.span, _measured(check, has_ablation).values())
+        spans = map(summary.span, _measured(check, ablation).values())
         rows.append([check.name, summary.bounds(check), *spans, _result(check)])
     # Version 1 has no checks, but measurements under any names.
     recorded = record.mechanism_signature.extras if record.is_version_1 else {}
@@ -26,7 +28,7 @@ def signatures(record: RunRecord) -> Section:
         "Signatures",
         [
             Figures(
-                [_figure(record, check, _measured(check, has_ablation)) for check in checks],
+                [_figure(record, check, _measured(check, ablation)) for check in checks],
                 note=about * any(check.bounded for check in checks),
             ),
             Table(rows),
@@ -41,18 +43,12 @@ def _result(check: CheckRecord) -> Span:
         return Span("observed", "muted.pill")
     if not check.confirmed:
         return Span("fails", "bad.pill")
-    ablated = check.controls_per_seed.get("ablation")
-    fails_ablated = ablated and not check.holds_on(ablated)
-    return (
-        Span("holds in both", "warn.pill")
-        if check.distinguishes is False and not fails_ablated
-        else Span("holds", "good.pill")
-    )
+    return Span("holds in both", "warn.pill") if check.distinguishes is False else Span("holds", "good.pill")
 
 
-def _measured(check: CheckRecord, has_ablation: bool) -> dict[str, list[float]]:
+def _measured(check: CheckRecord, ablation: str | None) -> dict[str, list[float]]:
     arms = {"idea": check.per_seed or [], "baseline": check.baseline_per_seed or []}
-    return arms | ({"ablation": check.controls_per_seed.get("ablation", [])} if has_ablation else {})
+    return arms | ({"ablation": check.controls_per_seed.get(ablation, [])} if ablation else {})
 
 
 def _figure(record: RunRecord, check: CheckRecord, measured: dict[str, list[float]]) -> Figure:
@@ -73,7 +69,8 @@ def _figure(record: RunRecord, check: CheckRecord, measured: dict[str, list[floa
     for row, (role, values) in enumerate(measured.items()):
         # Seeds fan out a little, since many measure the same.
         offsets = (0.5 * ((place + 0.5) / len(values) - 0.5) for place in range(len(values)))
-        name = record.arms[role].name if role in record.arms else role
+        arms = {**record.arms, **({"ablation": found[1]} if (found := record.decisive_ablation) else {})}
+        name = arms[role].name
         marks += [
             Dot(value, row + offset, role, number(value), 4, tag=Tag("seed", name, seed))
             for (seed, value), offset in zip(by_seed(record, values), offsets, strict=True)

@@ -31,7 +31,7 @@ _COSTS: dict[str, tuple[Callable[[ArmRecord], float | None], Callable[[float], s
 
 
 def learning_curves(record: RunRecord, archive: Archive) -> Section:
-    kept = {style_of(role): found for role in record.arms if (found := archive.under(role, CURVES))}
+    kept = {style_of(role): found for role in record.main_arms if (found := archive.under(role, CURVES))}
     loss = {style: _averaged(curves["loss"]) for style, curves in kept.items()}
     validation = {
         style: (curves["validation_steps"].tolist(), curves["validation"].tolist())
@@ -42,8 +42,11 @@ def learning_curves(record: RunRecord, archive: Archive) -> Section:
         _curves(record, "Training loss", "step", loss),
         _curves(record, f"Validation {record.on_scores.metric}", "step", validation, target, "validation"),
     ]
+    if any(arm.diverged for arm in record.main_arms.values()):
+        norms = {style: _averaged(curves["gradient_norm"]) for style, curves in kept.items()}
+        figures.append(_curves(record, "Gradient norm", "step", norms))
     about = _CURVES_NOTE + " The level dashed line is the target." * (target is not None)
-    return Section("Learning curves", [Figures(figures, legend_of(record.arms), about)])
+    return Section("Learning curves", [Figures(figures, legend_of(record.main_arms), about)])
 
 
 def readings(record: RunRecord) -> Section | None:
@@ -52,7 +55,7 @@ def readings(record: RunRecord) -> Section | None:
         return None
     columns = [
         (style_of(role), arm.name, taken.arms[role])
-        for role, arm in record.arms.items()
+        for role, arm in record.main_arms.items()
         if role in taken.arms
     ]
     names = dict.fromkeys(name for _, _, series in columns for name in series)
@@ -81,7 +84,9 @@ def readings(record: RunRecord) -> Section | None:
 
 def _averaged(curve: np.ndarray) -> tuple[list[float], list[list[float]]]:
     """Means over runs of steps, which keep the page small and the noise of single batches out."""
-    blocks = np.array_split(np.arange(curve.shape[1]), min(curve.shape[1], _MOST_POINTS))
+    # Where every seed diverged early, the few steps before that are what there is to see.
+    steps = int(np.flatnonzero(np.isfinite(curve).any(0)).max(initial=0)) + 1
+    blocks = np.array_split(np.arange(steps), min(steps, _MOST_POINTS))
     with np.errstate(all="ignore"):
         means = np.stack([curve[:, block].mean(1, dtype=float) for block in blocks], 1)
     return [float(block.mean()) + 1 for block in blocks], means.tolist()
@@ -122,20 +127,22 @@ def _curves(
 
 
 def tuning(record: RunRecord) -> Section | None:
-    tried = {role: [trial for trial in arm.sweep if _rate(trial) > 0] for role, arm in record.arms.items()}
+    tried = {
+        role: [trial for trial in arm.sweep if _rate(trial) > 0] for role, arm in record.main_arms.items()
+    }
     if not (every := [trial for trials in tried.values() for trial in trials]):
         return None
     splits = " and ".join(dict.fromkeys(trial.split or "test" for trial in every))
     x = fitted_axis(map(_rate, every), "learning rate", log=True)
     y = fitted_axis(map(_mean, every), terms_of(record).selected_by or f"{splits} {record.metric}")
-    worst = y.start if record.higher_is_better else y.end
+    worst = y.start if terms_of(record).selects_higher else y.end
     marks = [
         mark
-        for role, arm in record.arms.items()
+        for role, arm in record.main_arms.items()
         for mark in _sweep(role, arm, tried[role], record.seeds, worst)
     ]
     legend = [
-        *legend_of({role: arm for role, arm in record.arms.items() if tried[role]}),
+        *legend_of({role: arm for role, arm in record.main_arms.items() if tried[role]}),
         ("muted.ring", "chosen"),
     ]
     for variant, meaning in (("faint", "other hyperparameters changed"), ("hollow", "diverged")):

@@ -12,6 +12,7 @@ from bench.report.document import terminal
 from bench.report.document.blocks import Bullets, Document, Header, Row
 from bench.report.reading import SavedReport, read_saved
 from bench.report.record import RunRecord
+from bench.report.shares import with_shares
 from bench.report.summary import warning_rows
 from bench.report.warnings import doubts_among, warnings_of
 from bench.stats.comparison import Comparison, no_comparison
@@ -114,19 +115,17 @@ def _examine(saved: SavedReport) -> tuple[RunRecord, list[ResultWarning], list[R
     ]
 
     def recomputed(arm: Any, key: str) -> Any:
-        if arm is None or not arm.per_seed:
+        if not arm.per_seed:
             return arm
         again, _ = stored.recompute(stated, arm, arm.comparison)
         mistakes.extend(consistency.of_comparison(stated, arm.comparison, again, f"{key}.comparison"))
         mistakes.extend(consistency.of_arm(arm, key))
         return arm.replace(comparison=again)
 
-    record = stated.replace(
-        comparison=comparison,
-        controls=stated.controls.replace(recipe=recomputed(stated.controls.recipe, "controls.recipe")),
-        matched={measure: recomputed(arm, f"matched.{measure}") for measure, arm in stated.matched.items()},
-        ablation=recomputed(stated.ablation, "ablation"),
-    )
+    controls = {role: recomputed(arm, _key_of(role)) for role, arm in stated.control_arms.items()}
+    record = with_shares(stated.replace(comparison=comparison).with_controls(controls))
+    for role, arm in record.ablations.items():
+        mistakes += consistency.of_shares(stated.ablations[role], arm, _key_of(role))
     weaknesses = [
         *diverged,
         *warnings_of(record),
@@ -135,3 +134,10 @@ def _examine(saved: SavedReport) -> tuple[RunRecord, list[ResultWarning], list[R
         *faults.of_evidence(stated, comparison),
     ]
     return record, mistakes, weaknesses
+
+
+def _key_of(role: str) -> str:
+    """Where a report keeps the control in this role."""
+    kind, _, name = role.partition("_")
+    places = {"component": "components", "switch": "controls.switches", "matched": "matched"}
+    return f"{places[kind]}.{name}" if name else role if role == "ablation" else f"controls.{role}"

@@ -11,7 +11,7 @@ from bench.core.verdict import Verdict
 from bench.core.warning import ResultWarning
 from bench.data.tables.table import folded
 from bench.report.reading import SavedReport
-from bench.report.record import ArmRecord, RunRecord
+from bench.report.record import AblationRecord, ArmRecord, RunRecord
 from bench.stats.comparison import Comparison
 
 _PRECISION = 1e-5  # summaries may have been computed in float32
@@ -55,6 +55,12 @@ def of_arm(arm: ArmRecord, path: str) -> Iterator[ResultWarning]:
             yield from _differs(f"{path}.{key}", flat, actual, floor=floor * (key != "n"))
         if nested not in (None, flat):
             yield from _differs(f"{path}.full.{key}", nested, actual, floor=floor * (key != "n"))
+
+
+def of_shares(stated: AblationRecord, actual: AblationRecord, path: str) -> Iterator[ResultWarning]:
+    for key in ("share", "share_ci95", "interaction", "interaction_ci95"):
+        if (claim := getattr(stated, key)) is not None:
+            yield from _differs(f"{path}.{key}", json_safe(claim), json_safe(getattr(actual, key)), floor=1)
 
 
 def of_costs(record: RunRecord) -> Iterator[ResultWarning]:

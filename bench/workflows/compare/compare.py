@@ -55,6 +55,10 @@ class Compared:
             self.comparison.verdict, mechanism_confirmed=False, doubted=False, equivalent=equivalent
         ).practical
 
+    @property
+    def doubts(self) -> list[ResultWarning]:
+        return [each for each in self.warnings if each.undermines_win and self.practical_verdict == "helps"]
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "metric_direction": self.metric_direction,
@@ -63,6 +67,7 @@ class Compared:
             "comparison": self.comparison.to_dict(),
             "practical_verdict": self.practical_verdict,
             "warnings": json_safe(self.warnings),
+            "doubts": json_safe(self.doubts),
         }
 
     def __str__(self) -> str:
@@ -182,7 +187,8 @@ def blocks_of(compared: Compared, prefix: str = "") -> list[Block]:
     arms, comparison = {"baseline": compared.baseline, "idea": compared.idea}, compared.comparison
     title = f"{prefix}{compared.idea.name} against {compared.baseline.name}, {compared.metric_direction}"
     means = [Row(role, f"mean {number(arm.mean, 4)}, n = {len(arm.seeds)}") for role, arm in arms.items()]
+    doubted = ", in doubt" * bool(compared.doubts)
     return [
-        Header(f"{title}: {comparison.verdict}; {compared.practical_verdict}"),
-        Bullets([*means, *statistics_rows(comparison), *warning_rows(compared.warnings)]),
+        Header(f"{title}: {comparison.verdict}; {compared.practical_verdict}{doubted}"),
+        Bullets([*means, *statistics_rows(comparison), *warning_rows(compared.warnings, compared.doubts)]),
     ]

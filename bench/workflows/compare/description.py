@@ -14,8 +14,8 @@ def statistics_rows(comparison: Comparison) -> Iterator[Row]:
 
     difference = f"{_signed(comparison.delta_mean)} (idea minus baseline)"
     yield Row("difference", difference + between(comparison.ci95, _signed))
-    if comparison.relative_change is not None:
-        change = f"{_percent(comparison.relative_change)} in the geometric mean"
+    if comparison.ratio is not None:
+        change = f"{_percent(comparison.ratio - 1)} in the geometric mean"
         yield Row("relative", change + between(comparison.relative_ci95, _percent))
     is_paired = comparison.n_pairs is not None
     test = (
@@ -33,6 +33,7 @@ def statistics_rows(comparison: Comparison) -> Iterator[Row]:
     if comparison.margin is not None:
         shown = "shown" if comparison.equivalent else "not shown"
         yield Row("equivalence", f"{shown} within {100 * comparison.margin:g}% of the baseline's mean")
+        yield Row("no worse", f"{'shown' if comparison.no_worse else 'not shown'}, with that margin")
 
 
 def _signed(value: float | None) -> str:

@@ -59,6 +59,7 @@ def compare_records(
         changes=None,
         matched={},
         ablation=None,
+        components={},
         controls=Controls(),
         mechanism_signature=MechanismRecord(),
         math_check=None,

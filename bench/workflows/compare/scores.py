@@ -119,5 +119,7 @@ def with_diverged_imputed(
                 f"{plain(arm.name)} ended in NaN or infinity on {listed(diverged)}. The worst finite score, "
                 f"{number(worst)}, stands in, so the effect sizes are imputed."
             )
-            warnings.append(ResultWarning("diverged", message))
+            # The idea comes last. Unpaired arms may differ in their number of runs.
+            shares = [len(each.diverged) / len(each.seeds) for each in imputed]
+            warnings.append(ResultWarning("diverged", message, undermines_win=shares[-1] > shares[0]))
     return imputed, warnings

@@ -9,12 +9,12 @@ from bench.core.errors import InputError
 from bench.core.record import Json
 from bench.core.types import Setting
 from bench.experiment.backends.saved import rebuilder_of
-from bench.experiment.plan import Plan, kind_of
+from bench.experiment.plan import Plan
 from bench.experiment.steps import execute
 from bench.experiment.tuning.given import Frozen, Repeated
 from bench.experiment.tuning.tuner import Choice, Trial, Tuner
 from bench.report.provenance import Change, Provenance
-from bench.report.record import RunRecord, TrialRecord
+from bench.report.record import RunRecord, TrialRecord, kind_of
 from bench.report.report import Report, record_of
 
 

@@ -250,10 +250,11 @@ def _bars(rows: list[_Estimate]) -> Table:
 
 
 def _verdict_table(suite: SuiteRecord, saved: Container[str]) -> Table:
-    rows: list[list[Cell]] = [["track", "verdict", "system", "gain [95% interval]", "p", "p after Holm"]]
+    rows: list[list[Cell]] = [["track", "verdict", "mechanism", "gain [95% interval]", "p", "p after Holm"]]
     for track, result in suite.tracks.items():
         name = Span(track, link=track if track in saved else None)
-        verdicts = _verdict(result.practical_verdict, bool(result.doubts)), result.system_verdict
+        mechanism = "explains the win" * (result.system_verdict == "worked")
+        verdicts = _verdict(result.practical_verdict, bool(result.doubts)), mechanism
         rows.append(
             [
                 name,
@@ -263,7 +264,7 @@ def _verdict_table(suite: SuiteRecord, saved: Container[str]) -> Table:
                 p_text(result.p_holm),
             ]
         )
-    return Table(rows)
+    return Table(rows if any(row[2] for row in rows[1:]) else [[*row[:2], *row[3:]] for row in rows])
 
 
 def _score_table(suite: SuiteRecord) -> Table:

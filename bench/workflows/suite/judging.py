@@ -84,7 +84,7 @@ def _result(run: RunRecord | Failure, verdict: Corrected) -> TrackResult:
         verdict_alone=run.verdict.practical,
         method=summary.method(run),
         experiment=run.provenance.experiment,
-        doubts=run.doubts if verdict.practical == "helps" else [],
+        doubts=list(verdict.doubts) if verdict.practical == "helps" else [],
     )
 
 

@@ -4,15 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from bench.core.text import number
 from bench.core.verdict import BETTER
-from bench.core.warning import ResultWarning
+from bench.core.warning import ResultWarning, against_the_win
 from bench.report import warnings as rules
 from bench.report.record import RunRecord
 from bench.report.summary import COSTS
 from bench.stats import family
 from bench.stats.comparison import COST_TOLERANCE
 from bench.workflows.suite.record import Aggregate, SuiteWarning, TrackResult
-
-_NEED_A_CONTROL = ("cost_mismatch", "signature_not_specific")  # which a run without a win does not have
 
 
 def warnings_of(
@@ -43,13 +41,14 @@ def _incomplete(tracks: Mapping[str, TrackResult]) -> Iterator[ResultWarning]:
 
 
 def _doubts_about(run: RunRecord) -> Iterator[ResultWarning]:
-    yield from run.doubts
+    yield from against_the_win(run.doubts)
     if run.verdict.practical == "helps" and run.protocol.select_on != "test":
         return
     # A lead that is too small to win alone can still carry the mean, and its run weighed no doubts.
     as_a_win = run.replace(comparison=run.comparison.replace(verdict=BETTER))
-    for doubt in rules.doubts_among(rules.warnings_of(as_a_win), as_a_win):
-        if doubt.code not in (*_NEED_A_CONTROL, "dominant_seed"):
+    for doubt in against_the_win(rules.doubts_among(rules.warnings_of(as_a_win), as_a_win)):
+        # A run without a win has no control for its cost, so that is weighed below.
+        if doubt.code not in ("cost_mismatch", "dominant_seed"):
             yield doubt
     for measure in run.open_costs:
         cost, usual, matched = run.idea.cost(measure), run.baseline.cost(measure), run.matched.get(measure)

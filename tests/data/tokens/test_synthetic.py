@@ -14,7 +14,7 @@ from bench.core import catalog
 from bench.core.track import Batch
 from bench.data.arrays.splits import SPLITS
 from bench.data.tokens.synthetic import distinct
-from bench.report.warnings import WITH_HARD_SIZE
+from bench.report.learning import WITH_HARD_SIZE
 from bench.training.data import Stream
 from bench.training.lane import Job, Lane, start, step
 from bench.training.runtime import numerics

@@ -90,6 +90,43 @@ def test_a_grid_that_is_too_large_for_the_trials_is_said_and_doubts_a_win_over_i
     assert "9 of its 20 values" in " ".join(str(large).split())
 
 
+@pytest.mark.parametrize(
+    "figures",
+    [
+        {"select": "val_loss", "score": "test_acc"},
+        {"select": "val_loss", "score": "test_top1", "higher_is_better": True},
+        {"select": "val_top1", "score": "test_top1", "higher_is_better": True},
+        {"select": "val_top1", "score": "test_loss", "select_higher_is_better": True},
+    ],
+)
+def test_each_metric_has_its_own_direction(figures):
+    def both_ways(factor):
+        def train(seed, lr):
+            losses = toy(factor=factor)(seed, lr)
+            rising = dict.fromkeys(("val_top1", "test_top1", "test_acc"), 1 / (1 + losses["val_loss"]))
+            return losses | rising
+
+        return train
+
+    content = judged(both_ways(0.5), both_ways(1), **figures).to_dict()
+    assert (content["practical_verdict"], content["doubts"]) == ("helps", [])
+    assert all(0.001 < setting["lr"] < 0.009 for setting in content["idea"]["per_seed_cfg"])
+
+
+@pytest.mark.parametrize(("margin", "is_shown"), [(0.5, True), (0.05, False)])
+def test_a_smaller_model_is_said_to_be_no_worse_only_where_the_interval_shows_it(margin, is_shown):
+    def sized(factor, params):
+        return lambda seed, lr: toy(factor=factor)(seed, lr) | {"params": params}
+
+    report = judged(sized(1.2, 130), sized(1, 1000), margin=margin)
+    assert (report.practical_verdict != "helps", report.to_dict()["comparison"]["no_worse"]) == (
+        True,
+        is_shown,
+    )
+    assert ("no worse than the margin of 50%, at 0.13 of the" in " ".join(str(report).split())) == is_shown
+    assert ("cost_mismatch" in codes(report.to_dict())) != is_shown
+
+
 def test_an_ignored_seed_gives_no_verdict_although_the_rates_make_the_scores_differ(tmp_path):
     report = judged(lambda seed, lr: toy(factor=0.5)(0, lr), lambda seed, lr: toy()(0, lr))
     assert len(set(report.to_dict()["idea"]["per_seed"])) > 4
@@ -111,7 +148,6 @@ def test_a_tie_of_two_seeds_is_not_an_ignored_seed():
         ("not_tuned", lambda seed: toy(factor=0.5)(seed, 1), lambda seed: toy()(seed, 1), {}),
         ("not_tuned", toy(factor=0.5), toy(), {"lr": 0.01}),
         ("selection_on_test", toy(factor=0.5), toy(), {"score": None}),
-        ("wrong_direction", toy(factor=2), toy(), {"higher_is_better": True}),
         (
             "cost_mismatch",
             lambda seed, lr: toy(factor=0.5)(seed, lr) | {"params": 200},
@@ -163,7 +199,11 @@ def test_a_later_crash_or_nan_counts_as_diverged_and_keeps_its_log(tmp_path):
     ("idea", "options", "message"),
     [
         (lambda seed, lr: 1 / 0, {}, "first run of idea raised ZeroDivisionError"),
-        (toy(), {"score": "tset_loss"}, "no figure named 'tset_loss'. It gave: val_loss, test_loss"),
+        (
+            toy(),
+            {"score": "tset_loss", "higher_is_better": False},
+            "no figure named 'tset_loss'. It gave: val_loss, test_loss",
+        ),
         (lambda lr: 1, {}, "takes no seed"),
         (lambda seed: 1, {}, "Only one arm takes the rate"),
         ("train {seed} {lr}", {}, "two of a kind"),
@@ -175,7 +215,9 @@ def test_a_later_crash_or_nan_counts_as_diverged_and_keeps_its_log(tmp_path):
         (toy(), {"lr": (0, 1)}, "above 0"),
         (toy(), {"jobs": 2}, "are for commands"),
         (toy(), {"seeds": [1, 1]}, "Duplicate seeds"),
-        (toy(), {"score": "test_acc"}, "opposite directions"),
+        (toy(), {"higher_is_better": True}, "says that lower is better, but --higher-is-better"),
+        (toy(), {"select": "val_top1", "score": "test_top1"}, "--higher-is-better or --lower-is-better"),
+        (toy(), {"select": "val_dice"}, "--select-higher-is-better or --select-lower-is-better"),
     ],
 )
 def test_bad_input_is_refused(idea, options, message):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from bench.core.judge import BASELINE
-from bench.core.record import json_safe
+from bench.core.record import Json, json_safe
 from bench.core.verdict import direction
 from bench.experiment.arm import Findings
 from bench.experiment.backends.jax.arm import ModelArm, steps_to
@@ -13,7 +13,9 @@ from bench.experiment.backends.jax.backend import JaxBackend, JaxPlan
 from bench.experiment.backends.jax.context import RunContext
 from bench.experiment.backends.jax.readings import readings_by_role
 from bench.experiment.backends.jax.references import References
+from bench.experiment.backends.jax.variants import still_on
 from bench.experiment.controls import matching
+from bench.experiment.controls.ablations import only_difference
 from bench.experiment.controls.recipes import changes_of, recipe_of
 from bench.experiment.fingerprint.identity import arm_hash
 from bench.experiment.reporting import summary_of
@@ -23,6 +25,7 @@ from bench.report.record import (
     Arrival,
     CheckRecord,
     DataRecord,
+    FaultRecord,
     JudgeRecord,
     MechanismRecord,
     ProtocolRecord,
@@ -31,6 +34,8 @@ from bench.report.record import (
     SeedCost,
 )
 from bench.stats.comparison import no_comparison
+
+MOST_FAULTS = 8  # diverged seeds of an arm that are trained again to find their first bad step
 
 
 def unscored(context: RunContext) -> RunRecord:
@@ -78,6 +83,7 @@ def with_costs(plan: JaxPlan, record: ArmRecord, arm: ModelArm) -> ArmRecord:
         recipe=recipe_of(plan, idea, arm.setting, programs.progress.learner.optimizer, chosen),
         program_hash=arm_hash(plan, idea, arm.setting),
         arrival=_arrival(arm),
+        faults=_faults(arm),
     )
 
 
@@ -98,6 +104,10 @@ def with_measurements(
         record = record.replace(
             readings=ReadingsRecord(along=along, trained_to=trained_to, arms=arms, references=others)
         )
+    off = {role: _switched_off(context.plan, findings.controls[role][0]) for role in record.ablations}
+    record = record.with_controls(
+        {role: arm.replace(off=off[role]) for role, arm in record.ablations.items()}
+    )
     trained = [arm.spec.trainer.programs(arm.setting) for arm in (findings.baseline, findings.idea)]
     record = record.replace(
         protocol=record.protocol.replace(fresh_statistics=any(each.statistics for each in trained)),
@@ -127,6 +137,19 @@ def _judge(backend: JaxBackend) -> JudgeRecord | None:
 def _text(given: object) -> str | None:
     """A stray comma makes a tuple of a sentence, which must not be lost for that."""
     return str(given) if given else None
+
+
+def _faults(arm: ModelArm) -> list[FaultRecord]:
+    lanes = [lane for lane in arm.lanes if lane.seed in arm.diverged][:MOST_FAULTS]
+    found = ((lane.seed, arm.spec.trainer.first_fault(lane)) for lane in lanes)
+    return [FaultRecord(seed=seed, **asdict(fault)) for seed, fault in found if fault]
+
+
+def _switched_off(plan: JaxPlan, arm: ModelArm) -> Json:
+    variant = arm.spec.trainer.idea
+    return json_safe(
+        only_difference(plan) if variant is plan.baseline else still_on(plan.idea, variant.fixed)
+    )
 
 
 def _arrival(arm: ModelArm) -> Arrival:

@@ -19,6 +19,7 @@ from bench.core.errors import (
 from bench.core.idea import Idea
 from bench.core.interrupts import interruptible
 from bench.core.judge import Judge
+from bench.core.naming import edited_model
 from bench.core.protocol import SEEDS, Protocol
 from bench.core.sweep import RECIPE_KEYS, Sweep
 from bench.core.text import settings
@@ -76,15 +77,19 @@ def make_plan(
     seed_source, stopping = seeds_and_rule(seeds, rules.kept_seeds(judged))
     named = {"track": _entry("track", track)} if not isinstance(track, Track) else {}
     task = track_of(track)
-    # `model.width=32` alone resizes the track's own baseline.
+
+    def loaded(kind: str, arm: Idea | Named) -> Idea:
+        if isinstance(arm, Idea):
+            return arm
+        named[kind] = _entry(kind, arm)
+        return catalog.load_idea(kind, named[kind]["name"])
+
+    candidate = loaded("idea", idea)
+    # `model.width=32` alone resizes the usual baseline.
     if baseline is None or isinstance(baseline, Mapping):
-        baseline = {"name": task.baseline, **(baseline or {})}
-    given = {"idea": idea, "model": baseline}
-    named |= {kind: _entry(kind, arm) for kind, arm in given.items() if not isinstance(arm, Idea)}
-    control, candidate = (
-        arm if isinstance(arm, Idea) else catalog.load_idea(kind, named[kind]["name"])
-        for kind, arm in (("model", baseline), ("idea", idea))
-    )
+        usual = edited_model(candidate.build, candidate.fixed) or task.baseline
+        baseline = {"name": usual, **(baseline or {})}
+    control = loaded("model", baseline)
     if control.build is None:
         raise InputError(f"The baseline {control.name} has no model, so there is nothing to train.")
     # What the user asked of the recipe beats an arm's own grid, so that both arms search it.
@@ -109,7 +114,7 @@ def make_plan(
     if ablate and not ablated(candidate):
         raise InputError(
             f"ablate=true would compare {candidate.name} with itself: it already runs with "
-            f"{settings(candidate.ablation)}."
+            f"{settings(candidate.all_off)}."
         )
     return Plan(
         idea=candidate,

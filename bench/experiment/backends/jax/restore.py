@@ -18,9 +18,10 @@ from bench.core.types import PyTree
 from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.backends.jax.weights import unflattened
-from bench.experiment.fingerprint.changes import ROLES_OF_THE_IDEA, code_changes, stored_setting
+from bench.experiment.fingerprint.changes import code_changes, stored_setting
 from bench.report.legacy import reading_changes
 from bench.report.provenance import Provenance
+from bench.report.record import is_of_the_idea
 from bench.report.report import Report, record_of
 from bench.training.data import count_of, first_of
 from bench.training.devices.placement import ask_for_one_device_per_core
@@ -56,7 +57,7 @@ def restore(
         example = _example(plan.backend.track, record.protocol.n_train)
         weights = unflattened(saved, jax.eval_shape(predictor.init, jax.random.key(0), example), arm.name)
     # A control that was trained the idea's way has the baseline's model, and only that predicts.
-    checked = "baseline" if record.controls.recipe and role not in ROLES_OF_THE_IDEA else role
+    checked = "baseline" if record.controls.recipe and not is_of_the_idea(role) else role
     for change in () if as_run else code_changes(report, plan, {checked: plan.idea}, files={}):
         message = f"{change.what.capitalize()} has changed, so the predictions may differ from the run's."
         warnings.warn(message, stacklevel=3)
@@ -77,7 +78,7 @@ def restore(
 def _rebuilt(provenance: Provenance, role: str, given: Mapping[str, Any]) -> JaxPlan:
     """A plan whose idea is the arm in this role."""
     track = _part(provenance, "track", given)
-    model = _part(provenance, "idea" if role in ROLES_OF_THE_IDEA else "baseline", given)
+    model = _part(provenance, "idea" if is_of_the_idea(role) else "baseline", given)
     if isinstance(model, Mapping):
         model = catalog.load_idea("idea", os.fspath(model["name"]))
     # A change to training alone has the baseline's model.

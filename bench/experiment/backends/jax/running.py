@@ -38,7 +38,7 @@ def run(
     The first five take an object, a name, or a name with options: `{"name": "symplectic", "step": 0.2}`.
 
     Args:
-        baseline: By default, the track's own.
+        baseline: By default the track's own, or the built-in model that the idea swaps a part into.
         sweep: The search space, such as `{"lr": [1e-4, 1e-3], "idea": {"width": [32, 64]}}`.
         seeds: A count, a list, or "auto" to add seeds in rounds until the result is clear.
         judge: "score" compares test scores. "steps", "flops" and "time" compare the cost of first
@@ -46,7 +46,8 @@ def run(
         target: A validation score, or by default "baseline": what the tuned baseline reaches.
         match: "auto" resizes the baseline where the winner costs over 10% more. "params", "flops",
             "time" and "all" do so whatever the result, and "none" never.
-        ablate: Whether to run the idea's variant without its mechanism. By default, only if the idea wins.
+        ablate: Whether to run the idea without its mechanism, and without each component.
+            By default, only if the idea wins.
         margin: The fraction of the baseline's score within which the arms count as equal (`neutral`).
         effect: The fraction of the baseline's score that `seeds_needed` is for; 0.1 unless given.
         matmul: The precision of products on a GPU or TPU: "highest" (float32), "high" or "default".

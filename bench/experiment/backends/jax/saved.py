@@ -10,9 +10,9 @@ from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.backends.jax.request import plan_of
 from bench.experiment.backends.jax.variants import v1_sweep
 from bench.experiment.controls.recipes import recipe_control
-from bench.experiment.fingerprint.changes import ROLES_OF_THE_IDEA, changes, stored_setting
+from bench.experiment.fingerprint.changes import changes, stored_setting
 from bench.report.provenance import Change, Provenance
-from bench.report.record import RunRecord
+from bench.report.record import RunRecord, is_of_the_idea
 from bench.report.report import Report, record_of
 
 
@@ -35,7 +35,7 @@ def setting_from(plan: JaxPlan, record: RunRecord, kind: str, stored: Json) -> S
         require_number(f"The report's {name}", stored.get(name), zero=name != "lr")
     if record.controls.recipe and kind in ("recipe", "matched"):
         return stored_setting(recipe_control(plan), stored)
-    return stored_setting(plan.idea if kind in ROLES_OF_THE_IDEA else plan.baseline, stored)
+    return stored_setting(plan.idea if is_of_the_idea(kind) else plan.baseline, stored)
 
 
 def changes_since(saved: Report, plan: JaxPlan, now: Provenance, confirming: bool) -> list[Change]:

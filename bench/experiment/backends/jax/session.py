@@ -25,7 +25,7 @@ from bench.experiment.backends.jax.collect import collect
 from bench.experiment.backends.jax.context import RunContext, context_for
 from bench.experiment.backends.jax.references import References
 from bench.experiment.backends.jax.target import Target
-from bench.experiment.backends.jax.variants import ablated
+from bench.experiment.backends.jax.variants import without
 from bench.experiment.checks.leaks import LeakTest
 from bench.experiment.checks.mechanism import SignatureChecker
 from bench.experiment.controls.due import run_controls
@@ -73,8 +73,8 @@ class JaxSession(Session[ModelSpec, Trained]):
             self._checker.require_measurable(idea)
             self._checker.compiled_for(baseline, baseline.space.start)
         self._references.scores(())
-        if plan.backend.ablate and (variant := ablated(plan.idea)):
-            prepare_arm(context, "ablation", variant)  # so that a faulty one is refused now
+        for off in (plan.idea.all_off, *plan.idea.components.values()) if plan.backend.ablate else ():
+            prepare_arm(context, "ablation", without(plan.idea, off))  # so that a faulty one is refused now
         for spec in (idea, baseline):
             self._require_causal(spec, self._leak_test.before_training(spec))
         target = self._target(baseline) if plan.backend.judge.is_cost else None
@@ -130,7 +130,7 @@ class JaxSession(Session[ModelSpec, Trained]):
     def controls(
         self, baseline: ModelArm, idea: ModelArm, verdict: str, tested: Callable[[ModelSpec], ModelArm]
     ) -> tuple[dict[str, ModelArm], dict[str, str]]:
-        return run_controls(self._context, baseline, idea, verdict, tested)
+        return run_controls(self._context, self._checker, baseline, idea, verdict, tested)
 
     def unscored(self) -> RunRecord:
         return records.unscored(self._context).replace(math_check=json_safe(self._identities))

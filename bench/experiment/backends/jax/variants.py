@@ -77,12 +77,19 @@ def with_claim(idea: Idea, baseline: Idea) -> Idea:
     return idea
 
 
+def still_on(idea: Idea, off: Setting) -> Setting:
+    """Those of these values that the idea does not already run with."""
+    now = {name: value for name, value in idea.defaults.items() if name not in idea.grid} | dict(idea.fixed)
+    return {name: value for name, value in off.items() if now.get(name, ...) != value}
+
+
+def without(idea: Idea, off: Setting, label: str = "ablated") -> Idea:
+    return replace(idea, name=f"{idea.name} ({label})", fixed={**idea.fixed, **off})
+
+
 def ablated(idea: Idea) -> Idea | None:
-    """Its variant without the mechanism; None if it declares none, or runs as that already."""
-    off = idea.ablation or {}
-    if all(idea.fixed.get(name, ...) == value for name, value in off.items()):
-        return None
-    return replace(idea, name=f"{idea.name} (ablated)", fixed={**idea.fixed, **off})
+    """The idea with all off; None if it declares no ablation, or runs as that already."""
+    return without(idea, off) if (off := still_on(idea, idea.all_off)) else None
 
 
 def v1_sweep(sweep: Sweep, idea: Idea) -> Sweep:

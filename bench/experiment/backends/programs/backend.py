@@ -27,6 +27,7 @@ class ProgramBackend:
     select: str
     score: str
     higher_is_better: bool
+    selects_higher: bool  # whether a higher `select` is better
     rates: tuple[float, ...]  # none, one that is fixed, or the ends of a range
     grid: Mapping[str, Sequence[Any]]
     watch: tuple[str, ...]

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+from bench.core.direction import is_one_metric
 from bench.core.record import json_safe
 from bench.core.verdict import direction
 from bench.experiment.backends.programs.backend import ProgramPlan
@@ -26,6 +27,7 @@ def provenance_of(plan: ProgramPlan, arms: Prepared) -> Provenance:
         against=arms.commit,
         diff=list(arms.diff),
         select=plan.backend.select,
+        select_direction=direction(plan.backend.selects_higher),
         lr=list(plan.backend.rates),
         grid=json_safe(plan.backend.grid),
         timeout=plan.backend.timeout and float(plan.backend.timeout),
@@ -50,7 +52,9 @@ def provenance_of(plan: ProgramPlan, arms: Prepared) -> Provenance:
     }
     hashes = {"idea": arms.idea.identity, "model": arms.baseline.identity}
     return Provenance(
-        experiment=digest([config, hashes, plan.backend.score, plan.backend.higher_is_better])[:16],
+        experiment=digest(
+            [config, hashes, plan.backend.score, plan.backend.higher_is_better, external.select_direction]
+        )[:16],
         config=Config.parse(config, "The config"),
         command=_command(plan, external) if are_commands else None,
         idea_source_hash=hashes["idea"],
@@ -127,4 +131,8 @@ def _command(plan: ProgramPlan, external: External) -> str:
         *(("ignore", path) for path in plan.backend.ignore),
     ]
     words = [word for name, value in options if value for word in (f"--{name}", str(value))]
-    return command_of(["script", *words, *["--higher-is-better"] * plan.backend.higher_is_better])
+    directions = {"": plan.backend.higher_is_better, "select-": plan.backend.selects_higher}
+    if is_one_metric(plan.backend.select, plan.backend.score):
+        del directions["select-"]
+    flags = [f"--{own}{'higher' if higher else 'lower'}-is-better" for own, higher in directions.items()]
+    return command_of(["script", *words, *flags])

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+from bench.core import direction
 from bench.core.errors import InputError, require_count, require_number, require_switch, unknown
 from bench.core.protocol import SEEDS, Protocol
 from bench.core.sweep import as_axis
@@ -18,7 +19,6 @@ from bench.experiment.backends.programs.backend import NamedProgram, Program, Pr
 from bench.experiment.plan import Plan, tuning_of
 from bench.experiment.seeds import seeds_and_rule
 from bench.experiment.tuning.space import Space
-from bench.report.program_warnings import direction_of
 from bench.training.external.template import Template
 
 RATES = (1e-4, 1e-1)
@@ -32,7 +32,8 @@ def make_plan(
     against: str | None = None,
     select: str | None = None,
     score: str | None = None,
-    higher_is_better: bool = False,
+    higher_is_better: bool | None = None,
+    select_higher_is_better: bool | None = None,
     lr: float | Sequence[float] | None = None,
     grid: Mapping[str, Iterable[Any]] | None = None,
     seeds: int | Iterable[int] | str = SEEDS,
@@ -70,7 +71,9 @@ def make_plan(
         raise InputError("A learning rate is given, but neither arm takes one. A command needs {lr}.")
     rates = _rates(RATES if lr is None else lr) if "lr" in ours else ()
     select, score = _figures(select, score)
-    for key, switch in (("higher_is_better", higher_is_better), ("cache", cache), ("retry", retry)):
+    scores_higher = direction.higher_is_better(score, higher_is_better)
+    selects_higher = _direction_of_select(select, select_higher_is_better, score, scores_higher)
+    for key, switch in (("cache", cache), ("retry", retry)):
         require_switch(key, switch)
     for key, count, most in (
         ("trials", 1 if trials is None else trials, MOST_TRIALS),
@@ -91,7 +94,8 @@ def make_plan(
             against=against,
             select=select,
             score=score,
-            higher_is_better=higher_is_better,
+            higher_is_better=scores_higher,
+            selects_higher=selects_higher,
             rates=rates,
             grid=axes,
             watch=watch,
@@ -183,12 +187,15 @@ def _figures(select: str | None, score: str | None) -> tuple[str, str]:
         raise InputError(
             "Name the figure to select on, such as val_loss, and the one to score, such as test_loss."
         )
-    if {direction_of(select), direction_of(score)} == {False, True}:
-        raise InputError(
-            f"By their names, {select} and {score} improve in opposite directions, so tuning would pick the "
-            "worst setting. Select on a figure of the score's kind."
-        )
     return select, score
+
+
+def _direction_of_select(select: str, given: bool | None, score: str, scores_higher: bool) -> bool:
+    if direction.is_one_metric(select, score):
+        if given not in (None, scores_higher):
+            raise InputError(f"{select} and {score} are one metric, so they cannot have opposite directions.")
+        return scores_higher
+    return direction.higher_is_better(select, given, option="select_")
 
 
 def _names(baseline: Program, idea: Program, against: str | None, name: str | None) -> tuple[str, str]:

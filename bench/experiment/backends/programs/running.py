@@ -18,7 +18,8 @@ def run_external(
     *,
     select: str | None = None,
     score: str | None = None,
-    higher_is_better: bool = False,
+    higher_is_better: bool | None = None,
+    select_higher_is_better: bool | None = None,
     lr: float | Sequence[float] | None = None,
     grid: Mapping[str, Iterable[Any]] | None = None,
     seeds: int | Iterable[int] | str = SEEDS,
@@ -43,6 +44,9 @@ def run_external(
     Args:
         select: The figure by which each seed picks its setting, from validation data.
         score: The figure on which the arms are compared, from test data.
+        higher_is_better: The direction of `score`. It is needed unless the name tells, as a loss's does.
+        select_higher_is_better: That of `select`. It is needed unless its name tells, or it is the
+            score's metric on another split.
         lr: The ends of the range, `(1e-4, 1e-1)` unless given, or one rate that is not tuned.
         grid: Lists of values for further hyperparameters. An arm gets those that it names.
         seeds: A count, a list, or "auto" to add seeds in rounds until the result is clear.
@@ -71,6 +75,7 @@ def run_external(
         select=select,
         score=score,
         higher_is_better=higher_is_better,
+        select_higher_is_better=select_higher_is_better,
         lr=lr,
         grid=grid,
         seeds=seeds,

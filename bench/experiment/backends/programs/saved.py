@@ -8,6 +8,7 @@ from bench.experiment.backends.programs.request import make_plan
 from bench.report.provenance import Change, Provenance, changed
 from bench.report.record import RunRecord
 from bench.report.report import Report, record_of
+from bench.report.terms import terms_of
 
 
 def plan_from(record: RunRecord, config: Json) -> ProgramPlan:
@@ -20,6 +21,7 @@ def plan_from(record: RunRecord, config: Json) -> ProgramPlan:
         select=external.select,
         score=record.metric,
         higher_is_better=record.higher_is_better,
+        select_higher_is_better=terms_of(record).selects_higher,
         lr=external.lr or None,
         grid=external.grid,
         seeds=config["seeds"],

@@ -81,7 +81,7 @@ class ProgramSession(Session[ProgramSpec, Ran]):
                 name=program.name,
                 space=asked.space,
                 tuner=self.plan.tuner_for(role, program.name),
-                higher_is_better=self.plan.backend.higher_is_better,
+                higher_is_better=self.plan.backend.selects_higher,
                 program=program,
             )
             for role, asked, program in (

@@ -128,7 +128,7 @@ def _variants(idea: Idea, track: Track) -> list[Clause]:
         if name not in (*RECIPE_KEYS, *idea.fixed)
         for value in ends_or_values(axis)
     ]
-    variants += [idea.ablation] if idea.ablation else []
+    variants += [*idea.components.values(), idea.all_off] if idea.ablation else []
     for variant in variants:
         if not (clause := check_shapes(idea, track, variant)).passed:
             return [Clause("settings", False, f"With {settings(variant)}: {clause.message}")]

@@ -121,7 +121,7 @@ def check_modes(idea: Idea, track: Track) -> list[Clause]:
     """A note on arguments that look like the training flag, and that nothing sets."""
     with unset_modes() as unset:
         check_shapes(idea, track)
-    chosen = {*idea.grid, *idea.fixed, *(idea.ablation or ())}
+    chosen = {*idea.grid, *idea.fixed, *idea.all_off}
     unset += [
         f"the hyperparameter `{name}={default!r}`"
         for name, default in idea.defaults.items()

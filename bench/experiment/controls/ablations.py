@@ -1,0 +1,106 @@
+"""The idea without its mechanism, without each component, and without as little as fails a signature."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from bench.core.idea import Idea
+from bench.core.naming import definition_of
+from bench.core.text import settings
+from bench.core.types import Setting
+from bench.experiment.backends.jax.arm import ModelArm
+from bench.experiment.backends.jax.backend import JaxPlan
+from bench.experiment.backends.jax.variants import still_on, without
+from bench.experiment.controls.recipes import changes_of, is_one_builder, model_keys, recipe_of
+from bench.report.summary import recipe_parts
+
+
+@dataclass
+class Ablations:
+    """Runs variants of the idea, each once, and keeps them by role."""
+
+    idea: Idea
+    run: Callable[[str, Idea], ModelArm | None]  # gives None for one that cannot run
+    arms: dict[str, ModelArm] = field(default_factory=dict)
+    _tried: list[tuple[Setting, ModelArm | None]] = field(default_factory=list)
+
+    def declared(self) -> None:
+        """All off, and each named component alone."""
+        self._add("ablation", self.idea.all_off, "ablated")
+        for name, off in self.idea.components.items():
+            self._add(f"component_{name}", off, f"without {name}")
+
+    def narrowed(self, lacks_mechanism: Callable[[str], bool]) -> None:
+        """Finds the least that must be off for a signature to fail, which is what `worked` rests on.
+
+        An ablation that also switched off something else could credit the mechanism with that thing's gain.
+        So it is cut down to the components that fail a signature, and those to the values that do.
+        """
+
+        def needed_values(off: Setting) -> Setting:
+            off = still_on(self.idea, off)
+            for key, value in off.items() if len(off) > 1 else ():
+                self._add(f"switch_{key}", {key: value}, settings({key: value}))
+            return {key: value for key, value in off.items() if lacks_mechanism(f"switch_{key}")} or off
+
+        components = self.idea.components
+        failing = [off for name, off in components.items() if lacks_mechanism(f"component_{name}")]
+        if not failing and not lacks_mechanism("ablation"):
+            return
+        off = {
+            key: value
+            for part in failing or [self.idea.all_off]
+            for key, value in needed_values(part).items()
+        }
+        if off != still_on(self.idea, self.idea.all_off):
+            self._add("mechanism", off, settings(off))
+
+    def _add(self, role: str, off: Setting, label: str) -> None:
+        if not (off := still_on(self.idea, off)):
+            return
+        if not (known := [arm for tried, arm in self._tried if tried == off]):
+            known = [self.run(role, without(self.idea, off, label))]
+            self._tried.append((off, known[0]))
+        if known[0]:
+            self.arms[role] = known[0]
+
+
+def only_difference(plan: JaxPlan) -> Setting | None:
+    """The one setting or hook in which the baseline differs from the idea, with the baseline's value.
+
+    None where they differ in more, or are not one model. Otherwise the baseline is the idea's ablation.
+    """
+    idea, baseline, changes = plan.idea, plan.baseline, changes_of(plan)
+    if len(changes) != 1:
+        return None
+    if changes != ["model"]:
+        return {changes[0]: recipe_parts(recipe_of(plan, baseline, {}))[changes[0]]}
+    is_one_class = definition_of(idea.build) is definition_of(baseline.build) and not any(
+        _bound_by_position(arm.build) for arm in (idea, baseline)
+    )
+    if not (is_one_class or is_one_builder(plan)):
+        return None
+    ours, theirs = _values(idea), _values(baseline)
+    differing = [name for name in {**theirs, **ours} if ours.get(name) != theirs.get(name)]
+    # A part that was swapped brings its own hyperparameters.
+    differing = [name for name in differing if "." not in name or name.partition(".")[0] not in differing]
+    return {differing[0]: theirs.get(differing[0], "its default")} if len(differing) == 1 else None
+
+
+def _values(arm: Idea) -> dict[str, Any]:
+    """Each hyperparameter of the model: its value, or the values that it is tuned over."""
+    grid = {
+        name: axis[0] if isinstance(axis, tuple) and len(axis) == 1 else axis
+        for name, axis in arm.grid.items()
+    }
+    values = {**arm.defaults, **getattr(arm.build, "keywords", {}), **grid, **arm.fixed}
+    return {name: values[name] for name in model_keys(arm, values)}
+
+
+def _bound_by_position(build: Any) -> bool:
+    """Whether a partial or a wrapper may hold values that are no hyperparameters."""
+    if isinstance(build, functools.partial):
+        return bool(build.args) or _bound_by_position(build.func)
+    return inspect.unwrap(build) is not build and isinstance(inspect.unwrap(build), functools.partial)
