@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.report.record import ArmRecord, RunRecord
+from bench.report.arms import ArmRecord
+from bench.report.record import RunRecord
 from bench.stats import signflip
 from bench.stats.comparison import ALPHA, Comparison, verdict_of
 from bench.stats.signflip import Floats

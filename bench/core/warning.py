@@ -6,7 +6,13 @@ from typing import Annotated
 
 from pydantic import Field, with_config
 
-ABOUT_THE_CAUSE = ("no_ablation", "signature_not_specific", "mechanism_not_needed", "small_share")
+ABOUT_THE_CAUSE = (
+    "no_ablation",
+    "signature_not_specific",
+    "mechanism_not_needed",
+    "small_share",
+    "other_cause",
+)
 
 
 @with_config(extra="ignore")

@@ -12,7 +12,7 @@ from bench.experiment.tuning.shared import Shared
 from bench.experiment.tuning.space import Space
 from bench.experiment.tuning.tuner import Choice, Tuner
 from bench.experiment.tuning.v1 import BASELINE_SEEDS, WholeGrid
-from bench.report.record import kind_of
+from bench.report.arms import kind_of
 from bench.stats.comparison import ALPHA
 from bench.stats.sequential import AUTO, Dropping, Look, StoppingRule
 

@@ -10,19 +10,19 @@ from bench.core.verdict import BETTER
 from bench.core.warning import ResultWarning
 from bench.experiment.arm import Arm, Findings
 from bench.experiment.backends.interface import Session
+from bench.experiment.tuning.given import Repeated
 from bench.experiment.tuning.tuner import Trial
-from bench.report.record import (
+from bench.report.arms import (
     AblationRecord,
     ArmRecord,
     ControlRecord,
-    Controls,
     GridRecord,
-    RunRecord,
     Scores,
     TrialRecord,
     is_ablation,
     kind_of,
 )
+from bench.report.record import Controls, RunRecord
 from bench.report.report import Report
 from bench.report.shares import with_shares
 from bench.report.warnings import doubts_among, warnings_of
@@ -32,6 +32,8 @@ from bench.stats.pairing import Pairing
 
 
 def report_of(session: Session, record: RunRecord, findings: Findings | None) -> Report:
+    if any(isinstance(tuner, Repeated) for tuner in session.plan.other_tuners.values()):
+        record = record.replace(provenance=record.provenance.replace(repeated_trials=True))
     attachments, verdict, log = session.attachments(findings), record.verdict, session.log
     record = record.replace(
         system_verdict=verdict.system, practical_verdict=verdict.practical, timing=session.timing()
@@ -121,7 +123,7 @@ def _grid(arm: Arm) -> GridRecord:
     space, choice = arm.spec.space, arm.choice
     points = {repr({**trial.setting, "lr": None}) for trial in choice.trials}
     listed = {
-        name: axis for name, axis in space.axes.items() if isinstance(axis, tuple) and name != "weight_decay"
+        name: axis for name, axis in space.axes.items() if isinstance(axis, tuple) and name != space.minor
     }
 
     def untried(trials: Sequence[Trial]) -> int:

@@ -20,6 +20,7 @@ from bench.report.document.blocks import (
     note,
 )
 from bench.report.figures import samples, seeds, shares, signatures, target, training
+from bench.report.mechanism_rows import mechanism_tiles
 from bench.report.methods import methods
 from bench.report.record import RunRecord
 from bench.report.terms import terms_of
@@ -101,7 +102,7 @@ def _tiles(record: RunRecord) -> list[tuple[str, str]]:
         effect,
         (wins, "seeds won by the idea" + (f", {ties} tied" if ties else "")),
         (p_text(comparison.p_value) or "n/a", "p, two-sided"),
-        *([(state, "mechanism")] if (state := summary.mechanism_state(record)) else []),
+        *mechanism_tiles(record),
     ]
 
 

@@ -7,16 +7,17 @@ from collections.abc import Iterator
 from bench.core.record import Json, canonical
 from bench.core.text import counted
 from bench.core.warning import ResultWarning
-from bench.report.record import ArmRecord, RunRecord, learning_rate
+from bench.report.arms import ArmRecord, is_ablation, learning_rate
+from bench.report.record import RunRecord
 
 CHANCE_RUNS = 1  # that may diverge at a sound rate, as at the edge of stability, without being a pattern
 
 
 def about_divergence(record: RunRecord) -> Iterator[ResultWarning]:
     idea, baseline = record.idea, record.baseline
-    for arm in record.arms.values():
+    for role, arm in record.arms.items():
         seeds = ", ".join(map(str, arm.diverged))
-        if arm.diverged and len(arm.diverged) >= len(arm.per_seed):
+        if arm.never_trained and not is_ablation(role):
             message = (
                 f"{arm.name} diverged on every seed, even at its best setting, so no win can be claimed."
             )

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from bench.core.record import Json, Number, Record
 from bench.core.warning import against_the_win, codes_of
 from bench.report import summary
-from bench.report.record import ArmRecord, RunRecord
+from bench.report.arms import ArmRecord
+from bench.report.record import RunRecord
 
 
 class Metrics(Record):

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from bench.core.text import listed, number
 from bench.core.verdict import BETTER, WORSE
 from bench.core.warning import ResultWarning
-from bench.report.record import ArmRecord, DataRecord, RunRecord
+from bench.report.arms import ArmRecord
+from bench.report.record import DataRecord, RunRecord
 from bench.report.terms import terms_of
 
 WITH_HARD_SIZE = ("recall", "noisy_recall", "mqar", "parity")  # built-in tracks

@@ -7,8 +7,9 @@ from bench.core.identities import is_broken
 from bench.core.text import settings
 from bench.core.verdict import BETTER
 from bench.core.warning import ResultWarning
+from bench.report.arms import AblationRecord, is_ablation, kind_of, learning_rate
 from bench.report.learning import has_learnt
-from bench.report.record import AblationRecord, CheckRecord, RunRecord, is_ablation, learning_rate
+from bench.report.record import CheckRecord, RunRecord
 from bench.report.shares import whole_percent
 
 LEAST_SHARE = 0.5  # of the gain, that the mechanism must account for
@@ -45,14 +46,25 @@ def _about_signatures(record: RunRecord) -> tuple[str, str] | None:
         return None
     role, arm = found
     if flaw := _flaw_of(record.on_scores, role):
-        return "signature_not_specific", f"The ablation is no control, since {flaw}. Switch off less."
+        return (
+            "signature_not_specific",
+            f"The ablation is no control, since {flaw}. Switch off only what is new.",
+        )
     if lacks_mechanism(checks, role):
+        # Or a signature of some side effect would carry a claim that nothing has put to the test.
+        untested = (each for each in _specific(checks) if _trained(each.baseline_per_seed))
+        if kept := [each.name for each in untested if _passes(each, each.controls_per_seed.get(role))]:
+            return (
+                "signature_not_specific",
+                f"The signature {kept[0]!r} still holds {_with(arm)}, so that part of the claim is untested. "
+                "Add a component that makes it fail.",
+            )
         return None
     if not any(_trained(check.controls_per_seed.get(role)) for check in _specific(checks)):
         return (
             "signature_not_specific",
             f"The signature could not be measured {_with(arm)}, so nothing shows that this removes the "
-            "mechanism. Give the signature a value there too.",
+            "mechanism. Give an ablation that still has the measured quantity, such as a gate held open.",
         )
     return (
         "signature_not_specific",
@@ -77,17 +89,41 @@ def _about_ablation(record: RunRecord) -> tuple[str, str] | None:
             else "Run it with its ablation, and without ablate=false."
         )
         return "no_ablation", f"No ablation ran, so any other difference may have earned the win. {remedy}"
-    _, arm = found
-    if arm.comparison.verdict != BETTER:
-        remedy = "Run more seeds." if (arm.share or 0) >= LEAST_SHARE else "Ablate the idea's other parts."
-        return "mechanism_not_needed", f"The idea is not shown to do worse {_with(arm)}. {remedy}"
-    if is_claimed_win and arm.share is not None and arm.share < LEAST_SHARE:
+    if not is_claimed_win:
+        return _not_needed(found[1])
+    checks, ablations = record.mechanism_signature.checks, record.ablations
+    # With all off the gain must go too, or the mechanism only repairs what another component breaks.
+    for arm in filter(None, (found[1], record.ablation)):
+        if finding := _not_needed(arm) or _small_share(arm):
+            return finding
+    # Each part that a signature turns on must matter, or it would ride on the others' gain.
+    for role, arm in ablations.items():
+        if kind_of(role) in ("component", "switch") and lacks_mechanism(checks, role) and _not_needed(arm):
+            return _not_needed(arm)
+    if (rest := record.controls.rest) and not _not_needed(rest) and not _small_share(rest):
         return (
-            "small_share",
-            f"Only {whole_percent(arm.share)} of the gain is lost {_with(arm)}, so most of it has another "
-            "cause. Ablate the idea's other parts.",
+            "other_cause",
+            f"{whole_percent(rest.share or 0)} of the gain is also lost {_with(rest)}, which no ablation "
+            "names. Make that a component too.",
         )
     return None
+
+
+def _not_needed(arm: AblationRecord) -> tuple[str, str] | None:
+    if arm.comparison.verdict == BETTER:
+        return None
+    remedy = "Run more seeds." if (arm.share or 0) >= LEAST_SHARE else "Claim the part that earns the gain."
+    return "mechanism_not_needed", f"The idea is not shown to do worse {_with(arm)}. {remedy}"
+
+
+def _small_share(arm: AblationRecord) -> tuple[str, str] | None:
+    if arm.share is None or arm.share >= LEAST_SHARE:
+        return None
+    return (
+        "small_share",
+        f"Only {whole_percent(arm.share)} of the gain is lost {_with(arm)}, so most of it has another cause. "
+        "Ablate the idea's other parts.",
+    )
 
 
 def _with(arm: AblationRecord) -> str:
@@ -111,6 +147,10 @@ def _flaw_of(record: RunRecord, role: str) -> str:
         return "it is held to another learning rate"
     if idea.params and ablation.params and idea.params > SHRUNK * ablation.params:
         return "it has under half of the idea's parameters"
+    if ablation.in_baseline:
+        return "the baseline has what it removes too"
+    if ablation.never_trained:
+        return "it diverged on every seed"
     if has_learnt(record, record.baseline) and not has_learnt(record, ablation):
         return "it does not learn the task at all"
     return ""

@@ -10,7 +10,8 @@ from dataclasses import astuple
 from bench.core.record import canonical
 from bench.core.text import counted, label, listed, number, readable_size
 from bench.report import summary, targets
-from bench.report.record import ArmRecord, RunRecord, is_ablation
+from bench.report.arms import ArmRecord, is_ablation
+from bench.report.record import RunRecord
 from bench.report.terms import terms_of
 from bench.stats.comparison import ALPHA
 from bench.stats.sequential import AUTO

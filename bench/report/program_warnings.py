@@ -7,8 +7,9 @@ from bench.core.direction import direction_of
 from bench.core.record import canonical
 from bench.core.text import counted, number
 from bench.core.warning import ResultWarning
+from bench.report.arms import ArmRecord
 from bench.report.provenance import External
-from bench.report.record import ArmRecord, RunRecord
+from bench.report.record import RunRecord
 
 SLOWER = 1.5  # times the baseline's wall time, which is far noisier than a count of FLOPs
 NOTICEABLE_SECONDS = 0.02

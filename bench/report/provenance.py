@@ -65,7 +65,10 @@ class Config(Record):
 
 class FrozenArm(Record):
     role: Annotated[
-        str, one_of("baseline", "idea", "matched", "ablation", "recipe", "component", "switch", "mechanism")
+        str,
+        one_of(
+            "baseline", "idea", "matched", "ablation", "recipe", "component", "switch", "mechanism", "rest"
+        ),
     ]
     name: str
 
@@ -111,7 +114,7 @@ class External(Record):
 class Provenance(Record):
     """What was run and where."""
 
-    OPTIONAL = ("object_hashes", "program_hashes", "ablate_on_win", "external")
+    OPTIONAL = ("object_hashes", "program_hashes", "ablate_on_win", "external", "repeated_trials")
 
     experiment: Hash = ""
     config: Config = Config()
@@ -119,6 +122,8 @@ class Provenance(Record):
     python_objects: list[Annotated[str, one_of(*PARTS)]] = []
     command: str | None = None
     frozen: list[FrozenArm] = []
+    # Whether the trials are those of an older report, which `rerun` ran again.
+    repeated_trials: Annotated[Flag, Field(exclude_if=lambda repeated: not repeated)] = False
     track_version: Annotated[Any, WithJsonSchema({"type": "integer"})] = None
     idea_source_hash: Hash = ""
     model_source_hash: Hash = ""
@@ -143,8 +148,9 @@ class Provenance(Record):
         return bool(self.program_hashes) and all(self.versions.get(name) == here[name] for name in _TRACERS)
 
     @property
-    def is_of_another_release(self) -> bool:
-        return self.versions.get("pairedbench") != VERSION
+    def has_older_search(self) -> bool:
+        """Whether another release proposed the trials, and so perhaps other ones than today's would."""
+        return self.repeated_trials or self.versions.get("pairedbench") != VERSION
 
     @property
     def loaded_code(self) -> dict[str, Group]:

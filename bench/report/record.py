@@ -7,123 +7,23 @@ import itertools
 import math
 import statistics
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from pydantic import Field, ValidationInfo, WithJsonSchema, field_validator
 
 from bench.core.identities import is_broken
 from bench.core.judge import UNITS, open_costs
-from bench.core.record import Count, Flag, Interval, Json, Number, Record, Score, one_of
+from bench.core.record import Count, Flag, Json, Number, Record, Score, one_of
 from bench.core.verdict import Verdict, direction, judge
 from bench.core.warning import ResultWarning
-from bench.report.provenance import Hash, Provenance, Seeds
+from bench.report.arms import AblationRecord, ArmRecord, ControlRecord, Recipe, Scores, is_ablation, kind_of
+from bench.report.provenance import Provenance, Seeds
 from bench.stats.comparison import Comparison
 
 BENCH_VERSION = 2
 UNNAMED = {"baseline": "the baseline", "idea": "the idea"}  # version 1 may not name its arms
 
-Hyperparameters: TypeAlias = Annotated[
-    Json,
-    WithJsonSchema(
-        {
-            "type": "object",
-            "properties": {"lr": {"type": "number"}},
-            "additionalProperties": True,
-        }
-    ),
-]
 Series: TypeAlias = dict[str, list[Score | list[Score]]]  # by name, a number or a curve for each seed
-
-
-class TrialRecord(Record):
-    """One setting that tuning tried."""
-
-    cfg: Hyperparameters = {}
-    mean: Number = None
-    split: Annotated[str, one_of("validation", "test")] = ""
-    stage: str = ""
-    seeds: Seeds = []
-    per_seed: list[Score] = []
-
-    @property
-    def lr(self) -> float | None:
-        return learning_rate(self.cfg)
-
-
-class GridRecord(Record):
-    OPTIONAL = ("lr_fixed", "values", "untried")
-
-    size: Annotated[int, Field(strict=True)] | None = None
-    tried: Count = 0
-    subsampled: Flag = False
-    lr_fixed: Flag = False
-    values: Count = 0  # that the grid lists, the learning rate and the weight decay aside
-    untried: Count = 0  # of those; where each seed tunes itself, the most that one left
-
-
-class Recipe(Record):
-    """How an arm was trained."""
-
-    OPTIONAL = ("augment", "init", "eval_params", "ema", "frozen", "batch_sizes")
-
-    optimizer: str
-    schedule: str
-    loss: str
-    batch_size: Count
-    # Where seeds chose different ones. `batch_size` is then the most typical.
-    batch_sizes: Annotated[list[Count], Field(exclude_if=lambda sizes: not sizes)] = []
-    clip: Number
-    aux_loss: str | None
-    after_step: str | None
-    augment: str | None = None
-    init: str | None = None
-    eval_params: str | None = None
-    ema: Number = None
-    frozen: list[str] = []
-    values: Json  # of the learning rate, the weight decay and the hooks' hyperparameters
-
-
-class Scores(Record):
-    STRICT = ("per_seed",)
-
-    mean: Number = None
-    std: Number = None
-    per_seed: list[Score] = []
-    n: Count = 0
-
-    @property
-    def sample_std(self) -> float | None:
-        """With ddof 1, where the stored `std` has ddof 0."""
-        is_defined = len(self.per_seed) > 1 and all(map(math.isfinite, self.per_seed))
-        return statistics.stdev(self.per_seed) if is_defined else None
-
-
-class Runs(Record):
-    """All runs of an arm that is the user's own program, tuning included."""
-
-    count: Count = 0
-    crashed: Count = 0
-    timed_out: Count = 0
-    median_s: Number = None  # by the wall clock, of those that finished
-    ignores_seed: Flag | None = None  # None where that could not be tried
-
-
-class Arrival(Record):
-    """How each seed of an arm fared against a target."""
-
-    steps: list[Score] = []  # the protocol's; not finite where it never arrives
-    missed: Seeds = []
-    whole: list[Score] = []  # the cost of its whole training
-    best: list[Score] = []  # its best validation score
-    test: Scores = Scores()  # at the end of training, of the seeds that did not diverge
-
-    @property
-    def is_reached(self) -> bool:
-        return any(map(math.isfinite, self.steps))
-
-    def costs(self, steps: int) -> list[float]:
-        """From the steps of a whole training."""
-        return [own * whole / max(steps, 1) for own, whole in zip(self.steps, self.whole, strict=False)]
 
 
 class JudgeRecord(Record):
@@ -141,133 +41,6 @@ class JudgeRecord(Record):
     @property
     def higher_is_better(self) -> bool:
         return self.metric_direction == direction(True)
-
-
-class SeedCost(Record):
-    """The cost of the architecture that one seed chose."""
-
-    params: Count | None = None
-    flops: Count | Number = None
-    step_s: Number = None
-
-    def of(self, measure: str) -> float | None:
-        return {"params": self.params, "flops": self.flops, "time": self.step_s}.get(measure)
-
-
-class FaultRecord(Record):
-    """Where a seed's training first went wrong."""
-
-    seed: Count
-    step: Count  # from 1
-    parameter: str | None  # None where no one parameter is to blame
-
-
-class _Tuned(Record):
-    name: str = ""
-    best_cfg: Hyperparameters | None = None
-
-
-class ArmRecord(Scores, _Tuned):
-    """The idea or a baseline: its chosen setting, test scores, cost and tuning."""
-
-    OPTIONAL: ClassVar[tuple[str, ...]] = (
-        *("fixed_params", "flops_exact", "recipe", "program_hash"),
-        *("per_seed_cfg", "per_seed_cost", "runs", "arrival", "diverged_trials", "faults"),
-    )
-
-    full: Scores = Scores()  # the scores again, where version 1 had them
-    params: Count | None = None
-    fixed_params: Count = 0
-    flops: Count | Number = None
-    flops_exact: Flag = True
-    memory_bytes: Count | None = None
-    step_s: Number = None
-    diverged: Seeds = []
-    diverged_trials: Count = 0  # tuning runs, at any rate
-    faults: Annotated[list[FaultRecord], Field(exclude_if=lambda faults: not faults)] = []
-    grid: GridRecord | None = None
-    sweep: list[TrialRecord] = []
-    run_off: list[TrialRecord] = []
-    recipe: Recipe | None = None
-    program_hash: Hash | None = None
-    # Where each seed tunes itself. `best_cfg` is then the most typical of these.
-    per_seed_cfg: Annotated[list[Hyperparameters], Field(exclude_if=lambda settings: not settings)] = []
-    # Where their choices differ in cost. `params`, `flops` and `step_s` are then the greatest.
-    per_seed_cost: Annotated[list[SeedCost], Field(exclude_if=lambda costs: not costs)] = []
-    runs: Annotated[Runs | None, Field(exclude_if=lambda runs: runs is None)] = None
-    arrival: Annotated[Arrival, Field(exclude_if=lambda arrival: not arrival.steps)] = Arrival()
-
-    @property
-    def seconds(self) -> float | None:
-        return self.runs.median_s if self.runs else None
-
-    def setting_at(self, row: int) -> Json | None:
-        """The setting of the seed at this place in `per_seed`."""
-        return self.per_seed_cfg[row] if row < len(self.per_seed_cfg) else self.best_cfg
-
-    @property
-    def lr_is_fixed(self) -> bool:
-        return self.grid is not None and self.grid.lr_fixed
-
-    def best_trial(self, higher_is_better: bool) -> TrialRecord | None:
-        """The one with its chosen setting, and else the one with the best score."""
-        scored = [trial for trial in self.sweep if trial.mean is not None]
-        chosen = [trial for trial in scored if trial.cfg == self.best_cfg] or scored
-        return (max if higher_is_better else min)(chosen, key=lambda trial: trial.mean or 0, default=None)
-
-    def cost(self, measure: str) -> float | None:
-        return self.cost_at(None).of(measure)
-
-    def cost_at(self, row: int | None) -> SeedCost:
-        """The cost of the seed at this place in `per_seed`, or for None the greatest."""
-        if row is not None and row < len(self.per_seed_cost):
-            return self.per_seed_cost[row]
-        return SeedCost(params=self.params, flops=self.flops, step_s=self.step_s)
-
-    def costs(self, measure: str) -> list[float]:
-        """Each seed's cost, or one for all of them; none where it is not recorded."""
-        each = (cost.of(measure) for cost in self.per_seed_cost or [self.cost_at(None)])
-        return [cost for cost in each if cost is not None]
-
-    @property
-    def costliest_cfg(self) -> Json | None:
-        """The setting that `flops` was counted at."""
-        costs = self.costs("flops")
-        return self.setting_at(costs.index(max(costs))) if len(costs) > 1 else self.best_cfg
-
-
-class ControlRecord(ArmRecord):
-    """An arm that tests another explanation of the result, with the idea's comparison against it."""
-
-    comparison: Comparison = Comparison()
-
-
-class AblationRecord(ControlRecord):
-    """The idea with something switched off."""
-
-    OPTIONAL = (*ControlRecord.OPTIONAL, "off", "share", "share_ci95", "interaction", "interaction_ci95")
-
-    earned: Flag = False
-    off: Json = {}  # the values in which it differs from the idea
-    share: Number = None  # of the idea's gain over the baseline, what is lost in this arm
-    share_ci95: Interval | None = None
-    # With all components off: this arm's share less the sum of theirs.
-    interaction: Annotated[Number, Field(exclude_if=lambda share: share is None)] = None
-    interaction_ci95: Annotated[Interval | None, Field(exclude_if=lambda ends: ends is None)] = None
-
-
-def kind_of(role: str) -> str:
-    """The first word of a role, such as `matched` for `matched_flops`."""
-    return role.partition("_")[0]
-
-
-def is_ablation(role: str) -> bool:
-    return kind_of(role) in ("ablation", "component", "switch", "mechanism")
-
-
-def is_of_the_idea(role: str) -> bool:
-    """Whether the arm in this role has the idea's model."""
-    return role == "idea" or is_ablation(role)
 
 
 def confounders(changes: Sequence[str], idea: Recipe | None, baseline: Recipe | None) -> list[str]:
@@ -291,13 +64,15 @@ def confounders(changes: Sequence[str], idea: Recipe | None, baseline: Recipe | 
 class Controls(Record):
     """`not_run` says, by role, why a control that was due could not be run."""
 
-    OPTIONAL = ("recipe", "switches", "mechanism", "not_run")
+    OPTIONAL = ("recipe", "switches", "mechanism", "rest", "not_run")
 
     recipe: Annotated[ControlRecord | None, Field(exclude_if=lambda arm: arm is None)] = None
     # By hyperparameter, where an ablation sets several: the idea with that one alone switched off.
     switches: Annotated[dict[str, AblationRecord], Field(exclude_if=lambda arms: not arms)] = {}
     # The idea without just what fails a signature, where that is less than the whole ablation.
     mechanism: Annotated[AblationRecord | None, Field(exclude_if=lambda arm: arm is None)] = None
+    # Where both arms are one model: the idea with the baseline's values in all that no ablation names.
+    rest: Annotated[AblationRecord | None, Field(exclude_if=lambda arm: arm is None)] = None
     not_run: Annotated[dict[str, str], Field(exclude_if=lambda reasons: not reasons)] = {}
 
 
@@ -505,7 +280,7 @@ class RunRecord(Record):
     @property
     def has_untrained_arm(self) -> bool:
         """Whether the idea or the baseline diverged on every seed."""
-        return any(0 < len(arm.diverged) >= len(arm.per_seed) for arm in (self.baseline, self.idea))
+        return self.baseline.never_trained or self.idea.never_trained
 
     @property
     def repeats_one_pair(self) -> bool:
@@ -533,7 +308,8 @@ class RunRecord(Record):
         """By role, the arms that are the idea with something switched off."""
         components = {f"component_{name}": arm for name, arm in self.components.items()}
         switches = {f"switch_{name}": arm for name, arm in self.controls.switches.items()}
-        arms = {"ablation": self.ablation, **components, **switches, "mechanism": self.controls.mechanism}
+        arms = {"ablation": self.ablation, **components, **switches}
+        arms |= {"mechanism": self.controls.mechanism, "rest": self.controls.rest}
         return {role: arm for role, arm in arms.items() if arm}
 
     @property
@@ -549,16 +325,12 @@ class RunRecord(Record):
         def named(kind: str) -> dict[str, Any]:
             return {role.partition("_")[2]: arm for role, arm in every.items() if kind_of(role) == kind}
 
-        own = {
-            "recipe": every.get("recipe"),
-            "switches": named("switch"),
-            "mechanism": every.get("mechanism"),
-        }
+        own = {role: every.get(role) for role in ("recipe", "mechanism", "rest")}
         return self.replace(
             matched=named("matched"),
             ablation=every.get("ablation"),
             components=named("component"),
-            controls=self.controls.replace(**own),
+            controls=self.controls.replace(**own, switches=named("switch")),
         )
 
     @property
@@ -590,11 +362,6 @@ class RunRecord(Record):
     def lead(self, comparison: Comparison) -> float:
         """The mean difference in one of its comparisons, positive where the idea is ahead."""
         return (comparison.delta_mean or 0.0) * (1 if self.higher_is_better else -1)
-
-
-def learning_rate(setting: Json | None) -> float | None:
-    rate = (setting or {}).get("lr")
-    return float(rate) if isinstance(rate, int | float) and abs(rate) < 1e308 else None
 
 
 def curves_of(series: Series, name: str) -> list[list[float]]:

@@ -17,6 +17,7 @@ from bench.core.files import user_path
 from bench.core.record import Json, dumps
 from bench.report import files
 from bench.report.archive import CURVES, Archive, nested, read_archive
+from bench.report.arms import learning_rate
 from bench.report.description import describe
 from bench.report.document import html, latex, markdown, plots, terminal
 from bench.report.document.blocks import Document, Paragraph
@@ -25,7 +26,7 @@ from bench.report.failure import remove_failure
 from bench.report.methods import methods
 from bench.report.paper import paper_table
 from bench.report.reading import ENVELOPE, REPORT, parse_report, read_saved
-from bench.report.record import RunRecord, learning_rate
+from bench.report.record import RunRecord
 
 if TYPE_CHECKING:
     import matplotlib.figure

@@ -57,6 +57,7 @@ _UNLESS_INVALID = {
                     "recipe": _CONTROL,
                     "switches": {"additionalProperties": _CONTROL},
                     "mechanism": _CONTROL,
+                    "rest": _CONTROL,
                 }
             },
         }

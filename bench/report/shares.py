@@ -5,8 +5,9 @@ import numpy as np
 from bench.core.record import Interval
 from bench.core.text import number, p_text, settings
 from bench.core.verdict import BETTER
+from bench.report.arms import AblationRecord
 from bench.report.document.blocks import Table
-from bench.report.record import AblationRecord, RunRecord
+from bench.report.record import RunRecord
 from bench.stats.shares import share_of
 
 INTERACTION, ALL_OFF = "their interaction", "all off"
@@ -20,9 +21,15 @@ def with_shares(record: RunRecord) -> RunRecord:
         return record
 
     def shared(role: str, arm: AblationRecord) -> AblationRecord:
+        if arm.never_trained:  # its scores are stand-ins
+            return arm
         share, interval = share_of(lost[role], gained)
         arm = arm.replace(share=share, share_ci95=interval)
-        if role != "ablation" or len(record.components) < 2:
+        if (
+            role != "ablation"
+            or len(record.components) < 2
+            or any(each.never_trained for each in record.components.values())
+        ):
             return arm
         rest = lost[role] - sum(lost[f"component_{name}"] for name in record.components)
         interaction, interval = share_of(rest, gained)
@@ -55,7 +62,7 @@ def components_table(record: RunRecord) -> Table | None:
         for name, arm in record.components.items()
     ]
     if record.ablation and ALL_OFF in shares:
-        rows.append([INTERACTION, "", "", shares[INTERACTION], ""])
+        rows.append([INTERACTION, "", "", shares.get(INTERACTION, "n/a"), ""])
         rows.append([ALL_OFF, "", number(record.ablation.mean), shares[ALL_OFF], ""])
     return Table(rows)
 

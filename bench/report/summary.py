@@ -4,23 +4,17 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from bench.core.text import counted, listed, number, p_text, settings, signed, with_spread
+from bench.core.text import counted, listed, number, settings, signed, with_spread
 from bench.core.verdict import BETTER, WORSE
-from bench.core.warning import ABOUT_THE_CAUSE, ResultWarning, against_the_win
+from bench.core.warning import ResultWarning, against_the_win
 from bench.report import targets
+from bench.report.arms import ArmRecord, ControlRecord, Recipe, kind_of
 from bench.report.document.blocks import Row
-from bench.report.record import (
-    AblationRecord,
-    ArmRecord,
-    CheckRecord,
-    ControlRecord,
-    Recipe,
-    RunRecord,
-    kind_of,
-)
-from bench.report.shares import whole_percent
+from bench.report.evidence import evidence
+from bench.report.mechanism_rows import ablation_rows, mechanism_rows
+from bench.report.record import CheckRecord, RunRecord
 from bench.report.terms import terms_of
-from bench.stats.comparison import ALPHA, Comparison
+from bench.stats.comparison import COST_TOLERANCE
 
 COSTS = {"params": "parameters", "flops": "FLOPs", "time": "time per step"}  # by measure of cost
 
@@ -39,16 +33,17 @@ def findings(record: RunRecord) -> list[Row]:
     if record.is_invalid:
         return []
     controls, deciding = _control_rows(record), _deciding(record)
+    has_margin = record.comparison.no_worse is not None and record.comparison.verdict != BETTER
     return [
         *(replace(row, tone="warn") for name, row in controls if name in deciding),
         Row("How much", _how_much(record)),
-        Row("How sure", f"It is {_test(record.comparison)}."),
-        *([Row("Margin", _margin(record))] if record.comparison.no_worse is not None else []),
+        Row("How sure", f"It is {evidence(record.comparison)}."),
+        *([Row("Margin", _margin(record))] if has_margin else []),
         *([Row("Target", targets.measurement(record, record.judge))] if record.judge else []),
         *_changes(record),
         *(row for name, row in controls if name not in deciding),
-        *_mechanism_rows(record),
-        *_ablation_rows(record),
+        *mechanism_rows(record),
+        *ablation_rows(record),
         *_tuning_rows(record),
         *terms_of(record).unchecked,
     ]
@@ -150,17 +145,6 @@ def on_devices(names: Iterable[str | None]) -> str:
     """As the end of a sentence."""
     known = listed(list(dict.fromkeys(filter(None, names))))
     return known and f", on {known}"
-
-
-def mechanism_state(record: RunRecord) -> str:
-    """What was found about the mechanism, in a few words; empty where none was claimed."""
-    mechanism = record.mechanism_signature
-    if mechanism.confirmed:
-        has_cause = record.decisive_ablation and against_the_win(record.warnings) == record.warnings
-        return "Explains the win" if has_cause and record.verdict.system == "worked" else "Present"
-    claimed = mechanism.prediction or any(check.confirmed is not None for check in mechanism.checks)
-    failed_in_version_1 = record.is_version_1 and "confirmed" in mechanism.model_fields_set
-    return "Not confirmed" if claimed or failed_in_version_1 else ""
 
 
 def tuning(record: RunRecord) -> str:
@@ -346,7 +330,13 @@ def _margin(record: RunRecord) -> str:
     comparison = record.comparison
     margin = f"the margin of {100 * (comparison.margin or 0):g}%"
     if not comparison.no_worse:
-        return f"It is not shown to stay within {margin}."
+        bound = (comparison.margin or 0) * abs(record.baseline.mean or 0)
+        is_beyond = comparison.verdict == WORSE and min(map(abs, comparison.ci95 or [0])) > bound
+        return (
+            f"It is worse by more than {margin}."
+            if is_beyond
+            else f"It is not shown to stay within {margin}."
+        )
     costs = {
         unit: (record.idea.cost(measure), record.baseline.cost(measure))
         for measure, unit in COSTS.items()
@@ -356,42 +346,9 @@ def _margin(record: RunRecord) -> str:
     ratios = [
         f"{number(ours / theirs, 2)} {'of' if ours < theirs else 'times'} the {unit}"
         for unit, (ours, theirs) in costs.items()
-        if ours and theirs
+        if ours and theirs and max(ours / theirs, theirs / ours) > COST_TOLERANCE
     ]
     return f"It is no worse than {margin}{', at ' + listed(ratios) if ratios else ''}."
-
-
-def _mechanism_rows(record: RunRecord) -> list[Row]:
-    mechanism, state = record.mechanism_signature, mechanism_state(record)
-    caveats = [each for each in record.warnings if each.code in ABOUT_THE_CAUSE]
-    rows = [Row("Mechanism", f"{each.message} [{each.code}]", "warn") for each in caveats]
-    if not state:
-        return [replace(row, label="Ablation") for row in rows]
-    if state == "Present" and record.comparison.verdict == BETTER:
-        state += ", but not shown to explain the win"
-    elif mechanism.prediction and not mechanism.checks and not record.is_version_1:
-        state += ", as no signature was measured"
-    claim = f" The claim: {mechanism.prediction}" if mechanism.prediction else ""
-    return [Row("Mechanism", f"{state}.{claim}"), *rows]
-
-
-def _ablation_rows(record: RunRecord) -> list[Row]:
-    def outcome(arm: AblationRecord) -> str:
-        if arm.name == record.baseline.name:
-            return "it is the baseline, so all of the gain goes with that."
-        ends = f" (95% interval {' to '.join(map(whole_percent, arm.share_ci95))})" if arm.share_ci95 else ""
-        share = "" if arm.share is None else f", and {whole_percent(arm.share)} of the gain goes{ends}"
-        return f"its {record.metric} is {number(arm.mean)}{share}. The idea is {_test(arm.comparison)}."
-
-    rows = []
-    if whole := record.ablation:
-        changed = f"With {settings(whole.off)}" if whole.off else "Without the mechanism"
-        rows.append(Row("Ablation", f"{changed}, {outcome(whole)}"))
-    if least := record.controls.mechanism:
-        rows.append(
-            Row("Ablation", f"A signature fails with {settings(least.off)} alone. Then {outcome(least)}")
-        )
-    return rows
 
 
 def _tuning_rows(record: RunRecord) -> list[Row]:
@@ -422,7 +379,7 @@ def _changes(record: RunRecord) -> list[Row]:
 
 def _against(arm: ControlRecord) -> str:
     outcome = {BETTER: "beats", WORSE: "loses to"}.get(arm.comparison.verdict, "cannot be told from")
-    return f"the idea {outcome} {arm.name}: {_test(arm.comparison)}."
+    return f"the idea {outcome} {arm.name}: {evidence(arm.comparison)}."
 
 
 def _control_rows(record: RunRecord) -> list[tuple[str, Row]]:
@@ -436,25 +393,3 @@ def _control_rows(record: RunRecord) -> list[tuple[str, Row]]:
         )
         rows.append((name, Row("Equal cost", f"At equal {equal}, {_against(arm)}")))
     return rows
-
-
-def _test(comparison: Comparison) -> str:
-    kind = {True: "exact ", False: "sampled ", None: ""}[comparison.p_exact]
-    result = "p unknown" if comparison.p_value is None else f"{kind}p = {p_text(comparison.p_value)}"
-    if comparison.threshold != ALPHA:
-        result += f" against a threshold of {comparison.threshold:g}"
-    if comparison.p_holm not in (None, comparison.p_value):
-        result += f" ({p_text(comparison.p_holm)} after Holm's correction)"
-    return f"{_tally(comparison)}, {result}"
-
-
-def _tally(comparison: Comparison) -> str:
-    wins, diffs = comparison.idea_wins, comparison.diffs
-    if wins is None:
-        on_average = {BETTER: "better on average", WORSE: "worse on average"}
-        return on_average.get(comparison.verdict, "not clearly different")
-    ties = diffs.count(0)
-    seeds = f"of {counted(comparison.n_pairs or len(diffs), 'seed')}" + (f" ({ties} tied)" if ties else "")
-    if comparison.verdict == WORSE and diffs:
-        return f"worse on {len(diffs) - ties - wins} {seeds}"
-    return f"better on {wins} {seeds}"

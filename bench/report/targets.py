@@ -4,7 +4,8 @@ import math
 
 from bench.core.judge import UNITS
 from bench.core.text import counted, number
-from bench.report.record import ArmRecord, JudgeRecord, RunRecord
+from bench.report.arms import ArmRecord
+from bench.report.record import JudgeRecord, RunRecord
 
 
 def unit_of(judge: JudgeRecord) -> str:

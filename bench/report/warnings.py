@@ -8,13 +8,14 @@ from bench.core.text import number, signed
 from bench.core.verdict import BETTER, WORSE
 from bench.core.warning import ResultWarning, against_the_win
 from bench.report import learning
+from bench.report.arms import ArmRecord, TrialRecord, learning_rate
 from bench.report.divergence import about_divergence
 from bench.report.mechanism import about_mechanism
 from bench.report.program_warnings import about_programs
-from bench.report.record import ArmRecord, RunRecord, TrialRecord, learning_rate
+from bench.report.record import RunRecord
 from bench.report.summary import COSTS, in_words
 from bench.report.target_warnings import about_target
-from bench.stats import paired, signflip
+from bench.stats import family, paired, signflip
 from bench.stats.comparison import COST_TOLERANCE, cost_ratio
 
 # These follow from a smoke run, or from an arm that diverged on every seed, and then add nothing.
@@ -40,6 +41,7 @@ def warnings_of(record: RunRecord) -> list[ResultWarning]:
         *about_mechanism(record),
         *learning.about_references(record.on_scores),
         *paired.warnings(record.comparison),
+        *family.warnings(len(record.components), len(record.seeds)),
     ]
     if any(each.undermines_win for each in against_the_win(found)):  # that comes before asking for a cause
         found = [each for each in found if each.code != "no_ablation"]

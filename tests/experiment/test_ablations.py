@@ -46,9 +46,8 @@ BASELINE = bench.Idea(features, name="baseline", traced=SWITCHES)
 
 
 def run(unit=1, fixed=ALL_ON, options=(), **given):
-    idea = bench.Idea(
-        features, name="all", fixed=fixed, traced=SWITCHES, claim="A unit.", signatures=[uses(unit)], **given
-    )
+    given.setdefault("signatures", [uses(unit)])
+    idea = bench.Idea(features, name="all", fixed=fixed, traced=SWITCHES, claim="A unit.", **given)
     sweep = {"lr": [0.02, 0.5], "weight_decay": [0]}
     return bench.run(idea, SUM, baseline=BASELINE, sweep=sweep, **dict(options))
 
@@ -122,6 +121,62 @@ def test_a_real_win_with_the_wrong_claim_helps_and_has_not_worked(code, unit, ab
     assert "not shown to explain the win" in text_of(report) and "doubt" not in text_of(report)
 
 
+@pytest.mark.parametrize(
+    ("code", "ablation"),
+    [("mechanism_not_needed", COMPONENTS), ("signature_not_specific", {"large": 0.0})],
+)
+def test_a_second_signature_that_sees_the_true_cause_does_not_carry_the_first(code, ablation):
+    assert codes(run(ablation=ablation, signatures=[uses(3), uses(1)]).to_dict(), "doubts") == {code}
+
+
+def test_to_remove_what_the_baseline_has_too_is_no_ablation():
+    both = bench.Signature(
+        "both units", lambda probe: jnp.abs(probe.outputs[..., :2]).max((0, 1)).min(), low=1e-6
+    )
+    report = run(fixed={"large": 1.0}, ablation={"plain": 0.0}, signatures=[both])
+    assert report.system_verdict == "partial" and "the baseline has what it removes too" in text_of(report)
+
+
+def test_an_ablation_that_changes_nothing_does_not_let_the_baseline_stand_in():
+    content = run(fixed={"large": 1.0}, ablation={"idle": 0.0}).to_dict()
+    assert codes(content, "doubts") == {"no_ablation"}
+
+
+def broken_and_mended(large=0.0, breaks=0.0, mends=0.0):
+    return features(large * (1 - breaks + mends), plain=1.0)
+
+
+@pytest.mark.parametrize(
+    ("code", "ablation"),
+    [
+        ("other_cause", {"mends": 0.0}),
+        ("mechanism_not_needed", {"mends": {"mends": 0.0}, "breaks": {"breaks": 0.0}}),
+    ],
+)
+def test_a_mechanism_that_only_repairs_what_the_idea_broke_has_not_worked(code, ablation):
+    traced, mended = (
+        ["large", "breaks", "mends"],
+        bench.Signature("mends", lambda p: p.hyperparameters["mends"], low=1),
+    )
+    idea = bench.Idea(
+        broken_and_mended,
+        fixed=dict.fromkeys(traced, 1.0),
+        traced=traced,
+        signatures=[mended],
+        ablation=ablation,
+    )
+    report = bench.run(
+        idea, SUM, baseline=bench.Idea(broken_and_mended, traced=traced), sweep={"lr": [0.02, 0.5]}
+    )
+    assert (report.practical_verdict, codes(report.to_dict(), "doubts")) == ("helps", {code})
+
+
+def test_an_ablation_that_diverges_has_no_share_and_leaves_the_win_alone():
+    report = run(ablation={"large": float("inf")})
+    assert (report.to_dict()["ablation"]["share"], report.system_verdict) == (None, "partial")
+    assert "doubt" not in text_of(report)
+
+
 def test_two_components_that_work_only_together_are_the_mechanism_together():
     on = {"left": 1.0, "right": 1.0, "idle": 1.0}
     content = run(2, on, ablation={name: {name: 0.0} for name in on}).to_dict()
@@ -140,7 +195,7 @@ def test_a_baseline_that_differs_in_one_setting_is_the_ablation(tmp_path):
         1,
     )
     assert content["ablation"]["per_seed"] == content["baseline"]["per_seed"]
-    assert "With large=0.0, it is the baseline" in text_of(report)
+    assert "is the idea with another large (0.0)" in text_of(report)
     assert bench.audit(report.save(tmp_path)).system_verdict_today == "worked"
 
 
@@ -174,7 +229,7 @@ EDITED = functools.partial(TransformerTiny, attention=Halved)
     ],
 )
 def test_only_one_model_with_one_change_counts_as_differing_in_that(idea, baseline, difference):
-    found = only_difference(make_plan(idea, TOY, baseline=baseline))
+    found = only_difference(make_plan(idea, TOY, baseline=baseline), {})
     assert (found and list(found)) == difference
 
 

@@ -99,7 +99,7 @@ def test_a_seed_s_search_is_the_same_beside_any_other_seeds():
         ({"gain": [0.1, 0.3, 1.0]}, 8),
         ({"gain": [0.5, 1.0, 2.0], "width": [4, 8, 16]}, 10),
         ({"gain": {"low": 0.1, "high": 4.0}}, 9),
-        ({"weight_decay": [0, 0.01, 0.03, 0.1, 0.3]}, 7),
+        ({"weight_decay": [0, 0.1, 1, 10]}, 9),
     ],
 )
 def test_each_seed_tries_every_value_of_a_small_grid_and_both_arms_get_as_many_trials(grid, trials):
@@ -162,6 +162,20 @@ def test_a_name_means_its_preset_and_either_key_asks_for_shared_tuning(given, ex
     ):
         assert (protocol.trials, protocol.tuning_seeds, protocol.finalists) == expected
         assert protocol.smoke == (given.get("name") == "quick")
+
+
+def test_a_declared_weight_decay_is_tuned_like_any_other_value():
+    def loss(setting, seed):
+        return math.log10(setting["lr"] / 0.01) ** 2 + 0.1 * (setting["weight_decay"] != 1)
+
+    choice = searched(scored_by(loss), gridded(weight_decay=[0, 0.1, 1, 10]), 9)
+    assert {setting["weight_decay"] for setting in choice.by_seed.values()} == {1}
+
+
+@pytest.mark.parametrize("trials", [1, 6])
+def test_a_single_rate_is_tried_as_it_was_given(trials):
+    choice = searched(bowl(0.01), space_for(CURVED, Sweep(lr=(0.01,))), trials)
+    assert {setting["lr"] for setting in choice.by_seed.values()} == {0.01}
 
 
 def test_a_fixed_rate_is_kept():

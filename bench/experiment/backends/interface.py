@@ -13,8 +13,9 @@ from bench.experiment.arm import Arm, Findings, Run, Spec, Trained
 from bench.experiment.plan import Plan
 from bench.experiment.progress import ProgressLog
 from bench.experiment.tuning.tuner import Trial
+from bench.report.arms import ArmRecord
 from bench.report.provenance import Provenance
-from bench.report.record import ArmRecord, RunRecord, Timing
+from bench.report.record import RunRecord, Timing
 from bench.stats.pairing import Pairing
 
 

@@ -57,6 +57,14 @@ class Ablations:
         if off != still_on(self.idea, self.idea.all_off):
             self._add("mechanism", off, settings(off))
 
+    def rest(self, differences: Setting) -> None:
+        """The idea with its mechanism, and the baseline's values in all that no ablation names.
+
+        If that loses the gain too, the mechanism may only be what those other changes need to work.
+        """
+        off = {name: value for name, value in differences.items() if name not in self.idea.all_off}
+        self._add("rest", off, "its other changes undone")
+
     def _add(self, role: str, off: Setting, label: str) -> None:
         if not (off := still_on(self.idea, off)):
             return
@@ -67,26 +75,32 @@ class Ablations:
             self.arms[role] = known[0]
 
 
-def only_difference(plan: JaxPlan) -> Setting | None:
+def only_difference(plan: JaxPlan, baseline: Setting) -> Setting | None:
     """The one setting or hook in which the baseline differs from the idea, with the baseline's value.
 
     None where they differ in more, or are not one model. Otherwise the baseline is the idea's ablation.
     """
-    idea, baseline, changes = plan.idea, plan.baseline, changes_of(plan)
-    if len(changes) != 1:
+    if len(changes := changes_of(plan)) != 1:
         return None
     if changes != ["model"]:
-        return {changes[0]: recipe_parts(recipe_of(plan, baseline, {}))[changes[0]]}
-    is_one_class = definition_of(idea.build) is definition_of(baseline.build) and not any(
-        _bound_by_position(arm.build) for arm in (idea, baseline)
-    )
-    if not (is_one_class or is_one_builder(plan)):
-        return None
-    ours, theirs = _values(idea), _values(baseline)
+        return {changes[0]: recipe_parts(recipe_of(plan, plan.baseline, {}))[changes[0]]}
+    differences = model_differences(plan, baseline)
+    return differences if len(differences) == 1 else None
+
+
+def model_differences(plan: JaxPlan, baseline: Setting) -> Setting:
+    """Where both arms are one model, the hyperparameters in which they differ, at the baseline's setting."""
+    arms = plan.idea, plan.baseline
+    is_one_class = definition_of(arms[0].build) is definition_of(arms[1].build)
+    if not (
+        is_one_builder(plan) or (is_one_class and not any(_binds_by_position(arm.build) for arm in arms))
+    ):
+        return {}
+    ours, theirs = map(_values, arms)
     differing = [name for name in {**theirs, **ours} if ours.get(name) != theirs.get(name)]
     # A part that was swapped brings its own hyperparameters.
-    differing = [name for name in differing if "." not in name or name.partition(".")[0] not in differing]
-    return {differing[0]: theirs.get(differing[0], "its default")} if len(differing) == 1 else None
+    own = (name for name in differing if "." not in name or name.partition(".")[0] not in differing)
+    return {name: {**plan.idea.defaults, **theirs, **baseline}.get(name) for name in own}
 
 
 def _values(arm: Idea) -> dict[str, Any]:
@@ -99,8 +113,8 @@ def _values(arm: Idea) -> dict[str, Any]:
     return {name: values[name] for name in model_keys(arm, values)}
 
 
-def _bound_by_position(build: Any) -> bool:
+def _binds_by_position(build: Any) -> bool:
     """Whether a partial or a wrapper may hold values that are no hyperparameters."""
     if isinstance(build, functools.partial):
-        return bool(build.args) or _bound_by_position(build.func)
+        return bool(build.args) or _binds_by_position(build.func)
     return inspect.unwrap(build) is not build and isinstance(inspect.unwrap(build), functools.partial)

@@ -10,7 +10,7 @@ from bench.experiment.backends.jax.arm import ModelArm, ModelSpec, prepare_arm
 from bench.experiment.backends.jax.context import RunContext
 from bench.experiment.checks.mechanism import SignatureChecker
 from bench.experiment.controls import matching
-from bench.experiment.controls.ablations import Ablations, only_difference
+from bench.experiment.controls.ablations import Ablations, model_differences, only_difference
 from bench.experiment.controls.idle_hooks import require_hooks_act
 from bench.experiment.controls.recipes import confounders_of, recipe_control
 from bench.report.mechanism import lacks_mechanism
@@ -63,10 +63,17 @@ def run_controls(
     ablations = Ablations(plan.idea, run)
     if plan.backend.ablate or (plan.backend.ablate is None and is_win):
         ablations.declared()
+
+    def lacks(role: str) -> bool:
+        return lacks_mechanism(checker.checks(idea, baseline, arms | ablations.arms), role)
+
     if is_win and plan.idea.signatures and ablations.arms:
-        ablations.narrowed(
-            lambda role: lacks_mechanism(checker.checks(idea, baseline, arms | ablations.arms), role)
-        )
-    elif is_win and plan.idea.signatures and "ablation" not in not_run and only_difference(plan):
-        arms["ablation"] = baseline
+        ablations.narrowed(lacks)
+        if lacks("mechanism") or lacks("ablation"):
+            ablations.rest(model_differences(plan, baseline.setting))
+    elif is_win and plan.idea.signatures and not not_run.get("ablation"):
+        # Where the idea says what switches its mechanism off, another difference is not the mechanism.
+        difference = only_difference(plan, baseline.setting)
+        if difference and (not plan.idea.all_off or difference.keys() <= plan.idea.all_off.keys()):
+            arms["ablation"] = baseline
     return arms | ablations.arms, not_run

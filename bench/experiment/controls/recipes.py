@@ -20,7 +20,8 @@ from bench.core.types import PyTree, Setting
 from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.fingerprint.identity import arm_hash
 from bench.experiment.tuning.space import space_for
-from bench.report.record import Recipe, confounders
+from bench.report.arms import Recipe
+from bench.report.record import confounders
 from bench.training import updates
 from bench.training.data import first_of
 from bench.training.hooks import is_in, paths_of

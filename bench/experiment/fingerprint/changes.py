@@ -22,8 +22,9 @@ from bench.experiment.backends.jax.weights import unflattened
 from bench.experiment.fingerprint.identity import arm_hash, program_hashes, track_hash
 from bench.experiment.fingerprint.source_hashes import file_hashes, object_hashes, source_hash, source_hashes
 from bench.report.archive import PREDICTIONS, TARGETS, WEIGHTS
+from bench.report.arms import is_of_the_idea
 from bench.report.provenance import Change, changed
-from bench.report.record import DataRecord, is_of_the_idea
+from bench.report.record import DataRecord
 from bench.report.report import Report, archive_of, record_of
 from bench.training import lane
 from bench.training.data import Stream

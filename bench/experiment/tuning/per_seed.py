@@ -21,7 +21,6 @@ MOST_GRID_TRIALS = 6  # that a grid adds, unless the user gives a count
 SMALLEST_STEP = math.log(2)  # between the first rates, where the range is narrow or a single rate
 MOST_MOVES = 2
 MOVED = "moved range"
-DEALT = "weight_decay"  # which matters so little that it can vary along with the first rates
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,7 @@ def trials_for(spaces: Iterable[Space]) -> int:
 
 def _grid_trials(space: Space) -> int:
     """How many values the first rates leave untried."""
-    seen = {DEALT: FIRST_RATES}
-    return sum(max(len(values) - seen.get(name, 1), 0) for name, values in space.values.items())
+    return sum(len(values) - 1 for name, values in space.values.items() if name != space.minor)
 
 
 class SeedSearch:
@@ -116,16 +114,20 @@ class SeedSearch:
             self.trials += yield [Proposal(each, stage, "validation", (self.seed,)) for each in new]
 
     def _first_round(self) -> Iterator[Setting]:
-        """Rates at even steps of their logarithm, with the weight decays dealt out over them.
+        """Rates at even steps of their logarithm, with the kit's weight decays dealt out over them.
 
         The shift and the order are drawn from the seed alone, so both arms have them, and over the seeds
         no rate is favoured.
         """
         space, draw = self._space, random.Random(self.seed)
         middle = math.log(min(space.rates) * max(space.rates)) / 2
-        lowest = middle + (draw.random() - self._count / 2) * self._step
-        decays = [{DEALT: decay} for decay in _shuffled(space.values.get(DEALT, ()), draw)]
-        for at, decay in zip(range(self._count), itertools.cycle(decays or [{}])):
+        is_shifted = self._count > 1 and len(space.rates) > 1  # a single rate is tried as it was given
+        lowest = (
+            middle + (draw.random() - self._count / 2 if is_shifted else -(self._count // 2)) * self._step
+        )
+        minor = space.minor if self._count > 1 else None
+        decays = [{minor: decay} for decay in _shuffled(space.values[minor], draw)] if minor else [{}]
+        for at, decay in zip(range(self._count), itertools.cycle(decays)):
             yield {"lr": rounded(math.exp(lowest + at * self._step)), **space.first, **decay}
 
     def _leftovers(self) -> Iterator[Setting]:
@@ -152,7 +154,8 @@ class SeedSearch:
         While it has had only one, all rates so far stand in.
         """
         settings, best = [trial.setting for trial in self.trials], self.best.setting
-        alike = [each for each in settings if {**each, "lr": 0, DEALT: 0} == {**best, "lr": 0, DEALT: 0}]
+        declared = [name for name in self._space.axes if name != self._space.minor]
+        alike = [each for each in settings if all(each[name] == best[name] for name in declared)]
         return [each["lr"] for each in (alike if len(alike) > 1 else settings)]
 
     @property

@@ -24,6 +24,8 @@ class Space:
     rate_is_fixed: bool
     first: Setting  # every other hyperparameter, during that search
     axes: Mapping[str, Axis]  # those of them that have further values
+    # The axis that nobody declared: the kit's own weight decays, which matter little.
+    minor: str | None = None
 
     @property
     def start(self) -> Setting:
@@ -97,6 +99,7 @@ def space_for(idea: "Idea", sweep: Sweep) -> Space:
         rate_is_fixed="lr" in idea.fixed,
         first={**first, **fixed},
         axes={name: axis for name, axis in axes.items() if isinstance(axis, Range) or len(axis) > 1},
+        minor="weight_decay" if axes.get("weight_decay") == Sweep().weight_decay else None,
     )
 
 

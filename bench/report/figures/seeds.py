@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from bench.core.record import Interval
 from bench.core.text import number, signed
 from bench.core.verdict import direction
+from bench.report.arms import ArmRecord, is_ablation, kind_of
 from bench.report.document.blocks import Figure, Figures, Table
 from bench.report.document.charts import (
     Axis,
@@ -19,7 +20,7 @@ from bench.report.document.charts import (
     row_axis,
     upright,
 )
-from bench.report.record import ArmRecord, RunRecord, is_ablation, kind_of
+from bench.report.record import RunRecord
 from bench.report.summary import scored
 from bench.report.terms import terms_of
 from bench.stats.comparison import Comparison

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 
 from bench.core.text import number
+from bench.report.arms import ArmRecord
 from bench.report.document.blocks import Figure, Figures, Section
 from bench.report.document.charts import Axis, Chart, Dot, Line, Mark, Tag, fitted_axis, row_axis, upright
 from bench.report.figures.seeds import difference_keys, interval_marks, legend_of, style_of
-from bench.report.record import ArmRecord, JudgeRecord, RunRecord
+from bench.report.record import JudgeRecord, RunRecord
 from bench.report.targets import level, unit_of
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from bench.core.text import number, readable_size, settings
 from bench.report.archive import CURVES, Archive
+from bench.report.arms import ArmRecord, TrialRecord
 from bench.report.document.blocks import Detail, Figure, Figures, Section, Table, note
 from bench.report.document.charts import Bar, Chart, Dot, Line, Mark, Tag, counting_axis, fitted_axis, upright
 from bench.report.figures.seeds import legend_of, style_of
-from bench.report.record import ArmRecord, RunRecord, TrialRecord, curves_of, median_curve
+from bench.report.record import RunRecord, curves_of, median_curve
 from bench.report.terms import terms_of
 
 _MOST_POINTS, _MOST_LINES = 100, 8

@@ -10,8 +10,9 @@ from bench.core.record import json_safe
 from bench.core.verdict import Verdict
 from bench.core.warning import ResultWarning
 from bench.data.tables.table import folded
+from bench.report.arms import AblationRecord, ArmRecord
 from bench.report.reading import SavedReport
-from bench.report.record import AblationRecord, ArmRecord, RunRecord
+from bench.report.record import RunRecord
 from bench.stats.comparison import Comparison
 
 _PRECISION = 1e-5  # summaries may have been computed in float32

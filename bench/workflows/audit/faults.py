@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from bench.core.text import number
 from bench.core.verdict import BETTER, WORSE
 from bench.core.warning import ResultWarning
-from bench.report.record import ArmRecord, RunRecord
+from bench.report.arms import ArmRecord
+from bench.report.record import RunRecord
 from bench.stats.comparison import Comparison
 
 _PARAMETERS_IN_PROSE = re.compile(

@@ -4,7 +4,8 @@ import math
 
 from bench.core.errors import InputError
 from bench.core.warning import ResultWarning
-from bench.report.record import ArmRecord, RunRecord
+from bench.report.arms import ArmRecord
+from bench.report.record import RunRecord
 from bench.stats.comparison import Comparison
 from bench.stats.paired import barring_untrained, compare_paired, with_misses, withheld
 from bench.workflows.compare.scores import arm_of, with_diverged_imputed

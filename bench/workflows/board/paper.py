@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from bench.core.record import LARGEST_SCORE
 from bench.core.text import counted, number, p_text, signed
+from bench.report.arms import ArmRecord
 from bench.report.document.blocks import Document, Paragraph, Table
 from bench.report.methods import methods
-from bench.report.record import ArmRecord, RunRecord
+from bench.report.record import RunRecord
 from bench.report.summary import megaflops, parameters
 from bench.stats.comparison import ALPHA, Comparison
 from bench.workflows.board.description import (

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bench.core.text import number, settings
+from bench.report.arms import ArmRecord
 from bench.report.document.blocks import Block, Document, Header, Paragraph, Table
 from bench.report.provenance import Change, Provenance, changed
-from bench.report.record import ArmRecord, RunRecord
+from bench.report.record import RunRecord
 
 EXACT, ROUNDING, DIFFERENT = "exact", "rounding", "different"
 TOLERANCE = 1e-3  # training amplifies float32's rounding, which starts near 1e-7

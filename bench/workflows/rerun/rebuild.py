@@ -1,5 +1,6 @@
 """Runs a saved experiment again: as it was, or on fresh seeds to confirm it."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,8 +14,9 @@ from bench.experiment.plan import Plan
 from bench.experiment.steps import execute
 from bench.experiment.tuning.given import Frozen, Repeated
 from bench.experiment.tuning.tuner import Choice, Trial, Tuner
+from bench.report.arms import TrialRecord, kind_of
 from bench.report.provenance import Change, Provenance
-from bench.report.record import RunRecord, TrialRecord, kind_of
+from bench.report.record import RunRecord
 from bench.report.report import Report, record_of
 
 
@@ -24,9 +26,10 @@ def plan_again(record: RunRecord, config: Json) -> Plan:
     tuners: dict[tuple[str, str | None], Tuner] = dict(plan.other_tuners)
     if frozen := [(arm.role, arm.name) for arm in record.provenance.frozen]:
         tuners |= {arm: Frozen(choice) for arm, choice in _choices(record, plan) if arm in frozen}
-    elif record.idea.per_seed_cfg and record.provenance.is_of_another_release:
-        # That release's search may have proposed other settings than today's would.
-        tuners |= {arm: Repeated(choice.trials, plan.tuner) for arm, choice in _choices(record, plan)}
+    elif record.idea.per_seed_cfg and record.provenance.has_older_search:
+        # Stored trials cannot tell one lambda from another. Today's search then has to do.
+        with contextlib.suppress(InputError):
+            tuners |= {arm: Repeated(choice.trials, plan.tuner) for arm, choice in _choices(record, plan)}
     return replace(plan, other_tuners=tuners)
 
 

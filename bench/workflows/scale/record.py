@@ -8,8 +8,8 @@ from pydantic import Field
 from bench.core.record import Count, Flag, Json, Number, Record, Score
 from bench.core.text import plain
 from bench.report import files
+from bench.report.arms import Scores
 from bench.report.provenance import Device, Precision
-from bench.report.record import Scores
 
 SCALING, PAGE = "scaling.json", "scaling.html"
 SCALING_VERSION = 1

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+import bench
 from bench.cli.main import main
 from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.fingerprint.identity import config_of, experiment_id
 from bench.experiment.fingerprint.source_hashes import source_hash
+from bench.experiment.tuning import per_seed
 from bench.report.reading import parse_report
 from bench.workflows.rerun import request
 from bench.workflows.rerun.agreement import agreement
@@ -32,6 +34,18 @@ def test_a_rerun_computes_everything_and_matches(capsys):
     assert again["idea"]["per_seed"] == read(REPORT)["idea"]["per_seed"]
     # Two arms, each with 6 trials on 2 seeds and 2 finalists on 8, for 12 epochs of 8 steps.
     assert (again["timing"]["steps"], again["timing"]["reused_steps"]) == (2 * (12 + 16) * 96, 0)
+
+
+@pytest.mark.slow
+def test_another_release_s_search_is_repeated_trial_by_trial_and_so_is_the_repeat(monkeypatch):
+    with monkeypatch.context() as patch:  # a search that today's would not propose
+        patch.setattr(per_seed, "FIRST_RATES", 3)
+        bench.run("ideas/good.py", "toy.py", baseline="toy.py", seeds=2).save("old")
+    assert main(["rerun", "old", *FILES]) == 1
+    with edited("old/bench_report.json") as content:
+        content["provenance"]["versions"]["pairedbench"] = "0.2.0"
+    assert main(["rerun", "old", *FILES, "--out", "again"]) == 0
+    assert main(["rerun", "again", *FILES]) == 0
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from bench.core.judge import BASELINE
-from bench.core.record import Json, json_safe
+from bench.core.record import json_safe
 from bench.core.verdict import direction
 from bench.experiment.arm import Findings
 from bench.experiment.backends.jax.arm import ModelArm, steps_to
@@ -15,23 +15,20 @@ from bench.experiment.backends.jax.readings import readings_by_role
 from bench.experiment.backends.jax.references import References
 from bench.experiment.backends.jax.variants import still_on
 from bench.experiment.controls import matching
-from bench.experiment.controls.ablations import only_difference
-from bench.experiment.controls.recipes import changes_of, recipe_of
+from bench.experiment.controls.ablations import model_differences, only_difference
+from bench.experiment.controls.recipes import changes_of, model_keys, recipe_of
 from bench.experiment.fingerprint.identity import arm_hash
 from bench.experiment.reporting import summary_of
+from bench.report.arms import AblationRecord, ArmRecord, Arrival, FaultRecord, SeedCost
 from bench.report.record import (
     BENCH_VERSION,
-    ArmRecord,
-    Arrival,
     CheckRecord,
     DataRecord,
-    FaultRecord,
     JudgeRecord,
     MechanismRecord,
     ProtocolRecord,
     ReadingsRecord,
     RunRecord,
-    SeedCost,
 )
 from bench.stats.comparison import no_comparison
 
@@ -104,9 +101,8 @@ def with_measurements(
         record = record.replace(
             readings=ReadingsRecord(along=along, trained_to=trained_to, arms=arms, references=others)
         )
-    off = {role: _switched_off(context.plan, findings.controls[role][0]) for role in record.ablations}
     record = record.with_controls(
-        {role: arm.replace(off=off[role]) for role, arm in record.ablations.items()}
+        {role: _with_changes(context.plan, arm, findings, role) for role, arm in record.ablations.items()}
     )
     trained = [arm.spec.trainer.programs(arm.setting) for arm in (findings.baseline, findings.idea)]
     record = record.replace(
@@ -145,11 +141,15 @@ def _faults(arm: ModelArm) -> list[FaultRecord]:
     return [FaultRecord(seed=seed, **asdict(fault)) for seed, fault in found if fault]
 
 
-def _switched_off(plan: JaxPlan, arm: ModelArm) -> Json:
-    variant = arm.spec.trainer.idea
-    return json_safe(
-        only_difference(plan) if variant is plan.baseline else still_on(plan.idea, variant.fixed)
-    )
+def _with_changes(plan: JaxPlan, record: AblationRecord, findings: Findings, role: str) -> AblationRecord:
+    """An ablation's record, with what it switches off."""
+    variant, usual = findings.controls[role][0].spec.trainer.idea, findings.baseline.setting
+    if variant is plan.baseline:
+        return record.replace(off=json_safe(only_difference(plan, usual)))
+    off, differences = still_on(plan.idea, variant.fixed), model_differences(plan, usual)
+    of_the_model = model_keys(plan.idea, off)
+    apart = [key for key in off if {key, key.partition(".")[0]} & {*differences} or key not in of_the_model]
+    return record.replace(off=json_safe(off), in_baseline=bool(differences) and not apart)
 
 
 def _arrival(arm: ModelArm) -> Arrival:

@@ -19,9 +19,9 @@ from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.backends.jax.weights import unflattened
 from bench.experiment.fingerprint.changes import code_changes, stored_setting
+from bench.report.arms import is_of_the_idea
 from bench.report.legacy import reading_changes
 from bench.report.provenance import Provenance
-from bench.report.record import is_of_the_idea
 from bench.report.report import Report, record_of
 from bench.training.data import count_of, first_of
 from bench.training.devices.placement import ask_for_one_device_per_core

@@ -11,8 +11,9 @@ from bench.experiment.backends.jax.request import plan_of
 from bench.experiment.backends.jax.variants import v1_sweep
 from bench.experiment.controls.recipes import recipe_control
 from bench.experiment.fingerprint.changes import changes, stored_setting
+from bench.report.arms import is_of_the_idea
 from bench.report.provenance import Change, Provenance
-from bench.report.record import RunRecord, is_of_the_idea
+from bench.report.record import RunRecord
 from bench.report.report import Report, record_of
 
 

@@ -35,7 +35,8 @@ from bench.experiment.tuning import shared
 from bench.experiment.tuning.tuner import Proposal, Trial, ranked
 from bench.experiment.turns import answered
 from bench.report.archive import Archive
-from bench.report.record import ArmRecord, RunRecord, Timing
+from bench.report.arms import ArmRecord
+from bench.report.record import RunRecord, Timing
 from bench.stats.paired import barring_untrained, compare_paired, with_misses
 from bench.stats.pairing import Pairing, pair_scores
 from bench.training.trainer import Trained

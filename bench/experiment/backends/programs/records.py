@@ -10,8 +10,9 @@ from bench.core.verdict import direction
 from bench.experiment.backends.programs.backend import ProgramPlan
 from bench.experiment.backends.programs.preparation import Prepared
 from bench.experiment.command import command_of, spelled
+from bench.report.arms import ArmRecord, Runs, SeedCost
 from bench.report.provenance import Config, External, Precision, Provenance, installed_versions
-from bench.report.record import BENCH_VERSION, ArmRecord, ProtocolRecord, RunRecord, Runs, SeedCost
+from bench.report.record import BENCH_VERSION, ProtocolRecord, RunRecord
 from bench.stats.comparison import no_comparison
 from bench.training.external.processes import Outcome
 from bench.training.external.runner import PARAMETERS, TRACK

@@ -19,7 +19,8 @@ from bench.experiment.backends.programs.preparation import Prepared, prepared
 from bench.experiment.progress import ProgressLog
 from bench.experiment.tuning.tuner import Trial
 from bench.experiment.turns import Asking, answered, side_by_side
-from bench.report.record import ArmRecord, RunRecord, Timing
+from bench.report.arms import ArmRecord
+from bench.report.record import RunRecord, Timing
 from bench.stats.paired import withheld
 from bench.stats.pairing import Pairing, pair_scores
 from bench.training.cache import section_folder
