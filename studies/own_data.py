@@ -1,4 +1,4 @@
-"""The default baselines on two of scikit-learn's data sets, beside its own models on the same split.
+"""The default baselines on two of scikit-learn's data sets, beside its own models on the same folds.
 
 python studies/own_data.py
 """
@@ -23,15 +23,25 @@ def compare(name: str, idea: str, x: np.ndarray, y: np.ndarray, metric: str | No
         f"{name}: {track.baseline} scores {report['baseline']['mean']:.4f} and {idea} "
         f"{report['idea']['mean']:.4f}, {report['practical_verdict']}, in {time.perf_counter() - start:.0f} s"
     )
-    train, test = (track.generate(None, split, track.data["examples"][split]) for split in ("train", "test"))
     flat, y = np.reshape(np.asarray(x), (len(x), -1)), np.asarray(y)
-    for model in (LogisticRegression(max_iter=1000), SVC()):
+
+    def score(model: object, seed: int) -> float:
+        own = track.for_seed(seed)
+        rows = (
+            np.asarray(own.generate(None, split, track.data["examples"][split]))
+            for split in ("train", "test")
+        )
+        train, test = (each[each >= 0] for each in rows)
         fitted = make_pipeline(StandardScaler(), model).fit(flat[train], y[train])
         if metric == "auc":
-            score = metrics.roc_auc_score(y[test], fitted.decision_function(flat[test]))
-        else:
-            score = fitted.score(flat[test], y[test])
-        print(f"    {type(model).__name__}: {score:.4f}", flush=True)
+            return metrics.roc_auc_score(y[test], fitted.decision_function(flat[test]))
+        return fitted.score(flat[test], y[test])
+
+    for model in (LogisticRegression(max_iter=1000), SVC()):
+        print(
+            f"    {type(model).__name__}: {np.mean([score(model, seed) for seed in range(8)]):.4f}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

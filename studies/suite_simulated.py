@@ -12,6 +12,7 @@ import numpy as np
 from bench.core.protocol import SUITE_SEEDS
 from bench.stats.comparison import ALPHA
 from bench.stats.gain import gains
+from bench.stats.luck import SeedValues
 from bench.stats.signflip import Floats
 from bench.workflows.suite.judging import mean_gain
 from studies.calibration_simulated import rate, rejects, show
@@ -76,7 +77,9 @@ def measure(case: Case, experiments: int, generator: np.random.Generator) -> lis
     truth = gain_by_seed(case, *scores(case, generator, SEEDS_FOR_THE_TRUTH, differs=True)).mean()
     covered, false_mean, false_track = [], [], []
     for _ in range(experiments):
-        low, high = mean_gain(gain_by_seed(case, *scores(case, generator, SUITE_SEEDS, True)).tolist()).ci95
+        low, high = mean_gain(
+            SeedValues.of(gain_by_seed(case, *scores(case, generator, SUITE_SEEDS, True)))
+        ).ci95
         covered.append(low <= truth <= high)
         baseline, idea = scores(case, generator, SUITE_SEEDS, differs=False)
         false_mean.append(rejects(np.zeros(SUITE_SEEDS), gain_by_seed(case, baseline, idea), ALPHA))

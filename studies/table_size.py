@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow
 import pyarrow.csv
 
+import bench
 from bench.tracks.table import track
 
 
@@ -38,6 +39,17 @@ def load(path: Path) -> None:
     print(f"{time.process_time() - start:5.1f} s of CPU time, {peak() - before:5.0f} MB more: {rows:,} rows")
 
 
+def run(path: Path) -> None:
+    """A whole experiment with the default budget, on two small models."""
+    start = time.process_time()
+    table = track(path, "left", ignore="town")
+    rows = table.data["rows"]
+    bench.run("linear", table, baseline={"width": 16}, match="none", cache=False, progress=False)
+    print(
+        f"{time.process_time() - start:5.1f} s of CPU time, {peak():5.0f} MB in all: a run on {rows:,} rows"
+    )
+
+
 def apart(function, *arguments) -> None:
     """In a process of its own, so that each has its own peak."""
     process = multiprocessing.get_context("spawn").Process(target=function, args=arguments)
@@ -48,6 +60,6 @@ def apart(function, *arguments) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "table.csv"
-        for rows in (100_000, 1_000_000):
+        for measure, rows in ((load, 100_000), (load, 1_000_000), (run, 20_000), (run, 200_000)):
             apart(write, path, rows)
-            apart(load, path)
+            apart(measure, path)

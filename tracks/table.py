@@ -3,7 +3,7 @@
     python -m bench +idea=mine.py track=table track.path=loans.csv track.target=default
 
 Every other column is an input: numbers, dates or categories, with or without gaps. The report says how
-each was read, and warns of one that gives the target away or is a row's id.
+each was read. One that gives the target away, or is a row's id, is left out and named.
 """
 
 from bench.parts import table_track

@@ -4,7 +4,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     weights: Array  # of the loss's shape; 0 marks what is not scored
 
 
+Fold: TypeAlias = Array | int
 Task: TypeAlias = Literal["regression", "classification"]
 Predict: TypeAlias = Callable[[PyTree], Array]  # a batch's x -> its predictions
 Reference: TypeAlias = Callable[[Batch, Batch], Predict]  # (training data, validation data) -> predict
@@ -132,6 +133,22 @@ class Forecast:
     to_prediction: Callable[[Array], Array]
 
 
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Several splits of fixed data. Seed s has fold s % count, and what is fitted to its training rows.
+
+    Args:
+        fields_of: From a fold's number, which may be traced, to the fields of `Track` that are its own.
+        first: The first fold's fields, which the track itself has.
+        unfolded: Builds the track on one split, for a report that was run so.
+    """
+
+    count: int
+    fields_of: Callable[[Fold], Mapping[str, Any]]
+    first: Mapping[str, Any]
+    unfolded: Callable[[], "Track"]
+
+
 def _already_a_batch(source: PyTree, examples: PyTree) -> Batch:
     return Batch(*examples)
 
@@ -154,6 +171,7 @@ class Track:
         output_scale: The spread of the targets, where the encoder standardises the inputs. Sensitivities
             are divided by it, so that they do not depend on the unit.
         v1_budget: The sizes that the earlier bench used, if it had this track.
+        quick_budget: The sizes of a smoke run, where `budget` grows with the data.
         version: Rises whenever the data of a seed changes.
         caveat: What a result on this track does not show.
         data: For a user's own data, the report's `data`: `rows`, `columns`, `missing`, a `hash` of the
@@ -163,6 +181,9 @@ class Track:
         read: From new inputs, in the form in which the user holds them, to a batch's `x`.
         readings: What else to report of each trained arm, such as its error against the horizon.
         forecast: Where the targets continue the input. A model that takes `horizon` then needs no head.
+        blocks: For fixed data, from test examples in NumPy to the block of each, from 0 to 15. A verdict must
+            then hold over the blocks too. Examples that depend on each other belong in one block.
+        folds: Set by `from_arrays`, where seeds have different splits.
     """
 
     name: str
@@ -179,6 +200,7 @@ class Track:
     every_position: bool | None = None
     output_scale: ArrayLike = 1.0
     v1_budget: Budget | None = None
+    quick_budget: Budget | None = None
     version: int = 1
     caveat: str = ""
     data: Mapping[str, Any] | None = field(default=None, repr=False)
@@ -187,6 +209,17 @@ class Track:
     length_of: Callable[[Array], Array] | None = None
     read: Callable[[Any], PyTree] | None = None
     forecast: Forecast | None = None
+    blocks: Callable[[PyTree], ArrayLike] | None = None
+    folds: Folds | None = field(default=None, repr=False)
+
+    def for_seed(self, seed: Array | int) -> "Track":
+        """The track as this seed has it. A field that the user has replaced stays as it is."""
+        if self.folds is None or self.generate is not self.folds.first["generate"]:
+            return self
+        own, first = self.folds.fields_of(seed % self.folds.count), self.folds.first
+        return replace(
+            self, folds=None, **{name: own[name] for name in own if getattr(self, name) is first[name]}
+        )
 
     @functools.cached_property
     def needs_causality(self) -> bool:
@@ -211,13 +244,16 @@ class Track:
         every_position: bool | None = None,
         groups: ArrayLike | None = None,
         shuffle: bool = True,
-        holdout: float = 0.15,
+        holdout: float | None = None,
+        folds: int = 8,
         test: Sequence[Any] | None = None,
         name: str = "arrays",
         lengths: ArrayLike | None = None,
         vocabulary: int | None = None,
         forecast: bool = False,
         metric: Metric | str | None = None,
+        positive: object = None,
+        keep: Sequence[str | int] | str | int = (),
     ) -> "Track":
         """A track on fixed examples, scaled by their training split and scored in their own units.
 
@@ -233,11 +269,16 @@ class Track:
             groups: A label for each example, such as its patient. A group stays in one split.
             shuffle: False keeps the order: training first, then validation, then test.
             holdout: The fraction that is kept for validation, and as much again for the test.
+                By default an eighth with folds, and otherwise 0.15.
+            folds: Seeds take turns among so many splits, unless `test` or `shuffle=False` sets the split.
             test: `(x, y)` of a separate test set; with `lengths`, `(x, y, lengths)`.
             lengths: The number of real steps in each sequence, where `x` is padded at the end.
             vocabulary: How many tokens there are, where `x` holds their ids, from 0.
             forecast: `y` is what follows `x`, as `(examples, horizon, channels)`.
             metric: accuracy, auc, f1, balanced_accuracy, log_loss, mse, mae, rmse, r2, or a `Metric`.
+            positive: The class that f1 scores. By default the rarer of two.
+            keep: Columns, by name or number, to use as they are, though they look like a leak or an id, or
+                seem to hold a marker for missing values. "y" is the target.
         """
         from bench.data.arrays.build import track_from_arrays  # which builds on this module
 
@@ -249,12 +290,15 @@ class Track:
             groups=groups,
             shuffle=shuffle,
             holdout=holdout,
+            folds=folds,
             test=test,
             name=name,
             lengths=lengths,
             vocabulary=vocabulary,
             forecast=forecast,
             metric=metric,
+            positive=positive,
+            keep=keep,
         )
 
     @staticmethod

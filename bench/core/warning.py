@@ -13,6 +13,7 @@ ABOUT_THE_CAUSE = (
     "small_share",
     "other_cause",
 )
+SAMPLED_DATA = "sampled_data"  # the one doubt that any verdict can have, and not only a win
 
 
 @with_config(extra="ignore")

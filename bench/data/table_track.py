@@ -11,18 +11,21 @@ import numpy as np
 
 from bench.core.errors import InputError, require_choice
 from bench.core.files import user_path
+from bench.core.text import quoted
 from bench.core.track import Metric, Task, Track
 from bench.core.warning import ResultWarning
-from bench.data.arrays.columns import Column, Kind, table_inputs
+from bench.data.arrays.columns import Column, Kind, are_codes, table_inputs
 from bench.data.arrays.examples import fixed_track
 from bench.data.arrays.partition import Splitting
 from bench.data.arrays.splits import Ids
+from bench.data.arrays.suspects import without_suspects
 from bench.data.arrays.targets import Targets
 from bench.data.arrays.tasks import task_of
 from bench.data.arrays.validation import MOST_GUESSED_CLASSES
+from bench.data.markers import Marker, Markers, as_markers
 from bench.data.series.channels import read_values, value_warnings, without_markers
 from bench.data.series.dates import DAY, is_date, parse_dates
-from bench.data.series.options import ReadOptions, as_markers, as_name, as_names
+from bench.data.series.options import ReadOptions, as_name, as_names
 from bench.data.tables.assembly import listed, note
 from bench.data.tables.numbers import is_missing, is_number
 from bench.data.tables.reading import read_table
@@ -65,14 +68,17 @@ def table_track(
     group: str | Sequence[str] = (),
     task: Task | None = None,
     metric: Metric | str | None = None,
-    missing: float | str | Sequence[float | str] = (),
-    holdout: float = 0.15,
+    missing: Marker | Sequence[Marker] | Mapping[str, Marker | Sequence[Marker]] = (),
+    holdout: float | None = None,
     shuffle: bool = True,
     test_path: str | os.PathLike[str] | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
     encoding: str | None = None,
+    folds: int = 8,
+    positive: object = None,
+    keep: str | Sequence[str] = (),
 ) -> Track:
     """Prediction of the column `target` of the file at `path`.
 
@@ -82,9 +88,10 @@ def table_track(
         categories: Columns whose cells are labels exactly as written, such as postal codes.
         group: The column, or columns, whose equal rows stay in one split, such as a patient's id.
         task: By default text, or up to 20 different whole numbers, mean classification.
-        metric: As in `Track.from_arrays`.
-        missing: Numbers or words that mark a missing value.
-        holdout: The fraction of the rows for validation, and as much again for the test.
+        metric, positive, holdout, folds: As in `Track.from_arrays`.
+        missing: Numbers or words that mark a missing value: in all columns but a target of classes, or in a
+            mapping for single ones.
+        keep: Columns to use as they are, though they look like a leak or an id, or seem to hold a marker.
         shuffle: False keeps the file's order: training first, then validation, then test.
         test_path: A separate test file, with the same columns.
         sheet, decimal, date_order, encoding: Settle what a file leaves open.
@@ -97,14 +104,14 @@ def table_track(
         as_names("group", group),
     )
     reading = ReadOptions(
-        as_markers(missing),
+        as_markers(missing, as_names("keep", keep)),
         sheet=None if sheet is None else str(sheet),
         decimal=decimal,
         date_order=date_order,
         encoding=encoding,
     )
     paths = [path] if test_path is None else [path, test_path]
-    return _from_files(paths, roles, reading, task, metric, holdout, shuffle)
+    return _from_files(paths, roles, reading, task, metric, positive, holdout, folds, shuffle)
 
 
 def _from_files(
@@ -113,7 +120,9 @@ def _from_files(
     reading: ReadOptions,
     task: Task | None,
     metric: Metric | str | None,
-    holdout: float,
+    positive: object,
+    holdout: float | None,
+    folds: int,
     shuffle: bool,
 ) -> Track:
     """`paths` are of the file, and of a separate test file if there is one."""
@@ -122,6 +131,9 @@ def _from_files(
     task = task or task_of(metric)
     tables = [_opened(path, named, reading) for path in paths]
     roles = named.spelt_as_in(tables[0])
+    if _holds_classes(tables[0], roles, task, reading.missing):
+        reading = replace(reading, missing=replace(reading.missing, spared=roles.target))
+    tables = [without_markers(table, table.names, reading.missing) for table in tables]
     kinds: dict[str, Kind] = {
         name: "categories" if name in roles.categories else _kind_of(tables[0], name)
         for name in (*roles.inputs, roles.target)
@@ -133,7 +145,6 @@ def _from_files(
     read = [_read(table, kinds, roles, reading) for table in tables]
     tables, parts = [table for table, _ in read], [columns for _, columns in read]
     *columns, target = (reduce(Column.followed_by, pieces) for pieces in zip(*parts, strict=True))
-    warnings = [warning for table, own in read for warning in _warnings(table, own)]
     main = tables[0]
 
     def place(at: int) -> str:
@@ -141,17 +152,36 @@ def _from_files(
         return table.place(row, roles.target)
 
     targets = _targets(target, task, main.source)
-    splitting = Splitting(
-        len(main), len(tables) > 1, holdout, shuffle, _groups(main, roles.group), place, inputs_may_recur=True
+    markers = reading.missing
+    if targets.classes:  # of which none is an odd value
+        markers = replace(markers, kept=(*markers.kept, roles.target))
+    warnings = [warning for table, own in read for warning in _warnings(table, own, markers)]
+    groups = _groups(
+        [each for each in tables if each is main or all(map(each.has, roles.group))], roles.group
     )
-    remedy = "To leave it out, add it to track.ignore."
-    track = fixed_track("table", table_inputs(columns, warnings), targets, splitting, metric, columns, remedy)
+    splitting = Splitting(
+        len(main), len(tables) > 1, holdout, folds, shuffle, groups, place, inputs_may_recur=True
+    )
+    inputs, left_out = without_suspects(
+        table_inputs(columns, warnings),
+        targets,
+        splitting,
+        columns,
+        [column.name for column in columns if markers.keeps(column.name)],
+        lambda name: f"To use it, set {quoted(f'track.keep=[{name}]')}.",
+    )
+    track = fixed_track("table", inputs, targets, splitting, metric, positive, left_out)
     data: Mapping[str, Any] = track.data or {}
     unused = [name for name in main.names if name not in (*kinds, *roles.group)]
     classes = f", with the classes {listed(targets.classes, 10)}" if targets.classes else ""
     summary = [
         *(line for table in tables for line in (f"{table.source} has {len(table):,} rows.", *table.notes)),
         f"The target is {roles.target!r}{classes}.",
+        *(
+            f"The marker {label!r} is one of its classes, and was read as that. Name the column to erase it."
+            for label in targets.classes or ()
+            if label.lower() in map(str.lower, markers.everywhere)
+        ),
         *([f"Columns left out: {listed(unused)}."] if unused else []),
         *data["summary"],
     ]
@@ -167,7 +197,7 @@ def _opened(path: object, named: Roles, reading: ReadOptions) -> DataTable:
     table = read_table(
         user_path(path), expected, sheet=reading.sheet, decimal=reading.decimal, encoding=reading.encoding
     )
-    return without_markers(_without_labelled_summary(table), table.names, reading.missing)
+    return _without_labelled_summary(table)
 
 
 def _without_labelled_summary(table: DataTable) -> DataTable:
@@ -185,6 +215,18 @@ def _without_labelled_summary(table: DataTable) -> DataTable:
     return replace(table.select(np.arange(len(table)) < end), left_out=left_out)
 
 
+def _holds_classes(table: DataTable, roles: Roles, task: Task | None, markers: Markers) -> bool:
+    """Whether the target is one of classes, before any marker is erased from it."""
+    if task or roles.target in roles.categories:
+        return task != "regression"
+    rest = without_markers(table, [roles.target], markers)
+    if _kind_of(rest, roles.target) != "numbers":
+        return True
+    levels = np.unique(rest.numbers(roles.target, missing_option="track.missing"))
+    known = levels[~np.isnan(levels)]
+    return bool(len(known) <= MOST_GUESSED_CLASSES and (known == known.round()).all())
+
+
 def _is_gap(text: str) -> bool:
     return is_missing(text) or text.lower() in ("nan", "nat")
 
@@ -196,7 +238,7 @@ def _kind_of(table: DataTable, name: str) -> Kind:
     counts = Counter(text for text in filled[:: 1 + len(filled) // _SAMPLE].tolist() if not _is_gap(text))
     numbers = sum(count for text, count in counts.items() if is_number(text))
     if 2 * numbers > counts.total():
-        return "numbers"
+        return "categories" if are_codes(counts, is_number) else "numbers"
     dates = sum(count for text, count in counts.items() if not is_number(text) and is_date(text))
     return "dates" if 2 * dates > counts.total() else "categories"
 
@@ -217,9 +259,15 @@ def _read(
             texts = rest.texts(name).tolist()
             gaps = {text for text in set(texts) if _is_gap(text) and text.lower() not in _CATEGORIES_TOO}
             labels = np.array(
-                ["" if text in gaps or text in reading.missing else text for text in texts], object
+                ["" if text in gaps or text in reading.missing.of(name) else text for text in texts], object
             )
-            return Column(name, kind, labels, ignores_case=name not in roles.categories)
+            return Column(
+                name,
+                kind,
+                labels,
+                ignores_case=name not in roles.categories,
+                is_declared=name in roles.categories,
+            )
         return Column(name, kind, numbers[name][kept] if kind == "numbers" else _days(rest, name, reading))
 
     return rest, [column(*each) for each in kinds.items()]
@@ -244,10 +292,10 @@ def _days(table: DataTable, name: str, reading: ReadOptions) -> np.ndarray:
     return days
 
 
-def _warnings(table: DataTable, columns: Sequence[Column]) -> list[ResultWarning]:
+def _warnings(table: DataTable, columns: Sequence[Column], markers: Markers) -> list[ResultWarning]:
     numbers = [column for column in columns if column.kind == "numbers"]
     values = np.array([column.cells for column in numbers]).reshape(-1, len(table)).T
-    warnings = value_warnings(table, [column.name for column in numbers], values)
+    warnings = value_warnings(table, [column.name for column in numbers], values, markers)
     for column in columns:
         spellings: dict[str, str] = {}
         for text in dict.fromkeys(column.cells.tolist()) if column.ignores_case else ():
@@ -284,11 +332,13 @@ def _targets(column: Column, task: Task | None, source: str) -> Targets:
     return Targets(labels, missing, [names[at] for at in order], name=column.name)
 
 
-def _groups(table: DataTable, names: Sequence[str]) -> Ids | None:
-    labels = [list(map(folded, table.texts(name).tolist())) for name in names]
-    for name, texts in zip(names, labels, strict=True):
-        if "" in texts:
-            raise InputError(f"{table.place(texts.index(''), name)} is empty. Give every row its group.")
+def _groups(tables: Sequence[DataTable], names: Sequence[str]) -> Ids | None:
+    rows: list[tuple[str, ...]] = []
+    for table in tables:
+        labels = [list(map(folded, table.texts(name).tolist())) for name in names]
+        for name, texts in zip(names, labels, strict=True):
+            if "" in texts:
+                raise InputError(f"{table.place(texts.index(''), name)} is empty. Give every row its group.")
+        rows += zip(*labels, strict=True)
     numbers: dict[tuple[str, ...], int] = {}
-    groups = [numbers.setdefault(row, len(numbers)) for row in zip(*labels, strict=True)]
-    return np.array(groups) if names else None
+    return np.array([numbers.setdefault(row, len(numbers)) for row in rows]) if names else None

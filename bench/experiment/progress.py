@@ -35,6 +35,13 @@ class ProgressLog:
     def note(self, message: str) -> None:
         self.lines.append(f"[{self.elapsed:7.1f} s] {plain(message)}")
 
+    def announce(self, message: str) -> None:
+        """Tells the user something, also where no bar is drawn."""
+        self.note(message)
+        if self._show is not False:
+            with contextlib.suppress(OSError):
+                print(plain(message), file=sys.stderr, flush=True)
+
     def stage(self, message: str) -> None:
         self.note(message)
         self._stage = plain(message)

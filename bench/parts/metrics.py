@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import chex
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -85,12 +86,20 @@ def _tally_f1(predict: Predict, batch: Batch) -> tuple[Array, Array]:
     return right, asked.at[logits.argmax(-1)].add(batch.weights)
 
 
-def _f1(sums: tuple[Array, Array]) -> Array:
-    """Of the second of two classes. Of more, the mean over those that are asked for or named."""
-    right, asked_and_named = sums
-    if len(right) == 2:
-        return 2 * right[1] / jnp.where(asked_and_named[1] > 0, asked_and_named[1], 1)
-    return 2 * _mean_over_classes(sums)
+def f1_of(positive: int) -> Metric:
+    """The F1 of one class."""
+
+    def finish(sums: tuple[Array, Array]) -> Array:
+        right, asked_and_named = (each[positive] for each in sums)
+        return 2 * right / jnp.where(asked_and_named > 0, asked_and_named, 1)
+
+    return replace(F1, finish=finish)
+
+
+def _tally_by_output(predict: Predict, batch: Batch) -> tuple[Array, Array]:
+    errors = (predict(batch.x) - batch.y) ** 2
+    errors = errors.mean(tuple(range(batch.weights.ndim, errors.ndim - 1)))  # over the steps of a forecast
+    return jax.vmap(weighted_sums, (-1, None))(errors, batch.weights)
 
 
 def _auc(logits: NDArray[Any], labels: NDArray[Any]) -> float:
@@ -116,7 +125,9 @@ def _r2(predictions: NDArray[Any], targets: NDArray[Any]) -> float:
     return float(np.where(varies, 1 - errors / np.where(varies, targets.var(0), 1), errors == 0).mean())
 
 
-F1 = Metric("F1", _tally_f1, _f1, higher_is_better=True)
+# The mean over the classes that are asked for or named.
+F1 = Metric("F1", _tally_f1, lambda sums: 2 * _mean_over_classes(sums), higher_is_better=True)
+RMSE_BY_OUTPUT = Metric("RMSE", _tally_by_output, lambda sums: jnp.sqrt(sums[0] / sums[1]).mean())
 AUC = Metric.from_function(_auc, name="AUC", higher_is_better=True)
 MAE = mean_of("MAE", absolute_error)
 
@@ -131,6 +142,6 @@ OF_LABELS: Mapping[str, Metric] = {
 OF_AMOUNTS: Mapping[str, Metric] = {
     "mse": MSE,
     "mae": MAE,
-    "rmse": RMSE,
+    "rmse": RMSE_BY_OUTPUT,
     "r2": Metric.from_function(_r2, name="R2", higher_is_better=True),  # whose sums would cancel in float32
 }

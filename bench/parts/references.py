@@ -107,9 +107,9 @@ def guess(classes: int) -> Reference:
     return fit
 
 
-def always_positive(train: Batch, validation: Batch) -> Predict:
-    """The second of two classes: the best constant under an F1."""
-    return _constant(jnp.array([0.0, 1.0]))
+def always(label: int, classes: int) -> Reference:
+    """Names one class every time: the best constant under that class's F1."""
+    return lambda train, validation: _constant(jax.nn.one_hot(label, classes))
 
 
 def commonest(vocabulary: int, answers: range, *, looks_ahead: bool = False) -> Reference:

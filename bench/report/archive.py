@@ -19,6 +19,7 @@ STAMP = "report"
 CURVES, WEIGHTS, PREDICTIONS = "curves", "weights", "predictions"
 SEED_WEIGHTS = "seed_weights"  # in place of WEIGHTS, where the seeds chose different architectures
 TARGETS, SCORED = "samples/targets", "samples/scored"
+MOST_SAMPLES = 64  # test examples whose targets and predictions are kept
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from pydantic import Field, WithJsonSchema
 from bench.core.record import Count, Flag, Interval, Json, Number, Record, Score, one_of
 from bench.report.provenance import Hash, Seeds
 from bench.stats.comparison import Comparison
+from bench.stats.luck import Jackknife, SeedValues
 
 Hyperparameters: TypeAlias = Annotated[
     Json,
@@ -142,7 +143,7 @@ class ArmRecord(Scores, _Tuned):
 
     OPTIONAL: ClassVar[tuple[str, ...]] = (
         *("fixed_params", "flops_exact", "recipe", "program_hash"),
-        *("per_seed_cfg", "per_seed_cost", "runs", "arrival", "diverged_trials", "faults"),
+        *("per_seed_cfg", "per_seed_cost", "runs", "arrival", "diverged_trials", "faults", "jackknife"),
     )
 
     full: Scores = Scores()  # the scores again, where version 1 had them
@@ -166,6 +167,13 @@ class ArmRecord(Scores, _Tuned):
     per_seed_cost: Annotated[list[SeedCost], Field(exclude_if=lambda costs: not costs)] = []
     runs: Annotated[Runs | None, Field(exclude_if=lambda runs: runs is None)] = None
     arrival: Annotated[Arrival, Field(exclude_if=lambda arrival: not arrival.steps)] = Arrival()
+    jackknife: Annotated[Jackknife | None, Field(exclude_if=lambda scores: scores is None)] = (
+        None  # on fixed data
+    )
+
+    @property
+    def values(self) -> SeedValues:
+        return SeedValues.of(self.per_seed, self.jackknife)
 
     @property
     def never_trained(self) -> bool:

@@ -4,6 +4,7 @@ from bench.core.text import number, p_text, settings, signed
 from bench.core.verdict import direction
 from bench.report import summary
 from bench.report.archive import Archive
+from bench.report.data import data_rows
 from bench.report.document.blocks import (
     Block,
     Bullets,
@@ -41,7 +42,7 @@ def describe(record: RunRecord, archive: Archive = _NO_ARRAYS) -> Document:
     none = Row("Warnings", _NO_WARNINGS_IN_VERSION_1 if record.is_version_1 else "none")
     rows = [
         *summary.findings(record),
-        *([Row("Data", " ".join(record.data.summary))] if record.data and record.data.summary else []),
+        *data_rows(record),
         *(summary.other_warnings(record) or [none] * (not record.warnings)),
     ]
     # The paragraph of methods has the versions, where there is one.

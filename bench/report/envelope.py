@@ -34,7 +34,7 @@ class Envelope(Record):
 def envelope_of(record: RunRecord, content: Json, files: Sequence[str]) -> Envelope:
     """`content` is the record as its own file has it."""
     doubts = against_the_win(record.doubts)
-    rows = [*summary.findings(record), *summary.warning_rows(doubts, doubts)]
+    rows = list(dict.fromkeys([*summary.findings(record), *summary.warning_rows(doubts, doubts)]))
     warnings = [warning.message for warning in record.warnings]
     return Envelope(
         worked=record.verdict.system == "worked",

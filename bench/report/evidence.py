@@ -6,8 +6,9 @@ from bench.stats.comparison import ALPHA, Comparison
 
 
 def evidence(comparison: Comparison) -> str:
-    kind = {True: "exact ", False: "sampled ", None: ""}[comparison.p_exact]
+    kind = {True: "exact ", False: "sampled ", None: ""}[None if comparison.examples else comparison.p_exact]
     result = "p unknown" if comparison.p_value is None else f"{kind}p = {p_text(comparison.p_value)}"
+    result += " over the seeds and the test examples" * bool(comparison.examples)
     if comparison.threshold != ALPHA:
         result += f" against a threshold of {comparison.threshold:g}"
     if comparison.p_holm not in (None, comparison.p_value):

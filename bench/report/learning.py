@@ -51,7 +51,7 @@ def about_trivial_target(record: RunRecord) -> Iterator[ResultWarning]:
 def has_learnt(record: RunRecord, arm: ArmRecord) -> bool:
     """Whether it beats the trivial predictor by more than luck with the test examples could.
 
-    On fixed data all seeds share that luck, so no test across seeds can rule it out. With n examples, a
+    With n examples, a
     model of noise gains under 10 / n of a squared error, and under two standard errors of an accuracy.
     """
     name = _trivial(record)
@@ -61,6 +61,7 @@ def has_learnt(record: RunRecord, arm: ArmRecord) -> bool:
     # Windows overlap by their horizon, and a large split is scored on a sample.
     counts = data.examples.get("test", 0) / max(data.horizon, 1), record.protocol.n_test
     examples = min(filter(None, counts), default=math.inf)
+    examples *= len({seed % max(data.folds, 1) for seed in record.seeds}) or 1  # each fold has its own
     luck = min(10 / examples, 0.5) * (max(abs(trivial), 1) if record.higher_is_better else abs(trivial))
     if record.higher_is_better and 0 < trivial < 1:
         error = math.sqrt(trivial * (1 - trivial) / (examples * data.class_balance))

@@ -1,12 +1,13 @@
 """What it takes to open the files of the earlier bench and of earlier releases."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 from bench.core.record import Json
 
-if TYPE_CHECKING:  # with it comes JAX
+if TYPE_CHECKING:  # with a track comes JAX, and the record is read through this module
     from bench.core.track import Track
+    from bench.report.record import DataRecord, RunRecord
 
 _SUMMARY = ("mean", "std", "per_seed", "n")
 
@@ -58,13 +59,29 @@ def _move(origin: Json, spelling: str, target: Json, key: str) -> None:
         target[key] = origin.pop(spelling)
 
 
-def reading_changes(stored: Sequence[str], track: "Track") -> Iterator[str]:
+def track_entry(record: "RunRecord", entry: Mapping[str, Any]) -> Json:
+    """A track's config, with options that give release 0.2's reading: all columns, and the second class."""
+    data = record.data
+    if not data or data.folds or entry["name"] not in ("table", "series"):
+        return dict(entry)
+    classes = data.classes or []
+    positive = {"positive": classes[1]} if record.on_scores.metric == "F1" and len(classes) == 2 else {}
+    return {"keep": [name for name in data.columns if name != "the target"], **positive, **entry}
+
+
+def reading_changes(stored: "DataRecord | None", track: "Track") -> Iterator[str]:
     """Compares the summary of a report's data with that of the track given for it, and yields warnings.
 
     Without `metric`, pairedbench once read a frame of numbers as an array, and did not stratify classes.
     """
     described = track.data if isinstance(track.data, Mapping) else {}  # a user's track may hold anything
-    was, now = " ".join(stored), str(described.get("summary"))
+    was, now = " ".join(stored.summary if stored else ()), str(described.get("summary"))
+    if stored and (
+        lost := [
+            name for name in described.get("columns_left_out", ()) if name not in stored.columns_left_out
+        ]
+    ):
+        yield f"The run used columns that this track leaves out. To match its weights, pass keep={lost}."
     if "of the shape (time, features) = (1, " in was and "that are rows of" in now:
         yield (
             "The run read its inputs as a plain array, and this track reads them as a table. To match the "

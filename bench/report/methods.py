@@ -224,6 +224,10 @@ def _seeds(run: RunRecord) -> str:
 def _randomness(run: RunRecord) -> str:
     if clause := terms_of(run).randomness:
         return clause
+    if run.data and run.data.folds > 1:
+        return (
+            f"a seed set the initial weights, the batch order and which of {run.data.folds} folds was tested."
+        )
     if run.data and run.data.hash and run.data.examples:
         return "a seed set the initial weights and the batch order, while the data and its split were fixed."
     # A report does not say whether a user's own generator reads its key.
@@ -267,7 +271,17 @@ def _test(run: RunRecord) -> str:
     return (
         f"we tested the per-seed differences with {kind} two-sided sign-flip (paired permutation) "
         f"test{level}, which assumes exchangeable arms under the null hypothesis, but not normality."
+    ) + (
+        f" Its interval was widened by the seeds' covariance in a jackknife over {luck.blocks} blocks of "
+        f"test examples{_corrected_variance(run)}, and a difference also had to pass a t test over them."
+        if (luck := run.comparison.examples)
+        else ""
     )
+
+
+def _corrected_variance(run: RunRecord) -> str:
+    has_factor = run.idea.jackknife and run.idea.jackknife.variance_factor > 1
+    return " (with Nadeau and Bengio's correction for the one training set)" * bool(has_factor)
 
 
 def _test_again(run: RunRecord) -> str:

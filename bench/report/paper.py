@@ -50,8 +50,9 @@ def difference(comparison: Comparison) -> str:
 
 def _caption(record: RunRecord) -> Iterator[str]:
     tests = [met for _, met in record.comparisons]
-    kind = "exact " if all(met.p_exact for met in tests) else ""
+    kind = "exact " if all(met.p_exact and not met.examples for met in tests) else ""
     source = f"its interval and p are from the {kind}two-sided sign-flip test"
+    source += ", widened by a jackknife over the test examples" * bool(record.comparison.examples)
     if record.is_version_1:
         source = "p is as the earlier bench gave it"
     yield f"{record.title}: mean ± sample standard deviation over {summary.paired_seeds(record)}."

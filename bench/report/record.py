@@ -19,6 +19,7 @@ from bench.core.warning import ResultWarning
 from bench.report.arms import AblationRecord, ArmRecord, ControlRecord, Recipe, Scores, is_ablation, kind_of
 from bench.report.provenance import Provenance, Seeds
 from bench.stats.comparison import Comparison
+from bench.stats.luck import SeedValues
 
 BENCH_VERSION = 2
 UNNAMED = {"baseline": "the baseline", "idea": "the idea"}  # version 1 may not name its arms
@@ -160,6 +161,7 @@ class DataRecord(Record):
     LENIENT = OPTIONAL = (
         *("rows", "columns", "missing", "hash", "left_out", "examples"),
         *("summary", "classes", "gaps", "window", "horizon", "class_balance"),
+        *("folds", "most_trained", "columns_left_out"),
     )
 
     rows: Count = 0
@@ -174,6 +176,9 @@ class DataRecord(Record):
     window: Count = 0
     horizon: Count = 0
     class_balance: Annotated[float, Field(gt=0, le=1)] = 1.0  # what a test example is worth to the metric
+    folds: Count = 0  # 1 where all seeds share a split, and 0 where it is not recorded
+    most_trained: Count = 0  # where the kit's bound is below the training examples that there are
+    columns_left_out: list[str] = []  # as leaks or ids
 
 
 class RunRecord(Record):
@@ -358,6 +363,12 @@ class RunRecord(Record):
     def best_reference(self) -> str | None:
         scored = {name: mean for name, mean in self.references.items() if mean is not None}
         return (max if self.higher_is_better else min)(scored, key=scored.__getitem__, default=None)
+
+    def differences(self, arm: ArmRecord, comparison: Comparison) -> SeedValues:
+        """One of its comparisons, seed by seed, with the luck of the test examples where that is known."""
+        if comparison.examples and len(arm.per_seed) == len(self.idea.per_seed):
+            return self.idea.values - arm.values
+        return SeedValues.of(comparison.diffs)
 
     def lead(self, comparison: Comparison) -> float:
         """The mean difference in one of its comparisons, positive where the idea is ahead."""

@@ -1,6 +1,7 @@
 """How much of a win goes with each ablation: worked out from a report's differences, and put into words."""
 
-import numpy as np
+import functools
+import operator
 
 from bench.core.record import Interval
 from bench.core.text import number, p_text, settings
@@ -15,9 +16,10 @@ INTERACTION, ALL_OFF = "their interaction", "all off"
 
 def with_shares(record: RunRecord) -> RunRecord:
     """The record with each ablation's share of the gain. Only a win has a gain to share."""
-    gained = np.array(record.comparison.diffs)
-    lost = {role: np.array(arm.comparison.diffs) for role, arm in record.ablations.items()}
-    if record.comparison.verdict != BETTER or any(each.shape != gained.shape for each in lost.values()):
+    gained = record.differences(record.baseline, record.comparison)
+    lost = {role: record.differences(arm, arm.comparison) for role, arm in record.ablations.items()}
+    seeds = {len(each.per_seed) for each in (gained, *lost.values())}
+    if record.comparison.verdict != BETTER or len(seeds) > 1:
         return record
 
     def shared(role: str, arm: AblationRecord) -> AblationRecord:
@@ -31,7 +33,9 @@ def with_shares(record: RunRecord) -> RunRecord:
             or any(each.never_trained for each in record.components.values())
         ):
             return arm
-        rest = lost[role] - sum(lost[f"component_{name}"] for name in record.components)
+        rest = functools.reduce(
+            operator.sub, (lost[f"component_{name}"] for name in record.components), lost[role]
+        )
         interaction, interval = share_of(rest, gained)
         return arm.replace(interaction=interaction, interaction_ci95=interval)
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from bench.core.text import counted, listed, number, settings, signed, with_spread
 from bench.core.verdict import BETTER, WORSE
-from bench.core.warning import ResultWarning, against_the_win
+from bench.core.warning import SAMPLED_DATA, ResultWarning, against_the_win, codes_of
 from bench.report import targets
 from bench.report.arms import ArmRecord, ControlRecord, Recipe, kind_of
+from bench.report.data import limit_rows
 from bench.report.document.blocks import Row
 from bench.report.evidence import evidence
 from bench.report.mechanism_rows import ablation_rows, mechanism_rows
@@ -34,10 +35,13 @@ def findings(record: RunRecord) -> list[Row]:
         return []
     controls, deciding = _control_rows(record), _deciding(record)
     has_margin = record.comparison.no_worse is not None and record.comparison.verdict != BETTER
+    sampled = [doubt for doubt in record.doubts if doubt.code == SAMPLED_DATA]
     return [
+        *warning_rows(sampled, sampled),
         *(replace(row, tone="warn") for name, row in controls if name in deciding),
         Row("How much", _how_much(record)),
         Row("How sure", f"It is {evidence(record.comparison)}."),
+        *limit_rows(record),
         *([Row("Margin", _margin(record))] if has_margin else []),
         *([Row("Target", targets.measurement(record, record.judge))] if record.judge else []),
         *_changes(record),
@@ -51,7 +55,11 @@ def findings(record: RunRecord) -> list[Row]:
 
 def other_warnings(record: RunRecord) -> list[Row]:
     """The warnings that `findings` does not hold, with the doubts first."""
-    return warning_rows(against_the_win(record.warnings), against_the_win(record.doubts))
+    warnings, doubts = (
+        [each for each in against_the_win(found) if not (each.code == SAMPLED_DATA and each in record.doubts)]
+        for found in (record.warnings, record.doubts)
+    )
+    return warning_rows(warnings, doubts)
 
 
 def warning_rows(warnings: Sequence[ResultWarning], doubts: Sequence[ResultWarning] = ()) -> list[Row]:
@@ -67,6 +75,7 @@ def headline(record: RunRecord) -> str:
     smoke, end = "Smoke run: " * record.protocol.smoke, f"{_reservation(record)}."
     if record.judge and record.verdict.practical in ("helps", "harms"):
         return f"{smoke}{targets.outcome(record, record.judge)}{end}"
+    draws = "seeds and examples" if comparison.examples else "seeds"
     if record.has_untrained_arm:  # its scores are stand-ins, which have no size
         size = ", and one of them diverged on every seed"
     elif comparison.ratio is not None:
@@ -78,8 +87,8 @@ def headline(record: RunRecord) -> str:
         + {
             "helps": f"{idea} beats {baseline}{size}{end}",
             "harms": f"{idea} loses to {baseline}{size}{end}",
-            "neutral": f"{idea} and {baseline} differ by less than {100 * (comparison.margin or 0):g}%.",
-            "inconclusive": f"These seeds cannot tell {idea} from {baseline}.",
+            "neutral": f"{idea} and {baseline} differ by less than {100 * (comparison.margin or 0):g}%{end}",
+            "inconclusive": f"These {draws} cannot tell {idea} from {baseline}{end}",
             "invalid": "A model reads the future, so nothing is compared.",
         }[record.verdict.practical]
     )
@@ -88,6 +97,8 @@ def headline(record: RunRecord) -> str:
 def _reservation(record: RunRecord) -> str:
     """What a win or a loss must not be read without."""
     rivals, doubts = _rivals(record, _deciding(record)), against_the_win(record.doubts)
+    if SAMPLED_DATA in codes_of(doubts):
+        return ", but that is in doubt: they trained on a sample of the data"
     if record.verdict.practical == "harms" and record.comparison.no_worse:
         return ", which is within the margin"
     if record.verdict.practical == "harms":

@@ -6,9 +6,10 @@ import numpy as np
 
 from bench.core.text import number, signed
 from bench.core.verdict import BETTER, WORSE
-from bench.core.warning import ResultWarning, against_the_win
+from bench.core.warning import SAMPLED_DATA, ResultWarning, against_the_win
 from bench.report import learning
 from bench.report.arms import ArmRecord, TrialRecord, learning_rate
+from bench.report.data import about_data
 from bench.report.divergence import about_divergence
 from bench.report.mechanism import about_mechanism
 from bench.report.program_warnings import about_programs
@@ -29,6 +30,7 @@ def warnings_of(record: RunRecord) -> list[ResultWarning]:
     """The warnings of a run that has scores, with those first that could explain a win."""
     found = [
         *_about_protocol(record),
+        *about_data(record),
         *about_programs(record),
         *about_divergence(record),
         *_about_tuning(record),
@@ -51,7 +53,8 @@ def warnings_of(record: RunRecord) -> list[ResultWarning]:
 
 
 def doubts_among(warnings: Iterable[ResultWarning], record: RunRecord) -> list[ResultWarning]:
-    return [each for each in warnings if each.undermines_win and record.comparison.verdict == BETTER]
+    is_win = record.comparison.verdict == BETTER
+    return [each for each in warnings if (each.undermines_win and is_win) or each.code == SAMPLED_DATA]
 
 
 def _about_protocol(record: RunRecord) -> Iterator[ResultWarning]:

@@ -23,13 +23,24 @@ COST_TOLERANCE = 1.1  # costs within this factor count as equal
 _IfUnpaired = Annotated[Count | None, Field(exclude_if=lambda count: count is None)]
 
 
+class ExampleLuck(Record):
+    """On fixed data, what the luck of the test examples adds to a comparison."""
+
+    blocks: Count = 0  # below 2, the examples are too few for a verdict
+    error: Number = None  # the standard error of `delta_mean` from the examples
+    shared_error: Number = None  # the part of it that all seeds have in common
+    p_seeds: Probability = None  # over the seeds alone
+    p_examples: Probability = None  # over the blocks alone
+    limited_by: Annotated[str, one_of("seeds", "examples")] = ""
+
+
 class Comparison(Record):
     """The idea against another arm. Differences are the idea's score minus that arm's.
 
     Only unpaired runs have `n_baseline` and `n_idea`.
     """
 
-    OPTIONAL = ("p_holm", "n_baseline", "n_idea", "no_worse")
+    OPTIONAL = ("p_holm", "n_baseline", "n_idea", "no_worse", "examples")
     STRICT = ("per_seed_diffs",)
 
     delta_mean: Number = None
@@ -58,6 +69,7 @@ class Comparison(Record):
     n_idea: _IfUnpaired = None
     p_holm: Probability = None
     imputed: Flag = False
+    examples: Annotated[ExampleLuck | None, Field(exclude_if=lambda luck: luck is None)] = None
 
     @property
     def diffs(self) -> list[float]:
@@ -186,6 +198,13 @@ def power_and_sampling_warnings(comparison: Comparison, seeds: int) -> list[Resu
             f"{seeds} seeds reliably find only differences of {number(comparison.mde80)} or more. "
             f"Finding one of {100 * (comparison.effect or DEFAULT_EFFECT):g}% of the baseline's mean takes "
             f"about {comparison.seeds_needed:,} seeds."
+        )
+        found.append(ResultWarning("underpowered", message))
+    elif undecided and comparison.examples and comparison.mde80 and comparison.seeds_needed is None:
+        message = (
+            f"These seeds and examples reliably find only differences of {number(comparison.mde80)} or more. "
+            f"Finding one of {100 * (comparison.effect or DEFAULT_EFFECT):g}% of the baseline's mean takes "
+            "more data."
         )
         found.append(ResultWarning("underpowered", message))
     if not comparison.p_exact:

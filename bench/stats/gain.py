@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bench.stats.luck import SeedValues
 from bench.stats.signflip import Floats
 
 GAIN = (
@@ -28,7 +29,18 @@ def gains(baseline: Sequence[float], idea: Sequence[float], higher_is_better: bo
     [0.25, 0.0]
     """
     scores = np.array([baseline, idea], dtype=float)
-    size = np.maximum(np.abs(scores).max(axis=0), 1.0 if higher_is_better else 0.0)
-    scores /= np.where(size > 0, size, 1)
+    scores /= _sizes(scores, higher_is_better)
     advantage = scores[1] - scores[0] if higher_is_better else scores[0] - scores[1]
     return np.clip(advantage, -1, 1)  # which binds only where the two scores differ in sign
+
+
+def gains_with_luck(baseline: SeedValues, idea: SeedValues, higher_is_better: bool) -> SeedValues:
+    """The `gains`, with the luck of the test examples on their scale."""
+    scores = np.array([baseline.per_seed, idea.per_seed])
+    slopes = (1 if higher_is_better else -1) / _sizes(scores, higher_is_better)
+    return (idea - baseline).mapped(gains(scores[0], scores[1], higher_is_better), slopes)
+
+
+def _sizes(scores: Floats, higher_is_better: bool) -> Floats:
+    sizes = np.maximum(np.abs(scores).max(axis=0), 1.0 if higher_is_better else 0.0)
+    return np.where(sizes > 0, sizes, 1)

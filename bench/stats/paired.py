@@ -15,6 +15,7 @@ from bench.stats.comparison import (
     ALPHA,
     DEFAULT_EFFECT,
     Comparison,
+    ExampleLuck,
     against_margin,
     agreeing,
     as_scores,
@@ -26,6 +27,7 @@ from bench.stats.comparison import (
     spread,
     verdict_of,
 )
+from bench.stats.luck import Jackknives, SeedValues
 from bench.stats.signflip import Floats
 
 _NOT_SHOWN = {"equivalent": None, "no_worse": None}
@@ -39,6 +41,7 @@ def compare_paired(
     margin: float | None = None,
     effect: float | None = None,
     alpha: float = ALPHA,
+    jackknives: Jackknives = (None, None),
 ) -> Comparison:
     """Compares finite scores that are paired by position, with the sign-flip test.
 
@@ -47,6 +50,8 @@ def compare_paired(
         effect: the fraction of the baseline's mean that `seeds_needed` is for; 0.1 unless given.
         alpha: the largest significant p. The intervals have level 1 - alpha, so the smaller threshold of
             a repeated look or of Holm's correction widens them, and they keep 95% coverage.
+        jackknives: on fixed data, each arm's scores without each block of test examples. The luck of
+            those then counts too, in p and in the intervals.
 
     >>> compare_paired([2.0, 2.1, 2.2, 2.3, 2.4, 2.5], [1.0, 1.2, 1.1, 1.4, 1.3, 1.2]).p_value
     0.03125
@@ -59,31 +64,31 @@ def compare_paired(
             f"and the idea {len(idea)}."
         )
     effect = DEFAULT_EFFECT if effect is None else float(effect)
-    diffs, n_pairs = idea - baseline, len(idea)
-    delta, level = math.fsum(diffs) / n_pairs, abs(math.fsum(baseline)) / n_pairs
+    theirs, ours = map(SeedValues.of, (baseline, idea), jackknives)
+    differences = ours - theirs
+    diffs, n_pairs = differences.per_seed, len(idea)
+    delta, level = differences.mean, abs(theirs.mean)
 
     errors = rounding(baseline) + rounding(idea)
-    p_value = signflip.p_value(diffs, errors)
+    p_value = differences.p_value(errors)
     p_error = signflip.p_error(p_value, n_pairs)
     verdict = verdict_of(p_value <= alpha, delta, higher_is_better)
-    relative_change, relative_ci95 = _relative_change(baseline, idea, alpha)
+    relative_change, relative_ci95 = _relative_change(theirs, ours, alpha)
     gains = diffs if higher_is_better else -diffs
     wins, ties = int(np.sum(gains > 0)), int(np.sum(gains == 0))
 
     mde = mde80 = seeds_needed = None
     if n_pairs > 1:
         deviation = spread(diffs)
-        detectable = functools.partial(power.detectable, alpha=alpha)
         mde = power.t_quantile(n_pairs - 1, 0.975) * deviation / math.sqrt(n_pairs)
-        mde80 = detectable(n_pairs) * deviation if n_pairs >= signflip.fewest_pairs(alpha) else None
-        seeds_needed = power.seeds_needed(effect * level, deviation, detectable)
+        mde80, seeds_needed = _power(differences, deviation, effect * level, alpha)
 
     comparison = Comparison(
         delta_mean=delta,
         per_seed_diffs=tuple(diffs.tolist()),
         idea_wins=wins,
         n_pairs=n_pairs,
-        ci95=agreeing(signflip.interval(diffs, alpha), p_value <= alpha),
+        ci95=agreeing(differences.interval(alpha), p_value <= alpha),
         p_value=p_value,
         p_exact=p_error is None,
         p_error=p_error,
@@ -99,10 +104,11 @@ def compare_paired(
         effect=effect,
         seeds_needed=seeds_needed,
         margin=None if margin is None else float(margin),
+        examples=_example_luck(differences, errors),
     )
     if margin is None:
         return comparison
-    one_sided = signflip.interval(diffs, 2 * alpha)
+    one_sided = differences.interval(2 * alpha)
     return comparison.replace(**against_margin(one_sided, float(margin) * level, higher_is_better))
 
 
@@ -141,8 +147,45 @@ def warnings(comparison: Comparison) -> list[ResultWarning]:
     return [ResultWarning("underpowered", message)]
 
 
-def _relative_change(baseline: Floats, idea: Floats, alpha: float) -> tuple[float | None, Interval | None]:
-    if min(baseline.min(), idea.min()) <= 0:
+def _power(
+    differences: SeedValues, deviation: float, effect: float, alpha: float
+) -> tuple[float | None, int | None]:
+    """The difference that is found 80% of the time, and the seeds that find `effect` as often."""
+    detectable, n_pairs = functools.partial(power.detectable, alpha=alpha), len(differences.per_seed)
+    if differences.influences is not None and differences.blocks < 2:
         return None, None
-    log_ratios = np.log(idea) - np.log(baseline)
-    return relative(float(log_ratios.mean()), signflip.interval(log_ratios, alpha))
+    errors = power.t_detectable(differences.blocks - 1, alpha) if differences.blocks else 0.0
+    floor, shared = errors * differences.error, errors * differences.shared_error
+    mde80 = None
+    if n_pairs >= signflip.fewest_pairs(alpha):
+        mde80 = max(math.hypot(detectable(n_pairs) * deviation, shared), floor)
+    if effect <= floor:
+        return mde80, None
+    return mde80, power.seeds_needed(effect * math.sqrt(1 - (shared / effect) ** 2), deviation, detectable)
+
+
+def _example_luck(differences: SeedValues, errors: Floats) -> ExampleLuck | None:
+    if differences.influences is None:
+        return None
+    diffs = differences.per_seed
+    of_seeds = spread(diffs) / math.sqrt(len(diffs)) if len(diffs) > 1 else math.inf
+    # The examples limit it where they account for half of the whole variance or more.
+    is_data = math.sqrt(2) * differences.error >= math.hypot(of_seeds, differences.shared_error)
+    return ExampleLuck(
+        blocks=differences.blocks,
+        error=differences.error,
+        shared_error=differences.shared_error,
+        p_seeds=signflip.p_value(diffs, errors),
+        p_examples=differences.p_examples,
+        limited_by="examples" if is_data or differences.blocks < 2 else "seeds",
+    )
+
+
+def _relative_change(
+    baseline: SeedValues, idea: SeedValues, alpha: float
+) -> tuple[float | None, Interval | None]:
+    if min(baseline.per_seed.min(), idea.per_seed.min()) <= 0:
+        return None, None
+    theirs, ours = (arm.mapped(np.log(arm.per_seed), 1 / arm.per_seed) for arm in (baseline, idea))
+    log_ratios = ours - theirs
+    return relative(float(log_ratios.per_seed.mean()), log_ratios.interval(alpha))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from bench.stats.comparison import ALPHA, Comparison
+from bench.stats.luck import Jackknives
 from bench.stats.paired import barring_untrained, compare_paired
 
 
@@ -35,6 +36,7 @@ def pair_scores(
     margin: float | None = None,
     effect: float | None = None,
     alpha: float = ALPHA,
+    jackknives: Jackknives = (None, None),
 ) -> Pairing:
     """Pairs two arms. A diverged seed scores no better than any other, or than `trivial` has for it."""
     theirs, ours = (
@@ -47,7 +49,13 @@ def pair_scores(
         for scores in (control, idea)
     )
     comparison = compare_paired(
-        theirs, ours, higher_is_better=higher_is_better, margin=margin, effect=effect, alpha=alpha
+        theirs,
+        ours,
+        higher_is_better=higher_is_better,
+        margin=margin,
+        effect=effect,
+        alpha=alpha,
+        jackknives=jackknives,
     )
     diverged = [sum(not math.isfinite(score) for score in scores) for scores in (control, idea)]
     return Pairing(theirs, ours, barring_untrained(comparison, *diverged).replace(imputed=any(diverged)))

@@ -1,32 +1,30 @@
 """The share of an idea's gain that is lost without one of its parts."""
 
 from bench.core.record import Interval
-from bench.stats import signflip
 from bench.stats.comparison import ALPHA
-from bench.stats.signflip import Floats
+from bench.stats.luck import SeedValues
 
 _DOUBLINGS, _HALVINGS = 40, 24
 
 
-def share_of(lost: Floats, gained: Floats, alpha: float = ALPHA) -> tuple[float, Interval | None]:
+def share_of(lost: SeedValues, gained: SeedValues, alpha: float = ALPHA) -> tuple[float, Interval | None]:
     """The ratio of two mean paired differences, with its interval of level 1 - alpha.
 
-    A share s is in the interval if the sign-flip test cannot tell `lost - s * gained` from zero. That is
+    A share s is in the interval if the paired test cannot tell `lost - s * gained` from zero. That is
     Fieller's method, so the noise of both means counts, and so does what they have in common. There is no
     interval unless the gain itself is significant.
 
-    >>> import numpy as np
-    >>> gained = np.array([2.0, 2.2, 1.8, 2.1, 1.9, 2.4, 1.6, 2.0])
-    >>> share, interval = share_of(gained / 4, gained)
+    >>> gained = SeedValues.of([2.0, 2.2, 1.8, 2.1, 1.9, 2.4, 1.6, 2.0])
+    >>> share, interval = share_of(gained.scaled(0.25), gained)
     >>> share, [round(end, 4) for end in interval]
     (0.25, [0.25, 0.25])
     """
-    share = float(lost.sum() / gained.sum()) + 0.0
-    if signflip.p_value(gained) > alpha:
+    share = float(lost.per_seed.sum() / gained.per_seed.sum()) + 0.0
+    if not gained.differs(alpha):
         return share, None
 
     def is_inside(candidate: float) -> bool:
-        return signflip.p_value(lost - candidate * gained) > alpha
+        return not (lost - gained.scaled(candidate)).differs(alpha)
 
     def end(step: float) -> float | None:
         steps = (step * 2**power for power in range(_DOUBLINGS))

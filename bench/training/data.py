@@ -116,7 +116,7 @@ def _tally_of_noise(track: Track, source: PyTree, examples: PyTree) -> PyTree:
 
 
 def _generate(track: Track, split: Split, count: int, seed: Array) -> PyTree:
-    examples = track.generate(Stream[split.upper()].key(seed), split, count)
+    examples = track.for_seed(seed).generate(Stream[split.upper()].key(seed), split, count)
     shapes = [np.shape(column) for column in jax.tree.leaves(examples)]
     if not shapes or any(shape[:1] != (count,) for shape in shapes):
         raise InputError(

@@ -71,7 +71,7 @@ class Job:
         return {**self.architecture, **lane.traced}
 
     def predictor(self, lane: Lane) -> Predictor:
-        return assemble(self.idea, self.setting(lane), self.track)
+        return assemble(self.idea, self.setting(lane), self.track.for_seed(lane.seed))
 
     def optimizer(self, lane: Lane, params: PyTree) -> Optimizer:
         setting = self.setting(lane)
@@ -137,7 +137,7 @@ def step(
     def objective(params: PyTree) -> tuple[Array, tuple[Array, PyTree]]:
         params = keeping(before, params)
         output = predictor.apply_batch(Weights(params, learner.weights.state), batch.x, key, training=True)
-        losses = hooks.losses(idea, setting, job.track, output.y, batch, labels)
+        losses = hooks.losses(idea, setting, job.track.for_seed(lane.seed), output.y, batch, labels)
         total, weight = weighted_sums(losses, batch.weights)
         loss = total / jnp.where(weight > 0, weight, 1)
         if idea.aux_loss is None:

@@ -25,6 +25,7 @@ from bench.training.devices import hosts
 from bench.training.devices.memory import Workload, bytes_of, most_bytes
 from bench.training.fixed_weights import count_fixed_weights, count_floats
 from bench.training.hooks import frozen_in
+from bench.training.jackknife import without_each_block
 from bench.training.lane import Job, Lane
 from bench.training.runtime import LaneFunction, Program, Runtime, shapes_of
 from bench.training.statistics import has_statistics, with_own_statistics
@@ -154,14 +155,20 @@ class Programs:
 
     def scorer(self, split: Split) -> Program:
         """The program that scores a split. Splits of one shape share it."""
-        examples = self._data.shapes(split)
-        for shapes, program in self._scorers:
-            if shapes == examples:
+        return self._scoring(lane.evaluate, self._data.shapes(split))
+
+    def jackknife(self, blocks: PyTree) -> Program:
+        """The program that scores the test split without each of its blocks."""
+        return self._scoring(without_each_block, self._data.shapes("test"), shapes_of(blocks))
+
+    def _scoring(self, function: Callable[..., PyTree], *examples: PyTree) -> Program:
+        for known, program in self._scorers:
+            if known == (function, examples):
                 return program
-        own = examples, self.progress.learner.weights
+        own = *examples, self.progress.learner.weights
         with self._runtime.clock.phase("compile"):
-            traced = trace(functools.partial(lane.evaluate, self.job), self._source, self.lane, *own)
-        self._scorers.append((examples, self._compile_traced(traced, *own)))
+            traced = trace(functools.partial(function, self.job), self._source, self.lane, *own)
+        self._scorers.append(((function, examples), self._compile_traced(traced, *own)))
         return self._scorers[-1][1]
 
     def prepare(self) -> tuple[Program, ...]:

@@ -16,6 +16,7 @@ from bench.core.protocol import Budget, Protocol
 from bench.core.sweep import RECIPE_KEYS
 from bench.core.track import Track
 from bench.core.types import PyTree, Setting, Split
+from bench.training import jackknife
 from bench.training.compilation.identity import as_numbers
 from bench.training.data import Data
 from bench.training.devices import hosts
@@ -187,6 +188,22 @@ class Trainer:
             data = np.array([self.data.digest(lane.seed, split) for lane in own])
             trained = [(lane, weights) for lane, _, weights in arguments]
             return self.runtime.measured(program, (data, trained), measure)
+
+        return self._by_architecture(score, lanes, [lane.setting for lane in lanes])
+
+    def without_each_block(self, lanes: Sequence[Trained]) -> list[list[float]]:
+        """Each lane's test score without each block of its examples, on a track that has blocks."""
+        track = self.data.track
+
+        def score(programs: Programs, own: list[Trained]) -> list[list[float]]:
+            examples = [self.data.examples(lane.seed, "test") for lane in own]
+            blocks = [jackknife.blocks_of(track, each) for each in examples]
+            arguments = [
+                (self.lane(lane.setting, lane.seed), *data, lane.weights)
+                for lane, *data in zip(own, examples, blocks, strict=True)
+            ]
+            results = self._call(programs, programs.jackknife(blocks[0]), arguments)
+            return [jackknife.scores_of(track.metric, *each) for each in zip(results, blocks, strict=True)]
 
         return self._by_architecture(score, lanes, [lane.setting for lane in lanes])
 

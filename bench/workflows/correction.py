@@ -9,10 +9,10 @@ import numpy as np
 from bench.core.verdict import BETTER, FAILED, NO_DIFFERENCE, WORSE
 from bench.core.warning import ResultWarning, against_the_win, codes_of
 from bench.report.record import RunRecord
-from bench.stats import signflip
 from bench.stats.comparison import ALPHA, Comparison, within
 from bench.stats.family import holm, p_holm
-from bench.stats.gain import gains
+from bench.stats.gain import gains_with_luck
+from bench.stats.luck import SeedValues
 from bench.stats.paired import never_trained
 
 
@@ -45,15 +45,15 @@ def control_comparisons(record: RunRecord) -> dict[str, Comparison]:
     return {role: arm.comparison for role, arm in record.stronger_baselines.items()}
 
 
-def gains_of(record: RunRecord) -> list[float]:
+def gains_of(record: RunRecord) -> SeedValues:
     """The idea's gain on each of the report's seeds; none where it lacks an arm's scores."""
     baseline, idea = record.baseline.per_seed, record.idea.per_seed
     if not idea or len(idea) != len(baseline) or not all(map(math.isfinite, baseline + idea)):
-        return []
-    found = gains(baseline, idea, record.higher_is_better)
+        return SeedValues.of([])
+    found = gains_with_luck(record.baseline.values, record.idea.values, record.higher_is_better)
     if never_trained(len(idea), len(record.baseline.diverged), len(record.idea.diverged)):
-        found = np.minimum(found, 0.0)
-    return found.tolist()
+        return SeedValues.of(np.minimum(found.per_seed, 0.0))
+    return found
 
 
 def _held_to_their_controls(
@@ -114,4 +114,4 @@ def _is_equivalent(record: RunRecord, alpha: float) -> bool:
     if not record.comparison.equivalent or not diffs or not all(map(math.isfinite, diffs)):
         return False
     bound = (record.comparison.margin or 0) * abs(record.baseline.mean or 0)
-    return within(signflip.interval(np.array(diffs), 2 * alpha), bound)
+    return within(record.differences(record.baseline, record.comparison).interval(2 * alpha), bound)

@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, permutation_test
 
-from bench.stats.shares import share_of
+from bench.stats import shares
+from bench.stats.luck import SeedValues
+
+
+def share_of(lost, gained):
+    return shares.share_of(SeedValues.of(lost), SeedValues.of(gained))
 
 
 def test_the_ends_are_where_scipy_s_test_begins_to_reject():

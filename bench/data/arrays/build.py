@@ -1,23 +1,25 @@
 """`Track.from_arrays`: tells what kind of data it is given."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from bench.core.errors import InputError, require_switch
+from bench.core.errors import InputError, require_switch, unknown
 from bench.core.track import Metric, Task, Track
 from bench.core.warning import ResultWarning
 from bench.data.arrays.columns import Column, frame_columns, is_frame, table_inputs
 from bench.data.arrays.examples import fixed_track
 from bench.data.arrays.inputs import Inputs, array_inputs, dict_inputs, image_inputs
+from bench.data.arrays.markers import marker_warnings
 from bench.data.arrays.partition import Splitting
 from bench.data.arrays.sequences import as_sequences, is_ragged, padded, ragged_inputs, token_inputs, trimmed
+from bench.data.arrays.suspects import without_suspects
 from bench.data.arrays.targets import Targets, read_forecasts, read_targets, target_shape
 from bench.data.arrays.tasks import task_of
-from bench.data.arrays.validation import as_array, as_groups, joined, value_warnings
+from bench.data.arrays.validation import as_array, as_groups, joined, precision_warnings
 
 UNSCORED_TOKEN = -100  # as PyTorch's losses have it
 _MAY_BE_TOKENS = ResultWarning(
@@ -40,13 +42,16 @@ def track_from_arrays(
     every_position: bool | None,
     groups: ArrayLike | None,
     shuffle: bool,
-    holdout: float,
+    holdout: float | None,
+    folds: int,
     test: Sequence[Any] | None,
     name: str,
     lengths: ArrayLike | None,
     vocabulary: int | None,
     forecast: bool,
     metric: Metric | str | None,
+    positive: object,
+    keep: Sequence[str | int] | str | int,
 ) -> Track:
     require_switch("forecast", forecast)
     if forecast and (every_position or task == "classification" or vocabulary is not None):
@@ -67,17 +72,21 @@ def track_from_arrays(
     is_sequences = vocabulary is not None or lengths is not None or any(map(is_ragged, xs))
     is_table = is_frame(x) and not is_sequences
     columns = frame_columns(xs) if is_table else []
+    numbers = {each.name: each.values for each in columns if each.kind == "numbers"}
     if is_table:
-        inputs = table_inputs(columns, [each for column in columns for each in _odd_values(column)])
+        coarse = [each for name, own in numbers.items() for each in precision_warnings(f"x[{name!r}]", own)]
+        inputs = table_inputs(columns, coarse)
     elif is_sequences:
         sequences = as_sequences(xs)
         inputs = ragged_inputs(sequences) if vocabulary is None else token_inputs(sequences, vocabulary)
+        numbers = _features(inputs) if vocabulary is None else {}
     elif isinstance(x, Mapping):
         inputs = dict_inputs(xs)
     elif (array := joined("x", xs)).ndim == 4:
         inputs = image_inputs(array)
     else:
-        inputs = array_inputs(array)
+        numbers = _features(inputs := array_inputs(array))
+        columns = [Column(name, "numbers", own) for name, own in numbers.items() if array.ndim == 2]
 
     if any(stepwise):
         answers, every_position = _padded_like(inputs, ys, every_position), True
@@ -98,13 +107,31 @@ def track_from_arrays(
         own,
         test is not None,
         holdout,
+        folds,
         shuffle,
-        None if groups is None else as_groups(groups, own),
+        None if groups is None else as_groups(groups, own, sum(counts)),
         place=lambda at: f"example {at}" if at < own else f"example {at - own} of `test`",
         inputs_may_recur=is_table,
     )
-    inputs = replace(inputs, warnings=[*inputs.warnings, *doubts])
-    return fixed_track(name, inputs, targets, splitting, metric, columns)
+    kept = _kept(keep, [*numbers, *(column.name for column in columns), "y"])
+    odd = list(_odd_values(numbers, targets, kept, is_table))
+    inputs = replace(inputs, warnings=[*inputs.warnings, *odd, *doubts])
+    inputs, left_out = without_suspects(
+        inputs, targets, splitting, columns, kept, lambda name: f"To use it, pass keep=[{name!r}]."
+    )
+    return fixed_track(name, inputs, targets, splitting, metric, positive, left_out)
+
+
+def _features(inputs: Inputs) -> dict[str, NDArray[Any]]:
+    """The columns along an array's last axis, each named by its number."""
+    return {str(at): own for at, own in enumerate(inputs.values.reshape(-1, inputs.values.shape[-1]).T)}
+
+
+def _kept(keep: object, known: Sequence[str]) -> set[str]:
+    names = set(map(str, np.ravel(np.array(keep, object))))
+    for name in names.difference(known):
+        raise unknown("column in `keep`", name, known)
+    return names
 
 
 def _count(x: Any, y: Any) -> int:
@@ -168,5 +195,21 @@ def _may_be_tokens(x: Any) -> bool:
     return all(each.ndim == 1 and each.dtype.kind in "iu" and each.min() >= 0 for each in examples[:1000])
 
 
-def _odd_values(column: Column) -> list[ResultWarning]:
-    return value_warnings(f"x[{column.name!r}]", column.values) if column.kind == "numbers" else []
+def _odd_values(
+    numbers: Mapping[str, NDArray[Any]], targets: Targets, keep: Container[str], is_table: bool
+) -> Iterator[ResultWarning]:
+    """Refuses a marker for missing values in a column that is not kept, and warns of a lone extreme."""
+    places = [(name, f"x[{name!r}]" if is_table else f"x[..., {name}]", own) for name, own in numbers.items()]
+    if not targets.classes:
+        y = np.atleast_3d(targets.values) if targets.forecast else targets.values
+        places += [("y", f"y[..., {at}]", own) for at, own in enumerate(y.reshape(-1, y.shape[-1]).T)]
+
+    def checked(name: str, place: str, values: NDArray[Any]) -> list[ResultWarning]:
+        advice = f"marks a missing value, replace it with NaN. If it is a measurement, pass keep=[{name!r}]."
+        return (
+            []
+            if name in keep
+            else marker_warnings(values, lambda at: place, lambda text: f"If {text} {advice}")
+        )
+
+    return (warning for each in places for warning in checked(*each))

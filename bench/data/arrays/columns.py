@@ -1,10 +1,11 @@
 """Tables as inputs: columns of numbers, dates and categories, any of which may have gaps."""
 
 import datetime
+import functools
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import jax.numpy as jnp
@@ -13,9 +14,10 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bench.core.errors import InputError
+from bench.core.track import Fold
 from bench.core.warning import ResultWarning
 from bench.data.arrays.inputs import Encoding, Inputs
-from bench.data.arrays.scaling import Scale, fixed_encoder
+from bench.data.arrays.scaling import Scale, fixed_encoder, of_fold, varies
 from bench.data.arrays.splits import Ids
 from bench.data.arrays.validation import MOST_VALUES, as_numbers
 from bench.data.tables.assembly import listed
@@ -25,6 +27,7 @@ Kind: TypeAlias = Literal["numbers", "dates", "categories"]
 
 MOST_CATEGORIES = 100  # of one column, that get a feature each
 _MOST_NAMED = 40  # columns in a sentence
+_CODE = re.compile(r"[^\W\d_].*\d.*|\d{4,}[A-Z]{1,2}")  # unlike an amount with its unit
 _GAPS = ("", "nan", "<NA>", "NaT")  # as pandas and NumPy print them
 
 
@@ -34,17 +37,18 @@ class Column:
     kind: Kind
     cells: NDArray[Any]  # numbers, or days since 1970, with NaN for a gap; or labels, with ""
     ignores_case: bool = False
+    is_declared: bool = False  # whether the user said that it holds categories
 
     def key(self, label: str) -> str:
         return folded(label) if self.ignores_case else label
 
-    @cached_property
+    @functools.cached_property
     def codes(self) -> Mapping[str, int]:
         """A number for each category, counting up in order of first appearance."""
         keys = dict.fromkeys(self.key(label) for label in dict.fromkeys(self.cells.tolist()) if label)
         return {key: code for code, key in enumerate(keys)}
 
-    @cached_property
+    @functools.cached_property
     def values(self) -> NDArray[np.float64]:
         return self.coded(self.cells)
 
@@ -124,7 +128,7 @@ def _column(name: str, series: Any, kind: Kind | None = None) -> Column:
                 'a gap, or make the column categories with astype("category").'
             ) from None
     if kind == "categories":
-        return Column(name, kind, np.array(converted, object))
+        return Column(name, kind, np.array(converted, object), is_declared=_is_categorical(series))
     return Column(name, kind, as_numbers(place, np.array(converted)))
 
 
@@ -134,7 +138,16 @@ def _kind_of(first: Any, cells: Sequence[Any]) -> Kind:
         return "dates"
     counts = Counter(str(cell) for cell in cells if cell is not None)
     numbers = sum(count for text, count in counts.items() if _spells_number(text))
-    return "numbers" if 2 * numbers >= counts.total() else "categories"
+    return (
+        "numbers" if 2 * numbers >= counts.total() and not are_codes(counts, _spells_number) else "categories"
+    )
+
+
+def are_codes(texts: Collection[str], is_number: Callable[[str], bool]) -> bool:
+    """Whether distinct cells are codes, such as 1016 beside K/7 1028, and not amounts with a stray word."""
+    others = [text for text in texts if not is_number(text)]
+    is_whole = all(text.isdigit() for text in texts if is_number(text))
+    return is_whole and sum(bool(_CODE.fullmatch(text)) for text in others) >= max(3, len(others) / 2)
 
 
 def _spells_number(text: str) -> bool:
@@ -167,40 +180,69 @@ def table_inputs(columns: Sequence[Column], warnings: Sequence[ResultWarning] = 
             [own.coded(new.cells) for own, new in zip(columns, _like(columns, frame), strict=True)]
         )
 
+    def without(names: Container[str]) -> Inputs:
+        return table_inputs([column for column in columns if column.name not in names], warnings)
+
     return Inputs(
         values=values,
         about=f"that are rows of {len(columns):,} column{'s' * (len(columns) > 1)}",
         baseline="mlp",
-        fit=lambda train: replace(_fitted(columns, values[train, 0]), read=read),
+        fit=lambda trains: _fitted(columns, values[:, 0], trains, read),
         complete=np.ones(len(values), bool),
         missing={column.name: int(np.isnan(column.values).sum()) for column in columns},
         warnings=warnings,
+        without=without,
+        as_seen=_stacked([_without_single_categories(column) for column in columns]),
     )
+
+
+def _without_single_categories(column: Column) -> NDArray[Any]:
+    """A category that occurs once gets no flag, so it does not set its row apart."""
+    if column.kind != "categories":
+        return column.values
+    _, which, counts = np.unique(column.values, return_inverse=True, return_counts=True)
+    return np.where((counts[which] == 1) & ~np.isnan(column.values), -1, column.values)
 
 
 def _stacked(columns: Sequence[NDArray[Any]]) -> NDArray[np.float32]:
     return np.stack(columns, axis=1, dtype=np.float32)[:, None]
 
 
-def _fitted(columns: Sequence[Column], train: NDArray[Any]) -> Encoding:
-    """Features: each number standardised, 0 in a gap; a flag for each common category, and for each gap."""
-    gaps = np.isnan(train)
-    varies = np.fmax.reduce(train) > np.fmin.reduce(train)
-    kept = {at: _common(train[:, at]) for at, column in enumerate(columns) if column.kind == "categories"}
-    numbers = np.array([at for at in np.flatnonzero(varies) if at not in kept], int)
-    flagged = np.array([at for at, codes in kept.items() if varies[at] for _ in codes], int)
-    codes = np.array([code for at, own in kept.items() if varies[at] for code in own], np.float32)
-    gappy = np.flatnonzero(gaps.any(0) & ~gaps.all(0))
+def _fitted(
+    columns: Sequence[Column], table: NDArray[Any], trains: Sequence[Ids], read: Callable[[Any], Any]
+) -> Callable[[Fold], Encoding]:
+    """Features: each number standardised, 0 in a gap; a flag for each common category, and for each gap.
+
+    All folds have the same features. One that a fold's training rows do not call for stays 0 in that fold.
+    """
+    is_varied = np.array([varies(table[train], table) for train in trains])
+    has_gaps = np.array([(gaps := np.isnan(table[train])).any(0) & ~gaps.all(0) for train in trains])
+    categories = [at for at, column in enumerate(columns) if column.kind == "categories"]
+    common = {at: _common_by_fold(table[:, at], trains, is_varied[:, at]) for at in categories}
+    numbers = np.array([at for at in np.flatnonzero(is_varied.any(0)) if at not in common], np.intp)
+    flagged = np.array([at for at, own in common.items() for _ in range(own.shape[1])], np.intp)
+    codes = np.concatenate([np.zeros((len(trains), 0)), *common.values()], axis=1, dtype=np.float32)
+    gappy = np.flatnonzero(has_gaps.any(0))
     if not (used := {*numbers, *flagged, *gappy}):
         raise InputError("No column varies in the training rows, or repeats a category, so none is of use.")
-    scale = Scale.of(train[:, numbers]) if len(numbers) else Scale(*np.ones((2, 0), np.float32))
+    scale_of = Scale.by_fold(table[:, numbers], trains) if len(numbers) else None
 
-    def encode(x: Array) -> Array:
-        amounts = jnp.nan_to_num(scale.standardise(x[:, numbers]))
-        return jnp.concatenate([amounts, x[:, flagged] == codes, jnp.isnan(x[:, gappy])], axis=1)
+    def encode(fold: Fold, x: Array) -> Array:
+        parts = []
+        if scale_of:
+            amounts = jnp.nan_to_num(scale_of(fold).standardise(_taken(x, numbers)))
+            parts.append(jnp.where(of_fold(is_varied[:, numbers], fold), amounts, 0))
+        if len(flagged):
+            parts.append(_taken(x, flagged) == of_fold(codes, fold))
+        if len(gappy):
+            parts.append(jnp.isnan(_taken(x, gappy)) & of_fold(has_gaps[:, gappy], fold))
+        return jnp.concatenate(parts, axis=1, dtype=x.dtype)
 
     def named(places: Any) -> str:
-        names = [f"{columns[at].name!r:.60}" + (f" ({len(kept[at])})" if at in kept else "") for at in places]
+        names = [
+            f"{columns[at].name!r:.60}" + (f" ({common[at].shape[1]})" if at in common else "")
+            for at in places
+        ]
         return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED:,} more" * (
             len(names) > _MOST_NAMED
         )
@@ -212,17 +254,36 @@ def _fitted(columns: Sequence[Column], train: NDArray[Any]) -> Encoding:
         "With gaps, which are flagged, and filled with the training mean if numbers": list(gappy),
         "Not used, as constant or never repeated in training": sorted(set(range(len(columns))) - used),
     }
+    train = table[trains[0]]
     covered = {
-        at: np.isin(train[:, at], own).sum() / max((~gaps[:, at]).sum(), 1) for at, own in kept.items()
+        at: np.isin(train[:, at], own[0]).sum() / max((~np.isnan(train[:, at])).sum(), 1)
+        for at, own in common.items()
     }
-    return Encoding(
-        fixed_encoder(encode),
-        features=encode,
-        summary=[f"{how}: {named(places)}." for how, places in readings.items() if places],
-        warnings=[
-            _too_varied(columns[at], part) for at, part in covered.items() if varies[at] and 0 < part < 0.5
-        ],
-    )
+    summary = [f"{how}: {named(places)}." for how, places in readings.items() if places]
+    warnings = [_too_varied(columns[at], part) for at, part in covered.items() if 0 < part < 0.5]
+    warnings += [
+        each for at in categories if not columns[at].is_declared for each in _mostly_digits(columns[at])
+    ]
+
+    def encoding(fold: Fold) -> Encoding:
+        features = functools.partial(encode, fold)
+        return Encoding(fixed_encoder(features), features, read, summary=summary, warnings=warnings)
+
+    return encoding
+
+
+def _taken(x: Array, columns: Ids) -> Array:
+    """In int32, which is the same type in a signature's float64 mode as in training."""
+    return jnp.asarray(x)[:, columns.astype(np.int32)]
+
+
+def _common_by_fold(values: NDArray[Any], trains: Sequence[Ids], is_varied: NDArray[Any]) -> NDArray[Any]:
+    """Each fold's common categories in a row, which NaN fills up, since that equals no code."""
+    rows: list[Any] = [
+        _common(values[train]) if is_used else [] for train, is_used in zip(trains, is_varied, strict=True)
+    ]
+    most = max(map(len, rows))
+    return np.array([[*row, *[np.nan] * (most - len(row))] for row in rows])
 
 
 def _common(values: NDArray[Any]) -> Ids:
@@ -239,3 +300,15 @@ def _too_varied(column: Column, covered: float) -> ResultWarning:
         f"only {covered:.0%} of its training rows have a common one. Write amounts as plain numbers."
     )
     return ResultWarning("ambiguous_input", message)
+
+
+def _mostly_digits(column: Column) -> list[ResultWarning]:
+    labels = Counter(filter(None, column.cells.tolist()))
+    others = [text for text in labels if not text.isdigit()]
+    if not others or 2 * sum(map(labels.__getitem__, others)) >= labels.total():
+        return []
+    message = (
+        f"Most cells of the column {column.name!r:.60} are numbers, but it was read as categories, since it "
+        f"has codes such as {others[0]!r:.40}."
+    )
+    return [ResultWarning("ambiguous_input", message)]

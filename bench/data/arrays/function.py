@@ -11,10 +11,13 @@ from bench.core.errors import InputError, blamed_on, require_count
 from bench.core.track import Batch, Metric, Track
 from bench.core.types import Split
 from bench.core.warning import ResultWarning
+from bench.data.arrays.budget import short_budget
 from bench.data.arrays.inputs import sequence_shape, standardising
-from bench.data.arrays.splits import SPLITS, budget_for, example_ids
+from bench.data.arrays.scaling import Scale
+from bench.data.arrays.splits import SPLITS, example_ids
 from bench.data.arrays.targets import target_shape
 from bench.data.arrays.tasks import chosen_metric, require_few_classes, task_fields
+from bench.parts.metrics import F1
 
 PILOT = 1024  # examples that set the scale and show faults, from a key that no seed uses
 EXAMPLES = 2000  # in each split, where the budget allows
@@ -46,7 +49,9 @@ def track_from_function(
     _check_values(name, x, y, classes)
     x_shape, time = sequence_shape(x.shape[1:]), x.shape[1] if x.ndim == 3 else None
     y_shape, every_position = target_shape(time, y.shape[1:], bool(classes), every_position)
-    encoding, score = standardising(x.reshape(-1, *x_shape)), chosen_metric(metric, bool(classes))
+    encoding, score = standardising(Scale.of(x.reshape(-1, *x_shape))), chosen_metric(metric, bool(classes))
+    scale = None if classes else Scale.of(y.reshape(-1, *y_shape))
+    rarer = int(y.mean() <= 0.5) if score is F1 and classes == 2 else None
 
     def generate(key: Array, split: Split, count: int) -> Batch:
         x, y = draw(key, count)
@@ -59,9 +64,9 @@ def track_from_function(
     return Track(
         name=name,
         generate=generate,
-        budget=budget_for(dict.fromkeys(SPLITS, EXAMPLES), dict.fromkeys(SPLITS, x_shape[0])),
+        budget=short_budget(dict.fromkeys(SPLITS, EXAMPLES), dict.fromkeys(SPLITS, x_shape[0])),
         notices=_repeats(name, x),
-        **task_fields(encoding, y.reshape(-1, *y_shape), classes, every_position, score),
+        **task_fields(encoding, scale, y_shape, classes, every_position, score, positive=rarer),
     )
 
 

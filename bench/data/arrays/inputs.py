@@ -1,8 +1,8 @@
 """What a track needs to know of its inputs, and that for the kinds whose examples all have one shape."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from bench.core.errors import InputError
 from bench.core.model import Model
+from bench.core.track import Fold
 from bench.core.types import PyTree
 from bench.core.warning import ResultWarning
 from bench.data.arrays.scaling import Scale, fixed_encoder
@@ -45,13 +46,15 @@ class Inputs:
     values: PyTree  # as a batch holds them, with a row for each example
     about: str  # completes "Read 100 examples"
     baseline: str
-    fit: Callable[[Ids], Encoding]  # given the training rows
+    fit: Callable[[Sequence[Ids]], Callable[[Fold], Encoding]]  # given the training rows of each fold
     complete: Mask
     missing: Mapping[str, int]
     time: int | None = None  # where a target may follow the input step by step
     lengths: Ids | None = None  # where there is padding
     cost: int = 1  # of an example, in time steps
     warnings: Sequence[ResultWarning] = ()
+    without: Callable[[Container[str]], "Inputs"] | None = None  # leaves out columns, where there are any
+    as_seen: PyTree = None  # in place of `values`, where a model cannot tell some of those apart
 
 
 def sequence_shape(shape: Shape) -> tuple[int, int]:
@@ -65,9 +68,8 @@ def sequence_shape(shape: Shape) -> tuple[int, int]:
     return (1, *shape)[-2], shape[-1]
 
 
-def standardising(x: NDArray[Any]) -> Encoding:
-    """Of each feature, by these examples."""
-    scale, features = Scale.of(x), x.shape[-1]
+def standardising(scale: Scale) -> Encoding:
+    features = len(scale.mean)
 
     def encode(example: Array) -> Array:
         if example.shape[-1] != features:
@@ -77,21 +79,47 @@ def standardising(x: NDArray[Any]) -> Encoding:
     return Encoding(fixed_encoder(encode))
 
 
+def fitted_scale(
+    values: NDArray[Any], encoding: Callable[[Scale], Encoding] = standardising
+) -> Callable[[Sequence[Ids]], Callable[[Fold], Encoding]]:
+    """The `fit` of inputs that need nothing but their scale."""
+
+    def fit(trains: Sequence[Ids]) -> Callable[[Fold], Encoding]:
+        scale = Scale.by_fold(values, trains)
+        return lambda fold: encoding(scale(fold))
+
+    return fit
+
+
 def array_inputs(array: NDArray[Any]) -> Inputs:
     shape = sequence_shape(array.shape[1:])
     exact = as_numbers("x", array).reshape(-1, *shape)
     values = exact.astype(np.float32)
-    return Inputs(
+
+    def without(names: Container[str]) -> Inputs:
+        """The columns stay in their places, so that a predictor takes the user's own array, and read as 0."""
+        is_used = np.array([str(at) not in names for at in range(shape[1])])
+        rest = np.where(is_used, values, 0)
+
+        def encoding(scale: Scale) -> Encoding:
+            masked = fixed_encoder(lambda x: jnp.where(is_used, scale.standardise(jnp.atleast_2d(x)), 0))
+            return Encoding(masked)
+
+        return replace(inputs, values=rest, fit=fitted_scale(rest, encoding), complete=_complete(rest))
+
+    inputs = Inputs(
         values=values,
         about=f"of the shape (time, features) = {shape}",
         baseline="mlp" if array.ndim == 2 else "rnn_small",
-        fit=lambda train: standardising(values[train]),
+        fit=fitted_scale(values),
         complete=_complete(values),
         missing={"x": int(np.isnan(values).sum())},
         time=shape[0] if array.ndim == 3 else None,
         cost=shape[0],
         warnings=column_warnings("x", exact),
+        without=without,
     )
+    return inputs
 
 
 def image_inputs(array: NDArray[Any]) -> Inputs:
@@ -104,9 +132,9 @@ def image_inputs(array: NDArray[Any]) -> Inputs:
         "come first, pass x.transpose(0, 2, 3, 1)."
     )
 
-    def fit(train: Ids) -> Encoding:
+    def encoding(scale: Scale) -> Encoding:
         return Encoding(
-            standardising(values[train]).encoder,
+            standardising(scale).encoder,
             features=lambda image: jax.image.resize(image, thumbnail, "linear"),
             read=lambda new: _like(values, "x", new),
         )
@@ -115,7 +143,7 @@ def image_inputs(array: NDArray[Any]) -> Inputs:
         values=values,
         about=f"that are images of the shape (height, width, channels) = {shape}",
         baseline="cnn",
-        fit=fit,
+        fit=fitted_scale(values, encoding),
         complete=_complete(values),
         missing={"x": int(np.isnan(values).sum())},
         cost=max(1, height * width // _PIXELS_PER_STEP),
@@ -132,13 +160,14 @@ def dict_inputs(parts: Sequence[Any]) -> Inputs:
         _require_entries(part, names)
     values = {name: _entry(name, [part[name] for part in parts]) for name in sorted(names)}
 
-    def fit(train: Ids) -> Encoding:
-        scaled = [name for name, entry in values.items() if _holds_amounts(entry[train])]
-        scales = {
-            name: Scale.of(values[name][train].reshape(-1, *values[name].shape[1:][-1:] or (1,)))
-            for name in scaled
-        }
+    scaled = [name for name, entry in values.items() if _holds_amounts(entry)]
 
+    def fit(trains: Sequence[Ids]) -> Callable[[Fold], Encoding]:
+        columns = {name: values[name] if values[name].ndim > 1 else values[name][:, None] for name in scaled}
+        scales = {name: Scale.by_fold(entry, trains) for name, entry in columns.items()}
+        return lambda fold: encoding({name: scale(fold) for name, scale in scales.items()})
+
+    def encoding(scales: Mapping[str, Scale]) -> Encoding:
         def encode(x: Mapping[str, Array]) -> dict[str, Array]:
             return {
                 **x,

@@ -14,7 +14,8 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bench.core.errors import InputError, require_count
-from bench.data.arrays.inputs import Encoding, Inputs, standardising
+from bench.data.arrays.inputs import Encoding, Inputs, fitted_scale, standardising
+from bench.data.arrays.scaling import Scale
 from bench.data.arrays.splits import Ids, Mask
 from bench.data.arrays.validation import (
     MOST_VALUES,
@@ -100,15 +101,15 @@ def ragged_inputs(sequences: Sequence[Any]) -> Inputs:
             )
         return numbers.astype(np.float32)
 
-    def fit(train: Ids) -> Encoding:
-        encoding = replace(standardising(values[train]), read=read)
-        return replace(encoding, features=_digest, length_of=_length) if is_padded else encoding
+    def encoding(scale: Scale) -> Encoding:
+        plain = replace(standardising(scale), read=read)
+        return replace(plain, features=_digest, length_of=_length) if is_padded else plain
 
     return Inputs(
         values=values,
         about=f"that are sequences of {_span(lengths)} steps of the shape ({features},)",
         baseline="rnn_small",
-        fit=fit,
+        fit=fitted_scale(values, encoding),
         complete=missing == 0,
         missing={"x": int(missing.sum())},
         time=time,
@@ -165,7 +166,7 @@ def token_inputs(sequences: Sequence[Any], vocabulary: int) -> Inputs:
         values=values,
         about=f"that are sequences of {_span(lengths)} tokens from a vocabulary of {vocabulary:,}",
         baseline="transformer_tiny",
-        fit=lambda train: encoding,
+        fit=lambda trains: lambda fold: encoding,
         complete=np.ones(len(values), bool),
         missing={"x": 0},
         time=time,

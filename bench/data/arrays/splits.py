@@ -1,7 +1,8 @@
-"""Splits of fixed data: no input or group is in two of them, and the budget does not grow with them."""
+"""Splits of fixed data: no input or group is in two of them."""
 
+import functools
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -11,22 +12,16 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bench.core.errors import InputError, require_number
-from bench.core.protocol import Budget
+from bench.core.track import Fold
 from bench.core.types import PyTree, Split
 
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
-CAVEAT = (
-    "The data is fixed, so seeds vary only initialisation and batch order. "
-    "The result holds for this data and this split, and says nothing of another sample."
+ONE_SPLIT = (
+    "All seeds share one split. The luck of its test examples is measured, and that of its training "
+    "examples is only estimated from it."
 )
 
 _KEYS: Mapping[Split, str] = {"train": "n_train", "validation": "n_val", "test": "n_test"}
-# Time steps that one lane computes, which is what a run's duration follows.
-_POSITIONS: Mapping[Split, int] = {"train": 240_000, "validation": 50_000, "test": 400_000}
-_POSITIONS_PER_BATCH = 800
-_LEAST_STEPS, _MOST_STEPS = 100, 600
-_LEAST_EPOCHS, _MOST_EPOCHS = 5, 100  # `quick` trains a fifth of them
-_LEAST_SCORED, _MOST_SCORED = 32, 20_000
 Ids = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
@@ -37,58 +32,50 @@ def require_holdout(name: str, fraction: float, blocks: int) -> None:
         raise InputError(f"{name}={fraction} leaves nothing to train on. It must be below {1 / blocks:.3g}.")
 
 
-def budget_for(counts: Mapping[Split, int], lengths: Mapping[Split, int]) -> Budget:
-    """About the same work whatever there is: `counts` examples of `lengths` time steps."""
-    batch_size = int(min(np.clip(_POSITIONS_PER_BATCH // lengths["train"], 8, 64), counts["train"]))
-    steps = np.clip(_POSITIONS["train"] // (lengths["train"] * batch_size), _LEAST_STEPS, _MOST_STEPS)
-    n_train = min(counts["train"], int(steps) // _LEAST_EPOCHS * batch_size)
-    epochs = int(np.clip(steps * batch_size // n_train, _LEAST_EPOCHS, _MOST_EPOCHS))
-    n_val, n_test = (
-        min(counts[split], int(np.clip(_POSITIONS[split] // lengths[split], _LEAST_SCORED, _MOST_SCORED)))
-        for split in SPLITS[1:]
-    )
-    return Budget(epochs, batch_size, n_train, n_val, n_test)
-
-
-def fixed_examples(
-    examples: Mapping[Split, PyTree], labels: Mapping[Split, Ids] | None = None
-) -> Callable[[Array, Split, int], PyTree]:
-    """A track's `generate`, which gives every seed the same examples. A sample is stratified by `labels`."""
+def fixed_examples(examples: Mapping[Split, PyTree]) -> Callable[[Array, Split, int], PyTree]:
+    """A track's `generate`, which gives every seed the same examples."""
 
     def generate(key: Array, split: Split, count: int) -> PyTree:
-        available = len(jax.tree.leaves(examples[split])[0])
-        if count > available:
-            raise InputError(
-                f"protocol.{_KEYS[split]} asks for {count:,} examples, but the {split} split has "
-                f"{available:,}. Ask for at most that many."
-            )
-        # At random, because a regular stride could meet a season at the same phase every time.
-        order = np.random.RandomState(0).permutation(available)
-        if labels is not None:
-            places, sizes = _places_in_class(labels[split][order])
-            order = order[np.argsort(places / sizes, kind="stable")]
-        chosen = np.sort(order[:count])
+        _require_enough(split, count, available := len(jax.tree.leaves(examples[split])[0]))
+        chosen = _sample(available, count)
         return jax.tree.map(lambda column: jnp.asarray(column[chosen]), examples[split])
 
     return generate
 
 
-def describe_sizes(counts: Mapping[Split, int], budget: Budget, noun: str) -> list[str]:
-    sentences = [
-        f"{noun.capitalize()}: {counts['train']:,} for training, {counts['validation']:,} for validation "
-        f"and {counts['test']:,} for the test."
-    ]
-    sampled = [
-        f"protocol.{key}={getattr(budget, key)} of {counts[split]:,}"
-        for split, key in _KEYS.items()
-        if getattr(budget, key) < counts[split]
-    ]
-    if sampled:
-        sentences.append(
-            "Unless the protocol sets other sizes, a fixed random sample is used, to keep the run short: "
-            f"{', '.join(sampled)}."
+def rows_of_folds(
+    folds: Sequence[Mapping[Split, Ids]], labels: Ids | None
+) -> Callable[[Fold, Array, Split, int], Array]:
+    """A track's `generate` once it is given a fold. A sample is stratified by `labels`.
+
+    Lanes must have one shape, so a smaller fold is filled up with `~row`, for rows of its own split.
+    """
+
+    @functools.cache
+    def table(split: Split, count: int) -> NDArray[np.int32]:
+        every = [fold[split] for fold in folds]
+        _require_enough(split, count, max(map(len, every)))
+        chosen = [rows[_sample(len(rows), count, None if labels is None else labels[rows])] for rows in every]
+        return np.array([np.append(rows, ~np.resize(rows, count - len(rows))) for rows in chosen], np.int32)
+
+    return lambda fold, key, split, count: jnp.asarray(table(split, count))[fold]
+
+
+def _require_enough(split: Split, count: int, available: int) -> None:
+    if count > available:
+        raise InputError(
+            f"protocol.{_KEYS[split]} asks for {count:,} examples, but the {split} split has "
+            f"{available:,}. Ask for at most that many."
         )
-    return sentences
+
+
+def _sample(available: int, count: int, labels: Ids | None = None) -> Ids:
+    """At random, because a regular stride could meet a season at the same phase every time."""
+    order = np.random.RandomState(0).permutation(available)
+    if labels is not None:
+        places, sizes = places_in_class(labels[order])
+        order = order[np.argsort(places / sizes, kind="stable")]
+    return np.sort(order[:count])
 
 
 def content_hash(*arrays: NDArray[Any]) -> str:
@@ -121,22 +108,53 @@ def assign_splits(units: Ids, held_out: int, holdout: float, shuffle: bool, noun
     return split_of[unit_of]
 
 
-def stratified_splits(units: Ids, labels: Ids, held_out: int, holdout: float) -> Ids:
-    """As `assign_splits`, within each class. A unit counts for its rarest class. Training comes first."""
+def strata_of(units: Ids, labels: Ids) -> Ids:
+    """For each example, the rank by rarity of the rarest class in its unit."""
     _, first, unit_of = np.unique(units, return_index=True, return_inverse=True)
     _, seen_at, labels, counts = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
     rarity = np.argsort(np.lexsort((seen_at, counts)))
     strata = np.full(len(first), len(counts))
     np.minimum.at(strata, unit_of, rarity[labels])
-    order = np.argsort(first)[np.random.RandomState(0).permutation(len(first))]
-    places, sizes = _places_in_class(strata[order])
+    return strata[unit_of]
+
+
+def stratified_splits(units: Ids, labels: Ids, held_out: int, holdout: float) -> Ids:
+    """As `assign_splits`, within each class. A unit counts for its rarest class. Training comes first."""
+    places, sizes = _shuffled_places(units, strata_of(units, labels))
     each = np.minimum(np.maximum(1, np.round(holdout * sizes)), (sizes - 1) // held_out).astype(np.intp)
-    split_of = np.empty_like(order)
-    split_of[order] = np.where(places < held_out * each, 1 + places // np.maximum(each, 1), 0)
-    return split_of[unit_of]
+    return np.where(places < held_out * each, 1 + places // np.maximum(each, 1), 0)
 
 
-def _places_in_class(labels: Ids) -> tuple[Ids, Ids]:
+def folded_splits(units: Ids, strata: Ids, folds: int, holdout: float | None) -> list[Ids]:
+    """For each fold, as `stratified_splits`. By default the folds' tests hold every unit once.
+
+    Each stratum's units stand in a ring. A fold tests an arc of it, and validates on the next. A test has
+    two units where there are six, so that their luck can be measured, and folds may then share some.
+    """
+    places, sizes = _shuffled_places(units, strata)
+    arc = folds * holdout if holdout else min(1, folds / 4)  # in folds
+    every = []
+    for fold in range(folds):
+        start, middle, end = (
+            np.floor((fold + arcs * arc) * sizes / folds).astype(np.intp) for arcs in range(3)
+        )
+        most = (sizes - 1) // 2
+        test = np.minimum(np.maximum(middle - start, 1 + (sizes >= 6)), most)
+        validation, along = np.minimum(np.maximum(end - middle, 1), most), (places - start) % sizes
+        every.append(np.select([along < test, along < test + validation], [2, 1], 0))
+    return every
+
+
+def _shuffled_places(units: Ids, strata: Ids) -> tuple[Ids, Ids]:
+    """For each example, its unit's place in a shuffle of its stratum, and the units in that stratum."""
+    _, first, unit_of = np.unique(units, return_index=True, return_inverse=True)
+    order = np.argsort(first)[np.random.RandomState(0).permutation(len(first))]
+    places, sizes = places_in_class(strata[first][order])
+    at = np.argsort(order)[unit_of]
+    return places[at], sizes[at]
+
+
+def places_in_class(labels: Ids) -> tuple[Ids, Ids]:
     """For each label, how many of its class come before it, and how many there are."""
     sizes, order = np.bincount(labels), np.argsort(labels, kind="stable")
     places = np.empty_like(order)

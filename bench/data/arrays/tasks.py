@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from jax import Array
-from numpy.typing import NDArray
 
 from bench.core.errors import InputError, require_choice
 from bench.core.track import Metric, Reference, Task
@@ -12,7 +11,7 @@ from bench.data.arrays.inputs import Encoding
 from bench.data.arrays.scaling import Scale
 from bench.parts import references
 from bench.parts.heads import linear_head
-from bench.parts.metrics import F1, MAE, OF_AMOUNTS, OF_LABELS, cross_entropy
+from bench.parts.metrics import F1, MAE, OF_AMOUNTS, OF_LABELS, cross_entropy, f1_of
 
 MOST_CLASSES = 10_000
 
@@ -48,32 +47,38 @@ def require_few_classes(classes: int | None) -> None:
 
 def task_fields(
     encoding: Encoding,
-    y: NDArray[Any],
+    scale: Scale | None,
+    shape: tuple[int, ...],
     classes: int | None,
     every_position: bool,
     metric: Metric,
     last_step: Callable[[Array], Array] | None = None,
+    positive: int | None = None,
 ) -> dict[str, Any]:
-    """The fields of a `Track` that follow from its task, scaled by these training targets.
+    """The fields of a `Track` that follow from its task.
 
-    `last_step` gives an input's latest values, where the targets continue them.
+    Args:
+        scale, shape: The scale of targets that are amounts, and the shape of one target.
+        last_step: Gives an input's latest values, where the targets continue them.
+        positive: The one class that F1 scores.
     """
     simple: dict[str, Reference]
     linear: Reference
     # Which prediction does best without the input depends on the metric. The user's own meets them all.
     is_own = metric not in (*OF_LABELS.values(), *OF_AMOUNTS.values())
     if classes is None:
-        fields, linear = _regression(y, every_position), references.ridge
+        assert scale is not None
+        fields, linear = _regression(scale, shape, every_position), references.ridge
         simple = {"median": references.median} if metric is MAE else {"mean": references.mean}
         simple |= {"median": references.median} if is_own else {}
     else:
         fields = {"head": linear_head(classes, every_position=every_position), "loss": cross_entropy}
         simple, linear = {"majority": references.majority(classes)}, references.ridge_classifier(classes)
-        if metric is F1 and classes == 2:
-            simple = {"always_positive": references.always_positive}
+        if positive is not None:
+            metric, simple = f1_of(positive), {"always_positive": references.always(positive, classes)}
         elif metric is F1 or is_own:
             simple["guess"] = references.guess(classes)
-            simple |= {"always_positive": references.always_positive} if classes == 2 else {}
+            simple |= {"always_positive": references.always(1, classes)} if classes == 2 else {}
     if last_step:
         simple["last_value"] = references.on_features(references.repeated, last_step)
     if every_position and encoding.vocabulary:
@@ -93,15 +98,13 @@ def task_fields(
     }
 
 
-def _regression(y: NDArray[Any], every_position: bool) -> dict[str, Any]:
-    scale = Scale.of(y)
-    if every_position or y.ndim == 2:
+def _regression(scale: Scale, shape: tuple[int, ...], every_position: bool) -> dict[str, Any]:
+    if every_position or len(shape) == 1:
         return {
             "head": scale.head(every_position=every_position),
             "loss": scale.loss,
             "output_scale": scale.std,
         }
-    shape = y.shape[1:]  # (horizon, channels)
-    flat = scale.repeated(shape[0])
+    flat = scale.repeated(shape[0])  # of (horizon, channels)
     head, loss = flat.in_shape(shape)
     return {"head": head, "loss": loss, "output_scale": flat.std.reshape(shape)}

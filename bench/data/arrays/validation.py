@@ -1,8 +1,7 @@
 """Checks a user's values, turns them into numbers with NaN for what is missing, and warns of odd ones."""
 
 import math
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, cast, get_args
 
 import numpy as np
@@ -16,7 +15,6 @@ MOST_VALUES = 250_000_000  # 1 GB in float32
 MOST_GUESSED_CLASSES = 20
 LARGEST = 1e15  # sums of squares of larger values overflow in float32
 _COARSEST_ROUNDING = 1e-3  # of a column's spread
-_NINES = re.compile(r"-?9{3,}(\.9*)?|-9\.9+|-99(\.9+)?|-0\.99+|-?3276[78]|65535")
 
 
 def as_array(name: str, given: ArrayLike) -> NDArray[Any]:
@@ -114,55 +112,17 @@ def as_labels(y: NDArray[Any]) -> tuple[list[str], NDArray[np.float64]]:
     return classes.astype(str).tolist(), labels
 
 
-def as_groups(groups: ArrayLike, count: int) -> NDArray[np.intp]:
+def as_groups(groups: ArrayLike, count: int, with_test: int) -> NDArray[np.intp]:
     labels = as_array("groups", groups)
-    if labels.shape != (count,):
+    if labels.shape not in ((count,), (with_test,)):
         raise InputError(f"groups must hold one label for each of {count:,} examples, not {labels.shape}.")
     return np.unique(labels.astype(str), return_inverse=True)[1]
 
 
 def column_warnings(name: str, values: NDArray[Any]) -> list[ResultWarning]:
-    """Of each column along the last axis."""
-    return [
-        warning
-        for at in range(values.shape[-1])
-        for warning in value_warnings(f"{name}[..., {at}]", values[..., at].ravel())
-    ]
-
-
-def value_warnings(name: str, values: NDArray[Any]) -> list[ResultWarning]:
-    advice = "If {} marks a missing value, replace it with NaN."
-    return [*precision_warnings(name, values), *marker_warnings(values, lambda at: name, advice)]
-
-
-def marker_warnings(values: NDArray[Any], place: Callable[[int], str], advice: str) -> list[ResultWarning]:
-    """Looks at a column's least and greatest value. `advice` has a `{}` for it."""
-    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if len(levels) < 3:
-        return []
-    warnings = []
-    for end, others in ((0, levels[1:]), (-1, levels[:-1])):
-        value, count = float(levels[end]), int(counts[end])
-        text = f"{value:.7g}" if values.dtype == np.float32 else f"{value:.12g}"
-        if _stands_out(value, count, bool(_NINES.fullmatch(text)), others):
-            message = (
-                f"{place(int((values == value).argmax()))}: {text} occurs {count:,} "
-                f"time{'s' * (count > 1)} in this column, whose other values lie from {others[0]:g} to "
-                f"{others[-1]:g}. It was read as a number. {advice.format(text)}"
-            )
-            warnings.append(ResultWarning("likely_marker", message))
-    return warnings
-
-
-def _stands_out(value: float, count: int, is_nines: bool, others: NDArray[Any]) -> bool:
-    distance, span = np.abs(others - value).min(), np.ptp(others)
-    if is_nines and (count > 1 or value < 0) and distance > 10 * np.median(np.diff(others)):
-        return True
-    if len(others) < 4:
-        return False
-    alone_below_zero = value < 0 <= others.min() and value.is_integer() and count > 1
-    # Ten spans away, even a single value is more likely a total or a typing error than a measurement.
-    return alone_below_zero or distance > span * (0.5 if count > 2 or is_nines else 10)
+    """The warnings about the precision of each column along the last axis."""
+    columns = values.reshape(-1, values.shape[-1]).T
+    return [each for at, own in enumerate(columns) for each in precision_warnings(f"{name}[..., {at}]", own)]
 
 
 def precision_warnings(name: str, values: NDArray[Any]) -> list[ResultWarning]:

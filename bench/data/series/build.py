@@ -1,7 +1,7 @@
 """From files to the track, with the account of what was read and what was left out."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -11,7 +11,8 @@ from bench.core.errors import InputError
 from bench.core.files import user_path
 from bench.core.track import Track
 from bench.core.warning import ResultWarning
-from bench.data.arrays.splits import CAVEAT, SPLITS, content_hash
+from bench.data.arrays.splits import ONE_SPLIT, SPLITS, content_hash
+from bench.data.markers import Marker, as_markers
 from bench.data.series.forecast import forecast_track
 from bench.data.series.free_run import free_run_track
 from bench.data.series.loading import TimeSeries, load_series
@@ -19,7 +20,6 @@ from bench.data.series.options import (
     ReadOptions,
     SeriesColumns,
     WindowOptions,
-    as_markers,
     as_names,
     as_split,
 )
@@ -42,7 +42,7 @@ def series_track(
     horizon: int | None = None,
     free_run: bool = False,
     difference: bool = False,
-    missing: float | str | Sequence[float | str] = (),
+    missing: Marker | Sequence[Marker] | Mapping[str, Marker | Sequence[Marker]] = (),
     max_step: float = 1.5,
     holdout: float | None = None,
     folds: int = 1,
@@ -56,6 +56,7 @@ def series_track(
     encoding: str | None = None,
     split: Sequence[float] | None = None,
     score: str | None = None,
+    keep: str | Sequence[str] = (),
 ) -> Track:
     """Forecasting or simulation of the column `target` of the file at `path`.
 
@@ -68,7 +69,7 @@ def series_track(
         horizon: Rows that it predicts.
         free_run: Simulate: after the window, the model sees the inputs and never the target.
         difference: Predict the target's change from its last value, for a series with a trend.
-        missing: Numbers or words that mark a missing value.
+        missing: Numbers or words that mark a missing value: in all columns, or in a mapping for single ones.
         max_step: The longest step in time, in usual steps, that is not a gap.
         holdout: The fraction of the rows for validation, and as much again for the test.
         folds, fold: Rolling origin: the test block is number `fold`, from 1, of the last `folds` blocks.
@@ -77,6 +78,7 @@ def series_track(
         split: The rows, or fractions, for training, validation and test. A window's inputs may then reach
             back into the split before, as in the forecasting benchmarks.
         score: `rmse` in the file's units, or `standardized_mse`, which is the default for several targets.
+        keep: Columns whose values are all measurements, though one looks like a marker.
     """
     times = None if time == "auto" else as_names("time", time)
     columns = SeriesColumns(
@@ -88,7 +90,7 @@ def series_track(
         (path, columns),
         (path if test_path is None else test_path, test_columns) if separate else None,
         ReadOptions(
-            as_markers(missing),
+            as_markers(missing, as_names("keep", keep)),
             max_step,
             None if sheet is None else str(sheet),
             decimal,
@@ -140,6 +142,7 @@ def _from_files(
         "hash": content_hash(series.values, *(part for split in SPLITS for part in series.stretches[split])),
         "gaps": sum(record.gaps for record in records),
         "left_out": left_out,
+        "folds": 1,
         **examples,
         "summary": [*_in_words(records, series, windowing, missing, left_out), *examples["summary"]],
     }
@@ -148,7 +151,7 @@ def _from_files(
         *overlaps,
         *_drift(series, windowing),
     ]
-    return replace(track, data=data, notices=tuple(dict.fromkeys(warnings)), caveat=CAVEAT)
+    return replace(track, data=data, notices=tuple(dict.fromkeys(warnings)), caveat=ONE_SPLIT)
 
 
 def _table(origin: Origin, reading: ReadOptions) -> DataTable:

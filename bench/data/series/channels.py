@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from bench.core.errors import InputError
 from bench.core.warning import ResultWarning
-from bench.data.arrays.validation import LARGEST, marker_warnings, precision_warnings
+from bench.data.arrays.markers import marker_warnings
+from bench.data.arrays.validation import LARGEST, precision_warnings
+from bench.data.markers import Markers
 from bench.data.tables.numbers import any_reading, is_missing, is_number
 from bench.data.tables.table import DataTable
 
@@ -17,15 +19,16 @@ _SAMPLE = 50  # filled cells that tell what a column holds
 _MOST_WARNINGS = 5  # of one kind, since hundreds of channels may share a fault
 
 
-def without_markers(table: DataTable, names: Sequence[str], markers: Sequence[str]) -> DataTable:
+def without_markers(table: DataTable, names: Sequence[str], markers: Markers) -> DataTable:
     """With the words that mark a missing value erased from these columns."""
-    words = [marker.lower() for marker in markers if _as_float(marker) is None]
-    if not words:
+    markers.require_columns(table)
+    words = {at: markers.words(name) for at, name in enumerate(table.names) if name in names}
+    if not any(words.values()):
         return table
     cells = table.cells.copy()
-    for column in (at for at, name in enumerate(table.names) if name in names):
-        lowered = np.strings.lower(cells[:, column])
-        cells[np.logical_or.reduce([lowered == word for word in words]), column] = ""
+    for column, own in words.items():
+        for word in own:
+            cells[np.strings.lower(cells[:, column]) == word, column] = ""
     return replace(table, cells=cells)
 
 
@@ -43,20 +46,20 @@ def all_channels(table: DataTable, taken: Sequence[str]) -> tuple[str, ...]:
     return channels
 
 
-def read_values(table: DataTable, names: Sequence[str], markers: Sequence[str]) -> NDArray[np.float64]:
+def read_values(table: DataTable, names: Sequence[str], markers: Markers) -> NDArray[np.float64]:
     """(rows, names), with NaN for what is missing."""
-    numbers = [number for number in map(_as_float, markers) if number is not None]
-    return np.stack([_read_column(table, name, numbers) for name in names], axis=1)
+    return np.stack([_read_column(table, name, markers.numbers(name)) for name in names], axis=1)
 
 
 def value_warnings(
-    table: DataTable, names: Sequence[str], values: NDArray[np.float64]
+    table: DataTable, names: Sequence[str], values: NDArray[np.float64], markers: Markers
 ) -> list[ResultWarning]:
+    """Refuses a marker that the user has not named, and warns of lone extremes and of lost precision."""
     warnings: list[ResultWarning] = []
     for name, column in zip(names, values.T, strict=True):
-        advice = "If it marks a missing value, set track.missing={}."
+        place, advice = partial(table.place, name=name), partial(markers.advice, name)
         for warning in (
-            *marker_warnings(column, partial(table.place, name=name), advice),
+            *([] if markers.keeps(name) else marker_warnings(column, place, advice)),
             *precision_warnings(f"The column {name!r}", column),
         ):
             if sum(each.code == warning.code for each in warnings) < _MOST_WARNINGS:
@@ -67,13 +70,6 @@ def value_warnings(
 def _counts(cells: Sequence[str]) -> bool:
     steps = np.diff([number for number in map(any_reading, cells) if number is not None])
     return len(steps) > 1 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-6, atol=0)
-
-
-def _as_float(marker: str) -> float | None:
-    try:
-        return float(marker)
-    except ValueError:
-        return None
 
 
 def _read_column(table: DataTable, name: str, markers: Sequence[float]) -> NDArray[np.float64]:

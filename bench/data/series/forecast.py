@@ -6,8 +6,9 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bench.core.track import Batch, Predict, Reference, Track
+from bench.data.arrays.budget import describe_sizes, size_keys
 from bench.data.arrays.scaling import Scale, fixed_encoder
-from bench.data.arrays.splits import SPLITS, describe_sizes, fixed_examples
+from bench.data.arrays.splits import SPLITS, fixed_examples
 from bench.data.series.scoring import Scoring
 from bench.data.series.splits import SplitSeries
 from bench.parts import references
@@ -26,7 +27,7 @@ def forecast_track(
     }
     count = series.targets
     shape = (horizon,) if count == 1 else (horizon, count)
-    inputs = Scale.of(series.rows_of("train"))
+    inputs = series.scale()
     if difference:
         targets = _scale_of_changes(series, starts["train"] + window - 1, horizon)
     else:
@@ -61,13 +62,14 @@ def forecast_track(
         return lambda x: jnp.zeros((len(x), *shape))
 
     counts = {split: len(starts[split]) for split in SPLITS}
-    budget = scoring.budget(counts, dict.fromkeys(SPLITS, window))
+    budgets = scoring.budgets(counts, dict.fromkeys(SPLITS, window))
     goal = "next value" if horizon == 1 else f"next {horizon} values"
     summary = [
         f"The model sees {window} rows and predicts {'the' if count == 1 else 'each'} target's {goal}"
         f"{', as the change from its last' if difference else ''}.",
-        *describe_sizes(counts, budget, "windows"),
+        describe_sizes(counts, "windows"),
     ]
+    blocks = series.blocks(starts["test"] + window, horizon)
     levels = Scale(inputs.mean[:count], inputs.std[:count])
     head, loss = (targets.head(), targets.loss) if count == 1 else targets.in_shape(shape)
     last_value = references.last_value(0) if count == 1 else _last_row
@@ -87,8 +89,14 @@ def forecast_track(
             "last_value": no_change if difference else last_value,
             "ridge": references.ridge if count == 1 else _shared_ridge(levels, difference),
         },
-        budget=budget,
-        data={"window": window, "horizon": horizon, "examples": counts, "summary": summary},
+        **budgets,
+        blocks=lambda first_rows: blocks[first_rows + window],
+        data={
+            "window": window,
+            "horizon": horizon,
+            **size_keys(counts, budgets["budget"]),
+            "summary": summary,
+        },
     )
 
 

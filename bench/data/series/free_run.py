@@ -11,8 +11,9 @@ from jax import Array
 
 from bench.core.track import Batch, Predict, Reference, Track
 from bench.core.types import PyTree
+from bench.data.arrays.budget import describe_sizes, size_keys
 from bench.data.arrays.scaling import Scale, fixed_encoder
-from bench.data.arrays.splits import SPLITS, describe_sizes, fixed_examples
+from bench.data.arrays.splits import SPLITS, fixed_examples
 from bench.data.series.scoring import Scoring
 from bench.data.series.splits import SplitSeries, Stretches
 from bench.parts import references
@@ -35,7 +36,7 @@ def free_run_track(series: SplitSeries, window: int, horizon: int | None, scorin
     runs["train"] = _sliding(
         series.stretches["train"], window, min(horizon, max(TRAINING_HORIZON, 2 * window))
     )
-    inputs = Scale.of(series.rows_of("train"))
+    inputs = series.scale()
     target = Scale(inputs.mean[:1], inputs.std[:1])
 
     def batch(values: Array, runs: Runs) -> Batch:
@@ -53,13 +54,21 @@ def free_run_track(series: SplitSeries, window: int, horizon: int | None, scorin
     def last_value(train: Batch, validation: Batch) -> Predict:
         return lambda x: jnp.broadcast_to(x[:, window - 1, None, :1], (*x.shape[:2], 1))
 
+    def scored_rows(runs: Runs) -> np.ndarray:
+        """The row at each position, or -1 where none is scored."""
+        rows = runs.first[:, None] + np.arange(runs.length.shape[1])
+        return np.where((rows >= runs.first[:, None] + window) & (rows <= runs.last[:, None]), rows, -1)
+
+    tested = scored_rows(runs["test"])
+    # An error lasts about as long as the state, for which the window is the user's estimate.
+    blocks = np.append(series.blocks(tested[tested >= 0], -(-window // 2)), -1)
     counts = {split: len(runs[split].first) for split in SPLITS}
     lengths = {split: runs[split].length.shape[1] for split in SPLITS}
-    budget = scoring.budget(counts, lengths)
+    budgets = scoring.budgets(counts, lengths)
     summary = [
         f"Free run: {window} measured rows set the state and are not scored. The model then simulates up to "
         f"{lengths['test'] - window:,} rows without the target ({lengths['train'] - window:,} in training).",
-        *describe_sizes(counts, budget, "runs"),
+        describe_sizes(counts, "runs"),
     ]
     return Track(
         name="series",
@@ -76,9 +85,15 @@ def free_run_track(series: SplitSeries, window: int, horizon: int | None, scorin
             "last_value": last_value,
             "arx": _arx(window),
         },
-        budget=budget,
+        **budgets,
+        blocks=lambda runs: blocks[scored_rows(runs)],
         every_position=True,
-        data={"window": window, "horizon": lengths["test"] - window, "examples": counts, "summary": summary},
+        data={
+            "window": window,
+            "horizon": lengths["test"] - window,
+            **size_keys(counts, budgets["budget"]),
+            "summary": summary,
+        },
     )
 
 

@@ -56,7 +56,7 @@ def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) 
     names = tuple(dict.fromkeys((*targets, *inputs)))
     table, values = _without_summary(table, names, read_values(table, names, reading.missing), time)
     rows, groups = len(table), _groups(table, group)
-    warnings = value_warnings(table, names, values)
+    warnings = value_warnings(table, names, values, reading.missing)
     # A target that was asked for by name is a measurement, whichever way it runs.
     unexplained = [name for name in table.names if name not in (*time, *group, *_as_spelt(table, named))]
     # With a time column, the times tell whether anything is missing at an empty row.

@@ -8,6 +8,7 @@ from typing import Any
 
 from bench.core.errors import InputError, require_choice, require_count, require_number, require_switch
 from bench.data.arrays.splits import require_holdout
+from bench.data.markers import Markers
 from bench.data.series.dates import DATE_ORDERS
 
 ALL = "all"  # as the target, every column of numbers
@@ -52,7 +53,7 @@ class SeriesColumns:
 class ReadOptions:
     """How cells become values and times."""
 
-    missing: tuple[str, ...] = ()
+    missing: Markers
     max_step: float = 1.5
     sheet: str | None = None
     decimal: str | None = None
@@ -141,12 +142,6 @@ def as_name(option: str, given: object) -> str:
 
 def as_names(option: str, given: object) -> tuple[str, ...]:
     return tuple(as_name(option, name) for name in _listed(given))
-
-
-def as_markers(given: object) -> tuple[str, ...]:
-    if not all(isinstance(marker, str | Real) for marker in _listed(given)):
-        raise InputError(f"track.missing must be a number, a word or a list of them, not {given!r:.60}.")
-    return tuple(map(str, _listed(given)))
 
 
 def as_split(given: object) -> tuple[float, ...]:

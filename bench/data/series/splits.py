@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from bench.core.errors import InputError
 from bench.core.types import Split
 from bench.core.warning import ResultWarning
+from bench.data.arrays.blocks import blocks_in_time
+from bench.data.arrays.scaling import Scale
 from bench.data.arrays.splits import SPLITS
 from bench.data.series.loading import TimeSeries
 from bench.data.series.options import WindowOptions
@@ -49,6 +51,7 @@ class SplitSeries:
     stretches: Mapping[Split, Stretches]
     history: Mapping[Split, Indices]  # for each stretch, the rows before it that its inputs may reach back to
     targets: int
+    times: NDArray[np.float64]  # of each row, in its own record
 
     def reaching_back(self, window: int) -> "SplitSeries":
         """With each stretch begun up to a window earlier, so that its first row is the first target."""
@@ -58,6 +61,15 @@ class SplitSeries:
             for split, (starts, lengths) in self.stretches.items()
         }
         return replace(self, stretches=stretches)
+
+    def scale(self) -> Scale:
+        return Scale.of(self.values, (self.splits == 0) & ~np.isnan(self.values).any(axis=1))
+
+    def blocks(self, scored: NDArray[np.integer], horizon: int) -> Indices:
+        """The block of each of the `scored` test rows, and -1 for others. All groups are cut alike."""
+        blocks = np.full(len(self.values), -1)
+        blocks[scored] = blocks_in_time(self.times[scored], horizon)
+        return blocks
 
     def rows_of(self, split: Split) -> NDArray[np.float64]:
         """Those that have all their values."""
@@ -72,6 +84,7 @@ def split_in_time(record: TimeSeries, test: TimeSeries | None, windowing: Window
     if test is not None:
         values, continues = np.concatenate([values, test.values]), np.append(continues, test.continues)
         splits = np.append(splits, np.full(len(test.values), SPLITS.index("test")))
+        times = np.append(times, test.timeline.times)
     complete = ~np.isnan(values).any(axis=1)
     unbroken = continues & complete & np.roll(complete, 1)
     joined = unbroken & (splits == np.roll(splits, 1))
@@ -86,7 +99,7 @@ def split_in_time(record: TimeSeries, test: TimeSeries | None, windowing: Window
         split: own - breaks[np.searchsorted(breaks, own, side="right") - 1]
         for split, (own, _) in stretches.items()
     }
-    return SplitSeries(values, splits, stretches, history, record.targets)
+    return SplitSeries(values, splits, stretches, history, record.targets, times)
 
 
 def choose_window(series: SplitSeries, given: int | None, ahead: int) -> int:

@@ -12,11 +12,12 @@ from bench.core.errors import InputError
 from bench.core.protocol import Budget
 from bench.core.track import Batch, Track
 from bench.core.types import Split
+from bench.data.arrays.blocks import blocks_in_time
+from bench.data.arrays.budget import describe_sizes
 from bench.data.arrays.splits import (
-    CAVEAT,
+    ONE_SPLIT,
     SPLITS,
     content_hash,
-    describe_sizes,
     fixed_examples,
     require_holdout,
 )
@@ -53,11 +54,12 @@ def text_track(
         windows = jnp.asarray(tokens)[starts[:, None] + np.arange(window + 1)].astype(jnp.int32)
         return Batch(windows[:, :-1], windows[:, 1:], jnp.ones((len(starts), window), jnp.float32))
 
+    blocks = blocks_in_time(starts["test"])
     train, validation, test = (part.stop - part.start for part in parts.values())
     summary = [
         f"Read {len(corpus.text):,} characters, {vocabulary:,} of them distinct, from {corpus.source}.",
         f"In order, {train:,} train, {validation:,} validate and {test:,} test.",
-        *describe_sizes(counts, budget, f"windows of {window}"),
+        describe_sizes(counts, f"windows of {window}"),
     ]
     return Track(
         name="text",
@@ -75,7 +77,8 @@ def text_track(
         },
         budget=budget,
         every_position=True,
-        caveat=f"{CAVEAT} Each window starts without context, so no model uses over {window} characters.",
+        blocks=lambda own: blocks[np.searchsorted(starts["test"], own)],
+        caveat=f"{ONE_SPLIT} Each window starts without context, so no model uses over {window} characters.",
         data={
             "rows": len(corpus.text),
             "columns": ["text"],
@@ -83,6 +86,7 @@ def text_track(
             "hash": content_hash(corpus.tokens, np.array([*map(ord, corpus.alphabet)], np.uint32)),
             "left_out": {},
             "examples": counts,
+            "folds": 1,
             "classes": list(corpus.alphabet),
             "summary": summary,
         },

@@ -174,7 +174,7 @@ def _predicts_as_saved(report: Report, plan: JaxPlan, role: str, idea: Idea) -> 
             replace(track.budget, n_test=record.protocol.n_test),
         )
         job, one_lane = job_for(idea, setting, track, Protocol(), budget, record.seeds[0])
-        examples = jax.jit(lambda key: track.generate(key, "test", budget.n_test))(
+        examples = jax.jit(lambda key: track.for_seed(one_lane.seed).generate(key, "test", budget.n_test))(
             Stream.TEST.key(one_lane.seed)
         )
         arguments = track.source, one_lane, examples

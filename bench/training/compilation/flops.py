@@ -115,7 +115,7 @@ def _size(variable: Any) -> int:
 def _flops_of(equation: JaxprEqn) -> float | None:
     """None for work that cannot be counted, such as a callback's or a custom call's."""
     name, params = equation.primitive.name, equation.params
-    if not equation.outvars:  # such as a print
+    if not equation.outvars or not any(map(_size, equation.outvars)):  # a print, or an empty array
         return 0
     operands: list[Any] = list(equation.invars)
     result: Any = equation.outvars[0]

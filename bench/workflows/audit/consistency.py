@@ -123,7 +123,10 @@ def _is_sampled(stated: float, exact: float) -> bool:
 def _differs(
     path: str, stated: Any, actual: Any, precision: float = _PRECISION, floor: float = 0.0
 ) -> Iterator[ResultWarning]:
-    if isinstance(actual, list) and isinstance(stated, list) and len(actual) == len(stated):
+    if isinstance(actual, dict) and isinstance(stated, dict):
+        for key in actual:
+            yield from _differs(f"{path}.{key}", stated.get(key), actual[key], precision, floor)
+    elif isinstance(actual, list) and isinstance(stated, list) and len(actual) == len(stated):
         for index, pair in enumerate(zip(stated, actual, strict=True)):
             if warning := next(_differs(f"{path}[{index}]", *pair, precision, floor), None):
                 yield warning

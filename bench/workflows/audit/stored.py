@@ -42,6 +42,7 @@ def recompute(
         margin=stated.margin,
         effect=stated.effect,
         alpha=stated.threshold,
+        jackknives=(arm.jackknife, record.idea.jackknife),
     )
     if from_diffs:
         comparison = comparison.replace(

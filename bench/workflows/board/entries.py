@@ -114,7 +114,7 @@ def _checked(run: RunRecord) -> RunRecord:
 def _gain(run: RunRecord) -> float | None:
     if run.is_invalid:
         return None
-    if by_seed := gains_of(run):
+    if by_seed := gains_of(run).per_seed.tolist():
         return statistics.fmean(by_seed)
     baseline, idea = run.baseline.mean, run.idea.mean
     if baseline is None or idea is None or abs(baseline) + abs(idea) >= LARGEST_SCORE:

@@ -2,12 +2,9 @@
 
 import functools
 import itertools
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from bench.core.record import canonical
 from bench.report.record import RunRecord
@@ -15,10 +12,17 @@ from bench.stats import signflip
 from bench.stats.comparison import ALPHA, Comparison, agreeing, rounding
 from bench.stats.family import p_holm
 from bench.stats.gain import gains
+from bench.stats.luck import SeedValues
 from bench.workflows.board import naming
 from bench.workflows.board.layout import Board, BoardCell, BoardTable, grouped
 from bench.workflows.compare.compare import Question
-from bench.workflows.compare.runs import compare_records, obstacle_of, pairing_conditions, scores_of
+from bench.workflows.compare.runs import (
+    compare_records,
+    jackknives_of,
+    obstacle_of,
+    pairing_conditions,
+    scores_of,
+)
 from bench.workflows.compare.scores import ArmScores, paired_by_seed, with_diverged_imputed
 
 BEST, BEHIND, UNCLEAR, TOO_FEW = "best mean", "behind the best", "could be the best", "too few seeds"
@@ -36,20 +40,21 @@ class Pair:
 
     idea: ArmScores
     other: ArmScores  # in the same order of seeds
+    differences: SeedValues
     gain: float  # the idea's
     p_value: float
     p_holm: float = 1.0
 
     @property
     def diffs(self) -> list[float]:
-        return np.subtract(self.idea.per_seed, self.other.per_seed).tolist()
+        return self.differences.per_seed.tolist()
 
     @property
     def delta_mean(self) -> float:
-        return math.fsum(self.diffs) / len(self.diffs)
+        return self.differences.mean
 
     def with_interval(self) -> Comparison:
-        ends = signflip.interval(np.array(self.diffs), ALPHA)
+        ends = self.differences.interval(ALPHA)
         return Comparison(delta_mean=self.delta_mean, ci95=agreeing(ends, self.p_value <= ALPHA))
 
 
@@ -160,11 +165,18 @@ def _pair(first: Member, second: Member) -> Pair:
     other, higher_is_better = scores_of(first.name, first.run), first.run.higher_is_better
     idea = paired_by_seed(other, scores_of(second.name, second.run))
     (other, idea), _ = with_diverged_imputed([other, idea], higher_is_better)
-    theirs, ours = np.array(other.per_seed), np.array(idea.per_seed)
+    theirs, ours = map(SeedValues.of, (other.per_seed, idea.per_seed), jackknives_of(first.run, second.run))
+    differences, errors = ours - theirs, rounding(theirs.per_seed) + rounding(ours.per_seed)
     # Two programs that ignore the seed give one pair of scores, which is no test.
     is_repeated = second.run.replace(baseline=first.run.idea).repeats_one_pair
-    p_value = 1.0 if is_repeated else signflip.p_value(ours - theirs, rounding(theirs) + rounding(ours))
-    return Pair(idea, other, float(gains(other.per_seed, idea.per_seed, higher_is_better).mean()), p_value)
+    p_value = 1.0 if is_repeated else differences.p_value(errors)
+    return Pair(
+        idea,
+        other,
+        differences,
+        float(gains(other.per_seed, idea.per_seed, higher_is_better).mean()),
+        p_value,
+    )
 
 
 def _corrected(family: Sequence[PairGroup]) -> Iterator[PairGroup]:

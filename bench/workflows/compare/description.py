@@ -21,7 +21,16 @@ def statistics_rows(comparison: Comparison) -> Iterator[Row]:
     test = (
         f"{'exact' if comparison.p_exact else 'sampled'} {'sign-flip' if is_paired else 'permutation'} test"
     )
-    yield Row("p-value", f"{comparison.p_value:.5g} ({test}, two-sided)")
+    luck = comparison.examples
+    yield Row(
+        "p-value",
+        f"{comparison.p_value:.5g} ({test}{', with the luck of the examples' * bool(luck)}, two-sided)",
+    )
+    if luck:
+        alone = (
+            f"alone, p is {luck.p_seeds:.3g} over the seeds and {luck.p_examples:.3g} over the test examples"
+        )
+        yield Row("limited by", f"the {luck.limited_by}; {alone}")
     if comparison.p_holm is not None:
         yield Row("p after Holm", f"{comparison.p_holm:.5g}")
     if is_paired:

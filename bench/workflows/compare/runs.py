@@ -16,6 +16,8 @@ from bench.report.reading import read_report
 from bench.report.record import Controls, MechanismRecord, RunRecord
 from bench.report.terms import terms_of
 from bench.report.warnings import doubts_among, warnings_of
+from bench.stats.luck import Jackknives
+from bench.stats.paired import compare_paired
 from bench.workflows.compare.compare import Compared, Question, blocks_of, compare_arms
 from bench.workflows.compare.scores import ArmScores
 from bench.workflows.saved_runs import conditions_of
@@ -51,6 +53,8 @@ def compare_records(
     names: tuple[str, str], theirs: RunRecord, ours: RunRecord, question: Question
 ) -> ComparedRuns:
     compared = compare_arms(list(map(scores_of, names, (theirs, ours))), question)
+    if all(jackknives := jackknives_of(theirs, ours)):
+        compared = _over_examples(compared, jackknives, question)
     # Each run's controls and signatures were about its own baseline, and say nothing of this pair.
     record = ours.replace(
         baseline=theirs.idea.replace(name=names[0]),
@@ -70,6 +74,31 @@ def compare_records(
     warnings = (*found, *(each for each in compared.warnings if each.code not in codes_of(found)))
     return ComparedRuns(
         replace(compared, warnings=warnings), record.replace(doubts=doubts_among(warnings, record))
+    )
+
+
+def jackknives_of(theirs: RunRecord, ours: RunRecord) -> Jackknives:
+    """The jackknife of each run's idea, in the first run's order of seeds."""
+    if (own := ours.idea.jackknife) is None:
+        return None, None
+    rows = dict(zip(ours.seeds, own.without_block, strict=False))
+    return theirs.idea.jackknife, own.replace(
+        without_block=[rows[seed] for seed in theirs.seeds if seed in rows]
+    )
+
+
+def _over_examples(compared: Compared, jackknives: Jackknives, question: Question) -> Compared:
+    comparison = compare_paired(
+        compared.baseline.per_seed,
+        compared.idea.per_seed,
+        higher_is_better=question.higher_is_better,
+        margin=question.margin,
+        effect=question.effect,
+        jackknives=jackknives,
+    )
+    warnings = tuple(each for each in compared.warnings if each.code != "underpowered")
+    return replace(
+        compared, comparison=comparison.replace(imputed=compared.comparison.imputed), warnings=warnings
     )
 
 

@@ -142,7 +142,9 @@ def _run(
 
 
 def _judged(record: Confirmation, results: Sequence[RunRecord | None]) -> Confirmation:
-    for at, (run, decision) in enumerate(zip(results, selection.decide(results), strict=True)):
+    for at, (run, decision) in enumerate(
+        zip(results, selection.decide(results, record.screened), strict=True)
+    ):
         if run is not None:
             figures = {"delta_mean": run.comparison.delta_mean, "p_value": run.comparison.p_value}
             ran = record.candidates[at].replace(device=run.provenance.device.name or None)

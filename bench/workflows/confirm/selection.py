@@ -63,16 +63,30 @@ def fresh_seeds(experiments: Sequence[str], count: int, used: Container[object])
     return list(itertools.islice(unused, count))
 
 
-def decide(runs: Sequence[RunRecord | None]) -> list[Decision]:
+def decide(runs: Sequence[RunRecord | None], screened: int = 0) -> list[Decision]:
     """Corrects over the whole shortlist. A candidate without a report stays in it, as one that lost."""
-    return list(map(_decision, corrected(runs, wins_only=True)))
+    verdicts = corrected(runs, wins_only=True)
+    others = [_reused_examples(run, screened) if run and screened > len(runs) else [] for run in runs]
+    return list(map(_decision, verdicts, others))
 
 
-def _decision(verdict: Corrected) -> Decision:
-    p_holm = 1.0 if verdict.p_holm is None else verdict.p_holm
+def _reused_examples(run: RunRecord, screened: int) -> list[ResultWarning]:
+    """New seeds bring no new examples, so the luck of those is corrected for the whole screen."""
+    luck = run.comparison.examples
+    if luck is None or (p_value := min(1.0, screened * (luck.p_examples or 0))) <= ALPHA:
+        return []
+    message = (
+        f"The screen chose among {screened} runs on these same test examples. Corrected for that, p over the "
+        f"examples is {p_value:.2g}. Confirm it on new data."
+    )
+    return [ResultWarning("reused_examples", message)]
+
+
+def _decision(verdict: Corrected, further: Sequence[ResultWarning]) -> Decision:
+    p_holm, doubts = 1.0 if verdict.p_holm is None else verdict.p_holm, [*verdict.doubts, *further]
     if verdict.practical != "helps":
         return Decision(UNCONFIRMED, p_holm, [])
-    return Decision(DOUBTED if verdict.doubts else CONFIRMED, p_holm, list(verdict.doubts))
+    return Decision(DOUBTED if doubts else CONFIRMED, p_holm, doubts)
 
 
 def _lead(run: SavedRun) -> float:

@@ -10,6 +10,7 @@ from bench.core.text import plain
 from bench.report import files
 from bench.report.arms import Scores
 from bench.report.provenance import Device, Precision
+from bench.stats.luck import Jackknife
 
 SCALING, PAGE = "scaling.json", "scaling.html"
 SCALING_VERSION = 1
@@ -37,6 +38,7 @@ class PointScore(Record):
     mean: Number
     std: Number
     per_seed: list[Score]
+    jackknife: Annotated[Jackknife | None, Field(exclude_if=lambda scores: scores is None)] = None
 
     @property
     def sample_std(self) -> float | None:

@@ -134,7 +134,7 @@ def _measured(point: Point, plan: JaxPlan, place: Path | None) -> Point:
         setting = (
             stored_setting(idea, tuned.costliest_cfg) if tuned else space_for(idea, plan.backend.sweep).start
         )
-        score = PointScore(mean=tuned.mean, std=tuned.std, per_seed=tuned.per_seed) if tuned else None
+        score = PointScore(**{key: getattr(tuned, key) for key in PointScore.model_fields}) if tuned else None
         arms[role] = Measured(setting=json_safe(setting), score=score)
         with _noted(obstacles):
             arms[role] = arms[role].replace(cost=cost_of(plan, idea, setting))

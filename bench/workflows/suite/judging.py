@@ -1,6 +1,7 @@
 """One record from an idea's runs on several tracks: a verdict for each, and one across them."""
 
-import statistics
+import functools
+import operator
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from bench.report.failure import Failure
 from bench.report.record import RunRecord
 from bench.stats import signflip
 from bench.stats.comparison import ALPHA, agreeing, verdict_of
+from bench.stats.luck import SeedValues
 from bench.stats.sequential import AUTO
 from bench.workflows.correction import Corrected, corrected, gains_of
 from bench.workflows.suite.record import Aggregate, Cause, Gain, SuiteRecord, TrackResult
@@ -41,17 +43,16 @@ def judge_suite(
     )
 
 
-def mean_gain(gains: Sequence[float]) -> Gain:
-    if not gains:
+def mean_gain(gains: SeedValues) -> Gain:
+    if not len(gains.per_seed):
         return Gain()
-    values, mean = np.array(gains), statistics.fmean(gains)
     # Scores are float32, and a gain is a difference of two of them that are scaled to at most 1.
-    p_value = signflip.p_value(values, 2 * float(np.finfo(np.float32).eps))
+    mean, p_value = gains.mean, gains.p_value(2 * float(np.finfo(np.float32).eps))
     return Gain(
         gain=mean,
-        ci95=agreeing(signflip.interval(values, ALPHA), p_value <= ALPHA),
+        ci95=agreeing(gains.interval(ALPHA), p_value <= ALPHA),
         p_value=p_value,
-        p_exact=signflip.p_error(p_value, len(gains)) is None,
+        p_exact=signflip.p_error(p_value, len(gains.per_seed)) is None,
         verdict=verdict_of(p_value <= ALPHA, mean, higher_is_better=True),
     )
 
@@ -69,7 +70,7 @@ def _result(run: RunRecord | Failure, verdict: Corrected) -> TrackResult:
     return result.replace(
         gain=gain.gain,
         gain_ci95=gain.ci95,
-        per_seed_gains=gains,
+        per_seed_gains=gains.per_seed.tolist(),
         device=run.provenance.device.name,
         baseline=run.baseline.name,
         metric=run.metric,
@@ -90,16 +91,20 @@ def _result(run: RunRecord | Failure, verdict: Corrected) -> TrackResult:
 
 def _aggregate(scored: Mapping[str, RunRecord]) -> Aggregate:
     """A seed is the unit: its tracks may depend on each other in any way, since they are averaged first."""
-    by_seed = list(map(_gains_by_seed, scored.values()))
-    seeds = [seed for seed in next(iter(by_seed), {}) if all(seed in gains for gains in by_seed)]
-    means = [statistics.fmean(gains[seed] for gains in by_seed) for seed in seeds]
-    return Aggregate(**dict(mean_gain(means)), per_seed=means, seeds=seeds, tracks=list(scored))
+    own = list(map(_fair_seeds, scored.values()))
+    if not (seeds := [seed for seed in next(iter(own), ()) if all(seed in others for others in own)]):
+        return Aggregate(tracks=list(scored))
+    gains = (gains_of(run).at(list(map(run.seeds.index, seeds))) for run in scored.values())
+    means = functools.reduce(operator.add, gains).scaled(1 / len(scored))
+    return Aggregate(
+        **dict(mean_gain(means)), per_seed=means.per_seed.tolist(), seeds=seeds, tracks=list(scored)
+    )
 
 
-def _gains_by_seed(run: RunRecord) -> dict[int, float]:
-    pairs = list(zip(run.seeds, gains_of(run), strict=False))
-    # Under seeds=auto, whether later seeds ran depends on the scores, so only the first look is a fair draw.
-    return dict(pairs[: AUTO.looks[0].seeds] if run.provenance.config.seeds == "auto" else pairs)
+def _fair_seeds(run: RunRecord) -> list[int]:
+    """The seeds that are a fair draw. Under seeds=auto, whether later ones ran depends on the scores."""
+    seeds = run.seeds[: len(run.idea.per_seed)]
+    return seeds[: AUTO.looks[0].seeds] if run.provenance.config.seeds == "auto" else seeds
 
 
 def _verdict(aggregate: Aggregate, verdicts: Sequence[Corrected]) -> str:

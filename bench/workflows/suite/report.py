@@ -176,7 +176,10 @@ def _require_nothing_lost(folder: Path, record: SuiteRecord, coming: Container[s
 
 
 def _was_made_from(result: TrackResult, run: RunRecord) -> bool:
-    return (result.experiment, result.per_seed_gains) == (run.provenance.experiment, gains_of(run))
+    return (result.experiment, result.per_seed_gains) == (
+        run.provenance.experiment,
+        gains_of(run).per_seed.tolist(),
+    )
 
 
 def _is_in(place: Path, result: TrackResult) -> bool:

@@ -5,8 +5,13 @@ from bench.training.data import score_split
 SPLITS = ("train", "validation", "test")
 
 
-def rows_of(track):
-    return [track.generate(None, split, track.data["examples"][split]).tolist() for split in SPLITS]
+def rows_of(track, seed=0):
+    """The rows of each split, without those that fill up a fold."""
+    own = track.for_seed(seed)
+    return [
+        [row for row in own.generate(None, split, track.data["examples"][split]).tolist() if row >= 0]
+        for split in SPLITS
+    ]
 
 
 def reference_scores(track):

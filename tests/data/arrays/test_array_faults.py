@@ -7,7 +7,6 @@ import pytest
 
 import bench
 from bench.cli.arguments import parse
-from bench.data.arrays.validation import marker_warnings
 from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.command import command_for
 from bench.experiment.fingerprint.identity import config_of
@@ -16,29 +15,6 @@ from tests.support import CURVED, run
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(60, 3))
 LABELS = np.arange(60) % 3
-WIDE = np.arange(10.0, 3000, 10)
-
-
-@pytest.mark.parametrize(
-    ("values", "marker"),
-    [
-        ([*WIDE, *[-999.9] * 40], "-999.9"),
-        ([*WIDE, -3.5, *[-999] * 40], "-999"),
-        ([*WIDE, -999], "-999"),
-        ([0, 1] * 20 + [-999], "-999"),
-        ([*WIDE, 399675], "399675"),
-        ([*range(990, 1000), 999], None),
-        (RANDOM.normal(size=500), None),
-    ],
-)
-def test_likely_markers(values, marker):
-    messages = [warning.message for warning in marker_warnings(np.array(values, float), str, "<{}>")]
-    assert [message[message.index("<") + 1 : -1] for message in messages] == ([marker] if marker else [])
-
-
-def test_arrays_are_checked_for_markers_too():
-    y = np.where(np.arange(60) % 9, X[:, 0], -999)
-    assert [warning.code for warning in bench.Track.from_arrays(X, y).notices] == ["likely_marker"]
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def test_the_task_follows_from_the_arrays_and_a_model_fits_it(x, y, metric, ever
 
 
 def test_references_score_in_the_users_units():
-    y = 1000 + 50 * FLAT[:, 0]
+    y = 1000 + 50 * FLAT.sum(1)
     track = bench.Track.from_arrays(FLAT, y)
     train, _, test = rows_of(track)
     scores = reference_scores(track)
@@ -55,7 +55,7 @@ def test_a_missing_label_is_neither_a_class_nor_scored():
 def test_equal_inputs_stay_in_one_split_and_incomplete_ones_in_none():
     x = np.tile(FLAT[:50], (4, 1))
     x[3, 1] = np.nan
-    track = bench.Track.from_arrays(x, FLAT[:, 0])
+    track = bench.Track.from_arrays(x, X[:, 1, 0])
     splits = rows_of(track)
     assert sorted(row for rows in splits for row in rows) == [row for row in range(200) if row != 3]
     assert sum(len({row % 50 for row in rows}) for rows in splits) == 50
@@ -64,7 +64,7 @@ def test_equal_inputs_stay_in_one_split_and_incomplete_ones_in_none():
 
 def test_groups_order_and_a_test_set_decide_the_split():
     y = FLAT[:, 0]
-    by_group = rows_of(bench.Track.from_arrays(X, y, groups=np.arange(200) % 20))
+    by_group = rows_of(bench.Track.from_arrays(X, y, groups=np.arange(200) % 20, folds=1))
     assert [len({row % 20 for row in rows}) for rows in by_group] == [14, 3, 3]
     in_order = rows_of(bench.Track.from_arrays(X, y, shuffle=False, holdout=0.1))
     assert in_order == [list(range(160)), list(range(160, 180)), list(range(180, 200))]

@@ -165,11 +165,11 @@ def test_sound_public_tables_are_not_suspected(load):
 
 def test_rows_of_a_few_categories_are_separate_cases():
     track = bench.Track.from_arrays(FRAME[["colour", "grade"]], LABELS)
-    assert (sum(track.data["examples"].values()), codes_of(track)) == (200, ["shared_examples"])
+    assert (sum(map(len, rows_of(track))), codes_of(track)) == (200, ["shared_examples"])
 
 
 def test_classes_are_stratified_and_so_is_a_sample():
-    track = bench.Track.from_arrays(X, RARE)
+    track = bench.Track.from_arrays(X, RARE, folds=1)
     counts = [np.unique(RARE[rows], return_counts=True)[1].tolist() for rows in rows_of(track)]
     assert counts == [[123, 14, 1], [27, 3, 1], [27, 3, 1]]
     assert np.unique(RARE[track.generate(None, "train", 20)], return_counts=True)[1].tolist() == [17, 2, 1]
@@ -219,7 +219,9 @@ def test_guessing_is_trivial_too_where_it_beats_every_constant(metric):
 
 def test_a_rare_class_makes_the_test_worth_fewer_examples_under_auc_alone():
     y = np.arange(200) % 10 == 0
-    assert bench.Track.from_arrays(X, y, metric="auc").data["class_balance"] == pytest.approx(4 * 0.1 * 0.9)
+    assert bench.Track.from_arrays(X, y, metric="auc", folds=1).data["class_balance"] == pytest.approx(
+        4 * 0.1 * 0.9
+    )
     assert "class_balance" not in bench.Track.from_arrays(X, y, metric="accuracy").data
 
 

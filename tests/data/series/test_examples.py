@@ -115,15 +115,15 @@ def test_a_test_file_that_begins_before_training_ends_draws_a_warning(tmp_path):
     assert warning.message.startswith("5 test rows")
 
 
-def test_a_long_file_is_indexed_and_sampled_alike_for_every_seed(tmp_path):
+def test_a_long_file_is_indexed_and_used_whole_and_a_smoke_run_samples_it_alike_for_every_seed(tmp_path):
     task = counting(tmp_path, range(20_000))
     assert task.source.shape == (20_000, 1)
+    assert (task.budget.n_train, task.budget.epochs) == (13_976, 10)
     one, other = (
-        np.asarray(task.generate(jax.random.key(seed), "train", task.budget.n_train)) for seed in (0, 1)
+        np.asarray(task.generate(jax.random.key(seed), "train", task.quick_budget.n_train)) for seed in (0, 1)
     )
     assert one.tolist() == other.tolist() == sorted(set(one.tolist()))
     assert one.max() > 13_000 > 3_000 > len(one)
-    assert f"protocol.n_train={len(one)} of 13,976" in task.data["summary"][-1]
     with pytest.raises(InputError, match=r"protocol\.n_test asks for 5,000 .* has 2,976"):
         task.generate(jax.random.key(0), "test", 5_000)
 
@@ -132,9 +132,7 @@ def test_a_long_file_is_indexed_and_sampled_alike_for_every_seed(tmp_path):
     ("changes", "expected"),
     [
         ({}, []),
-        (dict.fromkeys((3, 9, 27), -200), ["likely_marker"]),
-        ({3: 9999}, ["likely_marker"]),
-        ({3: -1, 8: -1}, ["likely_marker"]),
+        ({3: 870.5}, ["likely_marker"]),
         ({3: 87.5}, []),
         ({at: 1e9 + at % 7 for at in range(100)}, ["lost_precision"]),
     ],
@@ -184,7 +182,8 @@ def test_a_linear_model_learns_a_wave_far_from_zero(tmp_path):
 def test_public_files_are_read_unedited():
     co2 = track(SHARED / "data/co2_mm_mlo.csv", "average")
     assert (co2.data["rows"], co2.data["gaps"], co2.source[0, 0]) == (792, 0, np.float32(315.7))
-    assert codes(track(SHARED / "data/AirQualityUCI.csv", "T")) == ["likely_marker"]
+    with pytest.raises(InputError, match=r"track\.missing=-200"):
+        track(SHARED / "data/AirQualityUCI.csv", "T")
     air = track(SHARED / "data/AirQualityUCI.csv", "T", missing=-200)
     assert (air.data["rows"], air.data["missing"], air.source[0, 0]) == (9357, {"T": 366}, np.float32(13.6))
     tanks = track(

@@ -115,12 +115,14 @@ def test_letter_case_counts_only_where_it_is_asked_to(saved):
     assert "'gene' (3)" in " ".join(track(path, "y", categories="gene").data["summary"])
 
 
-def test_a_column_made_from_the_target_draws_a_warning(saved):
+def test_a_column_made_from_the_target_is_left_out_until_it_is_kept(saved):
     rows = [
         [*HEADER, "recovered"],
         *([*row, 100 + at % 9 if row[-1] == "yes" else 0] for at, row in enumerate(ROWS)),
     ]
-    assert "target_leak" in codes_of(track(saved(rows), "default"))
+    without, kept = (track(saved(rows), "default", keep=keep) for keep in ((), "Recovered"))
+    assert ("target_leak" in codes_of(without), without.data["hash"]) == (True, CLEAN.data["hash"])
+    assert ("target_leak" in codes_of(kept), "recovered" in kept.data["columns"]) == (False, True)
 
 
 @pytest.mark.parametrize(

@@ -14,13 +14,11 @@ from bench.experiment.arm import Findings
 from bench.experiment.backends.jax.arm import ModelArm
 from bench.experiment.backends.jax.context import RunContext
 from bench.experiment.backends.jax.weights import flattened
-from bench.report.archive import CURVES, PREDICTIONS, SCORED, TARGETS, Archive, weight_arrays
+from bench.report.archive import CURVES, MOST_SAMPLES, PREDICTIONS, SCORED, TARGETS, Archive, weight_arrays
 from bench.training.data import batch_at, count_of
 from bench.training.lane import DIAGNOSTICS, Job, Lane
 from bench.training.runtime import shapes_of
 from bench.training.trainer import Trained
-
-MOST_SAMPLES = 64
 
 
 def collect(context: RunContext, findings: Findings) -> Archive:

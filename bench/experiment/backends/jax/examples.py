@@ -29,4 +29,11 @@ def examples(track: Track | Named = "dynamics", seed: int = 0) -> dict[str, Batc
     with numerics(), Runtime(choose_placement()) as runtime:
         data = Data(task, task.budget, runtime)
         batches = {split: task.batch(data.source, data.examples(seed, split)) for split in task.budget.counts}
-        return {split: jax.tree.map(np.array, batch) for split, batch in batches.items()}
+        return {split: _without_filling(jax.tree.map(np.array, batch)) for split, batch in batches.items()}
+
+
+def _without_filling(batch: Batch) -> Batch:
+    """Folds of unequal size are filled up with examples that have no weight."""
+    is_real = batch.weights.reshape(len(batch.weights), -1).any(1)
+    count = len(is_real) - int(is_real[::-1].argmax())
+    return jax.tree.map(lambda rows: rows[:count], batch)

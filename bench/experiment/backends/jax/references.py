@@ -14,7 +14,7 @@ from jax import Array
 from bench.core.errors import InputError, blamed_on
 from bench.core.track import Batch, Metric, Predict, Track
 from bench.core.types import PyTree, Split
-from bench.training.data import Data, count_of, score_split
+from bench.training.data import SEED, Data, count_of, score_split
 from bench.training.runtime import Runtime, shapes_of
 
 Taken: TypeAlias = Mapping[str, np.ndarray]  # a track's readings by name, with a row for each seed
@@ -29,7 +29,7 @@ class References:
         self._by_seed: dict[int, dict[str, tuple[float, PyTree]]] = {}
         scores = functools.partial(_scores, data.track, data.budget.batch_size)
         with blamed_on(f"A reference predictor of {data.track.name}"):
-            self._program = runtime.compile(scores, shapes_of(data.source), *map(data.shapes, _SPLITS))
+            self._program = runtime.compile(scores, shapes_of(data.source), SEED, *map(data.shapes, _SPLITS))
 
     def scores(self, seeds: Sequence[int]) -> dict[str, list[float]]:
         """For each reference, in the track's order, its test score on every seed."""
@@ -47,7 +47,7 @@ class References:
         if seed not in self._by_seed:
             splits = (self._data.examples(seed, split) for split in _SPLITS)
             track = self._data.track
-            results = jax.device_get(self._program.ready()(track.source, *splits))
+            results = jax.device_get(self._program.ready()(track.source, np.uint32(seed), *splits))
             self._by_seed[seed] = {
                 name: (track.metric.value(score), readings) for name, (score, readings) in results.items()
             }
@@ -67,7 +67,13 @@ def readings_of(track: Track, predict: Predict, source: PyTree, examples: PyTree
 
 
 def _scores(
-    track: Track, batch_size: int, source: PyTree, train: PyTree, validation: PyTree, test: PyTree
+    track: Track,
+    batch_size: int,
+    source: PyTree,
+    seed: Array,
+    train: PyTree,
+    validation: PyTree,
+    test: PyTree,
 ) -> dict[str, tuple[Array, PyTree]]:
     def whole(examples: PyTree) -> Batch:
         count = count_of(examples)
@@ -78,4 +84,5 @@ def _scores(
         arguments = track, predict, source, test, batch_size
         return score_split(*arguments), readings_of(*arguments)
 
-    return {name: tested(fit(whole(train), whole(validation))) for name, fit in track.references.items()}
+    references = track.for_seed(seed).references
+    return {name: tested(fit(whole(train), whole(validation))) for name, fit in references.items()}

@@ -122,7 +122,9 @@ def make_plan(
         backend=JaxBackend(
             track=task,
             sweep=spaces,
-            budget=rules.applied_to((rules.replays_v1 and task.v1_budget) or task.budget),
+            budget=rules.applied_to(
+                (rules.replays_v1 and task.v1_budget) or (rules.smoke and task.quick_budget) or task.budget
+            ),
             judge=judged,
             match=match,
             ablate=ablate,

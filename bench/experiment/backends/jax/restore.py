@@ -17,11 +17,13 @@ from bench.core.track import Track
 from bench.core.types import PyTree
 from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.backends.jax.saved import on_saved_split
 from bench.experiment.backends.jax.weights import unflattened
 from bench.experiment.fingerprint.changes import code_changes, stored_setting
 from bench.report.arms import is_of_the_idea
-from bench.report.legacy import reading_changes
+from bench.report.legacy import reading_changes, track_entry
 from bench.report.provenance import Provenance
+from bench.report.record import RunRecord
 from bench.report.report import Report, record_of
 from bench.training.data import count_of, first_of
 from bench.training.devices.placement import ask_for_one_device_per_core
@@ -46,14 +48,15 @@ def restore(
     ask_for_one_device_per_core()  # or a later run in this process would get one core
     record = record_of(report)
     plan, arm, batch_size = (
-        _rebuilt(record.provenance, role, given),
+        _rebuilt(record, role, given),
         record.arms[role],
         record.protocol.batch_size,
     )
-    for message in reading_changes(record.data.summary if record.data else (), plan.backend.track):
+    for message in reading_changes(record.data, plan.backend.track):
         warnings.warn(message, stacklevel=3)
     with numerics(), blamed_on(arm.name):
-        predictor = assemble(plan.idea, stored_setting(plan.idea, arm.setting_at(row)), plan.backend.track)
+        own = plan.backend.track.for_seed(record.seeds[row])
+        predictor = assemble(plan.idea, stored_setting(plan.idea, arm.setting_at(row)), own)
         example = _example(plan.backend.track, record.protocol.n_train)
         weights = unflattened(saved, jax.eval_shape(predictor.init, jax.random.key(0), example), arm.name)
     # A control that was trained the idea's way has the baseline's model, and only that predicts.
@@ -75,15 +78,18 @@ def restore(
     return predict
 
 
-def _rebuilt(provenance: Provenance, role: str, given: Mapping[str, Any]) -> JaxPlan:
+def _rebuilt(record: RunRecord, role: str, given: Mapping[str, Any]) -> JaxPlan:
     """A plan whose idea is the arm in this role."""
+    provenance = record.provenance
     track = _part(provenance, "track", given)
+    track = track_entry(record, track) if isinstance(track, Mapping) else track
     model = _part(provenance, "idea" if is_of_the_idea(role) else "baseline", given)
     if isinstance(model, Mapping):
         model = catalog.load_idea("idea", os.fspath(model["name"]))
     # A change to training alone has the baseline's model.
     needs_baseline = isinstance(model, Idea) and model.build is None
-    return make_plan(model, track, baseline=_part(provenance, "baseline", given) if needs_baseline else model)
+    plan = make_plan(model, track, baseline=_part(provenance, "baseline", given) if needs_baseline else model)
+    return on_saved_split(plan, record)
 
 
 def _part(provenance: Provenance, part: str, given: Mapping[str, Any]) -> Any:

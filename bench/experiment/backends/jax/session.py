@@ -23,6 +23,7 @@ from bench.experiment.backends.jax.arm import ModelArm, ModelSpec, prepare_arm, 
 from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.backends.jax.collect import collect
 from bench.experiment.backends.jax.context import RunContext, context_for
+from bench.experiment.backends.jax.duration import announce_duration
 from bench.experiment.backends.jax.references import References
 from bench.experiment.backends.jax.target import Target
 from bench.experiment.backends.jax.variants import without
@@ -37,8 +38,10 @@ from bench.experiment.turns import answered
 from bench.report.archive import Archive
 from bench.report.arms import ArmRecord
 from bench.report.record import RunRecord, Timing
+from bench.stats.luck import Jackknife, one_split_factor
 from bench.stats.paired import barring_untrained, compare_paired, with_misses
 from bench.stats.pairing import Pairing, pair_scores
+from bench.training.jackknife import blocks_of
 from bench.training.trainer import Trained
 
 
@@ -55,6 +58,7 @@ class JaxSession(Session[ModelSpec, Trained]):
         self.plan, self.log, self.provenance = context.plan, context.log, context.provenance
         self._context, self._leak_test = context, LeakTest(context)
         self._checker = SignatureChecker(context, self.plan.idea.signatures)
+        self._jackknifed: dict[ModelArm, Jackknife] = {}
         self._identities: Mapping[str, Any] | None = None
 
     @functools.cached_property
@@ -78,6 +82,7 @@ class JaxSession(Session[ModelSpec, Trained]):
             prepare_arm(context, "ablation", without(plan.idea, off))  # so that a faulty one is refused now
         for spec in (idea, baseline):
             self._require_causal(spec, self._leak_test.before_training(spec))
+        announce_duration(context, (baseline, idea))
         target = self._target(baseline) if plan.backend.judge.is_cost else None
         return replace(baseline, target=target), replace(idea, target=target)
 
@@ -126,6 +131,7 @@ class JaxSession(Session[ModelSpec, Trained]):
             margin=plan.margin,
             effect=plan.effect,
             alpha=alpha,
+            jackknives=(self._jackknife(control), self._jackknife(idea)),
         )
 
     def controls(
@@ -137,7 +143,7 @@ class JaxSession(Session[ModelSpec, Trained]):
         return records.unscored(self._context).replace(math_check=json_safe(self._identities))
 
     def with_costs(self, record: ArmRecord, arm: ModelArm) -> ArmRecord:
-        return records.with_costs(self.plan, record, arm)
+        return records.with_costs(self.plan, record, arm).replace(jackknife=self._jackknife(arm))
 
     def with_measurements(self, record: RunRecord, findings: Findings[ModelSpec, Trained]) -> RunRecord:
         """Scores the references, and measures each signature, on the baseline and the controls too."""
@@ -166,6 +172,19 @@ class JaxSession(Session[ModelSpec, Trained]):
         archive = collect(self._context, findings) if findings else Archive(absence="the run was invalid")
         code = {"idea": plan.idea, "baseline": plan.baseline, "track": plan.backend.track}
         return {"_archive": archive, "_code": code}
+
+    def _jackknife(self, arm: ModelArm) -> Jackknife | None:
+        data = self._context.data
+        if data.track.blocks is None or arm.spec.target:
+            return None
+        if arm not in self._jackknifed:
+            rows = zip(arm.spec.trainer.without_each_block(arm.lanes), arm.scores, strict=True)
+            tested = int((blocks_of(data.track, data.examples(arm.seeds[0], "test")) >= 0).sum())
+            self._jackknifed[arm] = Jackknife(
+                without_block=[row if math.isfinite(score) else [] for row, score in rows],
+                variance_factor=1.0 if data.track.folds else one_split_factor(tested, data.budget.n_train),
+            )
+        return self._jackknifed[arm]
 
     def _require_causal(self, spec: ModelSpec, effect: float | None) -> None:
         if effect:
