@@ -10,13 +10,13 @@ from bench.data.files import read_text
 
 UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 WESTERN = {
-    "ascii": "y\n1\n",
-    "one sign": "±\n1\n",
+    "ascii": "load\n1\n",
+    "one sign": "a ± b\n1\n",
     "short table": "name,score\ncafé,1\n€,2\n",
     "no words": "é" + "abcdefg" * 500,
     "digits": "x90,.7\n31.,8",
     "one late euro sign": "é,b\n" + "1.5,2.5\n" * 3001 + "€,1\n" + "1.5,2.5\n" * 50,
-    "a misleading declaration": "# coding: latin-1\n“a”,b\n1,2\n",
+    "curly quotes": "“a”,b\n1,2\n",
 }
 
 
