@@ -31,7 +31,13 @@ SETTINGS = (
     "cache",
     *BATCH_SETTINGS,
 )
-_PATHS = ("out", "track.path", "track.test_path", "track.sheet")  # taken as typed, commas included
+_PATHS = (
+    "out",
+    "track.path",
+    "track.test_path",
+    "track.sheet",
+    "track.separator",
+)  # taken as typed, commas included
 # These name columns, such as CO(GT) or 1.10, which Hydra would read as a call or a number.
 _COLUMN = ("track.target", "track.test_target")
 _COLUMNS = (

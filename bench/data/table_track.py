@@ -10,7 +10,6 @@ from typing import Any, get_args
 import numpy as np
 
 from bench.core.errors import InputError, require_choice
-from bench.core.files import user_path
 from bench.core.text import quoted
 from bench.core.track import Metric, Task, Track
 from bench.core.warning import ResultWarning
@@ -25,11 +24,10 @@ from bench.data.arrays.validation import MOST_GUESSED_CLASSES
 from bench.data.markers import Marker, Markers, as_markers
 from bench.data.series.channels import read_values, value_warnings, without_markers
 from bench.data.series.dates import DAY, is_date, parse_dates
-from bench.data.series.options import ReadOptions, as_name, as_names
-from bench.data.tables.assembly import listed, note
-from bench.data.tables.numbers import is_missing, is_number
-from bench.data.tables.reading import read_table
-from bench.data.tables.summaries import is_summary_word, without_summary
+from bench.data.series.options import ReadOptions, as_name, as_names, as_rows
+from bench.data.tables.assembly import listed
+from bench.data.tables.numbers import UNCALCULATED, is_missing, is_number
+from bench.data.tables.summaries import with_summary_noted
 from bench.data.tables.table import DataTable, folded
 
 _SAMPLE = 1000  # filled cells, from all over a column, that tell what it holds
@@ -53,7 +51,7 @@ class Roles:
         (target,), ignore, group = spelt(self.target), spelt(*self.ignore), spelt(*self.group)
         if target in (*spelt(*self.inputs), *group):
             raise InputError(f"{target!r} is the target, so it cannot be in track.inputs or track.group.")
-        offered = spelt(*self.inputs) or [name for name in table.names if name not in group]
+        offered = spelt(*self.inputs) or [name for name in table.names if name not in (*group, *table.index)]
         if not (inputs := tuple(name for name in offered if name not in (target, *ignore))):
             raise InputError(f"{table.source} has no column left to predict {target!r} from.")
         return Roles(target, inputs, ignore, spelt(*self.categories), group)
@@ -79,6 +77,9 @@ def table_track(
     folds: int = 8,
     positive: object = None,
     keep: str | Sequence[str] = (),
+    header: bool | int | None = None,
+    separator: str | None = None,
+    summary_rows: int | Sequence[int] | None = None,
 ) -> Track:
     """Prediction of the column `target` of the file at `path`.
 
@@ -94,7 +95,8 @@ def table_track(
         keep: Columns to use as they are, though they look like a leak or an id, or seem to hold a marker.
         shuffle: False keeps the file's order: training first, then validation, then test.
         test_path: A separate test file, with the same columns.
-        sheet, decimal, date_order, encoding: Settle what a file leaves open.
+        sheet, decimal, date_order, encoding, header, separator: Settle what a file leaves open.
+        summary_rows: The rows of the file that sum up the others, and are left out. Empty for none.
     """
     roles = Roles(
         as_name("target", target),
@@ -109,6 +111,9 @@ def table_track(
         decimal=decimal,
         date_order=date_order,
         encoding=encoding,
+        header=header,
+        separator=separator,
+        summary_rows=as_rows(summary_rows),
     )
     paths = [path] if test_path is None else [path, test_path]
     return _from_files(paths, roles, reading, task, metric, positive, holdout, folds, shuffle)
@@ -129,7 +134,7 @@ def _from_files(
     if task is not None:
         require_choice("track.task", task, get_args(Task))
     task = task or task_of(metric)
-    tables = [_opened(path, named, reading) for path in paths]
+    tables = [_opened(path, named, reading, is_test=at > 0) for at, path in enumerate(paths)]
     roles = named.spelt_as_in(tables[0])
     if _holds_classes(tables[0], roles, task, reading.missing):
         reading = replace(reading, missing=replace(reading.missing, spared=roles.target))
@@ -175,7 +180,7 @@ def _from_files(
     unused = [name for name in main.names if name not in (*kinds, *roles.group)]
     classes = f", with the classes {listed(targets.classes, 10)}" if targets.classes else ""
     summary = [
-        *(line for table in tables for line in (f"{table.source} has {len(table):,} rows.", *table.notes)),
+        *(table.account for table in tables),
         f"The target is {roles.target!r}{classes}.",
         *(
             f"The marker {label!r} is one of its classes, and was read as that. Name the column to erase it."
@@ -188,31 +193,12 @@ def _from_files(
     return replace(track, data={**data, "summary": summary})
 
 
-def _opened(path: object, named: Roles, reading: ReadOptions) -> DataTable:
+def _opened(path: object, named: Roles, reading: ReadOptions, is_test: bool) -> DataTable:
     if not isinstance(path, str | os.PathLike):
         raise InputError(
             f"Expected the path of a file, not a {type(path).__name__}. For a frame, use Track.from_arrays."
         )
-    expected = (named.target, *named.inputs)
-    table = read_table(
-        user_path(path), expected, sheet=reading.sheet, decimal=reading.decimal, encoding=reading.encoding
-    )
-    return _without_labelled_summary(table)
-
-
-def _without_labelled_summary(table: DataTable) -> DataTable:
-    """Less the last rows, while they begin with a word such as Total that their column has nowhere else."""
-    end = len(table)
-    while end > 1:
-        column = int((table.cells[end - 1] != "").argmax())
-        label = table.cells[end - 1, column]
-        if not is_summary_word(label) or (table.cells[:, column] == label).sum() > 1:
-            break
-        end -= 1
-    if end == len(table):
-        return table
-    left_out = table.left_out + note("a summary", table.rows[end:].tolist())
-    return replace(table.select(np.arange(len(table)) < end), left_out=left_out)
+    return reading.table(path, (named.target, *named.inputs), is_test)
 
 
 def _holds_classes(table: DataTable, roles: Roles, task: Task | None, markers: Markers) -> bool:
@@ -236,9 +222,10 @@ def _kind_of(table: DataTable, name: str) -> Kind:
     cells = table.texts(name)
     filled = cells[cells != ""]
     counts = Counter(text for text in filled[:: 1 + len(filled) // _SAMPLE].tolist() if not _is_gap(text))
-    numbers = sum(count for text, count in counts.items() if is_number(text))
-    if 2 * numbers > counts.total():
-        return "categories" if are_codes(counts, is_number) else "numbers"
+    numbers = sum(count for text, count in counts.items() if is_number(text) or text == UNCALCULATED)
+    if 2 * numbers > counts.total():  # digits that a file types as text are codes
+        is_typed = name in table.typed_text and all(map(str.isalnum, counts))
+        return "categories" if is_typed or are_codes(counts, is_number) else "numbers"
     dates = sum(count for text, count in counts.items() if not is_number(text) and is_date(text))
     return "dates" if 2 * dates > counts.total() else "categories"
 
@@ -246,18 +233,16 @@ def _kind_of(table: DataTable, name: str) -> Kind:
 def _read(
     table: DataTable, kinds: Mapping[str, Kind], roles: Roles, reading: ReadOptions
 ) -> tuple[DataTable, list[Column]]:
-    """The table without any rows that sum it up, and its columns."""
+    """The table with a note of any row that may sum it up, and its columns."""
     numbers = {name: _numbers(table, name, reading) for name in kinds if kinds[name] == "numbers"}
-    # A summary leaves out a column that it makes no sense for, such as an id.
-    ends = [{name: values for name, values in numbers.items() if not np.isnan(values[at])} for at in (-1, 0)]
-    rests = (without_summary(table, filled) for filled in ends if filled)
-    rest = next((each for each in rests if each is not table), table)
-    kept = np.isin(table.rows, rest.rows)
+    if reading.summary_rows != () and table.texts(roles.target)[-1]:  # a row without a target is unused
+        table = with_summary_noted(table, numbers)
 
     def column(name: str, kind: Kind) -> Column:
         if kind == "categories":
-            texts = rest.texts(name).tolist()
-            gaps = {text for text in set(texts) if _is_gap(text) and text.lower() not in _CATEGORIES_TOO}
+            texts = table.texts(name).tolist()
+            words = set() if name in table.typed_text else set(texts)
+            gaps = {text for text in words if _is_gap(text) and text.lower() not in _CATEGORIES_TOO}
             labels = np.array(
                 ["" if text in gaps or text in reading.missing.of(name) else text for text in texts], object
             )
@@ -268,9 +253,9 @@ def _read(
                 ignores_case=name not in roles.categories,
                 is_declared=name in roles.categories,
             )
-        return Column(name, kind, numbers[name][kept] if kind == "numbers" else _days(rest, name, reading))
+        return Column(name, kind, numbers[name] if kind == "numbers" else _days(table, name, reading))
 
-    return rest, [column(*each) for each in kinds.items()]
+    return table, [column(*each) for each in kinds.items()]
 
 
 def _numbers(table: DataTable, name: str, reading: ReadOptions) -> np.ndarray:

@@ -1,8 +1,11 @@
 """Tables whose rows are not all what they seem: failed runs, summaries, other units, other experiments."""
 
+import itertools
 import json
+import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from bench.cli.commands.compare import main
@@ -46,11 +49,7 @@ def warned(result):
         ("state", "TrialState.COMPLETE", "TrialState.FAIL", ""),
         ("job_state", "COMPLETED", "OUT_OF_MEMORY"),
         ("result", "ok", "error"),
-        ("done", True, False),
-        ("diverged", 0, 1),
-        ("exit_code", 0, 137),
-        ("error", "", "RuntimeError: no memory"),
-        ("notes", "", "killed at step 300"),
+        ("notes", "", "crashed"),
         ("lr", 0.1, 0.1, "crashed"),
     ],
 )
@@ -67,6 +66,7 @@ def test_a_run_that_did_not_finish_counts_as_diverged(run, words):
         ("state", "CA", "TX"),
         ("error", 0.1, 0.2),
         ("status", "keep", "discard"),
+        ("success", 1, 0),
         ("notes", "", "no crash now"),
     ],
 )
@@ -74,25 +74,50 @@ def test_other_words_leave_a_score_alone(run, words):
     assert run(logged(*words, score=B[5]), *LONG)["idea"]["per_seed"] == B
 
 
-@pytest.mark.parametrize(
-    ("words", "condition"),
-    [
-        (("status", "fertig", "abgebrochen"), "status=abgebrochen,fertig"),
-        (("Zustand", "gut", "kaputt"), "Zustand=gut,kaputt"),
-        (("status", "ok", ""), "status=,ok"),
-    ],
-)
-def test_an_unknown_word_is_asked_about_and_the_answer_is_taken(run, words, condition):
-    with pytest.raises(InputError, match=f"row 13.*--where {condition}"):
-        run(logged(*words), *LONG)
-    assert run(logged(*words), *LONG, "--where", condition)["idea"]["per_seed"][5] == 0
+UNCLEAR = [
+    ("done", True, False),
+    ("diverged", 0, 1),
+    ("exit_code", 0, 137),
+    ("error", "", "RuntimeError: no memory"),
+    ("notes", "", "killed at step 300"),
+    ("outcome", "landed", "crashed"),
+    ("status", "fertig", "abgebrochen"),
+    ("status", "ok", ""),
+]
 
 
-def test_a_lone_zero_is_warned_of(run):
-    assert "row 13" in warned(run(logged("lr", 0.1, 0.1), *LONG))["likely_marker"]
-    returns = logged("solved", "ja", "nein").replace("loss", "return")
-    assert "likely_marker" in warned(run(returns, *LONG[:-1], "return", "--higher-is-better"))
+@pytest.mark.parametrize(("column", "usual", "last"), UNCLEAR)
+def test_a_possible_failure_that_decides_the_verdict_is_asked_about(run, column, usual, last):
+    text = logged(column, usual, last, score=B[5])
+    with pytest.raises(InputError, match=f"Row 13.*--failed '?{column}={last}.*--failed none"):
+        run(text, *LONG)
+    assert run(text, *LONG, "--failed", f"{column}={last}")["idea"]["diverged"] == [5]
+    assert run(text, *LONG, "--failed", f"{column}!={usual}")["idea"]["diverged"] == [5]
+    assert run(text, *LONG, "--failed", "none")["idea"]["per_seed"] == B
+    assert run(text, *LONG, "--where", f"{column}={usual},{last}")["idea"]["per_seed"] == B
+
+
+@pytest.mark.parametrize("words", UNCLEAR)
+def test_a_possible_failure_that_decides_nothing_is_read_as_it_stands(run, words):
+    result = run(logged(*words, score=2.4), *LONG)
+    assert (result["idea"]["per_seed"][5], result["idea"]["diverged"]) == (2.4, [])
+    assert "Row 13" in warned(result)["unfinished"]
+
+
+def test_a_lone_zero_may_be_a_crash(run):
+    text = logged("Zustand", "gut", "kaputt")
+    with pytest.raises(InputError, match=r"Row 13.*--failed loss=0"):
+        run(text, *LONG)
+    assert run(text, *LONG, "--failed", "loss=0")["idea"]["diverged"] == [5]
+    assert run(text, *LONG, "--where", "Zustand=gut,kaputt")["idea"]["per_seed"][5] == 0
+    assert "Row 7" in warned(run(table("a,b", zip(A, [*A[1:], 0], strict=True))))["likely_marker"]
     assert "likely_marker" not in warned(run(table("a,b", [(3, 1), (4, 0), (2, 2), (5, 1)])))
+
+
+def test_answers_leave_plain_labels_and_statuses_in_force(run):
+    text = logged("status", "ok", "crashed") + "a,mean,2.35,\nb,mean,2.2,\n"
+    result = run(text, *LONG, "--failed", "none", "--summary-rows", "none")
+    assert (result["idea"]["n"], result["idea"]["diverged"]) == (6, [5])
 
 
 def test_in_a_wide_table_a_status_speaks_of_its_own_arm(run):
@@ -103,37 +128,115 @@ def test_in_a_wide_table_a_status_speaks_of_its_own_arm(run):
 
 @pytest.mark.parametrize("label", ["Mean (n=5)", "Mittelwert", "平均", "", None])
 @pytest.mark.parametrize("statistic", [np.mean, np.sum])
-@pytest.mark.parametrize("above", [False, True])
-def test_a_summary_is_no_sixth_seed(run, label, statistic, above):
-    runs = [(seed, A[seed], B[seed]) for seed in range(5)]
-    summary = (label, round(statistic(A[:5]), 3), round(statistic(B[:5]), 3))
-    rows = [summary, *runs] if above else [*runs, summary]
-    result = run(table("a,b", [row[1:] for row in rows]) if label is None else table("seed,a,b", rows))
+@pytest.mark.parametrize("row", [2, 7])
+def test_a_summary_is_no_sixth_seed(run, label, statistic, row):
+    rows = [(seed, A[seed], B[seed]) for seed in range(5)]
+    rows.insert(row - 2, (label, round(statistic(A[:5]), 3), round(statistic(B[:5]), 3)))
+    text = table("a,b", [cells[1:] for cells in rows]) if label is None else table("seed,a,b", rows)
+    flags = () if label == "Mean (n=5)" else ("--summary-rows", str(row))
+    if flags:
+        with pytest.raises(InputError, match=" ".join(flags)):
+            run(text)
+    result = run(text, *flags)
     assert result["comparison"]["p_value"] == 2 / 32
-    assert f"row {2 if above else 7}" in warned(result)["left_out"]
+    assert f"row {row}" in warned(result)["left_out"] and f"row {row}" in result["read"]
 
 
-def test_a_summary_that_takes_in_a_crash_is_still_found(run):
-    means = table("", [("a", "alle", f"{np.mean(A):.3f}", ""), ("b", "alle", f"{sum(B[:5]) / 6:.3f}", "")])
-    result = run(logged("status", "ok", "crash") + means, *LONG)
-    assert (result["idea"]["n"], result["idea"]["diverged"]) == (6, [5])
+def test_the_summary_of_pandas_is_left_out(run):
+    frame = pd.DataFrame({"a": A[:5], "b": B[:5]})
+    for text in (pd.concat([frame, frame.describe()]).to_csv(index_label=label) for label in ("seed", "")):
+        assert run(text)["idea"]["per_seed"] == B[:5]
+
+
+def test_a_mean_and_a_deviation_without_labels_are_asked_about(run):
+    summaries = [(f"{each(A[:4]):.3f}", f"{each(B[:4]):.3f}") for each in (np.mean, np.std)]
+    text = table("b,a", [*zip(B[:4], A, strict=False), *(cells[::-1] for cells in summaries)])
+    with pytest.raises(InputError, match="--summary-rows 6,7"):
+        run(text, "--unpaired")
+    assert run(text, "--unpaired", "--summary-rows", "none")["idea"]["n"] == 6
+
+
+def test_a_run_that_ties_with_another_stays_whatever_its_name(run):
+    rows = [(f"{arm}-{at}", arm, own[at]) for arm, own in (("a", A), ("b", B)) for at in range(6)]
+    text = table("name,model,loss", [*rows, ("a-2-again", "a", min(A)), ("b-2-again", "b", min(B))])
+    result = run(text, *LONG, "--unpaired")
+    assert (result["baseline"]["n"], result["idea"]["n"], result["warnings"]) == (7, 7, [])
+
+
+def test_a_way_of_pooling_is_no_summary(run):
+    ways = ["cls", "attention", "first", "last", "max", "mean"]
+    rows = [(way, arm, own[at]) for arm, own in (("a", A), ("b", B)) for at, way in enumerate(ways)]
+    assert run(table("pooling,model,loss", rows), *LONG, "--unpaired")["idea"]["per_seed"] == B
+
+
+def test_a_run_that_may_be_commented_out_is_asked_about(run):
+    with pytest.raises(InputError, match="--summary-rows 8"):
+        run(table("name,a,b", [*zip("uvwxyz", A, B, strict=True), ("# old", 1, 9)]))
+
+
+def is_significant(differences):
+    """The exact sign-flip test, on whole numbers."""
+    signs = np.array(list(itertools.product((1, -1), repeat=len(differences))))
+    return np.mean(np.abs(signs @ differences) >= abs(differences.sum())) <= 0.05
+
+
+def test_clean_tables_lose_no_row_and_stop_only_where_the_verdict_turns(run):
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        hundredths = np.round(rng.normal((80, 80 - rng.uniform(0, 4)), 2, (8, 2)))
+        try:
+            result = run(table("a,b", [(f"{a:.2f}", f"{b:.2f}") for a, b in hundredths / 100]))
+        except InputError as error:
+            rows = np.array(re.search(r"--summary-rows ([\d,]+)\.", str(error))[1].split(","), int) - 2
+            differences = hundredths[:, 0] - hundredths[:, 1]
+            assert is_significant(differences) != is_significant(np.delete(differences, rows))
+        else:
+            assert result["idea"]["per_seed"] == (hundredths[:, 1] / 100).tolist()
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("column", "labels"),
     [
-        table("seed,a,b", [*zip(range(5), A, B, strict=False), ("Range", 0.12, 0.12)]),
-        table("a,b", [(12, 7), (15, 9), (9, 4), (18, 12), (6, 3), (12, 7)]),
+        ("Step", range(100, 700, 100)),
+        ("epoch", range(1, 7)),
+        ("Time", (0.4, 10.2, 19.9, 30.3, 41.0, 50.6)),
+        ("Schritt", (1, 2, 5, 10, 20, 50)),
+        ("lr", (10.0**-at for at in range(6))),
+        ("model", (f"ckpt-{at}k" for at in range(6))),
     ],
 )
-def test_a_row_that_may_be_a_summary_is_refused(run, text):
-    with pytest.raises(InputError, match=r"row 7 .* may be a summary"):
-        run(text)
+def test_rows_that_a_column_describes_are_not_taken_for_seeds(run, column, labels):
+    text = table(f"{column},a,b", zip(labels, A, B, strict=True))
+    for flags in ((), ("--unpaired",)):
+        with pytest.raises(InputError, match=f"--seed {column}"):
+            run(text, *flags)
+    assert run(text, "--seed", column)["comparison"]["p_value"] == 2 / 64
 
 
-def test_real_runs_are_never_left_out(run):
-    for scores in np.random.default_rng(0).normal(1, 0.05, (20, 6, 2)).round(4):
-        assert run(table("a,b", scores))["idea"]["per_seed"] == scores[:, 1].tolist()
+@pytest.mark.parametrize(
+    ("column", "labels"),
+    [
+        ("", (0, 1, 3, 4, 8, 9)),
+        ("Lauf", (f"Lauf {at}" for at in range(6))),
+        ("run", (3, 7, 8, 11, 42, 99)),
+        ("c", sorted(A)),
+        ("best_epoch", (9, 7, 12, 9, 8, 11)),
+    ],
+)
+def test_a_count_of_runs_or_another_result_leaves_rows_paired_by_position(run, column, labels):
+    assert run(table(f"{column},a,b", zip(labels, A, B, strict=True)))["comparison"]["p_value"] == 2 / 64
+
+
+def test_a_long_table_of_two_curves_is_refused(run):
+    rows = [(arm, 100 * at, own[at]) for arm, own in (("a", A), ("b", B)) for at in range(6)]
+    with pytest.raises(InputError, match="'_step' says what the rows are"):
+        run(table("model,_step,loss", rows), *LONG, "--unpaired")
+
+
+def test_a_table_without_a_header(tmp_path, capsys):
+    (path := tmp_path / "scores").write_text(table("my,scores", zip(A, B, strict=True)).partition("\n")[2])
+    main([str(path), "--baseline", "column1", "--idea", "column2", "--lower-is-better", "--no-header"])
+    assert "6 of 6 seeds" in (text := " ".join(capsys.readouterr().out.split())) and "no header" in text
 
 
 @pytest.mark.parametrize(

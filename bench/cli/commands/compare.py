@@ -1,17 +1,16 @@
 """`python -m bench compare FILE`: a verdict on a table of scores, or on the ideas of two saved runs."""
 
 import argparse
-from dataclasses import replace
 
 from bench.cli.commands import add_direction, parser_for
 from bench.cli.output import print_result
 from bench.core.errors import InputError
 from bench.data.tables.reading import read_table
 from bench.stats.comparison import ALPHA, check_settings
-from bench.workflows.compare.compare import Question, compare_arms, compare_tasks
 from bench.workflows.compare.conditions import Condition
 from bench.workflows.compare.runs import compare_runs
-from bench.workflows.compare.score_table import ScoreColumns, arms_by_task
+from bench.workflows.compare.score_table import RowChoices, ScoreColumns, read_runs
+from bench.workflows.compare.table_verdict import compare_table
 
 _EXAMPLES = """examples:
   a column per arm:  python -m bench compare scores.csv --baseline gru --idea gated --lower-is-better
@@ -24,7 +23,10 @@ _FOR_RUNS = ("file", "second", "margin", "effect", "json")
 def main(argv: list[str]) -> int:
     given = _parser().parse_args(argv)
     if given.second is not None:
-        asked_for = vars(given) | {"lower_is_better": given.higher_is_better is False}
+        asked_for = vars(given) | {
+            "lower_is_better": given.higher_is_better is False,
+            "no_header": given.header is False,
+        }
         if unused := [name for name, value in asked_for.items() if value and name not in _FOR_RUNS]:
             raise InputError(
                 f"--{unused[0].replace('_', '-')} is for a table, and two paths are two saved runs."
@@ -34,19 +36,32 @@ def main(argv: list[str]) -> int:
     if given.baseline is None or given.idea is None:
         raise InputError("A table needs --baseline and --idea, and a saved run needs a second one.")
     check_settings(ALPHA, given.margin, given.effect)
-    paired = not given.unpaired
     columns = ScoreColumns(given.baseline, given.idea, given.arm, given.score, given.seed, given.task)
-    conditions = list(map(Condition.parse, given.where))
-    table = read_table(
-        given.file, columns.names(), sheet=given.sheet, decimal=given.decimal, encoding=given.encoding
+    choices = RowChoices(
+        [Condition.parse(text) for text in given.where],
+        _row_numbers(given.summary_rows),
+        [Condition.parse(text, "--failed") for text in given.failed if text != "none"],
+        no_more_summaries="none" in given.summary_rows,
+        no_more_failures="none" in given.failed,
     )
-    arms, directions, warnings = arms_by_task(table, columns, paired, given.higher_is_better, conditions)
-    asked = {
-        task: Question(higher, paired, given.margin, given.effect) for task, higher in directions.items()
-    }
-    result = compare_arms(arms[""], asked[""]) if columns.task is None else compare_tasks(arms, asked)
-    print_result(replace(result, warnings=(*warnings, *result.warnings)), given.json)
+    options = {name: getattr(given, name) for name in ("sheet", "decimal", "encoding", "header", "separator")}
+    table = read_table(given.file, columns.names(), **options)
+    runs = read_runs(table, columns, not given.unpaired, given.higher_is_better, choices)
+    print_result(compare_table(runs, given.margin, given.effect), given.json)
     return 0
+
+
+def _row_numbers(texts: list[str]) -> list[int]:
+    parts = [part.strip() for text in texts if text != "none" for part in text.split(",")]
+    if not all(map(str.isdecimal, parts)):
+        raise InputError(f"--summary-rows takes rows such as 7,8, or none, not {','.join(texts)!r:.60}.")
+    return list(map(int, parts))
+
+
+def _header(text: str) -> bool | int:
+    if text.lower() not in ("true", "false") and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a row such as 3, true or false, not {text!r}")
+    return int(text) if text.isdecimal() else text.lower() == "true"
 
 
 def _fraction(text: str) -> float:
@@ -89,6 +104,29 @@ def _parser() -> argparse.ArgumentParser:
         metavar="COLUMN=VALUE",
         help="use only these rows; also COLUMN=A,B and COLUMN!=VALUE; may be repeated",
     )
+    add(
+        "--failed",
+        action="append",
+        default=[],
+        metavar="COLUMN=VALUE",
+        help="count these runs as diverged, or `none` for no others; may be repeated",
+    )
+    add(
+        "--summary-rows",
+        action="append",
+        default=[],
+        metavar="ROWS",
+        help="the rows that are no runs, such as 7,8, or `none` for no others; may be repeated",
+    )
+    add("--header", type=_header, metavar="ROW", help="the row of the columns' names (default: detected)")
+    add(
+        "--no-header",
+        dest="header",
+        action="store_const",
+        const=False,
+        help="the columns are column1, column2, ...",
+    )
+    add("--separator", metavar="SIGN", help="between fields, such as ';', tab or space (default: detected)")
     add("--sheet", metavar="NAME", help="the sheet of a workbook with several tables")
     add("--encoding", metavar="NAME", help="of a text file, such as cp1251 (default: detected)")
     add("--decimal", choices=(".", ","), metavar="MARK", help=". or , where 1,234 could be read both ways")

@@ -8,7 +8,6 @@ from typing import TypeAlias
 import numpy as np
 
 from bench.core.errors import InputError
-from bench.core.files import user_path
 from bench.core.track import Track
 from bench.core.warning import ResultWarning
 from bench.data.arrays.splits import ONE_SPLIT, SPLITS, content_hash
@@ -21,12 +20,12 @@ from bench.data.series.options import (
     SeriesColumns,
     WindowOptions,
     as_names,
+    as_rows,
     as_split,
 )
 from bench.data.series.scoring import Scoring
 from bench.data.series.splits import SplitSeries, check_leakage, choose_window, split_in_time
 from bench.data.tables.assembly import listed
-from bench.data.tables.reading import read_table
 from bench.data.tables.table import DataTable
 
 Origin: TypeAlias = tuple[str | os.PathLike[str], SeriesColumns]
@@ -57,6 +56,9 @@ def series_track(
     split: Sequence[float] | None = None,
     score: str | None = None,
     keep: str | Sequence[str] = (),
+    header: bool | int | None = None,
+    separator: str | None = None,
+    summary_rows: int | Sequence[int] | None = None,
 ) -> Track:
     """Forecasting or simulation of the column `target` of the file at `path`.
 
@@ -74,7 +76,8 @@ def series_track(
         holdout: The fraction of the rows for validation, and as much again for the test.
         folds, fold: Rolling origin: the test block is number `fold`, from 1, of the last `folds` blocks.
         test_path, test_target, test_inputs: A separate test record, in another file or other columns.
-        sheet, decimal, date_order, encoding: Settle what a file leaves open.
+        sheet, decimal, date_order, encoding, header, separator: Settle what a file leaves open.
+        summary_rows: The rows of the file that sum up the others, and are left out. Empty for none.
         split: The rows, or fractions, for training, validation and test. A window's inputs may then reach
             back into the split before, as in the forecasting benchmarks.
         score: `rmse` in the file's units, or `standardized_mse`, which is the default for several targets.
@@ -96,6 +99,9 @@ def series_track(
             decimal,
             date_order,
             encoding,
+            header,
+            separator,
+            as_rows(summary_rows),
         ),
         WindowOptions(
             window, horizon, free_run, difference, holdout, folds, fold, separate, as_split(split), score
@@ -111,7 +117,9 @@ def _from_files(
     overlaps: list[ResultWarning] = []
     if separate is not None:
         records.append(
-            load_series(table if separate[0] == main[0] else _table(separate, reading), separate[1], reading)
+            load_series(
+                table if separate[0] == main[0] else _table(separate, reading, True), separate[1], reading
+            )
         )
         overlaps = check_leakage(*records)
     series = split_in_time(records[0], records[1] if separate else None, windowing)
@@ -154,19 +162,13 @@ def _from_files(
     return replace(track, data=data, notices=tuple(dict.fromkeys(warnings)), caveat=ONE_SPLIT)
 
 
-def _table(origin: Origin, reading: ReadOptions) -> DataTable:
+def _table(origin: Origin, reading: ReadOptions, is_test: bool = False) -> DataTable:
     path, columns = origin
     if not isinstance(path, str | os.PathLike):
         raise InputError(
             f"Expected the path of a file, not a {type(path).__name__}. For arrays, use Track.from_arrays."
         )
-    return read_table(
-        user_path(path),
-        columns.named,
-        sheet=reading.sheet,
-        decimal=reading.decimal,
-        encoding=reading.encoding,
-    )
+    return reading.table(path, columns.named, is_test)
 
 
 def _left_out(series: SplitSeries, window: int, ahead: int) -> dict[str, int]:

@@ -40,7 +40,9 @@ def all_channels(table: DataTable, taken: Sequence[str]) -> tuple[str, ...]:
         sample = [text for text in cells[cells != ""][:_SAMPLE].tolist() if not is_missing(text)]
         return 2 * sum(map(is_number, sample)) > len(sample) and not (at == 0 and _counts(sample))
 
-    channels = tuple(name for at, name in enumerate(table.names) if name not in taken and is_channel(at))
+    channels = tuple(
+        name for at, name in enumerate(table.names) if name not in (*taken, *table.index) and is_channel(at)
+    )
     if not channels:
         raise InputError(f"{table.source} has no column of numbers for track.target=all.")
     return channels

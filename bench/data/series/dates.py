@@ -2,11 +2,14 @@
 
 import contextlib
 import datetime
+import functools
+import itertools
 import re
 import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from dateutil import parser
 from numpy.typing import NDArray
 
 from bench.core.errors import InputError
@@ -24,16 +27,20 @@ _CLOCK = (
 _TIME_OF_DAY = re.compile(_CLOCK, re.IGNORECASE)
 _TIME_AT_END = re.compile(rf"(?:[\s_]|(?<=\d)t)({_CLOCK})$", re.IGNORECASE)
 _ZONE_NAME = re.compile(r"(.*\d:\d\d(?:\S*| [AP]M)) \(?(?!UTC|GMT)([A-Z]{3,5})\)?")
-_THREE_NUMBERS = re.compile(r"(\d{1,4})([-/. ]) ?(\d\d?)\2 ?(\d{1,4})\.?")
-_YEAR_FIRST = re.compile(r"(\d{4})(?:[-/m](\d\d?)|(\d\d)(\d\d)|年(\d\d?)月(?:(\d\d?)日)?)", re.IGNORECASE)
-_MONTH_AND_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
-_NAMED_MONTH_AND_YEAR = re.compile(r"([a-z]{3,9})[-/ ']+(\d\d)", re.IGNORECASE)
-_QUARTER = re.compile(r"(\d{4})[- ]?q0?([1-4])|q([1-4])[-/ ](\d{4})", re.IGNORECASE)
+# Periods and other spellings that dateutil lacks, each with one that it reads.
+_RESPELT: Sequence[tuple[re.Pattern[str], Callable[[re.Match[str]], str]]] = (
+    (re.compile(r"(?i)(\d{4})[m年](\d\d?)月?(?:(\d\d?)日)?"), lambda at: f"{at[1]}-{at[2]}-{at[3] or 1}"),
+    (re.compile(r"(?i)(\d{4})[- ]?q0?([1-4])"), lambda at: f"{at[1]}-{3 * int(at[2]) - 2}"),
+    (re.compile(r"(?i)q([1-4])[-/ ](\d{4})"), lambda at: f"{at[2]}-{3 * int(at[1]) - 2}"),
+    (re.compile(r"\d{4}-?W\d\d(-?\d)?"), lambda at: str(datetime.date.fromisoformat(at[0]))),
+    (re.compile(r"(?i)([a-z]{3,9})[-/ ']+(\d\d)"), lambda at: f"{at[1]} 20{at[2]}"),  # a spreadsheet's Jan-24
+)
+_NUMERIC = re.compile(r"\d{1,4}([-/. ]) ?\d\d?\1 ?(\d\d?|\d{4})\.?|\d{4}[-/]\d\d?|\d\d?[-/]\d{4}|\d{8}")
 _MONTH_NAME = re.compile("jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _FULL_YEAR = re.compile(r"\d{4}")
 _LATEST_SHORT_YEAR = 2049
 _HALF_A_CENTURY = 50 * 365.25  # days
-_WEEK = re.compile(r"\d{4}-?W\d\d(-?\d)?")
+_NO_YEAR = datetime.datetime(4, 1, 1)  # dateutil takes what a text lacks from here
 
 
 def is_date(text: str) -> bool:
@@ -124,13 +131,20 @@ def _days(texts: Sequence[str], place: Callable[[int], str], order: str | None) 
     spellings = list(dict.fromkeys(texts))
     # Nobody puts the month first between dots.
     usual = ("dmy", "ymd") if all("." in text for text in spellings) else DATE_ORDERS
-    readings = {each: [_day(text, each) for text in spellings] for each in ((order,) if order else usual)}
-    complete = [days for days in dict.fromkeys(map(tuple, readings.values())) if None not in days]
-    if not complete:
-        text = spellings[min(readings.values(), key=lambda days: days.count(None)).index(None)]
+    readings = [
+        tuple(
+            itertools.takewhile(
+                lambda day: day is not None, map(functools.partial(_day, order=each), spellings)
+            )
+        )
+        for each in ((order,) if order else usual)
+    ]
+    if not (complete := [days for days in dict.fromkeys(readings) if len(days) == len(spellings)]):
+        text = spellings[max(map(len, readings))]
         raise InputError(
             f"{place(texts.index(text))}: {text!r:.60} is not a date, or not in the order "
-            f"{order or 'of the others'}. Write it as 2024-01-31, or remove its row."
+            f"{order or 'of the others'}. Write it as 2024-01-31, or if its row is no data, name the row in "
+            "track.summary_rows."
         )
     short = np.array([not _FULL_YEAR.search(text) for text in spellings])
     dated = list(dict.fromkeys(tuple(_with_centuries(np.array(days), short).tolist()) for days in complete))
@@ -159,69 +173,41 @@ def _is_monotone(days: NDArray[np.int64]) -> bool:
 
 
 def _with_centuries(days: NDArray[np.int64], short: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """Two-digit years go in the century that keeps the dates in order, or else closest together."""
+    """Two-digit years go in the century that keeps the dates closest together."""
     if not short.any():
         return days
     dates = days.astype("datetime64[D]")
     months = dates.astype("datetime64[M]")
     years = months.astype(np.int64) // 12 + 1970
-
-    def starting_with(first: int) -> NDArray[np.int64]:
-        moved = first + (years - first) % 100
-        moved += (_LATEST_SHORT_YEAR - moved[short].max()) // 100 * 100
-        shifts = np.where(short, 12 * (moved - years), 0).astype("timedelta64[M]")
-        return (months + shifts + (dates - months)).astype(np.int64)
-
-    for first in years[short][[0, -1]]:
-        found = starting_with(first)
-        if _is_monotone(found) and (np.abs(np.diff(found)) <= _HALF_A_CENTURY).all():
-            return found
     seen = np.unique(years[short] % 100)
-    return starting_with(seen[np.diff(seen, prepend=seen[-1] - 100).argmax()])
+    first = seen[np.diff(seen, prepend=seen[-1] - 100).argmax()]
+    moved = first + (years - first) % 100
+    moved += (_LATEST_SHORT_YEAR - moved[short].max()) // 100 * 100
+    shifts = np.where(short, 12 * (moved - years), 0).astype("timedelta64[M]")
+    return (months + shifts + (dates - months)).astype(np.int64)
 
 
 def _day(text: str, order: str) -> int | None:
-    """Days since 1970, or None for what is no date."""
+    """Days since 1970, or None for what is no date in this order."""
+    text = text.removeprefix("'")
     try:
-        return (_date(text.removeprefix("'"), order) - _EPOCH).days
+        text = next((spelt(found) for pattern, spelt in _RESPELT if (found := pattern.fullmatch(text))), text)
+        if not (
+            _NUMERIC.fullmatch(text) or (_MONTH_NAME.search(text) and ":" not in text and len(text) <= 60)
+        ):
+            return None
+        numbers = re.findall(r"\d+", text) or [""]
+        order = "ymd" if len(numbers[0]) >= 4 else order
+        date = parser.parse(
+            text.rstrip("."),
+            default=_NO_YEAR,
+            ignoretz=True,
+            dayfirst=order == "dmy",
+            yearfirst=order == "ymd",
+        )
     except (ValueError, OverflowError):
         return None
-
-
-def _date(text: str, order: str) -> datetime.date:
-    if found := _THREE_NUMBERS.fullmatch(text):
-        part = dict(zip("ymd" if len(found[1]) == 4 else order, found.group(1, 3, 4), strict=True))
-        return datetime.date(_year(part["y"]), int(part["m"]), int(part["d"]))
-    if found := _YEAR_FIRST.fullmatch(text):
-        year, month, day, *_ = *map(int, filter(None, found.groups())), 1
-        return datetime.date(year, month, day)
-    if found := _MONTH_AND_YEAR.fullmatch(text):
-        return datetime.date(int(found[2]), int(found[1]), 1)
-    if found := _QUARTER.fullmatch(text):
-        return datetime.date(int(found[1] or found[4]), 3 * int(found[2] or found[3]) - 2, 1)
-    if _WEEK.fullmatch(text):
-        return datetime.date.fromisoformat(text)
-    if found := _NAMED_MONTH_AND_YEAR.fullmatch(text):  # a spreadsheet's Jan-24
-        text = f"{found[1]} {_year(found[2])}"
-    return _named_month(text, order)
-
-
-def _year(digits: str) -> int:
-    if len(digits) not in (2, 4):
-        raise ValueError(digits)
-    return int(digits) + (0 if len(digits) == 4 else 1900 if int(digits) >= 69 else 2000)
-
-
-def _named_month(text: str, order: str) -> datetime.date:
-    from dateutil import parser
-
-    if not _MONTH_NAME.search(text) or ":" in text or len(text) > 60:
-        raise ValueError(text)
-    # dateutil fills in what a text lacks, which two different defaults bring to light.
-    one, other = (
-        parser.parse(text, default=datetime.datetime(year, month, 1), ignoretz=True, yearfirst=order == "ymd")
-        for year, month in ((2000, 1), (2004, 3))
-    )
-    if one != other:
-        raise ValueError(text)
-    return one.date()
+    # dateutil takes another order where the given one does not fit, and 1.2.3 for a date.
+    parts = dict(zip(order, numbers, strict=False))
+    is_forced = len(numbers) == 3 and (int(parts["d"]) != date.day or len(parts["y"]) not in (2, 4))
+    return None if is_forced or date.year < 100 else (date.date() - _EPOCH).days

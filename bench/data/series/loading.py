@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from bench.core.errors import InputError
 from bench.core.warning import ResultWarning
 from bench.data.series.channels import all_channels, read_values, value_warnings, without_markers
-from bench.data.series.dates import is_date, is_time_of_day
 from bench.data.series.options import ALL, ReadOptions, SeriesColumns
 from bench.data.series.orientation import (
     ask_for_the_time,
@@ -20,8 +19,7 @@ from bench.data.series.orientation import (
 from bench.data.series.timeline import Timeline, find_time, gaps, past_midnight, read_time
 from bench.data.series.zones import through_clock_changes
 from bench.data.tables.assembly import listed, note
-from bench.data.tables.numbers import is_number
-from bench.data.tables.summaries import without_summary
+from bench.data.tables.summaries import with_summary_noted
 from bench.data.tables.table import DataTable, folded
 
 
@@ -54,7 +52,9 @@ def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) 
     table = without_markers(table, (*measured, *inputs), reading.missing)
     targets = targets or all_channels(table, (*time, *group, *inputs))
     names = tuple(dict.fromkeys((*targets, *inputs)))
-    table, values = _without_summary(table, names, read_values(table, names, reading.missing), time)
+    values = read_values(table, names, reading.missing)
+    if not time and reading.summary_rows != ():  # a row that has a time of its own is data
+        table = with_summary_noted(table, dict(zip(names, values.T, strict=True)))
     rows, groups = len(table), _groups(table, group)
     warnings = value_warnings(table, names, values, reading.missing)
     # A target that was asked for by name is a measurement, whichever way it runs.
@@ -62,11 +62,7 @@ def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) 
     # With a time column, the times tell whether anything is missing at an empty row.
     empty = [] if time else [row for row in table.empty_rows if table.rows[0] < row < table.rows[-1]]
     rows += len(empty)
-    summary = [
-        f"Read {rows:,} rows of {table.source}.",
-        *table.notes,
-        *note("only empty cells, which count as missing values", empty),
-    ]
+    summary = [table.account, *note("only empty cells, which count as missing values", empty)]
     if unused := [name for name in table.names if name not in (*names, *time, *group)]:
         summary.append(f"Columns not used: {listed(unused)}.")
     if group:
@@ -134,17 +130,6 @@ def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) 
 
 def _as_spelt(table: DataTable, names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(table.names[table.position(name)] for name in names))
-
-
-def _without_summary(
-    table: DataTable, names: tuple[str, ...], values: NDArray[np.float64], time: tuple[str, ...]
-) -> tuple[DataTable, NDArray[np.float64]]:
-    """A row that has a time of its own is data, whatever it holds."""
-    ends = table.texts(time[0])[[0, -1]].tolist() if time else [""]
-    if all(is_number(text) or is_date(text) or is_time_of_day(text) for text in ends):
-        return table, values
-    rest = without_summary(table, dict(zip(names, values.T, strict=True)))
-    return rest, values if rest is table else values[np.isin(table.rows, rest.rows)]
 
 
 def _groups(table: DataTable, names: tuple[str, ...]) -> NDArray[np.int64]:

@@ -1,15 +1,20 @@
 """The options of the `series` track, checked before the file is opened."""
 
 import itertools
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
 from bench.core.errors import InputError, require_choice, require_count, require_number, require_switch
+from bench.core.files import user_path
 from bench.data.arrays.splits import require_holdout
 from bench.data.markers import Markers
 from bench.data.series.dates import DATE_ORDERS
+from bench.data.tables.reading import read_table
+from bench.data.tables.summaries import without_footer, without_named_summaries
+from bench.data.tables.table import DataTable
 
 ALL = "all"  # as the target, every column of numbers
 SCORES = ("rmse", "standardized_mse")
@@ -59,6 +64,9 @@ class ReadOptions:
     decimal: str | None = None
     date_order: str | None = None
     encoding: str | None = None
+    header: bool | int | None = None
+    separator: str | None = None
+    summary_rows: tuple[int, ...] | None = None  # empty where the user says that there are none
 
     def __post_init__(self) -> None:
         require_number("track.max_step", self.max_step)
@@ -66,6 +74,19 @@ class ReadOptions:
             raise InputError(f"track.max_step counts usual steps, so it is at least 1, not {self.max_step}.")
         if self.date_order is not None:
             require_choice("track.date_order", self.date_order, DATE_ORDERS)
+
+    def table(self, path: str | os.PathLike[str], expected: Sequence[str], is_test: bool) -> DataTable:
+        """The file without its summaries. The numbers in `summary_rows` are not those of a test file."""
+        table = read_table(
+            user_path(path),
+            expected,
+            sheet=self.sheet,
+            decimal=self.decimal,
+            encoding=self.encoding,
+            header=self.header,
+            separator=self.separator,
+        )
+        return without_footer(without_named_summaries(table, () if is_test else self.summary_rows or ()))
 
 
 @dataclass(frozen=True)
@@ -142,6 +163,14 @@ def as_name(option: str, given: object) -> str:
 
 def as_names(option: str, given: object) -> tuple[str, ...]:
     return tuple(as_name(option, name) for name in _listed(given))
+
+
+def as_rows(given: object) -> tuple[int, ...] | None:
+    if not all(isinstance(row, Integral) and not isinstance(row, bool) for row in _listed(given)):
+        raise InputError(
+            f"track.summary_rows must be a list of rows, such as [81,82] or [], not {given!r:.60}."
+        )
+    return None if given is None else tuple(map(int, _listed(given)))
 
 
 def as_split(given: object) -> tuple[float, ...]:

@@ -4,6 +4,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,9 +44,13 @@ def read_parquet(content: bytes, source: str) -> DataTable:
                 left_out.append(f"Left out the column {name!r}: its cells are not numbers, dates or text.")
             else:
                 columns.append((name, texts))
-    except (pyarrow.ArrowException, OSError, UnicodeError) as error:
+        pandas = table.schema.pandas_metadata or {}
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise InputError(f"{source} is not a Parquet file that can be read: {plain(error)}") from None
-    return _table(source, columns, left_out)
+    text = {field.name for field in table.schema if "string" in str(field.type)}
+    text |= {each["field_name"] for each in pandas.get("columns", ()) if each["pandas_type"] == "categorical"}
+    index = tuple(name for name in table.column_names if name in pandas.get("index_columns", ()))
+    return replace(_table(source, columns, left_out, text), index=index)
 
 
 def _arrow_texts(column: Any) -> Texts | None:
@@ -56,17 +61,19 @@ def _arrow_texts(column: Any) -> Texts | None:
     if "binary" in str(stored):
         return None
     try:
+        if pyarrow.types.is_duration(stored):
+            column = pyarrow.array(column.to_numpy() / np.timedelta64(1, "s"), from_pandas=True)
         values = column.cast(pyarrow.int8()) if pyarrow.types.is_boolean(stored) else column
         texts = None if pyarrow.types.is_nested(stored) else values.cast(pyarrow.large_string())
     except (pyarrow.ArrowNotImplementedError, pyarrow.ArrowInvalid):
         return None
-    return None if texts is None else texts.fill_null("").to_numpy().astype(StringDType())
+    return None if texts is None else np.asarray(texts.fill_null("")).astype(StringDType())
 
 
 def read_numpy(content: bytes, source: str) -> DataTable:
     """A vector is a column; the columns of a matrix `a` are a_1, a_2 and so on."""
     columns: list[tuple[str, Texts]] = []
-    left_out, longest = [], 0
+    left_out, longest, text = [], 0, set()
     try:
         for name, array in _arrays(content, source):
             for label, part in [(field, array[field]) for field in array.dtype.names or ()] or [
@@ -82,6 +89,7 @@ def read_numpy(content: bytes, source: str) -> DataTable:
                 matrix = _texts(matrix)
                 suffixes = [f"_{at + 1}" for at in range(matrix.shape[1])] if matrix.shape[1] > 1 else [""]
                 columns += [(label + suffix, matrix[:, at]) for at, suffix in enumerate(suffixes)]
+                text |= {label + suffix for suffix in suffixes if part.dtype.kind in "SU"}
     except InputError:
         raise
     except (ValueError, OSError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
@@ -91,7 +99,7 @@ def read_numpy(content: bytes, source: str) -> DataTable:
                 "Save arrays of numbers or text."
             ) from None
         raise InputError(f"{source} is not a NumPy file that can be read: {plain(error)}") from None
-    return _table(source, columns, left_out)
+    return _table(source, columns, left_out, text)
 
 
 def _arrays(content: bytes, source: str) -> Iterator[tuple[str, NDArray[Any]]]:
@@ -114,7 +122,7 @@ def _texts(array: NDArray[Any]) -> Texts:
     return array.astype(array.dtype.newbyteorder("="), copy=False).astype(StringDType())
 
 
-def _table(source: str, columns: list[tuple[str, Texts]], left_out: list[str]) -> DataTable:
+def _table(source: str, columns: list[tuple[str, Texts]], left_out: list[str], text: set[str]) -> DataTable:
     """A shorter column, such as a test record, ends in empty cells."""
     rows = max((len(texts) for _, texts in columns), default=0)
     if not rows:
@@ -123,4 +131,5 @@ def _table(source: str, columns: list[tuple[str, Texts]], left_out: list[str]) -
     for at, (_, texts) in enumerate(columns):
         cells[: len(texts), at] = np.strings.strip(texts)
     names = tuple(name for name, _ in columns)
-    return DataTable(source, names, cells, np.arange(1, rows + 1), tuple(left_out), decimal=".")
+    numbers = np.arange(1, rows + 1)
+    return DataTable(source, names, cells, numbers, tuple(left_out), decimal=".", typed_text=frozenset(text))

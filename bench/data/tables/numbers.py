@@ -12,6 +12,8 @@ from bench.core.errors import InputError
 
 Texts = NDArray[Any]  # of NumPy's StringDType
 
+UNCALCULATED = "#UNCALCULATED"  # stands for a workbook's formula that was saved without its value
+
 _COMMON_MISSING = ("", "NA", "N/A", "null", "None", "-", "?")
 _MISSING = {word.lower() for word in _COMMON_MISSING} | {"#n/a", "<na>", "n.a.", "--", "–", "—", "."}
 _TYPOGRAPHY = str.maketrans("−–－．，％\u00a0\u202f\u2009’", "---.,%   '", "\u200b\u200e\u200f\ufeff")
@@ -82,7 +84,9 @@ def parse_numbers(
 
     def value_of(text: str) -> float:
         found = {mark: value for mark, value in readings[text].items() if decimal in (None, mark)}
-        if not found:
+        if not found and text == UNCALCULATED:
+            problem = "is a formula without a value. Open the file in a spreadsheet program, and save it."
+        elif not found:
             problem = "is not a number" + (f" with the decimal mark {decimal!r}" if decimal else "")
             problem += ". Correct it, or leave the cell empty if there is no value."
             if missing_option:

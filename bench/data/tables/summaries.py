@@ -1,157 +1,148 @@
-"""Rows that sum up the others, such as a mean or a total, found by their arithmetic and by their labels."""
+"""Rows that sum up the others. A plain label is believed; arithmetic only raises the question."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.data.tables.assembly import note
-from bench.data.tables.numbers import Texts
+from bench.core.errors import InputError
+from bench.data.tables.assembly import listed, note
+from bench.data.tables.numbers import Texts, has_digit, is_number
 from bench.data.tables.table import DataTable
 
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
-COINCIDENCE = 1e-3  # a match that is less likely than this by chance is taken for a summary
-_LEAST_ROWS = 3  # that a summary without a label sums up
-_MOST_SUMMARIES = 6  # in one block
+_LEAST_ROWS = 3  # that a summary sums up
+_MOST_SUMMARIES = 8  # rows in one block, as many as pandas' describe has
 _ROWS_FOR_DIGITS = 50
-_FLOAT32_ROUNDING = 1e-6
-_WORDS = re.compile(
-    r"(grand |sub)?(totals?|sum|mean|average|avg|median|std|stdev|stddev|std\.? dev|sd|sem|min|max|overall)"
-    r"( ?(±|\+/-) ?\w+)?( ?\(.*\))?[.:]?"
-)
+_WORD = r"(grand |sub)?({})( ?(±|\+/-) ?\w+)?( ?\(.*\))?[.:]?"
+_CENTRAL = re.compile(_WORD.format("totals?|sum|mean|average|avg|overall"), re.IGNORECASE)
+_OTHER = re.compile(_WORD.format(r"median|std|stdev|std\.? ?dev|sd|sem|min|max|count"), re.IGNORECASE)
 _STATISTICS: Mapping[str, Callable[[Floats], float]] = {
     "mean": lambda values: values.mean(),
     "sum": lambda values: values.sum(),
     "standard deviation": lambda values: values.std(ddof=1),
     "population deviation": lambda values: values.std(),
     "standard error": lambda values: values.std(ddof=1) / math.sqrt(len(values)),
-    "variance": lambda values: values.var(ddof=1),
     "median": lambda values: float(np.median(values)),
     "minimum": lambda values: values.min(),
     "maximum": lambda values: values.max(),
-    "count": len,
 }
-_TELLING = ("mean", "sum")  # a real row is often the median or the maximum of the others
 
 
-@dataclass(frozen=True, eq=False)
-class Cells:
-    """Some of one column's cells, as written and as numbers."""
+def labelled_summaries(labels: Sequence[str], ends_table: bool = True) -> Mask:
+    """Which labels plainly name a summary.
 
-    texts: Texts
-    values: Floats
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, rows: slice | NDArray[Any]) -> "Cells":
-        return Cells(self.texts[rows], self.values[rows])
-
-    @cached_property
-    def finite(self) -> Floats:
-        return self.values[np.isfinite(self.values)]
-
-    @cached_property
-    def resolution(self) -> float:
-        """The finest digit that is written."""
-        top = self[:_ROWS_FOR_DIGITS]
-        return min(map(_last_digit, top.texts.tolist(), top.values.tolist()))
-
-
-@dataclass(frozen=True)
-class Match:
-    """Rows that are statistics of the others, in every column."""
-
-    rows: slice
-    statistic: str
-    chance: float  # roughly, that real rows would come as close
-
-
-def is_summary_word(cell: str) -> bool:
-    return bool(_WORDS.fullmatch(cell.lower()))
-
-
-def odd_labels(labels: Sequence[str]) -> NDArray[np.bool_]:
-    """Which labels are unlike the rest, where at least half differ only in their digits, as seeds do."""
-    shapes = [re.sub(r"-?\d+(?:[.,]0*$)?", "0", label.lower()) for label in labels]
-    usual, count = Counter(shapes).most_common(1)[0] if shapes else ("", 0)
-    is_numbering = "0" in usual and count >= max(2, min(len(shapes) / 2, len(shapes) - _MOST_SUMMARIES))
-    return np.array([is_numbering and shape != usual for shape in shapes], dtype=bool)
-
-
-def statistic_of(row: Sequence[Cells], others: Sequence[Cells]) -> tuple[str, float] | None:
-    """Which statistic of the `others` a row's cells are, one in each column, and the chance of that.
-
-    A column with a gap cannot speak against it: the summary may be NaN there, or take in a crashed run's 0.
+    Among numbered rows any such word does. Among words, such as names or ways of pooling, only a last block
+    with a mean or a total does, and only where these rows end the table.
     """
-    for statistic in _STATISTICS:
-        chances = []
-        for cell, column in zip(row, others, strict=True):
-            if (own := _chance(cell, column, statistic)) is not None:
-                chances.append(own)
-            elif len(column.finite) == len(column):
-                break
-        else:
-            if chances:
-                return statistic, math.prod(chances)
+    central = np.array([bool(_CENTRAL.fullmatch(label)) for label in labels], dtype=bool)
+    found = central | np.array([bool(_OTHER.fullmatch(label)) for label in labels], dtype=bool)
+    if {"min", "max"} <= set(labels):
+        found |= np.isin(labels, ("25%", "50%", "75%"))
+    counts = Counter(labels)
+    found &= np.array([counts[label] == 1 for label in labels], dtype=bool)
+    others = [label for label, is_found in zip(labels, found, strict=True) if not is_found]
+    if 2 * sum(has_digit(label) or not label for label in others) > len(others):
+        return found
+    last_block = np.logical_and.accumulate(found[::-1])[::-1]
+    return last_block & (ends_table and (central & last_block).any())
+
+
+def possible_summary(columns: Sequence[tuple[Texts, Floats]]) -> tuple[slice, str] | None:
+    """The last or first rows, if they are the mean or sum of the rest, then other statistics."""
+    most = min(_MOST_SUMMARIES, min(len(values) for _, values in columns) - _LEAST_ROWS)
+    for count in range(most, 0, -1):
+        for block, rest in ((slice(-count, None), slice(-count)), (slice(count), slice(count, None))):
+            found: list[str] = []
+            for at in range(count):
+                fitting = (
+                    name
+                    for name in _STATISTICS
+                    if name not in found
+                    and all(
+                        _is_statistic(name, texts[block][at], values[block][at], texts[rest], values[rest])
+                        for texts, values in columns
+                    )
+                )
+                if (name := next(fitting, None)) is None:
+                    break
+                found.append(name)
+            varies = len(found) == count and any(np.ptp(values[rest]) != 0 for _, values in columns)
+            if varies and found[0] in ("mean", "sum"):
+                return block, found[0]
     return None
 
 
-def summary_block(columns: Sequence[Cells]) -> Match | None:
-    """The last rows or the first, if each is a statistic of the rest and one is their mean or sum."""
-    return min(_matches(columns), key=lambda match: match.chance, default=None)
-
-
-def without_summary(table: DataTable, values: Mapping[str, Floats]) -> DataTable:
-    """The table less any rows at its end or start that surely sum up these columns."""
-    match = summary_block([Cells(table.texts(name), column) for name, column in values.items()])
-    if match is None or match.chance > COINCIDENCE:
+def without_rows(table: DataTable, rows: Sequence[int], reason: str) -> DataTable:
+    """The table less these rows of the file, which are named in its account."""
+    dropped = np.isin(table.rows, rows)
+    if not dropped.any():
         return table
-    keep = np.ones(len(table), dtype=bool)
-    keep[match.rows] = False
-    left_out = note(f"a summary, with the {match.statistic} of the other rows", table.rows[~keep].tolist())
-    return replace(table.select(keep), left_out=table.left_out + left_out)
+    if dropped.all():
+        raise InputError(f"{table.source} has no row left. Left out: {reason}.")
+    return replace(
+        table.select(~dropped), left_out=table.left_out + note(reason, table.rows[dropped].tolist())
+    )
 
 
-def _matches(columns: Sequence[Cells]) -> Iterator[Match]:
-    most = min(_MOST_SUMMARIES, min(map(len, columns)) - _LEAST_ROWS)
-    for count in range(1, most + 1):
-        for block, rest in ((slice(-count, None), slice(-count)), (slice(count), slice(count, None))):
-            others, found = [column[rest] for column in columns], {}
-            for at in range(count):
-                match = statistic_of([column[block][at : at + 1] for column in columns], others)
-                if match is None or match[0] in found:
-                    break
-                found[match[0]] = match[1]
-            else:
-                if telling := [statistic for statistic in _TELLING if statistic in found]:
-                    yield Match(block, telling[0], math.prod(found.values()))
+def without_named_summaries(table: DataTable, rows: Sequence[int]) -> DataTable:
+    if absent := [row for row in rows if row not in table.rows]:
+        raise InputError(
+            f"{table.source} has no data in row {absent[0]}, which is given as a summary. Rows are counted "
+            f"as in an editor: the data is in rows {table.rows[0]} to {table.rows[-1]}."
+        )
+    return without_rows(table, rows, "a summary, as given")
 
 
-def _chance(cell: Cells, others: Cells, statistic: str) -> float | None:
-    """That a real value would lie this near to the statistic. None if rounding cannot explain the gap."""
-    value, known = float(cell.values[0]), others.finite
+def without_footer(table: DataTable) -> DataTable:
+    """A track's table less its last rows, if their first word is one such as Total that no other row has."""
+    cells = table.cells[:, int(np.argmax([bool(cell) and not is_number(cell) for cell in table.cells[-1]]))]
+    labels = cells[-_ROWS_FOR_DIGITS:].tolist()
+    found = np.logical_and.accumulate(labelled_summaries(labels)[::-1])[::-1]
+    if any((cells == label).sum() > 1 for label in np.array(labels)[found].tolist()):
+        return table
+    return without_rows(table, table.rows[-len(labels) :][found].tolist(), "a summary")
+
+
+def with_summary_noted(table: DataTable, numbers: Mapping[str, Floats]) -> DataTable:
+    """Refuses a track's possible summary if it lies outside the data, where it would distort every score."""
+    # A summary leaves out a column that it makes no sense for, such as an id.
+    for end in (-1, 0):
+        filled = [(table.texts(name), own) for name, own in numbers.items() if not np.isnan(own[end])]
+        if not filled or (found := possible_summary(filled)) is None:
+            continue
+        block, statistic = found
+        rows = table.rows[block].tolist()
+        claim = f"Row {rows[0]} holds the {statistic} of the other rows"
+        for _, values in filled:
+            rest = np.delete(values, block)
+            if values[block].min() < np.nanmin(rest) or values[block].max() > np.nanmax(rest):
+                raise InputError(
+                    f"{table.source}: {claim.lower()}, so row {listed(rows)} may be a summary. If so, set "
+                    f"track.summary_rows=[{','.join(map(str, rows))}]. If not, set track.summary_rows=[]."
+                )
+        assumed = f"{claim}, and was read as data. If it is a summary, set track.summary_rows."
+        return replace(table, left_out=(*table.left_out, assumed))
+    return table
+
+
+def _is_statistic(name: str, text: str, value: float, other_texts: Texts, others: Floats) -> bool:
+    """Whether a cell is this statistic of the other cells, up to rounding."""
+    known = others[np.isfinite(others)]
     if len(known) < 2 or not math.isfinite(value):
-        return None
+        return False
+    digit = min(map(_last_digit, other_texts[:_ROWS_FOR_DIGITS].tolist(), others[:_ROWS_FOR_DIGITS].tolist()))
+    # A statistic may be of values with more digits than are shown: allow 2.6 deviations of their rounding.
+    unseen = 0.75 * digit * len(known) ** (0.5 if name == "sum" else -0.5) if math.isfinite(digit) else 0
     with np.errstate(all="ignore"):
-        gap = abs(value - _STATISTICS[statistic](known))
-    rounding = cell.resolution / 2 + _FLOAT32_ROUNDING * abs(value)
-    # The statistic may be of values with more digits than are shown: allow 2.6 deviations of their rounding.
-    unseen = others.resolution * len(known) ** (0.5 if statistic == "sum" else -0.5) * 0.75
-    if not gap <= rounding + unseen:
-        return None
-    if not (spread := float(known.std(ddof=1))):
-        return 1.0 if value == known[0] else 0.0
-    density = 0.4 / spread / (1 + np.square((value - known.mean()) / spread))
-    finer = 0.1 if cell.resolution < others.resolution / 2 else 1.0  # a real row has the others' digits
-    return min(1.0, max(2 * max(gap, rounding) * density * finer, float(np.mean(known == value))))
+        gap = abs(value - _STATISTICS[name](known))
+    return gap <= _last_digit(text, value) / 2 + 1e-6 * abs(value) + unseen
 
 
 def _last_digit(text: str, value: float) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.core.errors import InputError, unknown
-from bench.core.text import plain
+from bench.core.text import counted, plain
 from bench.data.tables.numbers import Texts, decimal_marks, parse_numbers
 
 _ROWS_FOR_DECIMAL_MARK = 200
@@ -35,6 +35,10 @@ class DataTable:
     empty_rows: tuple[int, ...] = ()  # whose cells are all empty; they are not in `cells`
     subheads: tuple[str, ...] = ()  # for each column, what stands below its name, such as a unit
     encoding: str | None = None  # as detected, where it is not UTF-8
+    header: int | None = None  # its row, or 0 for none; None in a format that names its columns
+    titles: tuple[str, ...] = ()  # a sentence for the lines above the table, if there are any
+    index: tuple[str, ...] = ()  # columns that label the rows, and are used only if they are asked for
+    typed_text: frozenset[str] = frozenset()  # columns that the file types as text, where NA is a word
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -46,9 +50,17 @@ class DataTable:
         return (f"The file was read as {self.encoding}, not UTF-8. If letters are garbled, set `encoding`.",)
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        """All that the user should be told of how the file was read."""
-        return (*self.encoding_note, *self.left_out)
+    def account(self) -> str:
+        """One line that says what was read, and what was left out."""
+        size = f"{len(self):,} {'row' if len(self) == 1 else 'rows'} and {counted(len(self.names), 'column')}"
+        read = f"Read {size} of {self.source}{f', with {self._layout}' if self._layout else ''}."
+        return " ".join((read, *self.encoding_note, *self.titles, *self.left_out))
+
+    @property
+    def _layout(self) -> str:
+        separator = f"the separator {self.separator!r} and " if self.separator else ""
+        header = f"the header in row {self.header}" if self.header else "no header"
+        return "" if self.header is None else separator + header
 
     def has(self, name: str) -> bool:
         return folded(name) in map(folded, self.names)
@@ -65,9 +77,14 @@ class DataTable:
         return matches[0]
 
     def unknown(self, kind: str, name: str, known: Iterable[str]) -> InputError:
-        """The error for a name that the file lacks, which a wrong encoding may explain."""
-        error = f"{self.source}: {unknown(kind, name, map(plain, known))}"
-        return InputError(" ".join((error, *self.encoding_note)))
+        """The error for a name that the file lacks, which a wrong encoding or layout may explain."""
+        error = [f"{self.source}: {unknown(kind, name, map(plain, known))}", *self.encoding_note]
+        if kind == "column" and self._layout:
+            error.append(
+                f"The file was read with {self._layout}. If that is wrong, set `separator`, or `header` to "
+                "the header's row, or to false (--no-header)."
+            )
+        return InputError(" ".join(error))
 
     def texts(self, name: str) -> Texts:
         return self.cells[:, self.position(name)]

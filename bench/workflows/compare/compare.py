@@ -43,6 +43,7 @@ class Compared:
     higher_is_better: bool
     comparison: Comparison
     warnings: tuple[ResultWarning, ...]
+    read: str | None = None  # what was read, where the scores come from a file
 
     @property
     def metric_direction(self) -> str:
@@ -68,10 +69,11 @@ class Compared:
             "practical_verdict": self.practical_verdict,
             "warnings": json_safe(self.warnings),
             "doubts": json_safe(self.doubts),
+            **({"read": self.read} if self.read else {}),
         }
 
     def __str__(self) -> str:
-        return terminal.write(Document("", blocks_of(self)))
+        return terminal.write(Document("", [*blocks_of(self), note(self.read) if self.read else None]))
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class ComparedTasks:
 
     tasks: Mapping[str, Compared]
     warnings: tuple[ResultWarning, ...]
+    read: str = ""  # what was read from the file
 
     def to_dict(self) -> dict[str, Any]:
         tasks = {task: compared.to_dict() for task, compared in self.tasks.items()}
@@ -87,6 +90,7 @@ class ComparedTasks:
             "comparison": {task: result.pop("comparison") for task, result in tasks.items()},
             "tasks": tasks,
             "warnings": json_safe(self._all_warnings()),
+            "read": self.read,
         }
 
     def __str__(self) -> str:
@@ -95,7 +99,9 @@ class ComparedTasks:
         ]
         for task, compared in self.tasks.items():
             blocks += blocks_of(replace(compared, warnings=()), f"{task}: ")
-        return terminal.write(Document("", [*blocks, Bullets(warning_rows(self._all_warnings()))]))
+        return terminal.write(
+            Document("", [*blocks, Bullets(warning_rows(self._all_warnings())), note(self.read)])
+        )
 
     def _all_warnings(self) -> list[ResultWarning]:
         return list(self.warnings) + [

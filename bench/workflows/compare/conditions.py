@@ -19,11 +19,11 @@ class Condition:
     negated: bool = False
 
     @staticmethod
-    def parse(text: str) -> "Condition":
+    def parse(text: str, option: str = "--where") -> "Condition":
         column, equals, value = text.partition("=")
         name = column.removesuffix("!").strip()
         if not equals or not name or name[-1] in "<>":
-            raise InputError(f"--where takes COLUMN=VALUE or COLUMN!=VALUE, not {text!r:.60}.")
+            raise InputError(f"{option} takes COLUMN=VALUE or COLUMN!=VALUE, not {text!r:.60}.")
         return Condition(name, value.removeprefix("=").strip(), column.endswith("!"))
 
     def __str__(self) -> str:

@@ -1,6 +1,7 @@
 """Takes two arms' scores out of a wide table (a column per arm) or a long one (a row per run)."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,14 +12,22 @@ from bench.core.warning import ResultWarning
 from bench.data.tables.assembly import note
 from bench.data.tables.json_table import KEY_COLUMN
 from bench.data.tables.numbers import is_missing
+from bench.data.tables.summaries import Mask, without_named_summaries, without_rows
 from bench.data.tables.table import DataTable, folded
 from bench.workflows.compare.conditions import Condition, rows_where
 from bench.workflows.compare.directions import directions_by_task
-from bench.workflows.compare.placeholders import placeholder_warnings
+from bench.workflows.compare.doubts import Doubt
+from bench.workflows.compare.positions import require_runs
 from bench.workflows.compare.scores import MAX_RUNS, ArmScores, seed_label
-from bench.workflows.compare.status import failure_cells, speaks_of, with_failures_as_nan
-from bench.workflows.compare.summary_rows import Mask, labelled_summaries, without_summaries
-from bench.workflows.compare.units import require_one_unit, scale_warnings
+from bench.workflows.compare.status import (
+    speaks_of,
+    status_cells,
+    status_doubt,
+    with_failures_as_nan,
+    zero_doubt,
+)
+from bench.workflows.compare.summary_rows import plain_summaries, summary_doubts
+from bench.workflows.compare.units import require_one_unit
 
 _SEED_NAMES = ("seed", "seeds", "random_seed", "random seed", "config.seed", KEY_COLUMN)
 
@@ -36,22 +45,67 @@ class ScoreColumns:
         if (self.arm is None) != (self.score is None):
             raise InputError("A long table needs both --arm and --score; a wide table needs neither.")
 
+    @property
+    def arms(self) -> tuple[str, str]:
+        return self.baseline, self.idea
+
+    @property
+    def scores(self) -> list[str]:
+        """The column of each arm's scores."""
+        return [self.score or name for name in self.arms]
+
     def names(self) -> list[str]:
-        scores = (self.baseline, self.idea) if self.arm is None else (self.arm, self.score)
+        scores = self.arms if self.arm is None else (self.arm, self.score)
         return [name for name in (*scores, self.seed, self.task) if name is not None]
 
 
-def arms_by_task(
-    table: DataTable,
-    columns: ScoreColumns,
-    paired: bool,
-    higher_is_better: bool | None,
-    conditions: Sequence[Condition] = (),
-) -> tuple[dict[str, list[ArmScores]], dict[str, bool], list[ResultWarning]]:
-    """Each task's baseline and idea, whether higher is better in it, and warnings of how they were read.
+@dataclass(frozen=True)
+class RowChoices:
+    """What the user said about the rows."""
 
-    A table without tasks has the one task "".
-    """
+    where: Sequence[Condition] = ()
+    summary_rows: Sequence[int] = ()
+    failed: Sequence[Condition] = ()
+    no_more_summaries: bool = False  # beyond these and the plainly labelled ones
+    no_more_failures: bool = False
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The rows of each arm as they stand, and the doubts about them."""
+
+    table: DataTable  # for its account of what was read
+    columns: ScoreColumns
+    paired: bool
+    parts: Sequence[DataTable]  # the baseline's rows, and the idea's
+    directions: Mapping[str, bool]  # whether higher is better, by the task's folded name
+    doubts: Sequence[Doubt]
+    warnings: Sequence[ResultWarning]
+
+    def higher_is_better(self, task: str) -> bool:
+        """A table with no runs left has no direction, and is refused for its want of scores."""
+        return self.directions.get(folded(task), False)
+
+    def arms_by_task(self, true: Sequence[Doubt]) -> dict[str, list[ArmScores]]:
+        """Each task's baseline and idea, if these doubts are true. A table without tasks has the task ""."""
+        runs, tasks = [], dict[str, str]()
+        for arm, (name, part) in enumerate(zip(self.columns.arms, self.parts, strict=True)):
+            dropped, failed = (
+                [row for doubt in true if doubt.drops_rows == drops for own, row in doubt.runs if own == arm]
+                for drops in (True, False)
+            )
+            part = part.select(~np.isin(part.rows, dropped))
+            part.cells[np.isin(part.rows, failed), part.position(self.columns.scores[arm])] = "NaN"
+            runs.append((name, _scores_by_task(part, name, self.columns, self.paired, tasks)))
+        return {
+            task: [ArmScores(name, tuple(own[key]), tuple(own[key].values())) for name, own in runs]
+            for key, task in (tasks or {"": ""}).items()
+        }
+
+
+def read_runs(
+    table: DataTable, columns: ScoreColumns, paired: bool, higher_is_better: bool | None, choices: RowChoices
+) -> Runs:
     _check_columns(table, columns)
     if columns.seed is None:
         named = (name for name in _SEED_NAMES if table.has(name) and name not in map(folded, columns.names()))
@@ -60,58 +114,87 @@ def arms_by_task(
         raise InputError(
             f"{table.source} has no column `seed` to pair by. Give --seed COLUMN, or --unpaired."
         )
-    accepted = {
-        table.position(each.column): each.named_cells(table) for each in conditions if not each.negated
-    }
-    table = rows_where(table, conditions)
-    table = _without(table, labelled_summaries(table, columns.seed, columns.arm), "a summary, not a run")
-    names = (columns.baseline, columns.idea)
-    scores = [columns.score or name for name in names]
-    table, masks = (
-        _rows_of_wide(table, names) if columns.arm is None else _rows_of_long(table, columns.arm, names)
-    )
-    _require_few_runs(table, masks, names, columns.task)
-
-    roles = set(map(table.position, columns.names()))
+    whole, roles = table, set(map(table.position, columns.names()))
     others = [at for at in range(len(table.names)) if at not in roles]
-    failures = failure_cells(table.select(masks[0] | masks[1]), others, accepted)
-    parts, unfinished = [], []
-    for name, score, mask in zip(names, scores, masks, strict=True):
-        own = {at: cells for at, cells in failures.items() if columns.arm or speaks_of(table, at, name)}
-        part, found = with_failures_as_nan(table.select(mask), name, score, own)
-        parts.append(part)
-        unfinished += found
-    require_one_unit(parts, scores, columns.task)
-    parts, summaries = without_summaries(parts, scores, columns.seed, columns.task)
-    unsettled = [at for at in others if at not in accepted]
-    directions = directions_by_task(parts, columns.score, columns.task, others, higher_is_better)
-    for name, score, part in zip(names, scores, parts, strict=True):
-        unfinished += placeholder_warnings(part, name, score, columns.task, unsettled, directions)
-
-    left_out = list(table.left_out)
-    runs: list[dict[str, dict[str, float]]] = []
-    tasks: dict[str, str] = {}
-    for name, part in zip(names, parts, strict=True):
-        by_task, gaps = _scores_by_task(part, name, columns, paired, tasks)
-        runs.append(by_task)
-        left_out += note(f"no score for {plain(name)}", gaps)
-
-    def arm(name: str, scores: dict[str, float]) -> ArmScores:
-        return ArmScores(name, tuple(scores), tuple(scores.values()))
-
-    arms = {
-        task: [arm(name, by_task.get(key, {})) for name, by_task in zip(names, runs, strict=True)]
-        for key, task in (tasks or {"": ""}).items()
+    accepted = {
+        table.position(each.column): each.named_cells(table) for each in choices.where if not each.negated
     }
-    warnings = [
-        *(ResultWarning("encoding_guessed", text) for text in table.encoding_note),
-        *(ResultWarning("left_out", text) for text in left_out),
-        *summaries,
-        *unfinished,
-        *(warning for task, pair in arms.items() for warning in scale_warnings(pair, task)),
+    table = rows_where(without_named_summaries(table, choices.summary_rows), choices.where)
+    table, masks = (
+        _rows_of_wide(table, columns.arms)
+        if columns.arm is None
+        else _rows_of_long(table, columns.arm, columns.arms)
+    )
+    _require_few_runs(table, masks, columns.arms, columns.task)
+    groups = (runs for mask in masks for runs in _by_task(table.select(mask), columns.task).values())
+    summaries = [
+        row for runs in groups for row in plain_summaries(runs, columns.seed, others, columns.arm is None)
     ]
-    # A table with no runs left has no direction, and is refused for its want of scores.
-    return arms, {task: directions.get(folded(task), False) for task in arms}, warnings
+    parts = [table.select(mask & ~np.isin(table.rows, summaries)) for mask in masks]
+    left_out = without_rows(table, summaries, "a summary, not a run").left_out
+    parts, warnings, failures = _with_statuses(parts, whole, columns, others, accepted, choices.failed)
+    require_one_unit(parts, columns.scores, columns.task)
+
+    by_task, odd_rows = [_by_task(part, columns.task) for part in parts], []
+    for arms in ([own[task] for own in by_task] for task in by_task[0] if task in by_task[1]):
+        odd_rows += (found := summary_doubts(arms, columns.scores, columns.seed, others))
+        doubted = [row for doubt in found for _, row in doubt.runs]
+        for arm, runs in enumerate(arms):
+            failures += zero_doubt(runs, arm, columns.scores[arm], list(accepted))
+            if columns.seed is None:
+                require_runs(runs.select(~np.isin(runs.rows, doubted)), others, columns.arm is None)
+    doubts = odd_rows * (not choices.no_more_summaries) + failures * (not choices.no_more_failures)
+    for name, score, part in zip(columns.arms, columns.scores, parts, strict=True):
+        gaps = [
+            row for row, text in zip(part.rows.tolist(), part.texts(score), strict=True) if is_missing(text)
+        ]
+        left_out += note(f"no score for {plain(name)}", gaps)
+    directions = directions_by_task(parts, columns.score, columns.task, others, higher_is_better)
+    return Runs(replace(whole, left_out=left_out), columns, paired, parts, directions, doubts, warnings)
+
+
+def _with_statuses(
+    parts: Sequence[DataTable],
+    whole: DataTable,
+    columns: ScoreColumns,
+    others: Sequence[int],
+    accepted: Mapping[int, set[str]],
+    failed: Sequence[Condition],
+) -> tuple[list[DataTable], list[ResultWarning], list[Doubt]]:
+    """Each arm's rows with NaN for a run that surely failed, the warnings of that, and the doubts."""
+    both = whole.select(np.isin(whole.rows, np.concatenate([part.rows for part in parts])))
+    found = {at: status_cells(both, at, accepted.get(at, ())) for at in others}
+    believed = defaultdict(set, {at: cells for at, (cells, _) in found.items() if cells})
+    for condition in failed:
+        named, cells = condition.named_cells(whole), set(whole.texts(condition.column).tolist())
+        believed[whole.position(condition.column)] |= cells - named if condition.negated else named
+
+    def subjects(column: int) -> list[int]:
+        own = [arm for arm, score in enumerate(columns.scores) if whole.position(score) == column]
+        return own or [
+            arm for arm, name in enumerate(columns.arms) if columns.arm or speaks_of(whole, column, name)
+        ]
+
+    marked, warnings = [], []
+    for arm, part in enumerate(parts):
+        own = {at: cells for at, cells in believed.items() if arm in subjects(at)}
+        part, said = with_failures_as_nan(part, columns.arms[arm], columns.scores[arm], own)
+        marked.append(part)
+        warnings += said
+    doubts = [
+        doubt
+        for at, (_, doubted) in found.items()
+        for cells in filter(None, doubted)
+        for doubt in status_doubt(
+            {arm: (marked[arm], columns.scores[arm]) for arm in subjects(at)}, at, cells
+        )
+    ]
+    return marked, warnings, doubts
+
+
+def _by_task(runs: DataTable, task: str | None) -> dict[str, DataTable]:
+    keys = np.array(list(map(folded, runs.texts(task).tolist())) if task else [""] * len(runs))
+    return {key: runs.select(keys == key) for key in dict.fromkeys(keys.tolist())}
 
 
 def _check_columns(table: DataTable, columns: ScoreColumns) -> None:
@@ -128,14 +211,10 @@ def _check_columns(table: DataTable, columns: ScoreColumns) -> None:
             raise InputError(f"Column {table.names[position]!r} is given for two roles. Each needs its own.")
 
 
-def _without(table: DataTable, rows: Mask, reason: str) -> DataTable:
-    return replace(table.select(~rows), left_out=table.left_out + note(reason, table.rows[rows].tolist()))
-
-
 def _rows_of_wide(table: DataTable, names: tuple[str, str]) -> tuple[DataTable, list[Mask]]:
     """Other arms of the table may have run more seeds."""
     blank = (table.texts(names[0]) == "") & (table.texts(names[1]) == "")
-    table = _without(table, blank, "neither arm has a score")
+    table = without_rows(table, table.rows[blank].tolist(), "neither arm has a score")
     return table, [np.ones(len(table), dtype=bool)] * 2
 
 
@@ -147,7 +226,7 @@ def _rows_of_long(table: DataTable, column: str, names: tuple[str, str]) -> tupl
         raise InputError(f"{table.place(int(blank.argmax()), column)} is empty. Name the arm in every row.")
     if names[0] == names[1]:
         raise InputError(f"--baseline and --idea are both {names[0]!r}. Give two arms.")
-    table = _without(table, blank, f"no arm in column {column!r}")
+    table = without_rows(table, table.rows[blank].tolist(), f"no arm in column {column!r}")
     cells: list[str] = table.texts(column).tolist()
     spelling = str if folded(names[0]) == folded(names[1]) else folded
     spellings = {cell: spelling(cell) for cell in set(cells)}
@@ -170,12 +249,11 @@ def _require_few_runs(table: DataTable, masks: list[Mask], names: tuple[str, str
 
 def _scores_by_task(
     table: DataTable, arm: str, columns: ScoreColumns, paired: bool, tasks: dict[str, str]
-) -> tuple[dict[str, dict[str, float]], list[int]]:
-    """One arm's scores by task and seed, and its rows without one. `tasks` gathers each first spelling."""
+) -> dict[str, dict[str, float]]:
+    """One arm's scores by task and seed. `tasks` gathers each first spelling."""
     column = columns.score or arm
-    scores: dict[str, dict[str, float]] = {}
+    scores = defaultdict[str, dict[str, float]](dict)
     first_rows: dict[tuple[str, str], int] = {}
-    gaps = []
 
     def labels(name: str | None) -> list[str]:
         return [""] * len(table) if name is None else table.texts(name).tolist()
@@ -190,14 +268,16 @@ def _scores_by_task(
                     f"{table.place(index, column)}: {which} {plain(arm)} has no score. Fill it in (NaN for "
                     "a run that diverged), remove that seed from both arms, or use --unpaired."
                 )
-            gaps.append(row)
             continue
         for name, label in ((columns.seed, seed_text), (columns.task, task_text)):
             if name is not None and not label:
-                raise InputError(f"{table.place(index, name)} is empty. Fill it in, or remove the row.")
+                raise InputError(
+                    f"{table.place(index, name)} is empty. Fill it in, or if the row is no run, add "
+                    f"--summary-rows {row}."
+                )
         task = folded(task_text)
         tasks.setdefault(task, task_text)
-        own = scores.setdefault(task, {})
+        own = scores[task]
         seed = seed_label(seed_text) if columns.seed is not None else str(len(own))
         if (first := first_rows.setdefault((task, seed), row)) != row:
             hint = "" if columns.task else " If the rows are different tasks, give --task COLUMN."
@@ -206,4 +286,4 @@ def _scores_by_task(
                 f"{row}. Each seed is one run.{hint}"
             )
         own[seed] = values[index]
-    return scores, gaps
+    return scores

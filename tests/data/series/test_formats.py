@@ -4,6 +4,7 @@ import datetime
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -55,6 +56,14 @@ def test_every_form_gives_the_same_values_and_gap(tmp_path, save):
     np.testing.assert_array_equal(task.source[:, 0], np.array(LOADS, np.float32))
     # Stretches of 7, 12 and 22 rows train, and 9 each are held out.
     assert task.data["examples"] == {"train": 4 + 9 + 19, "validation": 6, "test": 6}
+
+
+def test_a_frames_index_may_be_the_time_but_is_no_target(tmp_path):
+    frame = pd.DataFrame({"a": LOADS, "b": np.cos(range(60))})
+    frame.set_index(pd.DatetimeIndex(DAYS)).to_parquet(tmp_path / "dated")
+    frame.set_index(np.arange(60) ** 2).to_parquet(tmp_path / "filtered")
+    assert track(tmp_path / "dated", "all", window=3).data["gaps"] == 1
+    assert track(tmp_path / "filtered", "all", window=3).data["columns"] == ["a", "b"]
 
 
 def test_a_given_encoding_gives_the_data_of_the_same_file_in_utf_8(tmp_path):

@@ -70,10 +70,25 @@ def test_a_year_and_a_period(tmp_path, form, count):
     assert (read(task), task.data["gaps"]) == (Y, 0)
 
 
-def test_a_total_below_the_series_is_left_out(tmp_path):
-    rows = [*((np.datetime64("2022-03-01") + at, y) for at, y in enumerate(Y)), ("Gesamt", f"{sum(Y):.2f}")]
-    task = track(write(tmp_path, "date,y", rows), "y")
-    assert (read(task), "Left out row 26: a summary" in told(task)) == (Y, True)
+@pytest.mark.parametrize("time", ["auto", None])
+def test_a_total_is_left_out_if_it_is_labelled_plainly_or_named(tmp_path, time):
+    def load(label, **options):
+        days = [(np.datetime64("2022-03-01") + at, y + 5) for at, y in enumerate(Y)]
+        path = write(tmp_path, "date,y", [*days, (label, f"{sum(Y) + 5 * len(Y):.2f}")])
+        return track(path, "y", time=time, **options)
+
+    with pytest.raises(InputError, match=r"row 26.*track.summary_rows"):
+        load("Gesamt")
+    for task in (load("Total"), load("Gesamt", summary_rows=26)):
+        np.testing.assert_allclose(read(task), np.add(Y, 5))
+        assert "Left out row 26" in told(task)
+    if time is None:
+        assert len(read(load("Gesamt", summary_rows=[]))) == 25
+
+
+def test_a_last_value_that_equals_the_mean_stays(tmp_path):
+    task = track(write(tmp_path, "y", [[y] for y in (*Y, round(np.mean(Y), 2))]), "y")
+    assert (len(read(task)), "Row 26 holds the mean" in told(task)) == (25, True)
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_two_digit_years_keep_the_files_order(tmp_path, spelling, step):
 
 
 def test_two_digit_years_over_more_than_a_century_are_refused(tmp_path):
-    with pytest.raises(InputError, match=r"row 102, column 'time': 'Jan-10'.*four digits"):
+    with pytest.raises(InputError, match=r"row 92, column 'time': 'Jan-00'.*four digits"):
         counting(tmp_path, [f"Jan-{year % 100:02}" for year in range(1910, 2025)])
 
 

@@ -33,6 +33,9 @@ MONTHS = [datetime.datetime(1998 + at // 12, 1 + at % 12, 1) for at in range(48)
         (DAYS, "when", "%d-%b-%y"),
         (DAYS, "when", "%y-%m-%d"),
         (DAYS, "when", "%Y/%m/%d"),
+        (DAYS, "when", "%Y年%m月%d日"),
+        (DAYS, "when", "%G-W%V-%u"),
+        (DAYS, "when", "%d. %m. %Y"),
         (DAYS[:9], "when", "%d.%m.%Y"),
         (MONTHS, "when", "%Y-%m"),
         (MONTHS, "when", "%b-%y"),
@@ -100,8 +103,12 @@ def test_dated_rows_may_come_in_any_order_or_twice(tmp_path, order):
     [
         ([*DAYS, DAYS[3]], r"row 72, column 'time': row 5 has the same time.*track\.group"),
         ([*DAYS[:5], "2024-02-30", *DAYS[5:]], r"row 7, column 'time': '2024-02-30' is not a date"),
+        (
+            ["31/01/2024", "01/02/2024", "02/13/2024", *DAYS[44:]],
+            r"row 4, column 'time': '02/13/2024' is not",
+        ),
         ([*DAYS[:5], "", *DAYS[5:]], r"row 7, column 'time': '' is not a date"),
-        ([*DAYS, "Total"], r"row 72, column 'time': 'Total' is not a date"),
+        ([*DAYS, "Later"], r"row 72, column 'time': 'Later' is not a date"),
         ([3, 4, 1, *range(5, 60)], r"row 4, column 'time': the time goes back"),
         ([0, "NA", *range(2, 60)], r"row 3, column 'time': expected a number"),
     ],

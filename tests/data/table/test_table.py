@@ -72,12 +72,61 @@ def total(label):
         (edited("default", str.upper, only=5), {}),
         (edited("region", lambda text: text or "N/A"), {}),
         (edited("rate", lambda text: f"{100 * float(text):.1f}%"), {}),
-        (total("Summe"), {}),
+        (total("Total"), {}),
         ([HEADER, *ROWS, ["Total", "", "1", "", "", "", "", "31"]], {}),
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_data(rows, options, saved):
     assert track(saved(rows, **options), "default").data["hash"] == CLEAN.data["hash"]
+
+
+def test_a_row_that_may_be_a_total_is_asked_about_unless_it_is_unused(saved):
+    path = saved(total("Summe"))
+    assert rows_of(track(path, "default")) == rows_of(CLEAN)
+    with pytest.raises(bench.InputError, match=r"row 82.*summary_rows=\[82\]"):
+        track(path, "rate")
+    assert track(path, "rate", summary_rows=[82]).data["hash"] == track(SAMPLE, "rate").data["hash"]
+
+
+def test_a_last_name_is_no_summary(saved):
+    rows = [
+        ["name", "x", "y"],
+        *([name, at % 7, at % 3] for at, name in enumerate(["Ann", "Bo"] * 20 + ["Max"])),
+    ]
+    assert sum(map(len, rows_of(track(saved(rows), "y")))) == 41
+
+
+def test_a_file_without_a_header(saved):
+    numbered = track(saved(ROWS), "column8", header=False)
+    np.testing.assert_array_equal(numbered.source[0], CLEAN.source[0])
+    assert parse(["track.header=false", "track.separator=;"]).values == {
+        "track.header": [False],
+        "track.separator": [";"],
+    }
+
+
+@pytest.mark.parametrize("save", [pd.DataFrame.to_parquet, pd.DataFrame.to_excel])
+def test_a_typed_file_is_believed(tmp_path, save):
+    rng = np.random.default_rng(0)
+    columns = {
+        "zip": rng.choice(["01234", "20500", "90210"], 60),
+        "x": rng.normal(size=60),
+        "region": ["NA", "EU", "NA", None, "AS"] * 12,
+    }
+    path = tmp_path / ("a.xlsx" if save is pd.DataFrame.to_excel else "a.parquet")
+    save(pd.DataFrame(columns, index=rng.permutation(600)[:60]), path)
+    data = track(path, "region").data
+    assert (data["classes"], data["left_out"]["incomplete"]) == (["AS", "EU", "NA"], 12)
+    assert set(data["columns"]) - {"region"} == {"zip", "x"}
+    assert "'zip' (3)" in " ".join(data["summary"])
+
+
+def test_formulas_without_values_are_no_categories(tmp_path):
+    pd.DataFrame({"x": [f"=B{at + 2}*2" for at in range(40)], "y": range(40)}).to_excel(
+        path := tmp_path / "a.xlsx"
+    )
+    with pytest.raises(bench.InputError, match=r"row 2, column 'x'.*formula without a value"):
+        track(path, "y")
 
 
 def test_options_choose_the_columns_and_the_task():

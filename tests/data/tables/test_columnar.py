@@ -17,12 +17,14 @@ def test_parquet_keeps_every_digit_and_names_what_it_leaves_out(tmp_path):
         "y": [*VALUES[:3], None],
         "on": [True, False, None, True],
         "site": pyarrow.array(["a", "0,5", "a", None]).dictionary_encode(),
+        "took": pyarrow.array([1500, None, 60_000, 0], pyarrow.duration("ms")),
         "lists": [[1], [2], [], [3]],
     }
     pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "a.parquet")
     table = read_table(tmp_path / "a.parquet")
     np.testing.assert_array_equal(table.numbers("y"), VALUES)
     np.testing.assert_array_equal(table.numbers("on"), [1, 0, np.nan, 1])
+    np.testing.assert_array_equal(table.numbers("took"), [1.5, np.nan, 60, 0])
     assert table.texts("site").tolist() == ["a", "0,5", "a", ""]
     assert "'lists'" in table.left_out[0]
 

@@ -24,7 +24,7 @@ def test_parquet_with_uuids_and_tensors(tmp_path):
     pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "table")
     table = read_table(tmp_path / "table", ["y"])
     assert table.numbers("y").tolist() == columns["y"]
-    assert ["'id'" in table.notes[0], "'image'" in table.notes[1]] == [True, True]
+    assert "'id'" in table.account and "'image'" in table.account
 
 
 @pytest.mark.parametrize("state", ["hidden", "veryHidden"])

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pytest
 
 from bench.core.errors import InputError
@@ -41,6 +40,7 @@ SPELLINGS = {
     "units": CLEAN.replace("b\n", "b\n,(V),[ms]\n"),
     "joined": CLEAN.replace("\n2,", "\nseed,é,b\n2,"),
     "colours": CLEAN.replace("seed,é,b", "\x1b[1mseed,é,b\x1b[0m"),
+    "names after a sign": "#" + CLEAN,
     "markdown": "```\n|seed|é|b|\n|---|--:|---|\n|0|0.5|1.25|\n|1|-2|1500|\n|2|0.125|3|\n```\n",
     "json records": json.dumps(RECORDS),
     "json lines": "\n".join(map(json.dumps, RECORDS)),
@@ -89,6 +89,65 @@ def test_files_without_names_with_numeric_names_or_with_one_column(read):
     assert read("1 2\n3 4\n").numbers("column2").tolist() == [2, 4]
     assert read("0.1,0.01\n1,2\n3,4\n", "0.1", "0.01").numbers("0.01").tolist() == [2, 4]
     assert read("value\n1,5\n2,25\n").numbers("value").tolist() == [1.5, 2.25]
+
+
+@pytest.mark.parametrize("name", ["Total sales", "sales"])
+@pytest.mark.parametrize("mark", ".,")
+def test_one_column_is_not_split(read, name, mark):
+    assert read(f"{name}\n1{mark}5\n2{mark}25\n").numbers(name).tolist() == [1.5, 2.25]
+
+
+def test_a_title_as_wide_as_the_table(read):
+    assert read("Station,Oslo\nt,y\n1,2\n3,4\n", "y").names == ("t", "y")
+    assert read("Sales\ny\n1\n2\n", "y").numbers("y").tolist() == [1, 2]
+
+
+def test_the_account_names_the_layout_and_all_that_was_left_out(read):
+    account = read("Scores\n\na;b\n1;2\n# later\n3;4\n").account
+    for fact in ("2 rows", "2 columns", "';'", "header in row 3", "row 1: above", "row 5: a comment"):
+        assert fact in account
+    assert "\n" not in account
+
+
+def test_a_name_is_never_looked_for_among_the_data(read):
+    table = read("spam,words\nspam,24\nham,10\nspam,7\n", "spam")
+    assert (table.names, len(table)) == (("spam", "words"), 3)
+    with pytest.raises(InputError, match=r"no header.*`header`"):  # a class, which occurs again below
+        read("5.5,1\n4.5,0\n3.5,1\n", "1").numbers("1")
+    assert read("0,1\n0.5,1\n1.5,0\n", "1").numbers("1").tolist() == [1, 0]  # as pandas numbers columns
+
+
+def test_a_first_row_of_words_that_all_occur_again_is_asked_about(read):
+    text = "oak,keep\nelm,fell\noak,keep\nelm,keep\n"
+    with pytest.raises(InputError, match=r"row 1.*`header`"):
+        read(text, "keep")
+    assert read(text, header=False).texts("column2").tolist() == ["keep", "fell", "keep", "keep"]
+    assert read(text, header=True).texts("keep").tolist() == ["fell", "keep", "keep"]
+
+
+def test_options_overrule_the_header_and_the_separator(read):
+    assert read("Made by,me\nname,city\nAnn,Oslo\n", header=2).names == ("name", "city")
+    assert read("1,2\n3,4\n5,6\n", header=True).names == ("1", "2")
+    assert read("a:b\n1:2,5\n", separator=":").numbers("b").tolist() == [2.5]
+    assert read("a b\tc d\n", separator="tab", header=False).cells.tolist() == [["a b", "c d"]]
+    for options in ({"header": 0}, {"header": 9}, {"header": "top"}, {"separator": ";;"}):
+        with pytest.raises(InputError, match=next(iter(options))):
+            read(CLEAN, **options)
+
+
+@pytest.mark.parametrize("separator", ", \t")
+def test_row_names_as_r_writes_them_are_an_index(read, separator):
+    table = read('"at","y"\n"3","1 May",0.5\n"8","2 May",1.5\n'.replace(",", separator))
+    assert (table.index, table.texts("at")[0], table.numbers("y").tolist()) == (
+        ("column1",),
+        "1 May",
+        [0.5, 1.5],
+    )
+
+
+@pytest.mark.parametrize("first", ["?,red,yes", "unknown,red,yes"])
+def test_a_first_row_without_numbers_is_still_data(read, first):
+    assert len(read(f"age,colour,y\n{first}\n31,red,no\n40,blue,yes\n", "y")) == 3
 
 
 def test_missing_values_are_nan_and_percentages_fractions(read):
@@ -145,20 +204,6 @@ def test_rows_beyond_the_first_block_are_read_and_checked(read):
     np.testing.assert_equal(read(text).numbers("b"), np.arange(6_000) + 0.5)
     with pytest.raises(InputError, match="row 6002"):
         read(text + "1;2;3\n")
-
-
-def test_workbooks(tmp_path):
-    book = openpyxl.Workbook()
-    book.active.append(["notes"])
-    scores = book.create_sheet("Scores")
-    for row in ([], [None, "Title"], [None, *COLUMNS], *([None, *row.values()] for row in RECORDS)):
-        scores.append(row)
-    book.save(path := tmp_path / "book.xlsx")
-    for table in (read_table(path, ["é", "b"]), read_table(path, sheet="scores")):
-        assert_is_the_sample(table)
-        assert (table.texts("seed").tolist(), table.rows.tolist()) == (["0", "1", "2"], [4, 5, 6])
-    with pytest.raises(InputError, match="Set `sheet`"):
-        read_table(path)
 
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="the public data files are not beside this checkout")
