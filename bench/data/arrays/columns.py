@@ -28,7 +28,7 @@ Kind: TypeAlias = Literal["numbers", "dates", "categories"]
 MOST_CATEGORIES = 100  # of one column, that get a feature each
 _MOST_NAMED = 40  # columns in a sentence
 _CODE = re.compile(r"[^\W\d_].*\d.*|\d{4,}[A-Z]{1,2}")  # unlike an amount with its unit
-_GAPS = ("", "nan", "<NA>", "NaT")  # as pandas and NumPy print them
+_NULLS = ("nan", "<NA>", "NaT")  # as pandas and NumPy print them
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +114,7 @@ def _column(name: str, series: Any, kind: Kind | None = None) -> Column:
         is_date = array.dtype.kind == "M"
         days = (array - np.datetime64("1970-01-01") if is_date else array) / np.timedelta64(1, "D")
         return Column(name, "dates" if is_date else "numbers", days)
-    cells = [None if cell is None or str(cell) in _GAPS else cell for cell in array.tolist()]
+    cells = [None if _is_null(cell) else cell for cell in array.tolist()]
     first = next((cell for cell in cells if cell is not None), None)
     kind = kind or _kind_of(first, cells)
     convert: Any = {"numbers": float, "dates": _days, "categories": _label}[kind]
@@ -132,10 +132,17 @@ def _column(name: str, series: Any, kind: Kind | None = None) -> Column:
     return Column(name, kind, as_numbers(place, np.array(converted)))
 
 
+def _is_null(cell: Any) -> bool:
+    """A frame's own nulls are believed, so the text "nan" is none."""
+    return not cell if isinstance(cell, str) else cell is None or str(cell) in _NULLS
+
+
 def _kind_of(first: Any, cells: Sequence[Any]) -> Kind:
-    """Text is categories, unless most of it spells numbers."""
+    """Text is categories, unless most of it spells numbers. Digits alone, typed as text, are codes."""
     if isinstance(first, datetime.date):
         return "dates"
+    if isinstance(first, str) and all(str(cell).isalnum() for cell in cells if cell is not None):
+        return "categories"
     counts = Counter(str(cell) for cell in cells if cell is not None)
     numbers = sum(count for text, count in counts.items() if _spells_number(text))
     return (

@@ -160,3 +160,9 @@ def test_rounding_noise_in_the_training_rows_is_not_scaled_up():
     drift = np.where(np.arange(240) < 220, (np.arange(240) % 3 - 1) * 5e-17, 1.0)
     for x in (FRAME.assign(drift=drift), np.c_[X, drift]):
         assert np.abs(encoded(bench.Track.from_arrays(x, Y, shuffle=False), range(240))).max() < 10
+
+
+def test_a_frame_s_text_and_nulls_are_believed():
+    frame = pd.DataFrame({"zip": ["01234", "99501"] * 120, "word": ["nan", "NA", None] * 80})
+    data = bench.Track.from_arrays(frame, Y).data
+    assert ("'zip' (2), 'word' (2)" in " ".join(data["summary"]), data["missing"]["word"]) == (True, 80)
