@@ -43,7 +43,7 @@ Your own idea
   python -m bench guide           how to write ideas and signatures, in Flax, Equinox or plain JAX
 
 Your own program, in PyTorch or anything else; `script --help` has the rest
-  python -m bench script --idea "python train.py --lr {lr} --seed {seed}" --against HEAD \\
+  pairedbench script --idea "python train.py --lr {lr} --seed {seed}" --against HEAD \\
       --select val_loss --score test_loss
 
 Settings, written key=value

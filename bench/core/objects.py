@@ -69,7 +69,7 @@ def refuse_pytorch(model: object) -> None:
     if any(base.__module__.startswith("torch.nn.") for base in kind.__mro__):
         raise InputError(
             f"{kind.__name__} is a PyTorch module, and bench.Idea trains JAX models. Keep your own training "
-            "loop: give it to bench.run_external as a function of (seed, lr), or to `python -m bench script` "
+            "loop: give it to bench.run_external as a function of (seed, lr), or to `pairedbench script` "
             "as a command. bench.examples gives a track's data as NumPy arrays."
         )
 

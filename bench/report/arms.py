@@ -89,11 +89,15 @@ class Scores(Record):
 class Runs(Record):
     """All runs of an arm that is the user's own program, tuning included."""
 
+    OPTIONAL = ("unsettled",)
+
     count: Count = 0
     crashed: Count = 0
     timed_out: Count = 0
     median_s: Number = None  # by the wall clock, of those that finished
     ignores_seed: Flag | None = None  # None where that could not be tried
+    # Each metric whose last value is noisy or far from its best, with a prefix that would take another.
+    unsettled: dict[str, str] = {}
 
 
 class Arrival(Record):

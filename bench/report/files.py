@@ -17,6 +17,7 @@ from bench.data.files import read_text
 from bench.report.provenance import Provenance
 from bench.report.reading import ENVELOPE, REPORT, read_report
 from bench.report.record import RunRecord
+from bench.report.terms import PATCH
 
 README, LOG, PAGE, ARRAYS = "README.md", "bench_run.log", "report.html", "trained.npz"
 LOCK = ".saving.lock"
@@ -106,7 +107,7 @@ def require_room(folder: Path, provenance: Provenance) -> RunRecord | None:
     """Refuses a folder that cannot take this experiment, and returns the earlier report of it there."""
     require_writable(folder)
     if not os.path.exists(folder / REPORT):
-        for name in (ENVELOPE, README, LOG, PAGE, ARRAYS):
+        for name in (ENVELOPE, README, LOG, PAGE, ARRAYS, PATCH):
             if os.path.exists(folder / name):
                 raise InputError(f"{folder} holds a {name} that a run would overwrite. Choose another `out`.")
         return None

@@ -10,6 +10,7 @@ from bench.core.warning import ResultWarning
 from bench.report.arms import ArmRecord
 from bench.report.provenance import External
 from bench.report.record import RunRecord
+from bench.training.external.metrics import Metric
 
 SLOWER = 1.5  # times the baseline's wall time, which is far noisier than a count of FLOPs
 NOTICEABLE_SECONDS = 0.02
@@ -20,6 +21,7 @@ def about_programs(record: RunRecord) -> Iterator[ResultWarning]:
         yield from _about_request(record, external)
         for role, arm in record.arms.items():
             yield from _about_arm(record, role, arm)
+        yield from _about_last_values(record)
         yield from _about_pair(record)
 
 
@@ -31,13 +33,14 @@ def _about_request(record: RunRecord, external: External) -> Iterator[ResultWarn
             "only show which arm the rate suits. Let both take `lr`, from a range."
         )
         yield ResultWarning("not_tuned", message, undermines_win=True)
-    if external.select == record.metric:
+    score = Metric.parse(record.metric).name
+    if Metric.parse(external.select).name == score:
         harm = (
             "The best of several runs flatters the noisier arm" if has_choice else "Picking ideas overfits it"
         )
         message = f"Selection and scoring share one figure, {record.metric}. {harm}. Score on held-out data."
         yield ResultWarning("selection_on_test", message, undermines_win=has_choice)
-    if direction_of(record.metric) not in (None, record.higher_is_better):
+    if direction_of(score) not in (None, record.higher_is_better):
         message = (
             f"{record.metric} was taken as: {record.metric_direction}. Its name suggests the opposite, which "
             "would turn both the tuning and the verdict round. Run it again."
@@ -67,6 +70,22 @@ def _about_arm(record: RunRecord, role: str, arm: ArmRecord) -> Iterator[ResultW
         yield ResultWarning(
             "failed_runs", message, role == "baseline" and bool(runs.timed_out or arm.diverged)
         )
+
+
+def _about_last_values(record: RunRecord) -> Iterator[ResultWarning]:
+    rules = {
+        name: rule for arm in record.arms.values() if arm.runs for name, rule in arm.runs.unsettled.items()
+    }
+    for name, rule in rules.items():
+        how, case = (
+            ("noisy", "For the mean of the last values")
+            if rule.startswith("mean")
+            else ("far from its best", "If the program keeps its best checkpoint")
+        )
+        message = (
+            f"The last value of {name} counts, but it is {how}. {case}, give {rule + name!r} in its place."
+        )
+        yield ResultWarning("last_value", message)
 
 
 def _ignores_rate(arm: ArmRecord) -> bool:

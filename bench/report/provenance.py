@@ -95,7 +95,10 @@ class Precision(Record):
 class External(Record):
     """Arms that are the user's own programs or functions, and what was asked of them."""
 
-    OPTIONAL = ("select_direction",)
+    OPTIONAL = (
+        *("select_direction", "ranges", "replacements", "figure", "read", "share"),
+        *("patch", "inputs", "untracked"),
+    )
 
     kind: Annotated[str, one_of("command", "function")]
     baseline: str  # a command with its placeholders, or a function's name
@@ -109,6 +112,14 @@ class External(Record):
     timeout: Number = None
     watch: list[str] = []
     ignore: list[str] = []
+    ranges: dict[str, Json] = {}  # the keys of the grid that have a `low` and a `high` for a list
+    replacements: list[str] = []
+    figure: dict[str, str] = {}
+    read: list[str] = []
+    share: list[str] = []
+    patch: str = ""  # from `against` to the working tree
+    inputs: dict[str, list[str]] = {}  # by role, the files of the tree that its runs read
+    untracked: list[str] = []  # the inputs that are in no revision, and so the same in both arms
 
 
 class Provenance(Record):
@@ -162,11 +173,15 @@ class Provenance(Record):
         """What running the experiment again would execute besides the kit's own models, line by line."""
         if not (own := self.external):
             return []
-        values = [f"with {key} in {axis}" for key, axis in own.grid.items()]
+        values = [f"with {key} in {axis}" for key, axis in (own.grid | own.ranges).items()]
         return [
             own.baseline,
             own.idea,
             *values,
+            *(f"with the replacement {text}" for text in own.replacements),
+            *(f"with {name} read by the pattern {pattern}" for name, pattern in own.figure.items()),
+            *(f"with metrics read from {path}, which is deleted first" for path in own.read),
+            *(f"with leave to write to {path}" for path in own.share),
             *[f"with the baseline at commit {own.against}"] * bool(own.against),
         ]
 

@@ -172,6 +172,9 @@ class Report:
             files.LOG: self._log,
             **({files.ARRAYS: self._archive.to_bytes(record)} if self._archive.arrays else {}),
         }
+        if (external := record.provenance.external) and external.patch:
+            with contextlib.suppress(UnicodeError):  # only in a report that was edited
+                others[files.PATCH] = external.patch.encode(errors="surrogateescape")
         envelope = self._envelope or envelope_of(record, self._content, [REPORT, ENVELOPE, *others]).to_dict()
         with files.locked(root):
             require_room(root)

@@ -9,6 +9,7 @@ from bench.report.document.blocks import Row
 from bench.report.provenance import External
 from bench.report.record import RunRecord
 
+PATCH = "changes.patch"  # beside a report
 _MOST_FILES = 10
 _UNCHECKED = (
     "The kit cannot see into a program. It ran no leak test, no trivial predictor, no signature or ablation, "
@@ -66,8 +67,21 @@ def terms_of(record: RunRecord) -> Terms:
 
 def _programs(external: External) -> list[Row]:
     rows = [Row("Baseline", external.baseline), Row("Idea", external.idea)] * (external.kind == "command")
+    if external.replacements:
+        rows.append(Row("Replaced", "; ".join(external.replacements)))
     if external.against:
-        more = [f"{len(external.diff) - _MOST_FILES} more"] * (len(external.diff) > _MOST_FILES)
-        files = listed([*external.diff[:_MOST_FILES], *more]) or "no tracked file"
-        rows.append(Row("Changes", f"Since commit {external.against[:7]}: {files}."))
-    return rows
+        files, kept = (
+            _some(external.diff) or "no tracked file",
+            f" The patch is in {PATCH}." * bool(external.patch),
+        )
+        rows.append(Row("Changes", f"Since commit {external.against[:7]}: {files}.{kept}"))
+    shared = [
+        *[f"The runs read {_some(external.untracked)}, which git does not track, so both arms have the same."]
+        * bool(external.untracked),
+        *[f"All runs may write to {_some(external.share)}."] * bool(external.share),
+    ]
+    return rows + [Row("Shared", " ".join(shared))] * bool(shared)
+
+
+def _some(files: Sequence[str]) -> str:
+    return listed([*files[:_MOST_FILES], *[f"{len(files) - _MOST_FILES} more"] * (len(files) > _MOST_FILES)])

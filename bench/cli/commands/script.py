@@ -1,50 +1,97 @@
-"""`python -m bench script`: a tuned, paired verdict on two commands, in any framework or language."""
+"""`pairedbench script`: a tuned, paired verdict on two commands, in any framework or language."""
 
 import argparse
+import contextlib
 import functools
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bench.cli.commands import add_direction, parser_for
-from bench.cli.output import DEFAULT_OUT, save_somewhere, show_report
+from bench.cli.output import DEFAULT_OUT, save_somewhere, show, show_report
 from bench.cli.streams import print_error
-from bench.core.errors import InputError
+from bench.core.errors import Dropped, InputError
 from bench.core.files import user_path
 from bench.core.protocol import SEEDS
+from bench.core.record import dumps
+from bench.experiment.backends.programs import preview
+from bench.experiment.backends.programs.backend import ProgramPlan
+from bench.experiment.backends.programs.records import LOG_SPAN
 from bench.experiment.backends.programs.request import grid_value, make_plan
 from bench.experiment.steps import execute
 from bench.report import files
-from bench.training.external.runner import Launch
+from bench.report.document.blocks import Document, Header
+from bench.report.failure import Failure
+from bench.report.provenance import Provenance
+from bench.report.reading import REPORT, read_report
+from bench.stats.sequential import Dropping
+from bench.training.external.credentials import Secrets
+from bench.training.external.runner import FirstRunFailed, Launch
+from bench.training.external.stored import TRACK
 
 _ABOUT = """\
-Tunes two commands alike, runs them on paired seeds, and judges the idea. Each takes {seed} and {lr},
-and prints its figures as `name: 0.5`, `name=0.5` or a line of JSON; the last one counts.
-No shell reads a command. For a literal brace, write {{ or }}.
+Tunes two commands alike, runs them on paired seeds, and judges the idea. Each run has its own copy of
+the working tree. A command takes {seed} and {lr}, and perhaps {out}, an empty folder. No shell reads
+it. For a literal brace, write {{ or }}.
+
+A metric is a name as the program prints it, and its last value counts. For another value, write
+min:NAME, max:NAME or mean20:NAME. --preview shows the names.
 """
 _EXAMPLES = """examples:
-  python -m bench script --baseline "python train.py --lr {lr} --seed {seed}" \\
+  pairedbench script --baseline "python train.py --lr {lr} --seed {seed}" \\
       --idea "python train.py --lr {lr} --seed {seed} --act gelu" --select val_loss --score test_loss
-  python -m bench script --idea "python train.py --lr {lr} --seed {seed}" --against HEAD \\
-      --select val_loss --score test_loss
+  pairedbench script --idea "python train.py --lr {lr}" --replace 'train.py:1337={seed}' \\
+      --against HEAD --select 'min:val loss' --score 'test loss'
 
-Exit status: 0 for any verdict, 2 for bad input or a program that fails at its first run.
+Exit status: 0 for any verdict or a dropped idea, 2 for bad input or a program that fails at its first run.
 """
 
 
 def main(argv: list[str]) -> int:
     asked = vars(_parser().parse_intermixed_args(argv))
-    as_json, out, overrides = asked.pop("json"), asked.pop("out"), asked.pop("launcher")
+    as_json, out, overrides, drop = (asked.pop(key) for key in ("json", "out", "launcher", "drop"))
     out = user_path(out) if out else None
-    grid = dict(asked["grid"])
-    if len(grid) < len(asked["grid"]):
-        raise InputError("--grid names a key twice. List all its values at once, as in --grid dropout=0,0.1.")
-    asked["grid"] = grid
+    for option in ("grid", "figure"):
+        if len(dict(asked[option])) < len(asked[option]):
+            raise InputError(f"--{option} has one name twice. Give each once, a grid's with all its values.")
+        asked[option] = dict(asked[option])
     plan = make_plan(**asked)
     files.require_writable(out or DEFAULT_OUT)
     launch = _launcher(overrides, out or DEFAULT_OUT) if overrides else None
-    plan = replace(plan, backend=replace(plan.backend, launch=launch))
-    report = execute(plan, True, accept=lambda provenance: out and files.require_room(out, provenance))
+    backend = replace(plan.backend, launch=launch, inputs=_inputs_of_report_in(out))
+    plan = replace(plan, backend=backend, dropping=Dropping() if drop else None)
+    if not asked["preview"]:
+        return _judge(plan, out, as_json)
+    result = preview.preview(plan)
+    show(preview.describe(result), result.to_dict(), as_json)
+    return 0 if result.is_sound else 2
+
+
+def _judge(plan: ProgramPlan, out: Path | None, as_json: bool) -> int:
+    config: dict[str, Any] = {"idea": {"name": plan.idea.name}, "track": {"name": TRACK}}
+
+    def accept(provenance: Provenance) -> None:
+        config.update(provenance.config.to_dict())
+        if out:
+            files.require_room(out, provenance)
+
+    try:
+        report = execute(plan, True, accept=accept)
+    except (Dropped, InputError) as error:
+        failure = Failure.from_error(config, error).replace(idea=plan.idea.name, details="")
+        failure = failure.replace(reason="crash") if isinstance(error, FirstRunFailed) else failure
+        if out and isinstance(error, Dropped | FirstRunFailed):  # so that a board counts it
+            failure.try_to_save(out)
+        if failure.is_dropped:
+            show(
+                Document("", [Header(f"{failure.idea} was dropped.", failure.message)]),
+                failure.to_dict(),
+                as_json,
+            )
+            return 0
+        print(dumps(failure.to_dict()) * as_json, end="")
+        raise
     folder, obstacle = save_somewhere(report, out)
     if obstacle:
         print_error(f"{obstacle} This run's report is in {folder}.")
@@ -52,12 +99,19 @@ def main(argv: list[str]) -> int:
     return int(obstacle is not None)
 
 
+def _inputs_of_report_in(out: Path | None) -> dict[str, list[str]]:
+    """The files by which it can be told, before any run, whether `out` holds this very experiment."""
+    with contextlib.suppress(InputError):  # `require_room` will say so
+        if out and (out / REPORT).is_file() and (external := read_report(out / REPORT).provenance.external):
+            return external.inputs
+    return {}
+
+
 def _launcher(overrides: list[str], root: Path) -> Launch:
     for word in overrides:
         if not word.lstrip("+").startswith(("hydra/launcher=", "hydra.launcher.")):
-            raise InputError(
-                f'Cannot use {word!r}. Put each command in quotes, as in --idea "python train.py".'
-            )
+            shown = Secrets().taken_from_words([word])[0]
+            raise InputError(f'Cannot use {shown!r}. Put each command in quotes, as in --idea "python a.py".')
     from bench.cli.batch import launchers  # with it comes Hydra
 
     overrides = [word.lstrip("+") if word.lstrip("+").startswith("hydra/") else word for word in overrides]
@@ -74,11 +128,30 @@ def _rates(text: str) -> list[float]:
         ) from None
 
 
-def _axis(text: str) -> tuple[str, list[Any]]:
+def _axis(text: str) -> tuple[str, Any]:
     key, _, values = text.partition("=")
-    if not key or not all(map(str.strip, values.split(","))):
-        raise argparse.ArgumentTypeError(f"expected a key and its values, as in dropout=0,0.1, not {text!r}")
-    return key.strip(), [grid_value(value.strip()) for value in values.split(",")]
+    if span := re.fullmatch(r"([-+.\de]+):([-+.\de]+)(?::(log|linear))?", values.strip(), re.IGNORECASE):
+        with contextlib.suppress(ValueError):  # words, after all
+            low, high = (
+                int(end) if re.fullmatch(r"[-+]?\d+", end) else float(end) for end in span.groups()[:2]
+            )
+            is_log = span[3] == "log" if span[3] else 0 < LOG_SPAN * low <= high
+            return key.strip(), {"low": low, "high": high, "log": is_log}
+    listed = [value.strip() for value in values.removesuffix(",").split(",")]
+    if not key or not all(listed):
+        raise argparse.ArgumentTypeError(
+            f"expected values, as in dropout=0,0.1, or a range, as in wd=1e-4:1e-1, not {text!r}"
+        )
+    return key.strip(), list(map(grid_value, listed))
+
+
+def _figure(text: str) -> tuple[str, str]:
+    name, _, pattern = text.partition("=")
+    if not name.strip() or not pattern:
+        raise argparse.ArgumentTypeError(
+            f"expected a name and a pattern, as in 'acc=got (\\d+)%', not {text!r}"
+        )
+    return name.strip(), pattern
 
 
 def _seeds(text: str) -> int | list[int] | str:
@@ -94,12 +167,38 @@ def _seeds(text: str) -> int | list[int] | str:
 
 def _parser() -> argparse.ArgumentParser:
     parser = parser_for("script", _ABOUT, _EXAMPLES)
+    parser.prog = "pairedbench script"  # `python -m bench` would run a project's own bench.py
     add = parser.add_argument
+    repeatable: dict[str, Any] = {"action": "append", "default": []}
     add("--idea", required=True, metavar="COMMAND")
     add("--baseline", metavar="COMMAND", help="with --against, the idea's command unless given")
-    add("--against", metavar="REVISION", help="run the baseline in a clean copy of this git revision")
-    add("--select", metavar="FIGURE", help="by which each seed picks its setting, such as val_loss")
-    add("--score", metavar="FIGURE", help="on which the arms are compared, such as test_loss")
+    add("--against", metavar="REVISION", help="run the baseline at this git revision")
+    add(
+        "--replace",
+        **repeatable,
+        metavar="FILE:OLD=NEW",
+        help="in each run's copy of the file, as in 'train.py:1337={seed}'",
+    )
+    add(
+        "--preview",
+        action="store_true",
+        help="run once, and show the metrics and the time that the rest would take",
+    )
+    add("--select", metavar="METRIC", help="by which each seed picks its setting, such as val_loss")
+    add("--score", metavar="METRIC", help="on which the arms are compared, such as test_loss")
+    add(
+        "--figure",
+        type=_figure,
+        **repeatable,
+        metavar="NAME=PATTERN",
+        help="a metric, by a regular expression with one group",
+    )
+    add(
+        "--read",
+        **repeatable,
+        metavar="FILE",
+        help="a JSON or CSV file of metrics, such as '{out}/metrics.json'",
+    )
     add_direction(parser, "--score")
     add_direction(parser, "--select, where that is another metric", "select_")
     add(
@@ -112,14 +211,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", metavar="DIR", help="where the report goes (default: a new folder under runs/)")
     add = parser.add_argument_group("tuning").add_argument
     add("--lr", type=_rates, metavar="LOW:HIGH", help="the range of {lr} (default: 1e-4:1e-1), or one rate")
-    add(
-        "--grid",
-        type=_axis,
-        action="append",
-        default=[],
-        metavar="KEY=A,B",
-        help="values of {KEY}; repeatable",
-    )
+    add("--grid", type=_axis, **repeatable, metavar="KEY=A,B", help="values of {KEY}, or a range LOW:HIGH")
+    add("--drop", action="store_true", help="give up early on an idea that is clearly behind")
     add(
         "--seeds",
         type=_seeds,
@@ -142,16 +235,9 @@ def _parser() -> argparse.ArgumentParser:
         help="runs at a time, each on its own GPU if there are several",
     )
     add("--timeout", type=float, metavar="SECONDS", help="for each run")
-    add(
-        "--watch",
-        action="append",
-        default=[],
-        metavar="PATH",
-        help="a further file or folder that the runs read",
-    )
-    add(
-        "--ignore", action="append", default=[], metavar="PATH", help="a named or tracked one that they write"
-    )
+    add("--share", **repeatable, metavar="PATH", help="a path that all runs may write to, such as a download")
+    add("--watch", **repeatable, metavar="PATH", help="a further input, on which stored runs depend")
+    add("--ignore", **repeatable, metavar="PATH", help="a path that runs read, on which they do not")
     add("--retry", action="store_true", help="run stored crashes and time-outs again")
     add("--no-cache", dest="cache", action="store_false", help="neither use nor keep stored runs")
     add(

@@ -1,128 +1,156 @@
 """The two kinds of external arm: a command, and a function that is called in this process."""
 
 import contextlib
+import glob
 import inspect
-import json
 import os
 import shutil
-import tempfile
 import time
 import traceback
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from bench.core.errors import InputError
-from bench.core.text import label, quoted, settings
+from bench.core.text import label, listed, quoted, settings
 from bench.core.types import Setting
-from bench.training.external import import_guard
+from bench.training.external import watching
+from bench.training.external.credentials import Secrets, is_secret_name
+from bench.training.external.inputs import Inputs, digest
+from bench.training.external.inside.paths import is_under
+from bench.training.external.metrics import Series
 from bench.training.external.processes import Outcome, Processes
+from bench.training.external.reading import Reader, Sought
+from bench.training.external.replacements import Rewrite
 from bench.training.external.repository import GIT_VARIABLES
-from bench.training.external.template import Template
-from bench.training.external.watched import Watched, digest
+from bench.training.external.snapshot import Snapshot
+from bench.training.external.template import OUT, Template, fill
+from bench.training.external.working_copy import WorkingCopy
 
 
-@dataclass(frozen=True)
-class ImportGuard:
-    """The kit's side of `import_guard.py`."""
-
-    tree: Path  # the user's
-    own: Path  # the one that the arm must run
-    changed: Sequence[str] = ()
-    modules: Mapping[str, str] = field(default_factory=dict)
-    must_load: bool = False
-
-    @contextlib.contextmanager
-    def installed(self) -> Iterator[Path]:
-        """A folder for one run, to go first on its PYTHONPATH."""
-        with tempfile.TemporaryDirectory(prefix="pairedbench-", ignore_cleanup_errors=True) as folder:
-            shutil.copyfile(import_guard.__file__, Path(folder, "sitecustomize.py"))
-            facts = {"tree": str(self.tree), "own": str(self.own)}
-            text = json.dumps({**facts, "changed": self.changed, "modules": self.modules})
-            Path(folder, import_guard.FACTS).write_text(text, encoding="utf-8")
-            yield Path(folder)
-
-    def objection(self, folder: Path, outcome: Outcome) -> str:
-        if (refused := folder / import_guard.REFUSED).exists():
-            return refused.read_text(encoding="utf-8")
-        if self.must_load and not outcome.failure and not (folder / import_guard.OPENED).exists():
-            return (
-                "its imports cannot be checked, since no Python in it heeds PYTHONPATH. Leave out -I, -E "
-                "and -S, and let a wrapper add to that variable and not replace it"
-            )
-        return ""
-
-    @staticmethod
-    def read_by_run(folder: Path) -> dict[str, int]:
-        """The files that it read and did not write, each with its time of modification then."""
-        opened = []
-        with contextlib.suppress(OSError):  # no Python took the guard
-            opened = (folder / import_guard.OPENED).read_bytes().split(b"\n")[:-1]
-        entries = list(map(json.loads, opened))
-        written = {file for file, modified in entries if modified is None}
-        return {file: modified for file, modified in reversed(entries) if file not in written}
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class CommandArm:
     name: str
-    template: Template  # as the user gave it
-    home: Path  # the user's working folder
-    watched: Watched
-    folder: Path  # where it runs: `home`, or its twin in a copy of a revision
-    guard: ImportGuard
-    moved: Mapping[str, str] = field(default_factory=dict)  # the words that must be spelled otherwise there
+    template: Template
+    snapshot: Snapshot
+    folder: str  # where it runs, from the snapshot's root
+    inputs: Inputs
+    rewrites: Mapping[str, Rewrite] = field(default_factory=dict)  # by the name of the file
+    results: Sequence[str] = ()  # patterns of the files that hold its metrics
+    shared: Sequence[Path] = ()
+    code: watching.OwnCode = field(default_factory=watching.OwnCode)
+    secrets: Secrets = field(default_factory=Secrets)
+    # The files that only this arm has or lacks. A program may look for one without reading it.
+    particular: Sequence[str] = ()
 
-    @property
-    def identity(self) -> str:
-        """The same in any clone, on any machine."""
-        return digest([self.template.words, self.watched.digest])[:16]
+    def identity(self, read: Iterable[str]) -> str:
+        """A digest of the command and these files of its tree, the same in any clone on any machine."""
+        return digest([self.template.words, self._replaced, self.inputs.identity(read)])[:16]
 
     def key(self, values: Setting) -> str:
-        arguments = self.template.filled(values)
-        # One with a folder in its name is among the watched files.
-        found = None if os.sep in arguments[0] else shutil.which(arguments[0])
-        executable = found and [found, self.watched.fingerprint(found)]
-        return digest(["command", arguments, executable, str(self.home), self.watched.digest])
+        """A digest of all that is known of a run before it starts."""
+        arguments = self.template.filled({OUT: "{out}", **values}, self.secrets.values)
+        executable = shutil.which(arguments[0]) if os.sep not in arguments[0] else None
+        executable = executable or (arguments[0] if Path(arguments[0]).is_absolute() else None)
+        program = [arguments, executable and self.inputs.fingerprint(os.path.abspath(executable))]  # noqa: PTH100
+        place = [str(self.snapshot.root), self.folder, list(map(str, self.shared)), self.particular]
+        given = [sorted(values.items()), self._replaced, self.results, self.inputs.watched]
+        return digest(["command", program, place, given])
 
     def shown(self, values: Setting) -> str:
-        return " ".join(map(quoted, self.template.filled(values)))
+        command = " ".join(map(quoted, self.template.filled({OUT: "{out}", **values})))
+        return f"{command} with {settings(values)}" if self.rewrites else command
 
     def run(
         self,
         values: Setting,
-        wanted: Collection[str],
+        sought: Sought,
         timeout: float | None,
         processes: Processes,
+        copy: WorkingCopy,
         variables: Mapping[str, str],
     ) -> Outcome:
-        # Python takes bytecode for fresh after an edit of the same size within the same second.
-        environment = {**os.environ, **variables, "PYTHONDONTWRITEBYTECODE": "1", "PWD": str(self.folder)}
-        if self.guard.own != self.guard.tree:
-            environment = {name: value for name, value in environment.items() if name not in GIT_VARIABLES}
-            environment["UV_NO_SYNC"] = "1"  # or `uv run` would install the copy into the user's environment
-        arguments = Template(tuple(self.moved.get(word, word) for word in self.template.words)).filled(values)
-        with self.guard.installed() as guard:
-            paths = filter(None, [str(guard), environment.get("PYTHONPATH")])
-            environment["PYTHONPATH"], began = os.pathsep.join(paths), time.time_ns()
-            outcome = processes.run(arguments, self.folder, environment, wanted, timeout)
-            if objection := self.guard.objection(guard, outcome):
-                raise InputError(f"{self.name} may not be running its own code: {objection}.")
-            read = self.guard.read_by_run(guard)
-        self.watched.require_unchanged()
-        return replace(outcome, read=self.watched.admit_run(read, began))
+        """Runs once in a copy of the arm's snapshot, which the caller restores."""
+        folder, values = Path(copy.path_of(self.folder)), {OUT: str(copy.out), **values}
+        arguments = [_moved(word, copy) for word in self.template.filled(values, self.secrets.values)]
+        patterns = [
+            _moved(fill(each, values | {OUT: glob.escape(values[OUT])}), copy) for each in self.results
+        ]
+        copy.write({name: each.filled(values, self.secrets.values) for name, each in self.rewrites.items()})
+        # A file of results from a run by hand must not pass for this run's.
+        earlier = [file for pattern in patterns for file in copy.own_files(pattern, folder) if file.is_file()]
+        for file in earlier:
+            file.unlink(missing_ok=True)
+        guard = watching.install(copy, self.code)
+        environment = _environment(folder, guard, variables)
+        # Windows would look beside the base interpreter first, and so pass over a virtual environment.
+        has_folder = Path(arguments[0]).name != arguments[0]
+        if not (executable := shutil.which(folder / arguments[0] if has_folder else arguments[0])):
+            hint = ". No shell reads the command, so write `env NAME=VALUE ...`" * ("=" in arguments[0])
+            return Outcome(
+                failure=f"could not start {self.template.words[0]!r}, which is no executable{hint}"
+            )
+        readers, began = [Reader(sought) for _ in range(3)], time.time_ns()
+        command = copy.command([str(executable), *arguments[1:]])
+        outcome = processes.run(command, folder, environment, readers[1], readers[0], timeout)
+        if objection := watching.objection(guard, self.code, bool(outcome.failure)):
+            raise InputError(self.secrets.scrubbed(f"{self.name} {objection}."))
+        opened = watching.opened(guard)
+        names = [name for name in copy.names_read() if Path(copy.path_of(name)) not in earlier]
+        read = self.inputs.of_run(names, opened, began)
+        failure = outcome.failure or self._read_results(patterns, copy, folder, readers[2])
+        series, is_whole = ({}, True) if failure else sought.merged(readers)
+        log = self.secrets.scrubbed(outcome.log.replace(str(copy.root), str(self.snapshot.root)))
+        return replace(
+            outcome,
+            series=self._without_secrets(series),
+            is_whole=is_whole,
+            failure=self.secrets.scrubbed(failure),
+            log=log,
+            read=read,
+            read_back=sorted(opened.read_back),
+        )
+
+    @property
+    def _replaced(self) -> list[Any]:
+        return [
+            [name, list(map(len, each.kept[:-1])), each.templates] for name, each in self.rewrites.items()
+        ]
+
+    def _read_results(self, patterns: Sequence[str], copy: WorkingCopy, folder: Path, reader: Reader) -> str:
+        """Reads each file of results, and returns why that failed, if it did."""
+        for asked, pattern in zip(self.results, patterns, strict=True):
+            files = [file for file in copy.own_files(pattern, folder) if file.is_file()]
+            if len(files) != 1:
+                names = listed([file.relative_to(file.parents[1]).as_posix() for file in files[:5]])
+                names = names or "nothing in its working copy"
+                return f"wrote {names} for --read {asked}, which must be one file"
+            try:
+                reader.read_file(files[0])
+            except InputError as error:
+                return f"wrote a file that cannot be read: {str(error).rstrip('.')}"
+        return ""
+
+    def _without_secrets(self, series: Mapping[str, Series]) -> dict[str, Series]:
+        """A secret may be a number, a word before one, or stand on a metric's line."""
+        names = self.secrets.scrubbed("\n".join(series)).split("\n")
+        lines = self.secrets.scrubbed("\n".join(each.line for each in series.values())).split("\n")
+        return {
+            name: replace(each, line=line)
+            for (name, each), masked, line in zip(series.items(), names, lines, strict=False)
+            if masked == name and not (is_secret_name(name) and line != each.line)
+        }
 
 
 @dataclass(frozen=True, eq=False)
 class FunctionArm:
-    """Its runs are not stored: it may read anything in this process, so an edit could not be told."""
+    """An arm whose runs are not stored: it may read anything in this process, so an edit could be missed."""
 
     name: str
     function: Callable[..., Any]
 
-    @property
-    def identity(self) -> str:
+    def identity(self, read: Iterable[str]) -> str:
         with contextlib.suppress(OSError, TypeError):  # that it has no source
             return digest([self.name, inspect.getsource(self.function)])[:16]
         return digest([self.name, label(self.function)])[:16]
@@ -133,19 +161,51 @@ class FunctionArm:
     def shown(self, values: Setting) -> str:
         return f"{self.name}({settings(values)})"
 
-    def run(self, values: Setting, unnamed: str) -> Outcome:
-        """A bare number is the figure `unnamed`."""
+    def run(self, values: Setting, sought: Sought) -> Outcome:
+        """Calls the function. A bare number is the metric that selects, and a list is a metric's values."""
         began = time.perf_counter()
         try:
             returned = self.function(**values)
         except (Exception, SystemExit) as error:
             lines = traceback.format_exception(type(error), error, error.__traceback__.tb_next)  # type: ignore[union-attr]
-            return Outcome({}, time.perf_counter() - began, f"raised {type(error).__name__}", "".join(lines))
-        figures = {}
-        for name, value in returned.items() if isinstance(returned, Mapping) else [(unnamed, returned)]:
-            with contextlib.suppress(TypeError, ValueError, RuntimeError, OverflowError):  # not one number
-                figures[str(name)] = float(value.item() if hasattr(value, "item") else value)
-        return Outcome(figures, time.perf_counter() - began)
+            log = Secrets().scrubbed("".join(lines))
+            return Outcome({}, time.perf_counter() - began, f"raised {type(error).__name__}", log)
+        seconds, tally = time.perf_counter() - began, Reader(sought).tally
+        for name, given in (
+            returned if isinstance(returned, Mapping) else {sought.metrics[0].name: returned}
+        ).items():
+            with contextlib.suppress(TypeError, ValueError, RuntimeError, OverflowError):  # not numbers
+                is_series = isinstance(given, list) and any(
+                    metric.name == name and metric.text != name for metric in sought.metrics
+                )
+                for value in given if is_series else [given]:
+                    tally.add(str(name), float(value.item() if hasattr(value, "item") else value), "")
+        return Outcome(tally.series, seconds)
 
 
 ExternalArm: TypeAlias = CommandArm | FunctionArm
+
+
+def _environment(folder: Path, guard: Path, variables: Mapping[str, str]) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in GIT_VARIABLES}
+    return inherited | {
+        **variables,
+        "PWD": str(folder),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(guard), os.environ.get("PYTHONPATH")])),
+        "PYTHONDONTWRITEBYTECODE": "1",  # it would land beside the user's modules
+        "UV_NO_SYNC": "1",  # or `uv run` would install the copy into the user's environment
+    }
+
+
+def _moved(word: str, copy: WorkingCopy) -> str:
+    """Turns an argument that is an absolute path into the user's tree to the copy."""
+    option, sign, path = word.rpartition("=")
+    own = copy.snapshot
+    if not Path(path).is_absolute() or is_under(path, str(copy.place)):
+        return word
+    # The path may reach the tree through a link, and leave it again through another.
+    root = next((each for each in (Path(path), *Path(path).parents) if each.resolve() == own.root), None)
+    name = root and Path(path).relative_to(root)
+    if name is None or any(map(name.is_relative_to, own.environments)):
+        return word
+    return f"{option}{sign}{copy.root / name}{os.sep * path.endswith(os.sep)}"

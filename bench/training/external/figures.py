@@ -1,87 +1,136 @@
-"""Reads named figures out of a program's output, however long that is."""
+"""Finds the named numbers in a line of a program's output."""
 
 import json
 import math
 import re
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, TypeAlias
 
-TAIL_BYTES = 16_384
-LONGEST_LINE = 262_144  # bytes; a longer one is read in overlapping pieces
+Figure: TypeAlias = tuple[str, float]  # a whole name, and one value of it
+
+PARAMETERS = ("params", "parameters", "n_params", "num_params")  # the last word of a model's size
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\(B)")
 # tqdm's, whose figures are rounded and may be drawn again after the last print.
 _BAR = re.compile(r"(?:\d%\||\dit \[\d).*?(?:it/s|s/it|\w/s|s/\w+)[^\]]*\]")
-_NAME = r"[^\W\d][\w/.@-]{0,80}+"
-_VALUE = r"""
-    ["']?\s*+[:=]\s*+ (?:[\w.]++\()? (?:\[(?=[^,\s\]]++\]))? ["']?  # as in tensor([0.5]), but no longer list
-    (?P<value> [-+]? (?> nan | inf(?:inity)? | [1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?
-                       | (?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)? ) )
-    (?! \w | [,./:-]\d )  # 1.2M, 0,5, 3/10 and 12:30 are not the number that they begin with
-"""
+_POWERS = {"k": 3, "K": 3, "M": 6, "B": 9, "G": 9, "T": 12}
+_WORD = r"[^\W\d][\w/.@-]{0,80}+"
+_NUMBER = r"""(?x:
+    (?> (?P<count>\d{1,15}) / (?P<total>[1-9]\d{0,14})
+      | (?P<plain> [-+]? (?i: nan | inf(?:inity)? | [1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?
+                            | (?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)? ) )
+        (?: \ ? (?P<unit>[kKMBGT]) (?! [\w/] | \s*[:=] | \ [-+.]?\d ) )? )  # in `0.5 T=4`, T is the next name
+    (?! \w | [,./:-]\d )  # 0,5 and 12:30 are not the number that they begin with
+)"""
+_VALUE = rf"""(?x:
+    (?: ["']?\s*+[:=]\s*+ (?:[\w.]++\()? (?:\[(?=[^,\s\]]++\]))? ["']?  # tensor([0.5]), but no longer list
+      | (?P<ruled> \s*+[|│┃]\s*+ ) | (?P<spaced> (?<!\.) [ \t]++ ) )
+    {_NUMBER}
+    # Without a colon, a second number makes it a row of several values.
+    (?(ruled) %? \s*+ (?: $ | [|│┃] (?!\s*[-+.]?\d) ) ) (?(spaced) (?! [ \t]+[-+.]?\d ) )
+)"""
+_START = r"(?<![\w/@-])(?<!\w\.)"
+_WORDS_BEFORE = re.compile(rf"{_START}(?<!=)(?:{_WORD}(?<!\.) )+\Z")
+# As in `Test set: loss 0.5` and `[val] loss=0.5`, where the split is part of each name on the line.
+_SPLIT = re.compile(
+    rf"{_START}(train(?:ing)?|val(?:id(?:ation)?)?|dev|eval(?:uation)?|test(?:ing)?)\b"
+    r"(?: set| data| split| results?)?(?:\]|:(?= *[^\W\d])| *[|│](?= *[^\W\d]))",
+    re.IGNORECASE,
+)
+_SIZE_FIRST = re.compile(rf"{_NUMBER} +(?P<name>(?:[\w-]+ )?(?:{'|'.join(PARAMETERS)}))")
+_BETWEEN_CELLS = re.compile(r"\s*[|│┃\t]\s*| {2,}")
+_LONGEST_NAME = 120
 
 
-def figures_in(line: str, wanted: Collection[str] = ()) -> dict[str, float]:
-    """The last value of each name. A name with spaces or brackets in it is found only if it is `wanted`.
+def without_colour(text: str) -> str:
+    return _ESCAPE.sub("", text)
 
-    >>> figures_in("epoch=3 val_loss: tensor(0.5000, grad_fn=<Mean>)")
-    {'epoch': 3.0, 'val_loss': 0.5}
-    >>> figures_in('{"val": {"loss": 0.25}, "note": "loss=9"}')
-    {'val.loss': 0.25}
+
+def number_in(text: str) -> float | None:
+    """The one number that a text is, if any.
+
+    >>> [number_in(text) for text in ("1,234", "9.9 M", "3/4", "99%", "0,5")]
+    [1234.0, 9900000.0, 0.75, 99.0, None]
     """
-    line = _BAR.sub(" ", _ESCAPE.sub("", line)).strip()
-    if line.startswith("{"):
-        try:
-            return dict(_flattened(json.loads(line, parse_int=float)))
-        except (ValueError, RecursionError):
-            pass  # such as a dict as Python prints it
-    names = "|".join([*map(re.escape, sorted(wanted, key=len, reverse=True)), _NAME])
-    found = re.finditer(rf"(?<![\w/@-])(?<!\w\.)(?P<name>{names})(?xi:{_VALUE})", line)
-    return {each["name"]: float(each["value"].replace(",", "")) for each in found}
+    found = re.fullmatch(f"{_NUMBER} ?%?", text.strip())
+    return found and _value(found)
 
 
-def _flattened(content: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
-    for name, value in content.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}.")
-        elif value is None or isinstance(value, float):  # strict JSON spells NaN as null
-            yield prefix + name, math.nan if value is None else value
+class LineParser:
+    """Reads the lines of one stream in order, and remembers the header of a table for its rows.
+
+    >>> LineParser().figures("step 3: train loss 0.7, val loss: tensor(0.5000, grad_fn=<Mean>)")
+    [('step', 3.0), ('train loss', 0.7), ('val loss', 0.5)]
+    """
+
+    def __init__(self, wanted: Collection[str] = ()):
+        """A name with digits or brackets between its words is found only if it is `wanted`."""
+        names = "|".join([*map(re.escape, sorted(wanted, key=len, reverse=True)), _WORD])
+        self._pattern = re.compile(f"{_START}(?P<name>{names}){_VALUE}")
+        self.header: Sequence[str] = ()
+
+    def figures(self, line: str) -> list[Figure]:
+        line = _BAR.sub(" ", line).strip()
+        if line.startswith("{"):
+            try:
+                return list(flattened(json.loads(line, parse_int=float), with_lists=False))
+            except (ValueError, RecursionError):
+                pass  # such as a dict as Python prints it
+        if size := _SIZE_FIRST.fullmatch(line):  # as in Lightning's summary
+            return [(size["name"], _value(size))]
+        cells = [cell for cell in _BETWEEN_CELLS.split(line) if cell]
+        return self._row(cells) or list(self._named(line)) or self._note_header(cells)
+
+    def _named(self, line: str) -> Iterator[Figure]:
+        end, split = 0, ""
+        for found in self._pattern.finditer(line):
+            between = line[max(end, found.start() - _LONGEST_NAME) : found.start()]
+            split = [split, *_SPLIT.findall(between)][-1]
+            before = _WORDS_BEFORE.search(between)
+            name, end = (before[0] if before else "") + found["name"], found.end()
+            yield name if name.lower().startswith(split.lower()) else f"{split} {name}", _value(found)
+
+    def _row(self, cells: Sequence[str]) -> list[Figure]:
+        """The figures in a row under the last header. Words in its first cell begin each name."""
+        if len(cells) != len(self.header) or not cells:
+            return []
+        label = cells[0] if cells[0][0].isalpha() else ""
+        values = list(map(number_in, cells))
+        is_row = all(
+            value is not None or not cell[0].isalpha()
+            for cell, value in zip(cells[1:], values[1:], strict=True)
+        )
+        if not is_row or (label and len(cells) == 2):  # a name beside its value needs no header
+            return []
+        named = zip(self.header, values, strict=True)
+        return [(f"{label} {name}".strip(), value) for name, value in named if value is not None]
+
+    def _note_header(self, cells: Sequence[str]) -> list[Figure]:
+        if len(cells) > 1 and all(cell[0].isalpha() and ": " not in cell for cell in cells):
+            self.header = cells
+        return []
 
 
-class FigureReader:
-    """Takes one stream piece by piece. It keeps the wanted figures, and the stream's end."""
+def flattened(content: Any, with_lists: bool, name: str = "") -> Iterator[Figure]:
+    """The numbers in decoded JSON, under dotted names. The items of a list share its name.
 
-    def __init__(self, wanted: Collection[str]):
-        self._wanted, self._found = wanted, dict[str, float]()
-        self._open_line = self._tail = b""
+    >>> list(flattened({"val": {"loss": 0.25}, "note": "loss=9"}, with_lists=False))
+    [('val.loss', 0.25)]
+    """
+    if isinstance(content, dict):
+        for key, value in content.items():
+            yield from flattened(value, with_lists, f"{name}.{key}" if name else key)
+    elif isinstance(content, list) and with_lists:
+        for item in content:
+            yield from flattened(item, with_lists, name)
+    elif content is None or isinstance(content, float):  # strict JSON spells NaN as null
+        yield name, math.nan if content is None else content
+    elif isinstance(content, str) and (value := number_in(content)) is not None:
+        yield name, value
 
-    def feed(self, piece: bytes) -> None:
-        self._tail = (self._tail + piece)[-TAIL_BYTES:]
-        lines, _, self._open_line = (self._open_line + piece.replace(b"\r", b"\n")).rpartition(b"\n")
-        self._search(lines)
-        if len(self._open_line) > LONGEST_LINE:
-            self._search(self._open_line)
-            self._open_line = self._open_line[-TAIL_BYTES:]
 
-    def figures(self) -> dict[str, float]:
-        """Once the stream has ended: the wanted ones, and all others that stand near its end."""
-        self._search(self._open_line)
-        lines = self._tail.decode(errors="replace").splitlines()[len(self._tail) == TAIL_BYTES :]
-        return {name: value for line in lines for name, value in figures_in(line).items()} | self._found
-
-    @property
-    def tail(self) -> str:
-        """As a terminal would have left it."""
-        lines = _ESCAPE.sub("", self._tail.decode(errors="replace")).split("\n")
-        return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines).strip()
-
-    def _search(self, lines: bytes) -> None:
-        """From the end, so that a flood of output costs little more than reading it."""
-        for name in self._wanted:
-            mark, end = name.rpartition(".")[2].encode(errors="replace"), len(lines)
-            while end > 0 and (at := lines.rfind(mark, 0, end)) >= 0:
-                end = lines.rfind(b"\n", 0, at) + 1
-                line = lines[end : stop if (stop := lines.find(b"\n", at)) >= 0 else None]
-                if name in (found := figures_in(line.decode(errors="replace"), self._wanted)):
-                    self._found[name] = found[name]
-                    break
+def _value(found: re.Match[str]) -> float:
+    if found["total"]:
+        return int(found["count"]) / int(found["total"])
+    value = float(found["plain"].replace(",", ""))
+    return float(f"{value * 10 ** _POWERS[found['unit']]:.15g}") if found["unit"] else value

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,15 +13,28 @@ from bench.core.errors import InputError
 # A hook sets these, and they would turn a command in the copy upon the user's repository.
 GIT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 _SUBMODULE = "160000"
-_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")  # in the folder of one
+_LINK = "120000"
+ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")  # in the folder of a virtual or conda environment
+LONGEST_PATCH = 2_000_000  # characters
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A file of a revision, as a checkout in the user's repository would write it."""
+
+    content: bytes
+    mode: int
+    is_link: bool
 
 
 @dataclass(frozen=True)
 class Diff:
     """The working tree against a commit."""
 
-    files: list[str]  # from the root; those of a submodule by their own paths
+    # Each file that differs as the commit has it, or None where it is new. Submodules are looked into.
+    before: dict[str, Entry | None]
     summary: list[str]  # a line for each file
+    patch: str
 
 
 def root_of(folder: Path) -> Path | None:
@@ -31,26 +44,26 @@ def root_of(folder: Path) -> Path | None:
     return Path(_git(folder, "rev-parse", "--show-toplevel").rstrip("\n")).resolve()
 
 
-def tracked(root: Path) -> list[Path]:
-    return [root / name for name in _names(root, "ls-files", "--recurse-submodules")]
+def tracked(root: Path) -> list[str]:
+    return _names(root, "ls-files", "--recurse-submodules")
 
 
 def new_code(root: Path) -> list[str]:
     """The Python files that git would show as new. What it ignores is generated, or this machine's."""
     names = _names(root, "ls-files", "--others", "--exclude-standard", "*.py")
     folders = {folder for name in names for folder in Path(name).parents[:-1]}
-    installed = {each for each in folders if any((root / each / mark).exists() for mark in _ENVIRONMENT)}
+    installed = {each for each in folders if any((root / each / mark).exists() for mark in ENVIRONMENT_MARKS)}
     return [name for name in names if installed.isdisjoint(Path(name).parents)]
 
 
-def modules_among(files: Iterable[str], trees: Sequence[Path]) -> dict[str, str]:
-    """Python files by each name under which they could have been installed.
+def modules_among(files: Iterable[str], others: Collection[str]) -> dict[str, str]:
+    """Python files by each name under which they could have been installed. `others` are the tree's files.
 
     `data/datasets.py` is `data.datasets`, and no copy of the library `datasets`.
     """
 
     def has(folder: Path, *names: str) -> bool:
-        return any((tree / folder / name).exists() for tree in trees for name in names)
+        return any((folder / name).as_posix() in others for name in names)
 
     found = {}
     for file in filter(lambda name: name.endswith(".py"), files):
@@ -72,54 +85,94 @@ def commit_of(root: Path, revision: str) -> str:
         ) from None
 
 
-def diff_of(root: Path, commit: str) -> Diff:
-    with tempfile.TemporaryDirectory() as scratch:  # `git diff` refreshes the index that it reads
-        index = root / _git(root, "rev-parse", "--git-path", "index").rstrip("\n")
+def head_of(root: Path) -> str:
+    """The commit that is checked out. Empty before the first."""
+    return _git(root, "rev-parse", "--revs-only", "HEAD").strip()
+
+
+def diff_of(root: Path, commit: str, prefix: str = "") -> Diff:
+    """`prefix` is a submodule's path in the outermost repository."""
+    with tempfile.TemporaryDirectory() as scratch:
+        # `git diff` refreshes the index that it reads, and `git add` writes an empty object.
+        index, objects = (_own_path(root, name) for name in ("index", "objects"))
+        (apart := Path(scratch, "objects")).mkdir()
+        _borrow_objects(apart, objects)
         copy = str(shutil.copy2(index, scratch)) if index.is_file() else f"{scratch}/index"
-        lines = _names(root, "diff", "--numstat", "--no-renames", commit, "--", GIT_INDEX_FILE=copy)
-    files, summary, submodules = [], [], _submodules(root, commit)
+        variables = {"GIT_INDEX_FILE": copy, "GIT_OBJECT_DIRECTORY": str(apart), "GIT_LITERAL_PATHSPECS": "1"}
+        if new := new_code(root):
+            Path(scratch, "new").write_bytes(os.fsencode("\0".join(new)))
+            adding = ("add", "--intent-to-add", "--pathspec-file-nul", f"--pathspec-from-file={scratch}/new")
+            _git(
+                root,
+                "-c",
+                "core.splitIndex=false",
+                "-c",
+                f"core.hooksPath={os.devnull}",
+                *adding,
+                **variables,
+            )
+        options = ("--no-renames", "--no-ext-diff", "--no-textconv", "--no-color", "--no-relative")
+        lines = _names(root, "diff", "--numstat", *options, commit, "--", **variables)
+        form = (f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}", "--ignore-submodules", "--unified=3")
+        patches = (
+            _git(root, "diff", *options, *form, *more, commit, "--", **variables)
+            for more in (["--binary"], [])
+        )
+        patch = next((each for each in patches if len(each) <= LONGEST_PATCH), "")
+    modes = {name: facts.split()[0] for name, facts in _listing(root, commit).items()}
+    before, summary, submodules = dict[str, Entry | None](), list[str](), _submodules(root, commit)
     for added, removed, name in (line.split("\t", 2) for line in lines):
-        inner = diff_of(root / name, submodules[name]) if name in submodules else None
-        files += [f"{name}/{each}" for each in inner.files] if inner else [name]
-        own = [f"{name} (binary)" if added == "-" else f"{name} (+{added} -{removed})"]
-        summary += [f"{name}/{each}" for each in inner.summary] if inner else own
-    new = [name for name in new_code(root) if name not in files]
-    return Diff(files + new, summary + [f"{name} (new)" for name in new])
+        if name in submodules:
+            inner = diff_of(root / name, submodules[name], f"{prefix}{name}/")
+            before, summary, patch = before | inner.before, summary + inner.summary, patch + inner.patch
+        elif modes.get(name) != _SUBMODULE:
+            before[prefix + name] = _entry(root, commit, name, modes[name]) if name in modes else None
+            change = "new" if name in new else "binary" if added == "-" else f"+{added} -{removed}"
+            summary.append(f"{prefix}{name} ({change})")
+    return Diff(before, summary, patch)
 
 
-def copy_revision(root: Path, commit: str, copy: Path) -> None:
-    """A clean checkout, with links to what git does not track, so that data is still found."""
-    _git(root, "clone", "--quiet", "--shared", "--no-checkout", "--", str(root), str(copy))
-    objects = root / _git(root, "rev-parse", "--git-path", "objects").rstrip("\n")
-    (copy / ".git/objects/info/alternates").write_bytes(bytes(objects))  # a shallow one is not shared
-    _git(copy, "-c", f"core.hooksPath={os.devnull}", "checkout", "--quiet", "--detach", commit)
-    for name, recorded in _submodules(root, commit).items():
-        copy_revision(root / name, recorded, copy / name)
-    of_the_idea = {root / name for name in new_code(root)}
-    holding_it = {folder for file in of_the_idea for folder in file.parents}
+def stand_in(root: Path, commit: str, folder: Path) -> Path:
+    """Makes a `.git` at this commit that borrows the user's objects, so that no run writes to theirs."""
+    form = _git(root, "rev-parse", "--show-object-format").strip()
+    _git(root, "init", "--quiet", "--template=", f"--object-format={form}", "--", str(folder))
+    _borrow_objects((own := folder / ".git") / "objects", _own_path(root, "objects"))
+    refs = _git(root, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
+    (own / "packed-refs").write_bytes(os.fsencode(refs))
+    if (shallow := _own_path(root, "shallow")).is_file():
+        shutil.copy(shallow, own)
+    if commit:
+        (own / "HEAD").write_bytes(f"{commit}\n".encode())
+        _git(folder, "read-tree", commit)
+    return own
 
-    def bring(source: Path) -> None:
-        target = copy / source.relative_to(root)
-        if source.name == "__pycache__" or source in of_the_idea:
-            return
-        if source in holding_it or (target.is_dir() and not target.is_symlink() and source.is_dir()):
-            for inner in source.iterdir():
-                bring(inner)
-        elif not os.path.lexists(target):
-            target.parent.mkdir(parents=True, exist_ok=True)
-            # Python would follow a script's link, and import from beside the original.
-            shutil.copy2(source, target) if source.suffix == ".py" else target.symlink_to(source)
 
-    for name in _names(root, "ls-files", "--others", "--directory"):
-        bring(root / name)
+def _entry(root: Path, commit: str, name: str, mode: str) -> Entry:
+    """Goes through the repository's own filters, such as LFS and `core.autocrlf`."""
+    content = _git(root, "cat-file", "blob" if mode == _LINK else "--filters", f"{commit}:{name}")
+    return Entry(content.encode(errors="surrogateescape"), int(mode, 8) & 0o777, mode == _LINK)
+
+
+def _own_path(root: Path, name: str) -> Path:
+    return root / _git(root, "rev-parse", "--git-path", name).rstrip("\n")
+
+
+def _borrow_objects(own: Path, theirs: Path) -> None:
+    (own / "info").mkdir(exist_ok=True)
+    (own / "info/alternates").write_bytes(bytes(theirs))
+
+
+def _listing(root: Path, commit: str) -> dict[str, str]:
+    """The mode, kind and object of each of a commit's files."""
+    entries = (line.split("\t", 1) for line in _names(root, "ls-tree", "-r", commit))
+    return {name: facts for facts, name in entries}
 
 
 def _submodules(root: Path, commit: str) -> dict[str, str]:
-    """Those that are checked out, each with the commit that this one records for it."""
-    entries = (line.split("\t", 1) for line in _names(root, "ls-tree", "-r", commit))
+    """The submodules that are checked out, each with the commit that this one records for it."""
     return {
         name: facts.split()[2]
-        for facts, name in entries
+        for name, facts in _listing(root, commit).items()
         if facts.startswith(_SUBMODULE) and os.path.lexists(root / name / ".git")
     }
 
@@ -141,4 +194,4 @@ def _git(folder: Path, *arguments: str, **variables: str) -> str:
         ) from None
     if done.returncode:
         raise InputError(f"git failed in {folder}: {done.stderr.decode(errors='replace').strip()[-500:]}")
-    return os.fsdecode(done.stdout)
+    return done.stdout.decode(errors="surrogateescape")

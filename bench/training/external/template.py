@@ -3,12 +3,14 @@
 import os
 import shlex
 import string
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bench.core.errors import InputError
 from bench.core.types import Setting
+from bench.training.external.credentials import PLACEHOLDER
 
+OUT = "out"  # the placeholder for a run's own empty folder
 _BRACES = "A placeholder is a name alone, as in {lr}. For a literal brace, write {{ or }}."
 
 
@@ -23,36 +25,51 @@ class Template:
 
     @classmethod
     def parse(cls, command: str) -> "Template":
-        # A backslash is part of a path on Windows. Before a line's end it only continues the command.
-        text = command.replace("\\", "\\\\") if os.name == "nt" else command.replace("\\\n", "")
-        try:
-            words = shlex.split(text)
-        except ValueError as error:
-            raise InputError(f"Cannot split the command {command!r}: {error}.") from None
-        if not words or "\0" in command:
-            raise InputError(f"Expected a command, as in 'python train.py --seed {{seed}}', not {command!r}.")
-        for word in words:
+        template = cls(tuple(words_of(command)))
+        for word in template.words:
             keys_in(word)
-        return cls(tuple(words))
+        return template
 
     @property
     def keys(self) -> set[str]:
         return {key for word in self.words for key in keys_in(word)}
 
-    def filled(self, values: Setting) -> list[str]:
-        return [fill(word, values) for word in self.words]
+    def filled(self, values: Setting, secrets: Mapping[str, str] | None = None) -> list[str]:
+        return [fill(word, values, secrets) for word in self.words]
 
 
-def fill(word: str, values: Setting) -> str:
+def words_of(command: str) -> list[str]:
+    """A command's arguments. No message repeats the command, since it may hold a secret."""
+    # A backslash is part of a path on Windows. Before a line's end it only continues the command.
+    text = command.replace("\\", "\\\\") if os.name == "nt" else command.replace("\\\n", "")
+    try:
+        words = shlex.split(text)
+    except ValueError as error:
+        raise InputError(f"Cannot split a command into its arguments: {error}.") from None
+    if not words or "\0" in command:
+        raise InputError(
+            "A command is empty or holds a NUL. Expected one like 'python train.py --seed {seed}'."
+        )
+    return words
+
+
+def fill(word: str, values: Setting, secrets: Mapping[str, str] | None = None) -> str:
+    """Without `secrets`, each `{env:NAME}` stays as it is."""
+
+    def value(key: str, variable: str | None) -> str:
+        if not variable:
+            return str(values[key])
+        return f"{{env:{variable}}}" if secrets is None else secrets[variable]
+
     parts = string.Formatter().parse(word)
-    return "".join(text + ("" if key is None else str(values[key])) for text, key, _, _ in parts)
+    return "".join(text + ("" if key is None else value(key, form)) for text, key, form, _ in parts)
 
 
 def keys_in(word: str) -> Sequence[str]:
     try:
-        fields = [field for _, *field in string.Formatter().parse(word) if field[0] is not None]
+        fields = [field for _, *field in string.Formatter().parse(PLACEHOLDER.sub("", word))]
     except ValueError:
         raise InputError(f"{word!r} has a brace without its partner. {_BRACES}") from None
-    if any(not key or form or conversion for key, form, conversion in fields):
+    if any(key == "" or form or conversion for key, form, conversion in fields):
         raise InputError(f"Cannot fill {word!r}. {_BRACES}")
-    return [str(key) for key, _, _ in fields]
+    return [key for key, _, _ in fields if key]

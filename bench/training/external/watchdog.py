@@ -1,10 +1,12 @@
 """Ends the programs of a process that was killed before it could. It runs as a script, beside that process.
 
-Each line of standard input is a program's id as it starts, or the negative of that once it has ended.
+Each line of standard input is a program's id as it starts, or the negative of that once it has ended. Its
+argument is the folder of their working copies.
 """
 
 import contextlib
 import os
+import shutil
 import signal
 import sys
 
@@ -35,3 +37,6 @@ if __name__ == "__main__":
         running = running | {said} if said > 0 else running - {-said}
     for pid in running:
         end_family(pid)
+    shutil.rmtree(sys.argv[1], ignore_errors=True)
+    with contextlib.suppress(OSError):
+        os.unlink(f"{sys.argv[1]}.lock")  # noqa: PTH108

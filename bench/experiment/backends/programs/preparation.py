@@ -1,19 +1,26 @@
-"""Makes a plan's arms ready to run: notes their files, and copies the baseline's revision."""
+"""Makes a plan's arms ready to run: freezes the user's tree, and derives the baseline's from it."""
 
 import contextlib
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.core.errors import InputError
 from bench.core.files import user_path
-from bench.experiment.backends.programs.backend import NamedProgram, ProgramPlan
-from bench.training.external import repository, watched
-from bench.training.external.arms import CommandArm, ExternalArm, FunctionArm, ImportGuard
+from bench.experiment.backends.programs.backend import NamedProgram, ProgramBackend, ProgramPlan
+from bench.training.cache import COMPILED, RESULTS, section_folder
+from bench.training.external import repository
+from bench.training.external.arms import CommandArm, ExternalArm, FunctionArm
+from bench.training.external.inputs import Inputs
+from bench.training.external.replacements import Replacement, Rewrite
+from bench.training.external.scratch import making_copies, scratch_folder
+from bench.training.external.snapshot import Snapshot, snapshot_of
 from bench.training.external.template import Template
+from bench.training.external.watching import OwnCode
+
+SNAPSHOTS = "revisions"  # the cache's section for those that other machines must see
 
 
 @dataclass(frozen=True)
@@ -22,104 +29,127 @@ class Prepared:
     idea: ExternalArm
     commit: str | None = None
     diff: Sequence[str] = ()
+    patch: str = ""
+    tracked: frozenset[str] = frozenset()  # the files that a revision decides
 
 
 @contextlib.contextmanager
-def prepared(plan: ProgramPlan, scratch: Path | None = None) -> Iterator[Prepared]:
-    """`scratch` is where a revision is copied, if other machines must see that."""
+def prepared(plan: ProgramPlan, may_be_same: bool = False) -> Iterator[Prepared]:
     if callable(theirs := plan.baseline.program) and callable(ours := plan.idea.program):
         yield Prepared(FunctionArm(plan.baseline.name, theirs), FunctionArm(plan.idea.name, ours))
         return
-    home = Path.cwd().resolve()
+    with scratch_folder(plan.backend.launch and section_folder(SNAPSHOTS)) as scratch:
+        with making_copies(scratch.parent):
+            arms = _commands(plan, scratch, may_be_same)
+        yield arms
+
+
+def _commands(plan: ProgramPlan, scratch: Path, may_be_same: bool) -> Prepared:
+    backend, home = plan.backend, Path.cwd().resolve()
     root = repository.root_of(home)
-    for path in plan.backend.watch:
+    for path in backend.watch:
         if not os.path.exists(user_path(path)):
             raise InputError(f"Cannot watch {path}: there is no such file or folder.")
-    if plan.backend.against is not None and root is None:
+    if backend.against is None:
+        tree = frozen_tree(backend, scratch, root)
+        return Prepared(command_arm(backend, plan.baseline, tree), command_arm(backend, plan.idea, tree))
+    if root is None:
         raise InputError(
-            f"{home} is in no git repository, so there is no revision {plan.backend.against!r} to run."
+            f"{home} is in no git repository, so there is no revision {backend.against!r} to run."
         )
-    commit = root and plan.backend.against is not None and repository.commit_of(root, plan.backend.against)
-    named = [
-        each
-        for spec in (plan.baseline, plan.idea)
-        for each in watched.mentions(_template(spec), plan.backend.grid)
-    ]
-    with watched.outputs_among(home, named) as outputs, contextlib.ExitStack() as stack:
-        if not (root and commit):
-            baseline, idea = (
-                _arm(plan, spec, outputs, home, root, root) for spec in (plan.baseline, plan.idea)
+    commit = repository.commit_of(root, backend.against)
+    diff = repository.diff_of(root, commit)
+    if not (may_be_same or diff.before) and _words(plan.baseline) == _words(plan.idea):
+        raise InputError(
+            f"The working tree is the same as {backend.against}, so both arms would run one program. "
+            "Make the edit first, or name an earlier revision. A new file that is not Python reaches both "
+            "arms, until `git add` makes it part of the edit."
+        )
+    ours = frozen_tree(backend, scratch, root, list(diff.before))
+    theirs = replace(ours.with_entries(diff.before), git=repository.stand_in(root, commit, scratch / "then"))
+    modules = repository.modules_among(diff.before, {*ours.files, *theirs.files})
+    in_python = [name.endswith(".py") for name in diff.before]
+
+    def arm(spec: NamedProgram, own: Snapshot, other: Snapshot, forbidden: Sequence[str]) -> CommandArm:
+        is_python = any(re.search(r"python|\.py\b", word) for word in _words(spec))
+        code = OwnCode(forbidden, modules, must_load=any(in_python) and (is_python or all(in_python)))
+        extra = sorted(own.files.keys() - other.files.keys())
+        return replace(command_arm(backend, spec, own), code=code, particular=extra)
+
+    baseline = arm(replace(plan.baseline, name=f"commit {commit[:7]}"), theirs, ours, list(diff.before))
+    patch, tracked = (
+        backend.secrets.scrubbed(diff.patch),
+        frozenset([*repository.tracked(root), *diff.before]),
+    )
+    return Prepared(baseline, arm(plan.idea, ours, theirs, ()), commit, diff.summary, patch, tracked)
+
+
+def frozen_tree(
+    backend: ProgramBackend, scratch: Path, repo: Path | None, changed: Sequence[str] = ()
+) -> Snapshot:
+    """A snapshot, kept in `scratch`, of the repository, or else of the working folder."""
+    home = Path.cwd().resolve()
+    root, shared = repo or home, _shared(backend)
+    if above := [path for path in shared if home.is_relative_to(path)]:
+        raise InputError(f"--share {above[0]} holds the program itself. Name only what runs may write to.")
+    for text, path in zip(backend.share, shared, strict=True):
+        if not os.path.lexists(path) and (text.endswith(("/", os.sep)) or not path.suffix):
+            path.mkdir(parents=True)
+    replaced = [_name(each.file, root) for each in map(Replacement.parse, backend.replace)]
+    here = (home.relative_to(root) / "_").as_posix()  # so that the working folder is never a link
+    own = [section_folder(name).resolve() for name in (COMPILED, RESULTS, SNAPSHOTS)]
+    source = frozenset(repository.tracked(root) if repo else ())
+    snapshot = snapshot_of(
+        root, scratch / "objects", source, {*changed, *replaced, here}, [scratch, *shared, *own]
+    )
+    return replace(
+        snapshot, git=repo and repository.stand_in(root, repository.head_of(root), scratch / "now")
+    )
+
+
+def command_arm(backend: ProgramBackend, spec: NamedProgram, snapshot: Snapshot) -> CommandArm:
+    """An arm that runs a snapshot with the backend's options."""
+    by_file: dict[str, list[Replacement]] = {}
+    for each in map(Replacement.parse, backend.replace):
+        if (name := _name(each.file, snapshot.root)) not in snapshot.files:
+            raise InputError(
+                f"Cannot replace in {each.file}: {spec.name} has no such file in {snapshot.root}."
             )
-            yield Prepared(baseline, idea)
-            return
-        if scratch:
-            scratch.mkdir(parents=True, exist_ok=True)
-        made = tempfile.TemporaryDirectory(prefix="pairedbench-", dir=scratch, ignore_cleanup_errors=True)
-        place = Path(stack.enter_context(made)).resolve()
-        copy, diff = place / "revision" / root.name, repository.diff_of(root, commit)
-        idea = _arm(plan, plan.idea, outputs, home, root, root, diff.files)
-        repository.copy_revision(root, commit, copy)
-        baseline = _arm(plan, replace(plan.baseline, name=f"commit {commit[:7]}"), outputs, home, root, copy)
-        baseline.folder.mkdir(parents=True, exist_ok=True)
-        modules = repository.modules_among(diff.files, [root, copy])
-        in_python = [name.endswith(".py") for name in diff.files]
-
-        def guarded(arm: CommandArm) -> CommandArm:
-            is_python = any(re.search(r"python|\.py\b", word) for word in arm.template.words)
-            must_load = any(in_python) and (is_python or all(in_python))
-            return replace(
-                arm, guard=replace(arm.guard, changed=diff.files, modules=modules, must_load=must_load)
-            )
-
-        yield Prepared(guarded(baseline), guarded(idea), commit, diff.summary)
+        by_file.setdefault(name, []).append(each)
+    whose = f"{spec.name}'s" if backend.against else "the file"
+    ignored, watched = ([str(_located(path)) for path in paths] for paths in (backend.ignore, backend.watch))
+    return CommandArm(
+        name=spec.name,
+        template=Template(_words(spec)),
+        snapshot=snapshot,
+        folder=Path.cwd().resolve().relative_to(snapshot.root).as_posix(),
+        inputs=Inputs(snapshot, ignored, watched),
+        rewrites={
+            name: Rewrite.of(snapshot.content(name), wanted, whose, backend.secrets)
+            for name, wanted in by_file.items()
+        },
+        results=backend.read,
+        shared=_shared(backend),
+        secrets=backend.secrets,
+    )
 
 
-def _template(spec: NamedProgram) -> Template:
-    return Template.parse(str(spec.program))
+def _words(spec: NamedProgram) -> tuple[str, ...]:
+    return Template.parse(str(spec.program)).words
 
 
-def _arm(
-    plan: ProgramPlan,
-    spec: NamedProgram,
-    outputs: set[watched.Mention],
-    home: Path,
-    root: Path | None,
-    own: Path | None,
-    changed: Sequence[str] = (),
-) -> CommandArm:
-    """`root` is the user's repository, and `own` the one that this arm runs in. `changed` is watched too."""
-
-    def twin(name: str | Path) -> Path:
-        path = watched.located(home, name)
-        if root and own and path.is_relative_to(root) and not path.is_relative_to(own):
-            return own / path.relative_to(root)
-        return path
-
-    def moved(word: str) -> str:
-        """An absolute path into the tree must lead to the copy, and a relative one out of it must not."""
-        option, sign, name = word.rpartition("=")
-        is_inside = twin(name) != watched.located(home, name)
-        if (
-            Path(name).is_absolute()
-            and is_inside
-            and os.path.exists(twin(name))
-            and not _is_shared(twin(name), own)
-        ):
-            return f"{option}{sign}{twin(name)}"
-        return f"{option}{sign}{home / name}" if name.startswith("..") and not is_inside else word
-
-    template, folder = _template(spec), twin(".")
-    inputs = [each for each in watched.mentions(template, plan.backend.grid) if each not in outputs]
-    named = set(map(twin, [*watched.named_files(home, inputs), *watched.named_files(folder, inputs)]))
-    files = watched.with_imports(folder, named) | set(repository.tracked(own) if own else ())
-    ignored = [twin(user_path(path)) for path in plan.backend.ignore]
-    files |= {file for path in plan.backend.watch for file in watched.files_under(twin(user_path(path)))}
-    files |= {(own or home) / name for name in changed}
-    words = {word: moved(word) for word in template.words} if own != root else {}
-    guard, seen = ImportGuard(root or home, own or home), watched.Watched(own or home, home, files, ignored)
-    return CommandArm(spec.name, template, home, seen, folder, guard, words)
+def _shared(backend: ProgramBackend) -> list[Path]:
+    return list(map(_located, backend.share))
 
 
-def _is_shared(path: Path, copy: Path | None) -> bool:
-    """Whether it is in what the copy only links to, as the Python of a virtual environment is."""
-    return not (copy and path.resolve().is_relative_to(copy))
+def _located(text: str) -> Path:
+    """An absolute path without `..`. Its last part may still be a link."""
+    path = Path(os.path.normpath(Path.cwd().resolve() / user_path(text)))
+    return path.parent.resolve() / path.name
+
+
+def _name(file: str, root: Path) -> str:
+    path = _located(file).resolve()
+    if not path.is_relative_to(root):
+        raise InputError(f"Cannot replace in {file}: it lies outside {root}, of which each run has a copy.")
+    return path.relative_to(root).as_posix()

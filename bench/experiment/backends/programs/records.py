@@ -1,11 +1,14 @@
 """What a report says of two programs besides their scores: their commands, files and runs."""
 
 import statistics
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from bench.core.direction import is_one_metric
 from bench.core.record import json_safe
+from bench.core.sweep import Axis, Range
 from bench.core.verdict import direction
 from bench.experiment.backends.programs.backend import ProgramPlan
 from bench.experiment.backends.programs.preparation import Prepared
@@ -14,12 +17,18 @@ from bench.report.arms import ArmRecord, Runs, SeedCost
 from bench.report.provenance import Config, External, Precision, Provenance, installed_versions
 from bench.report.record import BENCH_VERSION, ProtocolRecord, RunRecord
 from bench.stats.comparison import no_comparison
+from bench.training.external.inputs import digest
+from bench.training.external.metrics import Metric, size_among
 from bench.training.external.processes import Outcome
-from bench.training.external.runner import PARAMETERS, TRACK
-from bench.training.external.watched import digest
+from bench.training.external.stored import TRACK
+
+LOG_SPAN = 10  # a range whose ends lie this many times apart is searched on a log scale
 
 
-def provenance_of(plan: ProgramPlan, arms: Prepared) -> Provenance:
+def provenance_of(plan: ProgramPlan, arms: Prepared, inputs: Mapping[str, Collection[str]]) -> Provenance:
+    """`inputs` has, by role, the files that the runs read. With its command, they identify an arm."""
+    backend, (theirs, ours) = plan.backend, (inputs.get(role, ()) for role in ("baseline", "idea"))
+    ranges = {key: asdict(axis) for key, axis in backend.grid.items() if isinstance(axis, Range)}
     are_commands = isinstance(plan.idea.program, str)
     external = External(
         kind="command" if are_commands else "function",
@@ -30,12 +39,21 @@ def provenance_of(plan: ProgramPlan, arms: Prepared) -> Provenance:
         select=plan.backend.select,
         select_direction=direction(plan.backend.selects_higher),
         lr=list(plan.backend.rates),
-        grid=json_safe(plan.backend.grid),
+        grid=json_safe({key: axis for key, axis in backend.grid.items() if key not in ranges}),
+        ranges=ranges,
         timeout=plan.backend.timeout and float(plan.backend.timeout),
         watch=list(plan.backend.watch),
         ignore=list(plan.backend.ignore),
+        replacements=list(backend.replace),
+        figure=dict(backend.figure),
+        read=list(backend.read),
+        share=list(backend.share),
+        patch=arms.patch,
+        inputs={"baseline": sorted(theirs), "idea": sorted(ours)} if are_commands else {},
+        untracked=sorted({*theirs, *ours} - arms.tracked) if arms.commit else [],
     )
-    shared = {key: values for key, values in external.grid.items() if key in plan.baseline.space.first}
+    axes = {**external.grid, **ranges}
+    shared = {key: values for key, values in axes.items() if key in plan.baseline.space.first}
     config = {
         "idea": {"name": arms.idea.name},
         "model": {"name": arms.baseline.name},
@@ -45,16 +63,24 @@ def provenance_of(plan: ProgramPlan, arms: Prepared) -> Provenance:
             "name": "default",
             "lr": external.lr,
             "model": shared,
-            "idea": {key: values for key, values in external.grid.items() if key not in shared},
+            "idea": {key: values for key, values in axes.items() if key not in shared},
         },
         "seeds": plan.seeds_as_asked,
         "match": "none",
         "margin": plan.margin,
     }
-    hashes = {"idea": arms.idea.identity, "model": arms.baseline.identity}
+    hashes = {"idea": arms.idea.identity(ours), "model": arms.baseline.identity(theirs)}
     return Provenance(
         experiment=digest(
-            [config, hashes, plan.backend.score, plan.backend.higher_is_better, external.select_direction]
+            [
+                config,
+                hashes,
+                backend.score,
+                backend.higher_is_better,
+                external.select_direction,
+                *backend.figure.items(),
+                *backend.read,
+            ]
         )[:16],
         config=Config.parse(config, "The config"),
         command=_command(plan, external) if are_commands else None,
@@ -88,9 +114,13 @@ def unscored(plan: ProgramPlan, arms: Prepared, provenance: Provenance) -> RunRe
 
 
 def with_runs(
-    record: ArmRecord, chosen: Sequence[Outcome], every: Sequence[Outcome], ignores_seed: bool | None
+    plan: ProgramPlan,
+    record: ArmRecord,
+    chosen: Sequence[Outcome],
+    every: Sequence[Outcome],
+    ignores_seed: bool | None,
 ) -> ArmRecord:
-    sizes = list(map(_size, chosen))
+    sizes = [size_among(outcome.series) for outcome in chosen]
     finished = [outcome.seconds for outcome in every if not outcome.failure]
     return record.replace(
         params=max(filter(None, sizes), default=None),
@@ -101,13 +131,31 @@ def with_runs(
             timed_out=sum(outcome.timed_out for outcome in every),
             median_s=statistics.median(finished) if finished else None,
             ignores_seed=ignores_seed,
+            unsettled=_unsettled(plan, chosen),
         ),
     )
 
 
-def _size(outcome: Outcome) -> int | None:
-    sizes = (outcome.figures[name] for name in PARAMETERS if name in outcome.figures)
-    return max((int(size) for size in sizes if 0 < size < 2**63 and size.is_integer()), default=None)
+def _unsettled(plan: ProgramPlan, chosen: Sequence[Outcome]) -> dict[str, str]:
+    """For each metric whose last value is in doubt in at least half of these runs, the prefix to consider."""
+    backend, found = plan.backend, {}
+    for text, is_higher in {
+        backend.select: backend.selects_higher,
+        backend.score: backend.higher_is_better,
+    }.items():
+        metric = Metric.parse(text)
+        every = (each.series.get(metric.whole_name(each.series) or "") for each in chosen)
+        rules = Counter(filter(None, (metric.better_rule(series, is_higher) for series in every if series)))
+        if rules and 2 * rules.total() >= len(chosen):
+            found[text] = rules.most_common()[0][0]
+    return found
+
+
+def _axis(axis: Axis) -> str:
+    if not isinstance(axis, Range):
+        return ",".join(map(str, axis)) + "," * (len(axis) == 1 and ":" in str(axis[0]))
+    is_usual = axis.log == (0 < LOG_SPAN * axis.low <= axis.high)
+    return f"{axis.low}:{axis.high}" + ("" if is_usual else ":log" if axis.log else ":linear")
 
 
 def _command(plan: ProgramPlan, external: External) -> str:
@@ -123,7 +171,11 @@ def _command(plan: ProgramPlan, external: External) -> str:
         ("select", plan.backend.select),
         ("score", plan.backend.score != plan.backend.select and plan.backend.score),
         ("lr", ":".join(map(str, plan.backend.rates))),
-        *(("grid", f"{key}={','.join(map(str, values))}") for key, values in plan.backend.grid.items()),
+        *(("grid", f"{key}={_axis(axis)}") for key, axis in plan.backend.grid.items()),
+        *(("replace", text) for text in plan.backend.replace),
+        *(("figure", f"{name}={pattern}") for name, pattern in plan.backend.figure.items()),
+        *(("read", path) for path in plan.backend.read),
+        *(("share", path) for path in plan.backend.share),
         ("seeds", seeds),
         ("trials", plan.protocol.trials),
         ("margin", plan.margin),
@@ -133,7 +185,7 @@ def _command(plan: ProgramPlan, external: External) -> str:
     ]
     words = [word for name, value in options if value for word in (f"--{name}", str(value))]
     directions = {"": plan.backend.higher_is_better, "select-": plan.backend.selects_higher}
-    if is_one_metric(plan.backend.select, plan.backend.score):
+    if is_one_metric(*(Metric.parse(text).name for text in (plan.backend.select, plan.backend.score))):
         del directions["select-"]
     flags = [f"--{own}{'higher' if higher else 'lower'}-is-better" for own, higher in directions.items()]
     return command_of(["script", *words, *flags])

@@ -13,13 +13,16 @@ from typing import Any
 from bench.core import direction
 from bench.core.errors import InputError, require_count, require_number, require_switch, unknown
 from bench.core.protocol import SEEDS, Protocol
-from bench.core.sweep import as_axis
-from bench.core.text import shortened
+from bench.core.sweep import Axis, Range, as_axis
+from bench.core.text import quoted, shortened
 from bench.experiment.backends.programs.backend import NamedProgram, Program, ProgramBackend, ProgramPlan
 from bench.experiment.plan import Plan, tuning_of
 from bench.experiment.seeds import seeds_and_rule
 from bench.experiment.tuning.space import Space
-from bench.training.external.template import Template
+from bench.training.external.credentials import PLACEHOLDER, Secrets
+from bench.training.external.metrics import Metric
+from bench.training.external.replacements import Replacement
+from bench.training.external.template import OUT, Template, keys_in, words_of
 
 RATES = (1e-4, 1e-1)
 MOST_TRIALS, MOST_JOBS = 1000, 1024
@@ -40,24 +43,39 @@ def make_plan(
     trials: int | None = None,
     margin: float | None = None,
     name: str | None = None,
+    replace: Iterable[str] = (),
+    figure: Mapping[str, str] | None = None,
+    read: Iterable[str | os.PathLike[str]] = (),
+    share: Iterable[str | os.PathLike[str]] = (),
     watch: Iterable[str | os.PathLike[str]] = (),
     ignore: Iterable[str | os.PathLike[str]] = (),
     jobs: int = 1,
     timeout: float | None = None,
     cache: bool = True,
     retry: bool = False,
+    preview: bool = False,
 ) -> ProgramPlan:
-    if baseline is None and against is None:
+    """`preview` makes a plan for one run, which needs no baseline, metrics or directions."""
+    if baseline is None and against is None and not preview:
         raise InputError("There is no baseline. Give one, or a git revision to run against, such as HEAD.")
-    baseline, watch, ignore = idea if baseline is None else baseline, _paths(watch), _paths(ignore)
-    axes = _grid(grid or {})
-    theirs, ours = _keys("baseline", baseline, axes), _keys("idea", idea, axes)
+    secrets, replace = Secrets(), _paths(replace)
+    secrets.require([each for each in (idea, baseline, *replace) if isinstance(each, str)])
+    baseline, idea = (_masked(each, secrets) for each in (idea if baseline is None else baseline, idea))
+    replace, patterns = tuple(map(secrets.taken_from_code, replace)), _patterns(figure or {})
+    read, share, watch, ignore = map(_paths, (read, share, watch, ignore))
+    axes, replaced = (
+        _grid(grid or {}),
+        [key for each in replace for key in keys_in(Replacement.parse(each).new)],
+    )
+    theirs, ours = _keys("baseline", baseline, axes, replaced), _keys("idea", idea, axes, replaced)
+    for key in {key for each in read for key in keys_in(each)} - (theirs & ours | {OUT}):
+        raise unknown("placeholder of --read", key, theirs & ours | {OUT})
     if isinstance(idea, str) != isinstance(baseline, str):
         raise InputError("One arm is a command and the other a function. Give two of a kind.")
-    if callable(idea) and (against or watch or ignore or timeout or jobs != 1):
+    if callable(idea) and any((against, replace, patterns, read, share, watch, ignore, timeout, jobs != 1)):
         raise InputError(
-            "Functions run in this process, one at a time. `against`, `watch`, `ignore`, `jobs` and "
-            "`timeout` are for commands, such as 'python train.py --lr {lr} --seed {seed}'."
+            "Functions run in this process, one at a time. `against`, `replace`, `figure`, `read`, `share`, "
+            "`watch`, `ignore`, `jobs` and `timeout` are for commands, such as 'python train.py {seed}'."
         )
     if unused := [key for key in axes if key not in theirs | ours]:
         raise InputError(
@@ -70,9 +88,10 @@ def make_plan(
     if lr is not None and "lr" not in ours:
         raise InputError("A learning rate is given, but neither arm takes one. A command needs {lr}.")
     rates = _rates(RATES if lr is None else lr) if "lr" in ours else ()
-    select, score = _figures(select, score)
-    scores_higher = direction.higher_is_better(score, higher_is_better)
-    selects_higher = _direction_of_select(select, select_higher_is_better, score, scores_higher)
+    select, score = _figures(select, score) if select or score or not preview else ("", "")
+    scores_higher, selects_higher = (
+        _directions(select, score, select_higher_is_better, higher_is_better) if score else (False, False)
+    )
     for key, switch in (("cache", cache), ("retry", retry)):
         require_switch(key, switch)
     for key, count, most in (
@@ -84,7 +103,10 @@ def make_plan(
             raise InputError(f"{key} may be {most:,} at most, not {count:,}.")
     if timeout is not None:
         require_number("timeout, in seconds,", timeout)
-    protocol, names = Protocol(trials=trials and int(trials)), _names(baseline, idea, against, name)
+    protocol, names = (
+        Protocol(trials=trials and int(trials)),
+        _names(baseline, idea, against, name and secrets.scrubbed(str(name))),
+    )
     spaces = _space(rates, axes, theirs), _space(rates, axes, ours)
     seed_source, stopping = seeds_and_rule(seeds)
     return Plan(
@@ -98,6 +120,11 @@ def make_plan(
             selects_higher=selects_higher,
             rates=rates,
             grid=axes,
+            replace=replace,
+            figure=patterns,
+            read=read,
+            share=share,
+            secrets=secrets,
             watch=watch,
             ignore=ignore,
             jobs=jobs,
@@ -121,29 +148,51 @@ def grid_value(text: str) -> Any:
     return text
 
 
+def _masked(program: Program, secrets: Secrets) -> Program:
+    """A command with a placeholder for each secret. One that has none keeps its spelling."""
+    if not isinstance(program, str):
+        return program
+    without = secrets.taken_from_words(words := words_of(program))
+    return program if without == words else " ".join(map(quoted, without))
+
+
+def _patterns(given: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(given, Mapping):
+        raise InputError(f"`figure` must map names to patterns, not {given!r}.")
+    for name, pattern in given.items():
+        try:
+            groups = re.compile(pattern).groups
+        except (re.error, TypeError, OverflowError, RecursionError) as error:
+            raise InputError(f"The pattern of {name} is no regular expression: {error}.") from None
+        if groups != 1:
+            raise InputError(
+                f"The pattern of {name} needs one group, around the number, and has {groups}. Write \\( for "
+                "a bracket, and (?:...) for any other group."
+            )
+    return dict(given)
+
+
 def _paths(given: Any) -> tuple[str, ...]:
     return tuple(os.fspath(path) for path in ([given] if isinstance(given, str | os.PathLike) else given))
 
 
-def _grid(given: Mapping[str, Iterable[Any]]) -> dict[str, tuple[Any, ...]]:
+def _grid(given: Mapping[str, Iterable[Any]]) -> dict[str, Axis]:
     if not isinstance(given, Mapping):
         raise InputError(f"The grid must map names to lists of values, not {given!r}.")
     axes = {}
     for key in sorted(given):
         if key in ("seed", "lr"):
             raise InputError(f"{key} cannot be in the grid. It has an option of its own.")
-        if not isinstance(axis := as_axis(key, given[key]), tuple):
-            raise InputError(f"The values of {key} must be a list, not a range.")
-        axes[key] = axis
+        axes[key] = as_axis(key, given[key])
     return axes
 
 
-def _keys(role: str, program: Program, axes: Mapping[str, Any]) -> frozenset[str]:
+def _keys(role: str, program: Program, axes: Mapping[str, Any], replaced: Sequence[str]) -> frozenset[str]:
     offered = {"seed", "lr", *axes}
     if isinstance(program, str):
-        keys = Template.parse(program).keys
-        for key in sorted(keys - offered):
-            error = unknown("placeholder", key, offered)
+        keys = Template.parse(program).keys | {*replaced}
+        for key in sorted(keys - offered - {OUT}):
+            error = unknown("placeholder", key, offered | {OUT})
             raise InputError(
                 f"{error} Give its values in the grid, or write {{{{ and }}}} for literal braces."
             )
@@ -157,10 +206,12 @@ def _keys(role: str, program: Program, axes: Mapping[str, Any]) -> frozenset[str
             f"figures, not {program!r:.60}."
         )
     if "seed" not in keys:
-        how = "Put {seed} in its command" if isinstance(program, str) else "Give it an argument `seed`"
-        raise InputError(
-            f"The {role} takes no seed, so its runs cannot be paired. {how}, and seed with that."
+        how = (
+            "Put {seed} in its command, or in its code, as with --replace 'train.py:1337={seed}'"
+            if isinstance(program, str)
+            else "Give it an argument `seed`, and seed with that"
         )
+        raise InputError(f"The {role} takes no seed, so its runs cannot be paired. {how}.")
     return frozenset(keys)
 
 
@@ -175,10 +226,13 @@ def _rates(given: Any) -> tuple[float, ...]:
     return tuple(dict.fromkeys(map(float, ends)))
 
 
-def _space(rates: tuple[float, ...], axes: Mapping[str, tuple[Any, ...]], keys: frozenset[str]) -> Space:
+def _space(rates: tuple[float, ...], axes: Mapping[str, Axis], keys: frozenset[str]) -> Space:
     own = {key: axis for key, axis in axes.items() if key in keys}
-    first = {key: axis[len(axis) // 2] for key, axis in own.items()}
-    return Space(rates, len(rates) < 2, first, {key: own[key] for key in own if len(own[key]) > 1})
+    first = {
+        key: axis.at(0.5) if isinstance(axis, Range) else axis[len(axis) // 2] for key, axis in own.items()
+    }
+    varied = {key: axis for key, axis in own.items() if isinstance(axis, Range) or len(axis) > 1}
+    return Space(rates, len(rates) < 2, first, varied)
 
 
 def _figures(select: str | None, score: str | None) -> tuple[str, str]:
@@ -187,15 +241,21 @@ def _figures(select: str | None, score: str | None) -> tuple[str, str]:
         raise InputError(
             "Name the figure to select on, such as val_loss, and the one to score, such as test_loss."
         )
+    for metric in map(Metric.parse, (select, score)):
+        if not metric.window:
+            raise InputError(f"{metric.text} is the mean of no values. Give a count, as in mean20:.")
     return select, score
 
 
-def _direction_of_select(select: str, given: bool | None, score: str, scores_higher: bool) -> bool:
-    if direction.is_one_metric(select, score):
-        if given not in (None, scores_higher):
-            raise InputError(f"{select} and {score} are one metric, so they cannot have opposite directions.")
-        return scores_higher
-    return direction.higher_is_better(select, given, option="select_")
+def _directions(select: str, score: str, of_select: bool | None, of_score: bool | None) -> tuple[bool, bool]:
+    """Whether a higher score is better, and whether a higher `select` is. `min:` and `max:` say neither."""
+    select, score = Metric.parse(select).name, Metric.parse(score).name
+    scores_higher = direction.higher_is_better(score, of_score)
+    if not direction.is_one_metric(select, score):
+        return scores_higher, direction.higher_is_better(select, of_select, option="select_")
+    if of_select not in (None, scores_higher):
+        raise InputError(f"{select} and {score} are one metric, so they cannot have opposite directions.")
+    return scores_higher, scores_higher
 
 
 def _names(baseline: Program, idea: Program, against: str | None, name: str | None) -> tuple[str, str]:
@@ -209,6 +269,7 @@ def _names(baseline: Program, idea: Program, against: str | None, name: str | No
                 kind == "replace" and re.fullmatch(r"-[\w-]+", ours[begin - 1]) and ours[begin][:1] != "-"
             )
             added += ours[begin - bool(has_flag) : end] if kind != "equal" else []
+        added = [word for word in added if not PLACEHOLDER.search(word)]
         words = " ".join(os.path.basename(word).lstrip("-") for word in added)  # noqa: PTH119
         names = "baseline", shortened(words.strip(), 40) or ("working tree" if against else "idea")
     else:

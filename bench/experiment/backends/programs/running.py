@@ -27,6 +27,10 @@ def run_external(
     margin: float | None = None,
     name: str | None = None,
     against: str | None = None,
+    replace: Iterable[str] = (),
+    figure: Mapping[str, str] | None = None,
+    read: Iterable[str | os.PathLike[str]] = (),
+    share: Iterable[str | os.PathLike[str]] = (),
     watch: Iterable[str | os.PathLike[str]] = (),
     ignore: Iterable[str | os.PathLike[str]] = (),
     jobs: int = 1,
@@ -39,16 +43,18 @@ def run_external(
     """Tunes two training functions of any framework alike, on paired seeds, and judges the idea.
 
     Each takes `seed`, `lr` and any keys of `grid` by name, and returns its figures in a dict. Both may be
-    commands instead, as for `python -m bench script`; the arguments from `against` to `retry` are for those.
+    commands instead, as for `pairedbench script`; the arguments from `against` to `retry` are for those.
 
     Args:
-        select: The figure by which each seed picks its setting, from validation data.
+        select: The figure by which each seed picks its setting, from validation data. After `min:`, `max:`
+            or `mean20:`, a function returns a list of values under the name.
         score: The figure on which the arms are compared, from test data.
         higher_is_better: The direction of `score`. It is needed unless the name tells, as a loss's does.
         select_higher_is_better: That of `select`. It is needed unless its name tells, or it is the
             score's metric on another split.
         lr: The ends of the range, `(1e-4, 1e-1)` unless given, or one rate that is not tuned.
-        grid: Lists of values for further hyperparameters. An arm gets those that it names.
+        grid: For further hyperparameters, lists of values or ranges such as `{"low": 0, "high": 0.5}`. An
+            arm gets those that it names.
         seeds: A count, a list, or "auto" to add seeds in rounds until the result is clear.
         trials: The settings that each seed of each arm tries. By default 6, and up to 12 with a grid.
         margin: The fraction of the baseline's score within which the arms count as equal.
@@ -82,6 +88,10 @@ def run_external(
         trials=trials,
         margin=margin,
         name=name,
+        replace=replace,
+        figure=figure,
+        read=read,
+        share=share,
         watch=watch,
         ignore=ignore,
         jobs=jobs,

@@ -4,8 +4,9 @@ import contextlib
 import itertools
 import math
 import statistics
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 from bench.core.errors import InputError
@@ -17,20 +18,23 @@ from bench.experiment.backends.programs import records
 from bench.experiment.backends.programs.backend import ProgramPlan
 from bench.experiment.backends.programs.preparation import Prepared, prepared
 from bench.experiment.progress import ProgressLog
+from bench.experiment.tuning.space import Space
 from bench.experiment.tuning.tuner import Trial
 from bench.experiment.turns import Asking, answered, side_by_side
 from bench.report.arms import ArmRecord
 from bench.report.record import RunRecord, Timing
 from bench.stats.paired import withheld
 from bench.stats.pairing import Pairing, pair_scores
-from bench.training.cache import section_folder
 from bench.training.external import runner
-from bench.training.external.arms import ExternalArm
+from bench.training.external.arms import CommandArm, ExternalArm
+from bench.training.external.inputs import digest
+from bench.training.external.metrics import Metric
 from bench.training.external.processes import Outcome
-from bench.training.store import Store
+from bench.training.external.reading import Sought
+from bench.training.external.reuse import Reuse
+from bench.training.external.stored import StoredRuns
 
 Result = TypeVar("Result")
-Start: TypeAlias = Callable[[Sequence[runner.Run]], Iterator[tuple[runner.Run, Outcome]]]
 
 STAGE_SECONDS = 2.0  # between lines of progress
 
@@ -53,12 +57,21 @@ ProgramArm: TypeAlias = Arm[ProgramSpec, Ran]
 
 @contextlib.contextmanager
 def opened(plan: ProgramPlan, log: ProgressLog) -> Iterator["ProgramSession"]:
-    backend = plan.backend
-    store = Store.open() if plan.cache and isinstance(plan.idea.program, str) else Store(None)
-    figures = tuple(dict.fromkeys((backend.select, backend.score)))
-    runs = runner.Runner(figures, store, backend.jobs, backend.timeout, backend.retry, backend.launch)
-    with prepared(plan, backend.launch and section_folder("revisions")) as arms, runs.started() as start:
+    runs = runner_for(plan)
+    with prepared(plan) as arms, runs.started() as start:
         yield ProgramSession(plan, arms, runs, start, log)
+
+
+def runner_for(plan: ProgramPlan) -> runner.Runner:
+    backend, store = plan.backend, StoredRuns.open(plan.cache and isinstance(plan.idea.program, str))
+    metrics = [Metric.parse(text) for text in dict.fromkeys((backend.select, backend.score)) if text]
+    sought = Sought(metrics, backend.figure)
+    return runner.Runner(sought, store, backend.jobs, backend.timeout, backend.retry, backend.launch)
+
+
+def runs_needed(plan: ProgramPlan, space: Space, trials: int) -> int:
+    """Seeds have rates of their own, so it takes one more run to see that the seed matters."""
+    return trials + (len(plan.seeds) > 1 and not space.rate_is_fixed)
 
 
 class ProgramSession(Session[ProgramSpec, Ran]):
@@ -66,11 +79,14 @@ class ProgramSession(Session[ProgramSpec, Ran]):
     takes_turns = True
 
     def __init__(
-        self, plan: ProgramPlan, arms: Prepared, runs: runner.Runner, start: Start, log: ProgressLog
+        self, plan: ProgramPlan, arms: Prepared, runs: runner.Runner, start: runner.Start, log: ProgressLog
     ):
-        self.plan, self.log, self.provenance = plan, log, records.provenance_of(plan, arms)
-        self._arms, self._runner, self._start = arms, runs, start
-        self._known: dict[str, Outcome] = {}
+        self.plan, self.log, self._arms, self._runner = plan, log, arms, runs
+        self.provenance = records.provenance_of(plan, arms, plan.backend.inputs)
+        request = [str(Path.cwd()), records.provenance_of(plan, arms, {}).experiment, arms.patch]
+        self._reuse = Reuse(runs, start, digest(request), log.stage)
+        self._whole_names: dict[Metric, str] = {}
+        self._known: dict[tuple[ExternalArm, str], Outcome] = {}
         self._fresh: list[Outcome] = []
         self._ignores_seed: dict[ProgramSpec, bool | None] = {}
         self._planned, self._began, self._last_stage = 0, log.elapsed, -math.inf
@@ -93,9 +109,8 @@ class ProgramSession(Session[ProgramSpec, Ran]):
         return baseline, idea
 
     def expect(self, runs: Mapping[ProgramSpec, int]) -> None:
-        # Seeds have rates of their own, so it takes one more run to see that the seed matters.
-        is_due = len(self.plan.seeds) > 1 and not self._ignores_seed
-        count = sum(own + (is_due and not spec.space.rate_is_fixed) for spec, own in runs.items())
+        needed = (runs_needed(self.plan, spec.space, own) for spec, own in runs.items())
+        count = sum(runs.values() if self._ignores_seed else needed)
         self._planned = len(self._known) + count
         moves = " A best rate outside the range takes more." * (len(self.plan.backend.rates) > 1)
         self.log.stage(f"{counted(count, 'run')} are needed, less those that are stored.{moves}")
@@ -106,22 +121,26 @@ class ProgramSession(Session[ProgramSpec, Ran]):
         # An arm's first run goes alone, since a failure is then the program's, and not the setting's.
         self._do([own[0] for own in by_arm if not own[0].spec.outcomes], is_first=True)
         self._do(in_turns(by_arm, turn))
-        return [Ran(run.setting, run.seed, self._known[_call(run).key]) for run in runs]
+        return [Ran(run.setting, run.seed, run.spec.outcomes[_call(run).key]) for run in runs]
 
     def score(self, spec: ProgramSpec, lanes: Sequence[Ran], split: Split) -> list[float]:
         figure = self.plan.backend.score if split == "test" else self.plan.backend.select
         return [lane.outcome.figures.get(figure, math.nan) for lane in lanes]
 
     def as_ranked(self, spec: ProgramSpec, trial: Trial, lanes: Sequence[Ran]) -> Trial:
-        picks_on_score = (
-            self.plan.backend.select == self.plan.backend.score and spec.tuner.runs(spec.space, 1) > 1
-        )
+        is_one_figure = len({metric.name for metric in self._runner.sought.metrics}) == 1
+        picks_on_score = is_one_figure and spec.tuner.runs(spec.space, 1) > 1
         return replace(trial, split="test") if picks_on_score else trial
 
     def inspect(self, baseline: ProgramArm, idea: ProgramArm) -> None:
         arms = [arm for arm in (baseline, idea) if self._ignores_seed.get(arm.spec) is None]
         found = answered(side_by_side(list(map(self._seed_is_ignored, arms))), self.train)
         self._ignores_seed.update(zip((arm.spec for arm in arms), found, strict=True))
+        for program in (self._arms.baseline, self._arms.idea):
+            if isinstance(program, CommandArm):
+                program.inputs.require_unchanged()
+        inputs = {arm.spec.role: _inputs(arm.spec) for arm in (baseline, idea)}
+        self.provenance = records.provenance_of(self.plan, self._arms, inputs)
 
     def pair(self, control: ProgramArm, idea: ProgramArm, alpha: float, main: Pairing | None) -> Pairing:
         plan = self.plan
@@ -140,10 +159,11 @@ class ProgramSession(Session[ProgramSpec, Ran]):
 
     def with_costs(self, record: ArmRecord, arm: ProgramArm) -> ArmRecord:
         chosen, every = [lane.outcome for lane in arm.lanes], list(arm.spec.outcomes.values())
-        record = records.with_runs(record, chosen, every, self._ignores_seed[arm.spec])
-        return record.replace(program_hash=arm.spec.program.identity)
+        record = records.with_runs(self.plan, record, chosen, every, self._ignores_seed[arm.spec])
+        return record.replace(program_hash=arm.spec.program.identity(_inputs(arm.spec)))
 
     def with_measurements(self, record: RunRecord, findings: Findings[ProgramSpec, Ran]) -> RunRecord:
+        self._reuse.finish()
         # Where the rate is fixed, there may be fewer settings than trials.
         most = max(len(arm.sweep) for arm in record.arms.values()) // record.n_seeds
         record = record.replace(protocol=record.protocol.replace(trials=min(record.protocol.trials, most)))
@@ -170,31 +190,30 @@ class ProgramSession(Session[ProgramSpec, Ran]):
         seeds = [sound[0].seed, *(seed for seed in arm.seeds if seed != sound[0].seed)]
         for some in (seeds[:2], seeds):
             lanes = yield [Run(arm.spec, sound[0].setting, seed, "seed check") for seed in some]
-            if len({tuple(map(lane.outcome.figures.get, self._runner.figures)) for lane in lanes}) > 1:
+            if len({tuple(lane.outcome.figures.values()) for lane in lanes}) > 1:
                 return False
         return True
 
     def _do(self, runs: Sequence[Run[ProgramSpec]], is_first: bool = False) -> None:
         calls = [_call(run, is_first) for run in runs]
-        asked = {call.key: (call, run) for call, run in zip(calls, runs, strict=True)}
-        waiting = []
-        for call, run in (pair for key, pair in asked.items() if key not in self._known):
-            if outcome := self._runner.stored(call):
-                self._record(call, run, outcome, "stored")
-            else:
-                waiting.append(call)
+        asked = {(call.arm, call.key): (call, run) for call, run in zip(calls, runs, strict=True)}
+        waiting = [call for key, (call, _) in asked.items() if key not in self._known]
         self._planned = max(self._planned, len(self._known) + len(waiting))
-        for call, outcome in self._start(waiting):
-            self._fresh.append(outcome)
-            self._record(*asked[call.key], outcome, f"{outcome.seconds:.3g} s")
-            self._show_progress()
-        for call, run in zip(calls, runs, strict=True):  # two arms with one command share a run
-            run.spec.outcomes[call.key] = self._known[call.key]
-            self._tell(run, self._known[call.key])
+        for call, outcome, is_stored in self._reuse.outcomes(waiting):
+            self._record(
+                *asked[call.arm, call.key], outcome, "stored" if is_stored else f"{outcome.seconds:.3g} s"
+            )
+            if not is_stored:
+                self._fresh.append(outcome)
+                self._show_progress()
+        for call, run in zip(calls, runs, strict=True):
+            run.spec.outcomes[call.key] = self._known[call.arm, call.key]
+            self._tell(run, run.spec.outcomes[call.key])
 
     def _record(self, call: runner.Run, run: Run[ProgramSpec], outcome: Outcome, origin: str) -> None:
-        self._known[call.key] = outcome
-        figures = ", ".join(f"{name} {number(outcome.figures.get(name), 6)}" for name in self._runner.figures)
+        self._known[call.arm, call.key] = outcome
+        self._require_same_metrics(outcome)
+        figures = ", ".join(f"{name} {number(value, 6)}" for name, value in outcome.figures.items())
         self.log.note(
             f"{run.spec.name}: {call.arm.shown(call.values)}: {outcome.failure or figures} ({origin})"
         )
@@ -202,6 +221,16 @@ class ProgramSession(Session[ProgramSpec, Ran]):
             for line in outcome.log.splitlines():
                 self.log.note(f"  | {line}")
         self._tell(run, outcome)
+
+    def _require_same_metrics(self, outcome: Outcome) -> None:
+        """Requires that a plain word, such as `loss`, is the end of the same whole name in every run."""
+        for metric in self._runner.sought.metrics:
+            name = metric.name.isalpha() and metric.whole_name(outcome.series)
+            if name and (first := self._whole_names.setdefault(metric, name)) != name:
+                raise InputError(
+                    f"{metric.name!r} is {first!r} in one run and {name!r} in another. Give a whole name "
+                    "that both arms print, or a pattern with --figure."
+                )
 
     def _tell(self, run: Run[ProgramSpec], outcome: Outcome) -> None:
         score = outcome.figures.get(self.plan.backend.select, math.nan)
@@ -216,9 +245,7 @@ class ProgramSession(Session[ProgramSpec, Ran]):
             if self._runner.launch:  # which runs an unknown number at a time
                 each = (log.elapsed - self._began) / len(self._fresh)
             self._last_stage = log.elapsed
-            log.stage(
-                f"{done} of {self._planned} runs, about {_duration((self._planned - done) * each)} left"
-            )
+            log.stage(f"{done} of {self._planned} runs, about {duration((self._planned - done) * each)} left")
 
 
 def in_turns(queues: Sequence[Sequence[Result]], turn: int = 0) -> list[Result]:
@@ -235,7 +262,12 @@ def _call(run: Run[ProgramSpec], is_first: bool = False) -> runner.Run:
     return runner.Run(run.spec.program, {"seed": run.seed, **run.setting}, is_first)
 
 
-def _duration(seconds: float) -> str:
+def _inputs(spec: ProgramSpec) -> set[str]:
+    """The files of the tree that an arm's runs have read."""
+    return {name for each in spec.outcomes.values() for name in each.read if not Path(name).is_absolute()}
+
+
+def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{math.ceil(seconds)} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,138 @@
+"""Keeps secrets out of all that is stored or shown. `{env:NAME}` stands in their place."""
+
+import itertools
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from bench.core.errors import InputError
+from bench.core.text import listed
+
+PLACEHOLDER = re.compile(r"(?<!\{)\{env:(\w+)\}")
+SHORTEST = 6  # a shorter value is masked where it is given, and not looked for in other text
+
+_URL = "URL_CREDENTIALS"
+_ENDINGS = ("token", "secret", "password", "passwd", "passphrase", "credential", "credentials", "apikey")
+_LAST_WORDS = ("key", "pass", "auth", "authorization", "pat", "sig", "signature", "dsn")
+# Before these, `token`, `key` and `pass` are the field's own words, and the value is a setting.
+_SETTINGS = re.compile(
+    r"(pad|eos|bos|unk|mask|cls|sep|start|end|stop|special|placeholder|per|max|min|num|n) token$"
+    r"|(sort|text|label|target|input|output|data|image|metric|monitor|loss|model|state|dict|prng|rng) key$"
+    r"|(forward|backward|single|two|multi|low|high|band) pass$"
+)
+_NAME = r"(?<![\w.-])(?P<name>[\w.-]{1,80}+)"
+_IN_URL = re.compile(r"(?<=://)(?P<value>[^/\s'\"]+)(?=@)")
+_BEARER = re.compile(r"\b(?P<name>Bearer|Basic) +(?P<value>(?=[^\s'\"]*\d)[\w+/=.~-]{8,})")
+_OPTION = r"""(?P<quote>["'])?(?P<value>(?(quote)[^"'\n]+|[^\s"'&;]+))"""
+# Within one argument, such as a URL, a line of JSON or a command for a shell.
+_IN_ARGUMENT = (
+    _IN_URL,
+    _BEARER,
+    re.compile(rf"""{_NAME}(?:["']? *[=:] *)(?!Bearer |Basic ){_OPTION}"""),
+    re.compile(rf"(?<![\w.-])(?P<name>--?[\w.-]{{1,80}}+) +(?!-){_OPTION}"),
+)
+# In code and logs, `token = tokens[0]` must stay, so the value has to be quoted or hold a digit.
+_IN_TEXT = (
+    _IN_URL,
+    _BEARER,
+    re.compile(
+        rf"""{_NAME}["']?\]?(?: *[=:] *|(?<=["']), *(?=["']))(?P<quote>["'])?"""
+        rf"""(?P<value>(?(quote)|(?=[\w+/=.~-]*\d))[\w+/=.~-]{{{SHORTEST},}}+)(?(quote)["']|(?![(\[]))"""
+    ),
+    re.compile(rf"(?<![\w.-])(?P<name>--[\w.-]{{1,80}}+) +(?P<value>[\w+/=.~][\w+/=.~-]{{{SHORTEST},}})"),
+)
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a variable or a flag is named like a secret.
+
+    >>> [is_secret_name(name) for name in ("HF_TOKEN", "--api-key", "--max-tokens", "--pad_token")]
+    [True, True, False, False]
+    """
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    if not words or _SETTINGS.search(" ".join(words)):
+        return False
+    return words[-1].endswith(_ENDINGS) or words[-1] in _LAST_WORDS or words[-2:] == ["key", "id"]
+
+
+@dataclass(frozen=True)
+class Secrets:
+    """The values that were taken out of an experiment's commands, by the name that stands for each."""
+
+    values: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def taken_from_words(self, words: Sequence[str]) -> list[str]:
+        """The arguments of a command, with a placeholder for each secret.
+
+        >>> Secrets().taken_from_words(["HF_TOKEN=hf_a", "--api-key", "b", "https://me:c@host/d"])
+        ['HF_TOKEN={env:HF_TOKEN}', '--api-key', '{env:API_KEY}', 'https://{env:URL_CREDENTIALS}@host/d']
+        """
+        masked = []
+        for before, word in itertools.pairwise(("", *words)):
+            name, _, value = word.partition("=")
+            if re.fullmatch(r"--?[\w.-]+", before) and not word.startswith("--") and _is_secret(before, word):
+                masked.append(self._taken(before, word))
+            elif re.fullmatch(r"[\w.+-]+", name) and _is_secret(name, value):
+                masked.append(f"{name}={self._taken(name, value)}")
+            else:
+                masked.append(_masked(word, _IN_ARGUMENT, self._taken))
+        return masked
+
+    def taken_from_code(self, text: str) -> str:
+        return _masked(text, _IN_TEXT, self._taken)
+
+    def require(self, texts: Sequence[str]) -> None:
+        """Takes from the environment what the texts ask for with placeholders of their own."""
+        names = dict.fromkeys(name for text in texts for name in PLACEHOLDER.findall(text))
+        if missing := [name for name in names if name not in self.values and name not in os.environ]:
+            raise InputError(
+                f"The command needs {listed(missing)}, which no report holds. Set each as an environment "
+                "variable, or give the whole command to `pairedbench script` again."
+            )
+        self.values.update({name: os.environ[name] for name in names if name not in self.values})
+
+    def scrubbed(self, text: str) -> str:
+        """Output, a patch or a message without these secrets, the environment's, or any that it names."""
+        known = {value: name for name, value in (_of_environment() | self.values).items()}
+        for value, name in list(known.items()):  # a program may print the password of a URL alone
+            known.setdefault(value.partition(":")[2] * name.startswith(_URL), name)
+        for value in sorted((each for each in known if len(each) >= SHORTEST), key=len, reverse=True):
+            text = text.replace(value, f"{{env:{known[value]}}}")
+        return _masked(text, _IN_TEXT, lambda name, value: f"{{env:{_variable(name)}}}")
+
+    def _taken(self, name: str, value: str) -> str:
+        """Two values under one name get two variables, so that the arms still differ."""
+        value, first = value.replace("{{", "{").replace("}}", "}"), _variable(name)
+        names = itertools.chain([first], (f"{first}_{number}" for number in itertools.count(2)))
+        return f"{{env:{next(each for each in names if self.values.setdefault(each, value) == value)}}}"
+
+
+def _variable(name: str) -> str:
+    return re.sub(r"\W+", "_", name).strip("_").upper()
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """A switch, a short number or a value with a placeholder is a setting, whatever its name."""
+    is_setting = re.search(r"(?<!\{)\{[\w:.-]+\}", value) or re.fullmatch(
+        r"(?i)true|false|none|null|-?\d{0,3}(\.\d*)?(e[-+]?\d+)?", value
+    )
+    return (name in (_URL, "Bearer", "Basic") or is_secret_name(name)) and not is_setting
+
+
+def _masked(text: str, patterns: Sequence[re.Pattern[str]], mask: Callable[[str, str], str]) -> str:
+    for pattern in patterns:
+        at = 0
+        # Not with `sub`, which would pass over a secret inside a harmless value, as in `url=a?token=b`.
+        while found := pattern.search(text, at):
+            name, (at, end) = found.groupdict().get("name", _URL), found.span("value")
+            if _is_secret(name, found["value"]):
+                text = text[:at] + (placeholder := mask(name, found["value"])) + text[end:]
+                at += len(placeholder)
+            at = max(at, found.start() + 1)
+    return text
+
+
+def _of_environment() -> dict[str, str]:
+    in_urls = {f"{_URL}_{name}": url[0] for name, text in os.environ.items() if (url := _IN_URL.search(text))}
+    return in_urls | {name: value for name, value in os.environ.items() if _is_secret(name, value)}

@@ -1,0 +1,183 @@
+"""The folder in which one run at a time works. After each it tells what was read, and is put back."""
+
+import contextlib
+import glob
+import os
+import shutil
+import stat
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from bench.training.external.inside.paths import is_link, is_under, link
+from bench.training.external.scratch import remove
+from bench.training.external.snapshot import Snapshot
+
+Stamp: TypeAlias = tuple[int, ...] | None
+
+_UNREAD = 1_000_000_000  # a time of access, so long ago that even a `relatime` mount renews it
+_OVERLAY = Path(__file__).with_name("overlay.py")
+
+
+class WorkingCopy:
+    """A snapshot's files, with links to its data, and above them links to the tree's neighbours.
+
+    Making a copy for each run would take too long, so it is made once, and what a run changed is made again.
+    """
+
+    def __init__(self, snapshot: Snapshot, place: Path, shared: Sequence[Path]):
+        """`place` is a new folder. `shared` has the paths that runs may write to."""
+        self.snapshot, self.place, self.out = snapshot, place, place / "out"
+        self.root = self._twin(snapshot.root)
+        self.shared = [os.path.realpath(path) for path in shared]
+        self._frozen = {self.path_of(name): each for name, each in snapshot.files.items()}
+        self._names = {
+            self.path_of(name): name for name in (*snapshot.files, *snapshot.data, *snapshot.aliases)
+        }
+        inner = {**snapshot.data, **snapshot.aliases, **snapshot.environments}
+        self._links = {self.path_of(name): target for name, target in inner.items()}
+        self._links |= {str(self._twin(path)): os.path.realpath(path) for path in shared}
+        above = [self.root, *(folder for folder in self.root.parents if place in folder.parents)]
+        self._folders = {str(self.out), *map(str, above), *map(self.path_of, snapshot.folders)}
+        for folder in snapshot.root.parents:
+            with contextlib.suppress(OSError):
+                self._links |= {str(self._twin(each)): str(each) for each in folder.iterdir()}
+        self._links = {
+            path: target
+            for path, target in self._links.items()
+            if path not in self._folders and os.path.dirname(path) in self._folders
+        }
+        self._git = {str(self.root / ".git"): snapshot.git} if snapshot.git else {}
+        self._stamps: dict[str, Stamp] = {}
+        place.mkdir()
+        self._sees = self._times_of_access()
+        self.covered = self._coverable()
+        self.restore()
+
+    def path_of(self, name: str) -> str:
+        return os.path.normpath(os.path.join(self.root, name))
+
+    def command(self, arguments: Sequence[str]) -> list[str]:
+        """The command under an overlay, where one can be had, so that no write reaches the user's tree."""
+        return self._under_overlay(self.covered, arguments) if self.covered else list(arguments)
+
+    def write(self, contents: Mapping[str, bytes]) -> None:
+        for name, content in contents.items():
+            remove(path := self.path_of(name))
+            Path(path).write_bytes(content)
+            Path(path).chmod(self.snapshot.files[name].mode)
+
+    def own_files(self, pattern: str, folder: Path) -> list[Path]:
+        """The files that match, and that lie in the copy itself and not behind one of its links."""
+        matches = [folder / name for name in glob.glob(pattern, root_dir=folder, recursive=True)]
+        return sorted(path for path in matches if is_under(os.path.realpath(path.parent), str(self.place)))
+
+    def names_read(self) -> set[str]:
+        """The names that the last run may have read, in whatever language.
+
+        The file system's times of access tell. Where it keeps none, every name counts.
+        """
+        read = set()
+        for path, name in self._names.items():
+            status, then = _status(path), self._stamps[path]
+            is_replaced = not (status and then and (status.st_ino, stat.S_IFMT(status.st_mode)) == then[:2])
+            if (
+                is_replaced
+                or not self._sees[path in self._links]
+                or (status and status.st_atime_ns != _UNREAD)
+            ):
+                read.add(name)
+        return read
+
+    def restore(self) -> None:
+        """Removes what a run added, and makes again what it changed or read."""
+        known = self._frozen.keys() | self._links.keys() | self._git.keys() | self._folders
+        changed = [path for path in sorted(self._folders) if not self._is_intact(path)]
+        for folder in changed:
+            if is_link(folder) or not os.path.isdir(folder):
+                remove(folder)
+                os.mkdir(folder)
+            Path(folder).chmod(0o755)
+            for path in {os.path.join(folder, name) for name in os.listdir(folder)} - known:
+                remove(path)
+        for path in (*self._frozen, *self._links, *self._git):
+            if not self._is_intact(path):
+                self._make(path)
+        for folder in self._folders:
+            os.utime(folder, ns=(_UNREAD, _UNREAD))  # so that a change shows, however coarse the clock
+            self._stamps[folder] = _stamp(_status(folder))
+        remove(self.place / "overlay")
+
+    def _is_intact(self, path: str) -> bool:
+        """Whether a path is as it was made. A folder is, as long as its own entries are the same."""
+        if not (status := _status(path)) or _stamp(status) != self._stamps.get(path):
+            return False
+        return path not in self._names or not self._sees[path in self._links] or status.st_atime_ns == _UNREAD
+
+    def _make(self, path: str) -> None:
+        remove(path)
+        if frozen := self._frozen.get(path):
+            shutil.copyfile(self.snapshot.objects / frozen.digest, path)
+            Path(path).chmod(frozen.mode)
+            os.utime(path, ns=(_UNREAD, max(frozen.modified, _UNREAD)))
+        elif path in self._git:
+            shutil.copytree(self._git[path], path)
+        else:
+            # The tree's neighbours are a courtesy, and on Windows some cannot be linked.
+            with contextlib.suppress(*[OSError] * (not is_under(path, str(self.root)))):
+                link(self._links[path], path)
+                if self._sees[True]:
+                    os.utime(path, ns=(_UNREAD, _UNREAD), follow_symlinks=False)
+        self._stamps[path] = _stamp(_status(path))
+
+    def _twin(self, path: Path) -> Path:
+        return self.place.joinpath("tree", *path.parts[1:])
+
+    def _times_of_access(self) -> tuple[bool, bool]:
+        """Whether reading marks a file here, and whether it marks a link on the way. It is tried."""
+        file, alias = self.place / "probe", self.place / "probe link"
+        file.write_bytes(b"probe")
+        os.utime(file, ns=(_UNREAD, file.stat().st_mtime_ns))
+        file.read_bytes()
+        sees_files, sees_links = file.stat().st_atime_ns != _UNREAD, False
+        with contextlib.suppress(OSError, NotImplementedError):
+            alias.symlink_to(file)
+            os.utime(alias, ns=(_UNREAD, _UNREAD), follow_symlinks=False)
+            alias.read_bytes()
+            sees_links = alias.lstat().st_atime_ns != _UNREAD
+        return sees_files and os.name != "nt", sees_links  # NTFS may put off its marks for an hour
+
+    def _coverable(self) -> list[str]:
+        """The tree and the folders that it links to, as far as this system lets an overlay cover them."""
+        wanted = sorted({str(self.snapshot.root), *filter(os.path.isdir, self.snapshot.data.values())})
+        wanted = [
+            each
+            for each in wanted
+            if not is_under(str(self.place), each) and not is_under(each, *self.shared)
+        ]
+        wanted = [each for at, each in enumerate(wanted) if not is_under(each, *wanted[:at])]
+        # An overlay has no way to let a single file be created through it.
+        if sys.platform != "linux" or not all(map(os.path.exists, self.shared)):
+            return []
+        tried = subprocess.run(self._under_overlay(wanted, ()), stdin=subprocess.DEVNULL, capture_output=True)
+        return [] if tried.returncode else [wanted[int(at)] for at in tried.stdout.split()]
+
+    def _under_overlay(self, folders: Sequence[str], arguments: Sequence[str]) -> list[str]:
+        (layers := self.place / "overlay").mkdir(exist_ok=True)
+        start = [sys.executable, "-I", "-S", str(_OVERLAY), str(layers)]
+        return [*start, *folders, "--", *self.shared, "--", *arguments]
+
+
+def _status(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path, follow_symlinks=False)
+    except OSError:
+        return None
+
+
+def _stamp(status: os.stat_result | None) -> Stamp:
+    if status is None:
+        return None
+    return status.st_ino, stat.S_IFMT(status.st_mode), status.st_size, status.st_mtime_ns, status.st_ctime_ns
