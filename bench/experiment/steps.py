@@ -17,6 +17,7 @@ from bench.experiment.tuning.per_seed import RATE_TRIALS
 from bench.experiment.tuning.tuner import Proposal, Trial
 from bench.report.provenance import Provenance
 from bench.report.report import Report
+from bench.report.terms import terms_of
 from bench.stats.sequential import Dropping
 
 
@@ -81,8 +82,9 @@ def _drop_if_behind(session: Session[Spec, Trained], rule: Dropping, baseline: S
     theirs, ours = ((spec.space, functools.partial(run, spec)) for spec in (baseline, idea))
     budget = session.plan.trials if session.plan.protocol.tunes_each_seed else RATE_TRIALS
     if deficit := deficit_of(rule, theirs, ours, session.plan.seeds, budget, idea.higher_is_better):
+        metric = terms_of(record := session.unscored()).selected_by or record.metric
         raise Dropped(
             f"It was clearly behind on each of {deficit.seeds} seeds, after a first round of tuning: a "
-            f"median validation {session.unscored().metric} of {number(deficit.idea)} against "
+            f"median validation {metric} of {number(deficit.idea)} against "
             f"{number(deficit.baseline)}. That is no verdict."
         )

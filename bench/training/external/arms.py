@@ -21,7 +21,7 @@ from bench.training.external.inputs import Inputs, digest
 from bench.training.external.inside.paths import is_under
 from bench.training.external.metrics import Series
 from bench.training.external.processes import Outcome, Processes
-from bench.training.external.reading import Reader, Sought
+from bench.training.external.reading import Reader, Sought, merged
 from bench.training.external.replacements import Rewrite
 from bench.training.external.repository import GIT_VARIABLES
 from bench.training.external.snapshot import Snapshot
@@ -91,16 +91,15 @@ class CommandArm:
             return Outcome(
                 failure=f"could not start {self.template.words[0]!r}, which is no executable{hint}"
             )
-        readers, began = [Reader(sought) for _ in range(3)], time.time_ns()
+        errors, output, files = (Reader(sought) for _ in range(3))
         command = copy.command([str(executable), *arguments[1:]])
-        outcome = processes.run(command, folder, environment, readers[1], readers[0], timeout)
+        outcome = processes.run(command, folder, environment, output, errors, timeout)
         if objection := watching.objection(guard, self.code, bool(outcome.failure)):
             raise InputError(self.secrets.scrubbed(f"{self.name} {objection}."))
-        opened = watching.opened(guard)
-        names = [name for name in copy.names_read() if Path(copy.path_of(name)) not in earlier]
-        read = self.inputs.of_run(names, opened, began)
-        failure = outcome.failure or self._read_results(patterns, copy, folder, readers[2])
-        series, is_whole = ({}, True) if failure else sought.merged(readers)
+        opened = watching.opened(copy)
+        read = self.inputs.of_run(copy.names_read(opened.overwritten, earlier), opened)
+        failure = outcome.failure or self._read_results(patterns, copy, folder, files)
+        series, is_whole = ({}, True) if failure else merged([errors, output, files])
         log = self.secrets.scrubbed(outcome.log.replace(str(copy.root), str(self.snapshot.root)))
         return replace(
             outcome,
@@ -134,12 +133,15 @@ class CommandArm:
 
     def _without_secrets(self, series: Mapping[str, Series]) -> dict[str, Series]:
         """A secret may be a number, a word before one, or stand on a metric's line."""
-        names = self.secrets.scrubbed("\n".join(series)).split("\n")
-        lines = self.secrets.scrubbed("\n".join(each.line for each in series.values())).split("\n")
+        scrubbed = self.secrets.scrubbed
+        if scrubbed(text := "\n".join(f"{name}\n{each.line}" for name, each in series.items())) == text:
+            return dict(series)
         return {
-            name: replace(each, line=line)
-            for (name, each), masked, line in zip(series.items(), names, lines, strict=False)
-            if masked == name and not (is_secret_name(name) and line != each.line)
+            name: replace(each, line=scrubbed(each.line))
+            for name, each in series.items()
+            if scrubbed(name) == name
+            and not is_secret_name(name)
+            and scrubbed(last := f"{each.recent[-1]:.0f}") == last
         }
 
 

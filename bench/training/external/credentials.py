@@ -10,7 +10,7 @@ from bench.core.errors import InputError
 from bench.core.text import listed
 
 PLACEHOLDER = re.compile(r"(?<!\{)\{env:(\w+)\}")
-SHORTEST = 6  # a shorter value is masked where it is given, and not looked for in other text
+SHORTEST = 6  # a shorter secret is looked for in other text only as a whole word of the command's
 
 _URL = "URL_CREDENTIALS"
 _ENDINGS = ("token", "secret", "password", "passwd", "passphrase", "credential", "credentials", "apikey")
@@ -21,6 +21,7 @@ _SETTINGS = re.compile(
     r"|(sort|text|label|target|input|output|data|image|metric|monitor|loss|model|state|dict|prng|rng) key$"
     r"|(forward|backward|single|two|multi|low|high|band) pass$"
 )
+_CERTAIN = re.compile(r"_(TOKEN|KEY)$|(?i:secret|passw|credential|(api|access|auth|hf|hub).?(key|token))")
 _NAME = r"(?<![\w.-])(?P<name>[\w.-]{1,80}+)"
 _IN_URL = re.compile(r"(?<=://)(?P<value>[^/\s'\"]+)(?=@)")
 _BEARER = re.compile(r"\b(?P<name>Bearer|Basic) +(?P<value>(?=[^\s'\"]*\d)[\w+/=.~-]{8,})")
@@ -38,7 +39,8 @@ _IN_TEXT = (
     _BEARER,
     re.compile(
         rf"""{_NAME}["']?\]?(?: *[=:] *|(?<=["']), *(?=["']))(?P<quote>["'])?"""
-        rf"""(?P<value>(?(quote)|(?=[\w+/=.~-]*\d))[\w+/=.~-]{{{SHORTEST},}}+)(?(quote)["']|(?![(\[]))"""
+        rf"""(?P<value>(?(quote)|(?=[\w+/.~-]*\d))[\w+/.~-]{{{SHORTEST},}}+(?:=+(?![\w{{]))?)"""
+        r"""(?(quote)["']|(?![(\[]))"""
     ),
     re.compile(rf"(?<![\w.-])(?P<name>--[\w.-]{{1,80}}+) +(?P<value>[\w+/=.~][\w+/=.~-]{{{SHORTEST},}})"),
 )
@@ -76,11 +78,11 @@ class Secrets:
             elif re.fullmatch(r"[\w.+-]+", name) and _is_secret(name, value):
                 masked.append(f"{name}={self._taken(name, value)}")
             else:
-                masked.append(_masked(word, _IN_ARGUMENT, self._taken))
+                masked.append(_masked(word, _IN_ARGUMENT, self._taken, _is_secret))
         return masked
 
     def taken_from_code(self, text: str) -> str:
-        return _masked(text, _IN_TEXT, self._taken)
+        return _masked(text, _IN_TEXT, self._taken, _looks_secret)
 
     def require(self, texts: Sequence[str]) -> None:
         """Takes from the environment what the texts ask for with placeholders of their own."""
@@ -97,9 +99,12 @@ class Secrets:
         known = {value: name for name, value in (_of_environment() | self.values).items()}
         for value, name in list(known.items()):  # a program may print the password of a URL alone
             known.setdefault(value.partition(":")[2] * name.startswith(_URL), name)
-        for value in sorted((each for each in known if len(each) >= SHORTEST), key=len, reverse=True):
-            text = text.replace(value, f"{{env:{known[value]}}}")
-        return _masked(text, _IN_TEXT, lambda name, value: f"{{env:{_variable(name)}}}")
+        for value in sorted(known, key=len, reverse=True):
+            if len(value) >= SHORTEST:
+                text = text.replace(value, f"{{env:{known[value]}}}")
+            elif len(value) > 2 and known[value] in self.values:
+                text = re.sub(rf"(?<![\w.]){re.escape(value)}(?!\w)", f"{{env:{known[value]}}}", text)
+        return _masked(text, _IN_TEXT, lambda name, value: f"{{env:{_variable(name)}}}", _looks_secret)
 
     def _taken(self, name: str, value: str) -> str:
         """Two values under one name get two variables, so that the arms still differ."""
@@ -120,13 +125,24 @@ def _is_secret(name: str, value: str) -> bool:
     return (name in (_URL, "Bearer", "Basic") or is_secret_name(name)) and not is_setting
 
 
-def _masked(text: str, patterns: Sequence[re.Pattern[str]], mask: Callable[[str, str], str]) -> str:
+def _looks_secret(name: str, value: str) -> bool:
+    """Whether text that the kit was not told of is a secret. In code, `key = "weights"` is none."""
+    is_plain = name in (_URL, "Bearer", "Basic") or _CERTAIN.search(name)
+    return _is_secret(name, value) and bool(is_plain or (len(value) >= 16 and re.search(r"\d", value)))
+
+
+def _masked(
+    text: str,
+    patterns: Sequence[re.Pattern[str]],
+    mask: Callable[[str, str], str],
+    is_secret: Callable[[str, str], bool],
+) -> str:
     for pattern in patterns:
         at = 0
         # Not with `sub`, which would pass over a secret inside a harmless value, as in `url=a?token=b`.
         while found := pattern.search(text, at):
             name, (at, end) = found.groupdict().get("name", _URL), found.span("value")
-            if _is_secret(name, found["value"]):
+            if is_secret(name, found["value"]):
                 text = text[:at] + (placeholder := mask(name, found["value"])) + text[end:]
                 at += len(placeholder)
             at = max(at, found.start() + 1)

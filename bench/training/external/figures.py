@@ -34,7 +34,7 @@ _WORDS_BEFORE = re.compile(rf"{_START}(?<!=)(?:{_WORD}(?<!\.) )+\Z")
 # As in `Test set: loss 0.5` and `[val] loss=0.5`, where the split is part of each name on the line.
 _SPLIT = re.compile(
     rf"{_START}(train(?:ing)?|val(?:id(?:ation)?)?|dev|eval(?:uation)?|test(?:ing)?)\b"
-    r"(?: set| data| split| results?)?(?:\]|:(?= *[^\W\d])| *[|│](?= *[^\W\d]))",
+    r"(?: set| data| split| results?)?(?:\]|(?::| *[|│])(?= *(?:[^\W\d]|\Z)))",
     re.IGNORECASE,
 )
 _SIZE_FIRST = re.compile(rf"{_NUMBER} +(?P<name>(?:[\w-]+ )?(?:{'|'.join(PARAMETERS)}))")

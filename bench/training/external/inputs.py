@@ -7,6 +7,7 @@ import os
 import re
 import stat
 import threading
+import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,7 @@ class Opened:
     read: Mapping[str, int]  # before the run wrote it, with its time of modification then
     written: Collection[str]
     read_back: Collection[str]
+    overwritten: Collection[str]  # within the working copy
 
 
 class Inputs:
@@ -38,6 +40,7 @@ class Inputs:
     def __init__(self, snapshot: Snapshot, ignored: Sequence[str], watched: Sequence[str]):
         """`ignored` and `watched` are absolute paths."""
         self._snapshot, self._ignored, self._root = snapshot, ignored, str(snapshot.root)
+        self._began = time.time_ns()
         # Only digests are kept, since a launcher writes this object to disk.
         self._variables = {name: digest(value) for name, value in os.environ.items()}
         self._tops = {name: _stamp(path) for name, path in snapshot.data.items()}
@@ -67,7 +70,7 @@ class Inputs:
 
         return digest([{name: mark(name) for name in sorted(names)}, self.watched])
 
-    def of_run(self, in_tree: Iterable[str], opened: Opened, began: int) -> dict[str, str]:
+    def of_run(self, in_tree: Iterable[str], opened: Opened) -> dict[str, str]:
         """The fingerprints to store with a run that has just ended.
 
         Raises:
@@ -83,7 +86,7 @@ class Inputs:
             size, modified, changed = _stamp(file) or (0, 0, 0)
             if size and (file in opened.written or by_runs.get(file) == modified):
                 raise _contaminated(file)
-            if changed >= began and file not in opened.written:
+            if changed >= self._began and file not in opened.written:
                 raise _changed(self._name(file))
         read = {name: self.fingerprint(name) for name in (*names, *outside) if name not in opened.written}
         self.admit(read)

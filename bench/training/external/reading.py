@@ -15,6 +15,7 @@ from bench.training.external.metrics import Metric, Series, Tally, ends_with
 
 TAIL_BYTES = 16_384
 LONGEST_LINE = 262_144  # bytes; a longer one is read in overlapping pieces
+_VISIBLE = re.compile(r"\S")
 EAGER_BYTES = 1_000_000  # after so much output, only lines that mention a wanted name are parsed
 
 
@@ -25,11 +26,6 @@ class Sought:
     metrics: Sequence[Metric]  # the first selects
     patterns: Mapping[str, str] = field(default_factory=dict)  # by name, a regular expression with one group
     is_required: bool = True  # whether a run fails without its metrics
-
-    def merged(self, readers: Sequence["Reader"]) -> tuple[dict[str, Series], bool]:
-        """The series by name, from the last reader that has it, and whether none was passed over."""
-        series = {name: each for reader in readers for name, each in reader.finished().series.items()}
-        return series, all(reader.tally.is_whole for reader in readers)
 
 
 class Reader:
@@ -100,6 +96,12 @@ class Reader:
                 self.tally.add(name, value, line)
 
 
+def merged(readers: Sequence[Reader]) -> tuple[dict[str, Series], bool]:
+    """The series by name, each from the last reader that has it, and whether nothing was passed over."""
+    series = {name: each for reader in readers for name, each in reader.finished().series.items()}
+    return series, all(reader.tally.is_whole for reader in readers)
+
+
 def _in_json(path: Path) -> Iterator[Figure]:
     """One document, or several in a row."""
     text, decoder, documents, at = read_text(path).strip(), json.JSONDecoder(parse_int=float), [], 0
@@ -107,7 +109,7 @@ def _in_json(path: Path) -> Iterator[Figure]:
         while at < len(text):
             document, at = decoder.raw_decode(text, at)
             documents.append(document)
-            at = len(text) if (next_one := re.compile(r"\S").search(text, at)) is None else next_one.start()
+            at = len(text) if (next_one := _VISIBLE.search(text, at)) is None else next_one.start()
         return iter(list(flattened(documents, with_lists=True)))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path.name} is not valid JSON: {error}.") from None

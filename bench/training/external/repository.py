@@ -36,6 +36,12 @@ class Diff:
     summary: list[str]  # a line for each file
     patch: str
 
+    def without(self, names: Collection[str]) -> "Diff":
+        summary = [line for line in self.summary if line.rpartition(" (")[0] not in names]
+        return Diff(
+            {name: each for name, each in self.before.items() if name not in names}, summary, self.patch
+        )
+
 
 def root_of(folder: Path) -> Path | None:
     """None outside a repository."""

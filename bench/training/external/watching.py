@@ -14,7 +14,7 @@ from bench.training.external.inside import guard
 from bench.training.external.inside.paths import is_under
 from bench.training.external.working_copy import WorkingCopy
 
-_PACKAGE = "_pairedbench"
+_FOLDER, _PACKAGE = "guard", "_pairedbench"
 _START = (
     f"import os, {_PACKAGE}.guard\n{_PACKAGE}.guard.install(os.path.dirname(os.path.abspath(__file__)))\n"
 )
@@ -31,7 +31,7 @@ class OwnCode:
 
 def install(copy: WorkingCopy, code: OwnCode) -> Path:
     """Prepares the folder that goes first on a run's PYTHONPATH, and returns it."""
-    folder, tree = copy.place / "guard", copy.snapshot.root
+    folder, tree = copy.place / _FOLDER, copy.snapshot.root
     if not folder.exists():
         shutil.copytree(Path(guard.__file__).parent, folder / _PACKAGE, ignore=lambda *_: ["__pycache__"])
         (folder / "sitecustomize.py").write_text(_START, encoding="utf-8")
@@ -65,8 +65,8 @@ def objection(folder: Path, code: OwnCode, has_failed: bool) -> str:
     return ""
 
 
-def opened(folder: Path) -> Opened:
-    lines = []
+def opened(copy: WorkingCopy) -> Opened:
+    folder, lines = copy.place / _FOLDER, []
     with contextlib.suppress(OSError):  # no Python took the guard
         lines = (folder / guard.OPENED).read_bytes().split(b"\n")[:-1]
     read, written, read_back = dict[str, int](), set[str](), set[str]()
@@ -77,4 +77,5 @@ def opened(folder: Path) -> Opened:
             read_back.add(file)
         else:
             read.setdefault(file, modified)
-    return Opened(read, written, read_back)
+    inside = {file for file in written if is_under(file, str(copy.place))}
+    return Opened(read, written - inside, read_back, inside)

@@ -7,17 +7,16 @@ import shutil
 import stat
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
-from bench.training.external.inside.paths import is_link, is_under, link
+from bench.training.external.inside.paths import UNREAD, is_link, is_under, link
 from bench.training.external.scratch import remove
 from bench.training.external.snapshot import Snapshot
 
 Stamp: TypeAlias = tuple[int, ...] | None
 
-_UNREAD = 1_000_000_000  # a time of access, so long ago that even a `relatime` mount renews it
 _OVERLAY = Path(__file__).with_name("overlay.py")
 
 
@@ -74,20 +73,21 @@ class WorkingCopy:
         matches = [folder / name for name in glob.glob(pattern, root_dir=folder, recursive=True)]
         return sorted(path for path in matches if is_under(os.path.realpath(path.parent), str(self.place)))
 
-    def names_read(self) -> set[str]:
+    def names_read(self, overwritten: Collection[str] = (), deleted: Collection[Path] = ()) -> set[str]:
         """The names that the last run may have read, in whatever language.
 
         The file system's times of access tell. Where it keeps none, every name counts.
+
+        Args:
+            overwritten: Paths that the run emptied while they still looked unread.
+            deleted: Paths that were gone before it began.
         """
-        read = set()
+        read, gone = set(), set(map(str, deleted))
         for path, name in self._names.items():
-            status, then = _status(path), self._stamps[path]
-            is_replaced = not (status and then and (status.st_ino, stat.S_IFMT(status.st_mode)) == then[:2])
-            if (
-                is_replaced
-                or not self._sees[path in self._links]
-                or (status and status.st_atime_ns != _UNREAD)
-            ):
+            status, is_seen = _status(path), self._sees[path in self._links]
+            is_same = status and (_stamp(status) or ())[:2] == (self._stamps[path] or ())[:2]
+            is_unread = path in overwritten or (status and is_same and status.st_atime_ns == UNREAD)
+            if path not in gone and not (is_seen and is_unread):
                 read.add(name)
         return read
 
@@ -106,7 +106,7 @@ class WorkingCopy:
             if not self._is_intact(path):
                 self._make(path)
         for folder in self._folders:
-            os.utime(folder, ns=(_UNREAD, _UNREAD))  # so that a change shows, however coarse the clock
+            os.utime(folder, ns=(UNREAD, UNREAD))  # so that a change shows, however coarse the clock
             self._stamps[folder] = _stamp(_status(folder))
         remove(self.place / "overlay")
 
@@ -114,14 +114,14 @@ class WorkingCopy:
         """Whether a path is as it was made. A folder is, as long as its own entries are the same."""
         if not (status := _status(path)) or _stamp(status) != self._stamps.get(path):
             return False
-        return path not in self._names or not self._sees[path in self._links] or status.st_atime_ns == _UNREAD
+        return path not in self._names or not self._sees[path in self._links] or status.st_atime_ns == UNREAD
 
     def _make(self, path: str) -> None:
         remove(path)
         if frozen := self._frozen.get(path):
             shutil.copyfile(self.snapshot.objects / frozen.digest, path)
             Path(path).chmod(frozen.mode)
-            os.utime(path, ns=(_UNREAD, max(frozen.modified, _UNREAD)))
+            os.utime(path, ns=(UNREAD, max(frozen.modified, UNREAD)))
         elif path in self._git:
             shutil.copytree(self._git[path], path)
         else:
@@ -129,7 +129,7 @@ class WorkingCopy:
             with contextlib.suppress(*[OSError] * (not is_under(path, str(self.root)))):
                 link(self._links[path], path)
                 if self._sees[True]:
-                    os.utime(path, ns=(_UNREAD, _UNREAD), follow_symlinks=False)
+                    os.utime(path, ns=(UNREAD, UNREAD), follow_symlinks=False)
         self._stamps[path] = _stamp(_status(path))
 
     def _twin(self, path: Path) -> Path:
@@ -139,14 +139,14 @@ class WorkingCopy:
         """Whether reading marks a file here, and whether it marks a link on the way. It is tried."""
         file, alias = self.place / "probe", self.place / "probe link"
         file.write_bytes(b"probe")
-        os.utime(file, ns=(_UNREAD, file.stat().st_mtime_ns))
+        os.utime(file, ns=(UNREAD, file.stat().st_mtime_ns))
         file.read_bytes()
-        sees_files, sees_links = file.stat().st_atime_ns != _UNREAD, False
+        sees_files, sees_links = file.stat().st_atime_ns != UNREAD, False
         with contextlib.suppress(OSError, NotImplementedError):
             alias.symlink_to(file)
-            os.utime(alias, ns=(_UNREAD, _UNREAD), follow_symlinks=False)
+            os.utime(alias, ns=(UNREAD, UNREAD), follow_symlinks=False)
             alias.read_bytes()
-            sees_links = alias.lstat().st_atime_ns != _UNREAD
+            sees_links = alias.lstat().st_atime_ns != UNREAD
         return sees_files and os.name != "nt", sees_links  # NTFS may put off its marks for an hour
 
     def _coverable(self) -> list[str]:

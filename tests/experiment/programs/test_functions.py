@@ -177,6 +177,20 @@ def test_a_slow_idea_is_doubted(monkeypatch):
     assert "takes 3 times as long" in doubt["message"]
 
 
+def test_a_function_may_return_a_list_for_a_prefix_to_reduce():
+    def overfitting(factor):
+        def train(seed, lr):
+            losses = toy(factor=factor)(seed, lr)
+            return losses | {"val_loss": [3, losses["val_loss"], 1 / lr]}
+
+        return train
+
+    chosen = judged(overfitting(0.8), overfitting(1), select="mean1:val_loss").to_dict()["idea"]["best_cfg"]
+    assert chosen["lr"] > 0.1
+    content = judged(overfitting(0.2), overfitting(0.3), select="min:val_loss").to_dict()
+    assert (0.001 < content["idea"]["best_cfg"]["lr"] < 0.009, codes(content)) == (True, set())
+
+
 def test_one_program_twice_is_noticed():
     assert "same_program" in codes(judged(toy()).to_dict())
 

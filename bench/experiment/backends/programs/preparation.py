@@ -58,7 +58,11 @@ def _commands(plan: ProgramPlan, scratch: Path, may_be_same: bool) -> Prepared:
             f"{home} is in no git repository, so there is no revision {backend.against!r} to run."
         )
     commit = repository.commit_of(root, backend.against)
-    diff = repository.diff_of(root, commit)
+    diff, shared = repository.diff_of(root, commit), _shared(backend)
+    in_common = [name for name in diff.before if any(map((root / name).is_relative_to, shared))]
+    for name in filter(lambda name: name.endswith(".py"), in_common):
+        raise InputError(f"The edit changes {name}, but --share gives both arms the same. Share less.")
+    diff = diff.without(in_common)
     if not (may_be_same or diff.before) and _words(plan.baseline) == _words(plan.idea):
         raise InputError(
             f"The working tree is the same as {backend.against}, so both arms would run one program. "

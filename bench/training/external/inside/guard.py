@@ -12,7 +12,7 @@ from collections.abc import Callable
 from importlib.util import source_from_cache
 
 from .imports import OwnImports
-from .paths import is_cache, is_standard, is_under, package_of, real
+from .paths import UNREAD, is_cache, is_standard, is_under, package_of, real
 from .writes import COPIED, EMPTIED, LEFT, detach
 
 TYPE_CHECKING = False  # importing typing would slow every start
@@ -69,6 +69,8 @@ class Guard:
     def on_write(self, path: str, last: str) -> None:
         path = os.path.abspath(path)
         if is_under(path, self.place):
+            if last == EMPTIED and os.path.lexists(path) and os.lstat(path).st_atime_ns == UNREAD:
+                self._write_note(path, None)  # so that the checkpoint of a run by hand is no input
             detach(path, self.place, self.shared, last)
         folder, name = os.path.split(path)
         path = os.path.join(os.path.realpath(folder), name) if last == LEFT else os.path.realpath(path)
@@ -104,6 +106,9 @@ class Guard:
                 return
             modified = os.stat(path).st_mtime_ns
         self.noted.add(entry)
+        self._write_note(path, modified)
+
+    def _write_note(self, path: str, modified: int | None) -> None:
         with open(os.path.join(self.folder, OPENED), "a", encoding="utf-8") as file:
             file.write(json.dumps([path, modified]) + "\n")
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import os
 
+UNREAD = 1_000_000_000  # a time of access, so long ago that even a `relatime` mount renews it
+
 _real_folder = functools.lru_cache(4096)(os.path.realpath)
 _STANDARD = (os.path.dirname(os.__file__), os.path.dirname(os.path.realpath(os.__file__)))
 
