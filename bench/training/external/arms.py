@@ -75,7 +75,7 @@ class CommandArm:
         folder, values = Path(copy.path_of(self.folder)), {OUT: str(copy.out), **values}
         arguments = [_moved(word, copy) for word in self.template.filled(values, self.secrets.values)]
         patterns = [
-            _moved(fill(each, values | {OUT: glob.escape(values[OUT])}), copy) for each in self.results
+            _moved(fill(each, values | {OUT: glob.escape(str(values[OUT]))}), copy) for each in self.results
         ]
         copy.write({name: each.filled(values, self.secrets.values) for name, each in self.rewrites.items()})
         # A file of results from a run by hand must not pass for this run's.
@@ -92,7 +92,7 @@ class CommandArm:
                 failure=f"could not start {self.template.words[0]!r}, which is no executable{hint}"
             )
         errors, output, files = (Reader(sought) for _ in range(3))
-        command = copy.command([str(executable), *arguments[1:]])
+        command = copy.command([_moved(str(executable), copy), *arguments[1:]])
         outcome = processes.run(command, folder, environment, output, errors, timeout)
         if objection := watching.objection(guard, self.code, bool(outcome.failure)):
             raise InputError(self.secrets.scrubbed(f"{self.name} {objection}."))
@@ -108,7 +108,7 @@ class CommandArm:
             failure=self.secrets.scrubbed(failure),
             log=log,
             read=read,
-            read_back=sorted(opened.read_back),
+            read_back=sorted(filter(self.inputs.is_private, opened.read_back)),
         )
 
     @property

@@ -1,5 +1,6 @@
 """Keeps secrets out of all that is stored or shown. `{env:NAME}` stands in their place."""
 
+import functools
 import itertools
 import os
 import re
@@ -13,6 +14,7 @@ PLACEHOLDER = re.compile(r"(?<!\{)\{env:(\w+)\}")
 SHORTEST = 6  # a shorter secret is looked for in other text only as a whole word of the command's
 
 _URL = "URL_CREDENTIALS"
+_UNNAMED = (_URL, "Bearer", "Basic")  # secrets that are known by their place
 _ENDINGS = ("token", "secret", "password", "passwd", "passphrase", "credential", "credentials", "apikey")
 _LAST_WORDS = ("key", "pass", "auth", "authorization", "pat", "sig", "signature", "dsn")
 # Before these, `token`, `key` and `pass` are the field's own words, and the value is a setting.
@@ -22,6 +24,7 @@ _SETTINGS = re.compile(
     r"|(forward|backward|single|two|multi|low|high|band) pass$"
 )
 _CERTAIN = re.compile(r"_(TOKEN|KEY)$|(?i:secret|passw|credential|(api|access|auth|hf|hub).?(key|token))")
+_PLAIN_VALUE = re.compile(r"(?i)(?<!\{)\{[\w:.-]+\}|^(true|false|none|null|-?\d{0,3}(\.\d*)?(e[-+]?\d+)?)$")
 _NAME = r"(?<![\w.-])(?P<name>[\w.-]{1,80}+)"
 _IN_URL = re.compile(r"(?<=://)(?P<value>[^/\s'\"]+)(?=@)")
 _BEARER = re.compile(r"\b(?P<name>Bearer|Basic) +(?P<value>(?=[^\s'\"]*\d)[\w+/=.~-]{8,})")
@@ -46,6 +49,7 @@ _IN_TEXT = (
 )
 
 
+@functools.lru_cache(4096)
 def is_secret_name(name: str) -> bool:
     """Whether a variable or a flag is named like a secret.
 
@@ -119,15 +123,12 @@ def _variable(name: str) -> str:
 
 def _is_secret(name: str, value: str) -> bool:
     """A switch, a short number or a value with a placeholder is a setting, whatever its name."""
-    is_setting = re.search(r"(?<!\{)\{[\w:.-]+\}", value) or re.fullmatch(
-        r"(?i)true|false|none|null|-?\d{0,3}(\.\d*)?(e[-+]?\d+)?", value
-    )
-    return (name in (_URL, "Bearer", "Basic") or is_secret_name(name)) and not is_setting
+    return (name in _UNNAMED or is_secret_name(name)) and not _PLAIN_VALUE.search(value)
 
 
 def _looks_secret(name: str, value: str) -> bool:
     """Whether text that the kit was not told of is a secret. In code, `key = "weights"` is none."""
-    is_plain = name in (_URL, "Bearer", "Basic") or _CERTAIN.search(name)
+    is_plain = name in _UNNAMED or _CERTAIN.search(name)
     return _is_secret(name, value) and bool(is_plain or (len(value) >= 16 and re.search(r"\d", value)))
 
 

@@ -38,7 +38,7 @@ _SPLIT = re.compile(
     re.IGNORECASE,
 )
 _SIZE_FIRST = re.compile(rf"{_NUMBER} +(?P<name>(?:[\w-]+ )?(?:{'|'.join(PARAMETERS)}))")
-_BETWEEN_CELLS = re.compile(r"\s*[|│┃\t]\s*| {2,}")
+_BETWEEN_CELLS = re.compile(r"[|│┃\t]| {2,}")
 _LONGEST_NAME = 120
 
 
@@ -78,7 +78,7 @@ class LineParser:
                 pass  # such as a dict as Python prints it
         if size := _SIZE_FIRST.fullmatch(line):  # as in Lightning's summary
             return [(size["name"], _value(size))]
-        cells = [cell for cell in _BETWEEN_CELLS.split(line) if cell]
+        cells = [cell for cell in map(str.strip, _BETWEEN_CELLS.split(line)) if cell]
         return self._row(cells) or list(self._named(line)) or self._note_header(cells)
 
     def _named(self, line: str) -> Iterator[Figure]:
@@ -96,11 +96,9 @@ class LineParser:
             return []
         label = cells[0] if cells[0][0].isalpha() else ""
         values = list(map(number_in, cells))
-        is_row = all(
-            value is not None or not cell[0].isalpha()
-            for cell, value in zip(cells[1:], values[1:], strict=True)
-        )
-        if not is_row or (label and len(cells) == 2):  # a name beside its value needs no header
+        rest = zip(cells[1:], values[1:], strict=True)
+        is_row = all(value is not None or cell[0].isdigit() or cell == "-" for cell, value in rest)
+        if not is_row or label.endswith((":", "=")) or (label and len(cells) == 2):  # it needs no header
             return []
         named = zip(self.header, values, strict=True)
         return [(f"{label} {name}".strip(), value) for name, value in named if value is not None]

@@ -82,7 +82,7 @@ class Inputs:
                 raise _changed(name)
         outside = [file for file in opened.read if _stamp(file) and not is_under(file, *self._ignored)]
         by_runs = self._note_written(opened.written)
-        for file in filter(self._is_private, outside):
+        for file in filter(self.is_private, outside):
             size, modified, changed = _stamp(file) or (0, 0, 0)
             if size and (file in opened.written or by_runs.get(file) == modified):
                 raise _contaminated(file)
@@ -100,7 +100,7 @@ class Inputs:
 
     def require_apart(self, read_back: Collection[str]) -> None:
         """Requires that no two runs, which may have overlapped, kept their work in one file."""
-        for file in filter(self._is_private, read_back):
+        for file in read_back:
             if file in self._read_back:
                 raise _contaminated(file)
             self._read_back.add(file)
@@ -110,6 +110,10 @@ class Inputs:
         for name in self._snapshot.data.keys() & self._admitted.keys():
             if self._in_tree(name) != self._admitted[name]:
                 raise _changed(name)
+
+    def is_private(self, file: str) -> bool:
+        """Whether a file outside the tree is one that runs must not have in common."""
+        return not (package_of(file) or is_cache(file, self._root) or is_under(file, *self._ignored))
 
     def _in_tree(self, name: str) -> str:
         own = self._snapshot
@@ -144,13 +148,10 @@ class Inputs:
                         self._hashed[key] = hashlib.file_digest(stream, "sha256").hexdigest()
         return self._hashed[key]
 
-    def _is_private(self, file: str) -> bool:
-        return not (package_of(file) or is_cache(file, self._root) or is_under(file, *self._ignored))
-
     def _note_written(self, written: Iterable[str]) -> dict[str, int]:
         """Adds to the files that runs of this tree have left outside it, and returns the earlier ones."""
         cache, key = private_cache(COMPILED), digest(["written by runs", self._root]) + NOTE_SUFFIX
-        outside = (file for file in written if self._is_private(file) and not is_under(file, self._root))
+        outside = (file for file in written if self.is_private(file) and not is_under(file, self._root))
         left = {file: stamp[1] for file in outside if (stamp := _stamp(file))}
         with _NOTE_LOCK:
             earlier = json.loads((cache and cache.read(key)) or "{}")

@@ -99,6 +99,7 @@ class Processes(contextlib.AbstractContextManager):
                 watchdog.end_family(pid)
                 self._tell(-pid)
             if self._watchdog:
+                self._tell(0)
                 self._watchdog.stdin.close()
                 self._watchdog.wait()
 

@@ -106,18 +106,9 @@ def diff_of(root: Path, commit: str, prefix: str = "") -> Diff:
         copy = str(shutil.copy2(index, scratch)) if index.is_file() else f"{scratch}/index"
         variables = {"GIT_INDEX_FILE": copy, "GIT_OBJECT_DIRECTORY": str(apart), "GIT_LITERAL_PATHSPECS": "1"}
         if new := new_code(root):
-            Path(scratch, "new").write_bytes(os.fsencode("\0".join(new)))
-            adding = ("add", "--intent-to-add", "--pathspec-file-nul", f"--pathspec-from-file={scratch}/new")
-            _git(
-                root,
-                "-c",
-                "core.splitIndex=false",
-                "-c",
-                f"core.hooksPath={os.devnull}",
-                *adding,
-                **variables,
-            )
-        options = ("--no-renames", "--no-ext-diff", "--no-textconv", "--no-color", "--no-relative")
+            quietly = ("-c", "core.splitIndex=false", "-c", f"core.hooksPath={os.devnull}")
+            _git(root, *quietly, "add", "--intent-to-add", "--", *new, **variables)
+        options = ("--no-renames", "--no-ext-diff", "--no-textconv", "--no-color")
         lines = _names(root, "diff", "--numstat", *options, commit, "--", **variables)
         form = (f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}", "--ignore-submodules", "--unified=3")
         patches = (
@@ -140,8 +131,8 @@ def diff_of(root: Path, commit: str, prefix: str = "") -> Diff:
 
 def stand_in(root: Path, commit: str, folder: Path) -> Path:
     """Makes a `.git` at this commit that borrows the user's objects, so that no run writes to theirs."""
-    form = _git(root, "rev-parse", "--show-object-format").strip()
-    _git(root, "init", "--quiet", "--template=", f"--object-format={form}", "--", str(folder))
+    form = ["--object-format=sha256"] * (len(commit) == 64)
+    _git(root, "init", "--quiet", "--template=", *form, "--", str(folder))
     _borrow_objects((own := folder / ".git") / "objects", _own_path(root, "objects"))
     refs = _git(root, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
     (own / "packed-refs").write_bytes(os.fsencode(refs))

@@ -148,7 +148,7 @@ class Runner:
         return not (is_due and self.judged(outcome).failure)
 
     def _launched(self, launch: Launch, runs: Sequence[Run]) -> Iterator[tuple[Run, Outcome]]:
-        alone, calls = replace(self, launch=None), []
+        alone, calls = replace(self, launch=None, jobs=len(runs)), []
         for run in runs:
             assert isinstance(run.arm, CommandArm)
             os.environ[_SECRETS] = json.dumps(run.arm.secrets.values)  # both arms have the same
@@ -190,7 +190,9 @@ class Runner:
         judged = self.judged(outcome)
         if run.is_first and judged.failure and not self._is_nan(outcome):
             raise first_run_failed(run, judged)
-        self.keep(run, outcome)
+        # Another job may have written there too, which shows only once that has ended.
+        if not (self.jobs > 1 and any(map(os.path.exists, outcome.read_back))):
+            self.keep(run, outcome)
         return judged
 
     def _figures(self, outcome: Outcome) -> dict[str, float]:

@@ -18,7 +18,8 @@ from bench.training.external.repository import ENVIRONMENT_MARKS, Entry
 LARGEST_COPY = 1_000_000  # bytes; a larger file is data
 COPIED_BYTES = 20_000_000  # of all the files that are not known to be source, the smallest first
 BULKY = 2000  # files, from which a folder without source is linked whole
-_OF_THE_KIT = ("bench_report.json", "failure.json")  # in a folder of results
+_REPORTS = ("bench_report.json", "failure.json")
+_OF_THE_KIT = (*_REPORTS, "verdict.json", "report.html", "README.md", "bench_run.log", "changes.patch")
 _NEVER = (".git", "__pycache__", ".launcher")
 
 
@@ -84,9 +85,10 @@ def snapshot_of(
     mirrored = _folders_of([*edited, *inside, *(name for name in source if name.endswith(".py"))])
     folders, sizes, data, aliases, environments = [""], dict[str, int](), {}, {}, {}
     for folder in folders:
+        passed_over = _NEVER + _OF_THE_KIT * _has(str(root / folder), _REPORTS)
         for entry in _entries(root / folder):
             name, path = f"{folder}/{entry.name}".lstrip("/"), entry.path
-            if entry.name in _NEVER or path in skipped:
+            if entry.name in passed_over or path in skipped:
                 continue
             if is_link(path):
                 if is_under(path := os.path.realpath(path), str(root)):
@@ -94,8 +96,6 @@ def snapshot_of(
                     continue
             elif entry.is_file():
                 sizes[name] = _size(entry)
-                continue
-            elif _has(path, _OF_THE_KIT) and name not in mirrored:
                 continue
             if _has(path, ENVIRONMENT_MARKS) and name not in mirrored:
                 environments[name] = path

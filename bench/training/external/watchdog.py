@@ -1,7 +1,7 @@
 """Ends the programs of a process that was killed before it could. It runs as a script, beside that process.
 
-Each line of standard input is a program's id as it starts, or the negative of that once it has ended. Its
-argument is the folder of their working copies.
+Each line of standard input is a program's id as it starts, the negative of that once it has ended, or 0 when
+the process ends in good order. Without that, the folder of working copies that is its argument is removed.
 """
 
 import contextlib
@@ -34,6 +34,8 @@ def end_family(pid: int) -> None:
 if __name__ == "__main__":
     running: set[int] = set()
     for said in map(int, sys.stdin):
+        if not said:
+            sys.exit()
         running = running | {said} if said > 0 else running - {-said}
     for pid in running:
         end_family(pid)

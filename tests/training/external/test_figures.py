@@ -53,6 +53,7 @@ def read(text, name="val_loss", **options):
         "| rollout/ |   |\n|    val_loss | 0.5 |\n|    time | 3 |\n",
         "epoch  val_loss  time\n0      0.9       00:03\n1      0.5       00:03\n",
         "| epoch | val_loss |\n|---|---|\n| 1 | 0.5 |\n",
+        "Name  Type  Params\nval_loss   =   0.5\n",
         "Done. Final val_loss: 0.5\n",
         "model=gelu val_loss=0.5 T=4\n",
         "val_loss: 0.5\nval_loss improved from 0.7 to 0.6\n",

@@ -37,7 +37,17 @@ def listing(folder):
 
 def test_data_and_environments_are_linked_and_reports_left_out(copy):
     found = listing(copy.root)
-    assert sorted(found) == ["a.py", "alias", "b.txt", "conf", "conf/c.yaml", "data.bin", "runs", "venv"]
+    assert sorted(found) == [
+        "a.py",
+        "alias",
+        "b.txt",
+        "conf",
+        "conf/c.yaml",
+        "data.bin",
+        "runs",
+        "runs/old",
+        "venv",
+    ]
     assert [found[name] for name in ("data.bin", "venv")] == [
         copy.snapshot.root / "data.bin",
         copy.snapshot.root / "venv",

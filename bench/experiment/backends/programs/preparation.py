@@ -32,6 +32,19 @@ class Prepared:
     patch: str = ""
     tracked: frozenset[str] = frozenset()  # the files that a revision decides
 
+    @property
+    def source(self) -> list[dict[str, str]]:
+        """For each command, the digests of its tree's code, whether or not a run reads it."""
+        trees = [arm.snapshot.files for arm in (self.baseline, self.idea) if isinstance(arm, CommandArm)]
+        return [
+            {
+                name: each.digest
+                for name, each in files.items()
+                if name in self.tracked or name.endswith(".py")
+            }
+            for files in trees
+        ]
+
 
 @contextlib.contextmanager
 def prepared(plan: ProgramPlan, may_be_same: bool = False) -> Iterator[Prepared]:
@@ -50,9 +63,11 @@ def _commands(plan: ProgramPlan, scratch: Path, may_be_same: bool) -> Prepared:
     for path in backend.watch:
         if not os.path.exists(user_path(path)):
             raise InputError(f"Cannot watch {path}: there is no such file or folder.")
+    tracked = frozenset(repository.tracked(root) if root else ())
     if backend.against is None:
         tree = frozen_tree(backend, scratch, root)
-        return Prepared(command_arm(backend, plan.baseline, tree), command_arm(backend, plan.idea, tree))
+        one, other = (command_arm(backend, spec, tree) for spec in (plan.baseline, plan.idea))
+        return Prepared(one, other, tracked=tracked)
     if root is None:
         raise InputError(
             f"{home} is in no git repository, so there is no revision {backend.against!r} to run."
@@ -83,7 +98,7 @@ def _commands(plan: ProgramPlan, scratch: Path, may_be_same: bool) -> Prepared:
     baseline = arm(replace(plan.baseline, name=f"commit {commit[:7]}"), theirs, ours, list(diff.before))
     patch, tracked = (
         backend.secrets.scrubbed(diff.patch),
-        frozenset([*repository.tracked(root), *diff.before]),
+        tracked.union(diff.before),
     )
     return Prepared(baseline, arm(plan.idea, ours, theirs, ()), commit, diff.summary, patch, tracked)
 

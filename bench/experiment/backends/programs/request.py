@@ -13,7 +13,7 @@ from typing import Any
 from bench.core import direction
 from bench.core.errors import InputError, require_count, require_number, require_switch, unknown
 from bench.core.protocol import SEEDS, Protocol
-from bench.core.sweep import Axis, Range, as_axis
+from bench.core.sweep import Axis, Range, as_axis, ends_or_values
 from bench.core.text import quoted, shortened
 from bench.experiment.backends.programs.backend import NamedProgram, Program, ProgramBackend, ProgramPlan
 from bench.experiment.plan import Plan, tuning_of
@@ -184,6 +184,11 @@ def _grid(given: Mapping[str, Iterable[Any]]) -> dict[str, Axis]:
         if key in ("seed", "lr"):
             raise InputError(f"{key} cannot be in the grid. It has an option of its own.")
         axes[key] = as_axis(key, given[key])
+        texts = [f"{key}={value!r}" for value in ends_or_values(axes[key])]
+        if any(Secrets().taken_from_code(text) != text for text in texts):
+            raise InputError(
+                f"The grid's {key} holds a secret, which the report would keep. Use {{env:NAME}}."
+            )
     return axes
 
 

@@ -83,7 +83,7 @@ class ProgramSession(Session[ProgramSpec, Ran]):
     ):
         self.plan, self.log, self._arms, self._runner = plan, log, arms, runs
         self.provenance = records.provenance_of(plan, arms, plan.backend.inputs)
-        request = [str(Path.cwd()), records.provenance_of(plan, arms, {}).experiment, arms.patch]
+        request = [str(Path.cwd()), records.provenance_of(plan, arms, {}).experiment, arms.source]
         self._reuse = Reuse(runs, start, digest(request), log.stage)
         self._whole_names: dict[Metric, str] = {}
         self._known: dict[tuple[ExternalArm, str], Outcome] = {}

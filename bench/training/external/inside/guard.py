@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 FACTS, OPENED, REFUSED = "run.json", "opened", "refused"  # files in the folder of `sitecustomize`
 MOST_NOTES = 2000  # a data set may have a million files, and a repeated run checks the rest
-_SYSTEM = ("/dev", "/proc", "/sys", "/run")
+_SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/run")
 # Each audit event that changes a path, the arguments that name it, and what a link there becomes.
 _CHANGES = {
     "os.mkdir": ((0,), LEFT),

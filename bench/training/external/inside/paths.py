@@ -32,13 +32,14 @@ def is_standard(path: str) -> bool:
 
 
 def is_cache(path: str, home: str) -> bool:
-    """Whether a file lies where libraries keep downloads and compiled code, which all runs may share.
+    """Whether a file lies where libraries keep downloads, logins and compiled code, which all runs may share.
 
     The folders that it has in common with `home` do not count, since a project may lie in a hidden one.
     """
     folders, own = path.split(os.sep)[:-1], home.split(os.sep)
     rest = [name for at, name in enumerate(folders, 1) if folders[:at] != own[:at]]
-    return any(name.startswith((".", "torchinductor")) or "cache" in name.lower() for name in rest)
+    is_hidden = any(name.startswith((".", "torchinductor")) for name in (*rest, os.path.basename(path)))
+    return is_hidden or any("cache" in name.lower() for name in rest)
 
 
 def is_link(path: str) -> bool:
