@@ -13,6 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 from scipy import stats
 
 import bench
@@ -85,6 +86,11 @@ def bytes_in(folder):
     return sum(path.lstat().st_size for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
 
 
+def clocks():
+    """The wall time, and the processor time of this process and its children."""
+    return np.array([time.perf_counter(), sum(os.times()[:4])])
+
+
 def overhead():
     """Against the same program started bare, so that what the kit adds inside it counts too."""
     with repository() as folder:
@@ -96,9 +102,7 @@ def overhead():
             with Path("data", f"{number}.bin").open("wb") as shard:
                 shard.truncate(10**9)  # sparse, but a copy would show by its size
         Path(".gitignore").write_text("data/\n")
-        program = (
-            "import sys; open('data/0.bin', 'rb').read(9); open('model.pt', 'w'); print('loss:', sys.argv[1])"
-        )
+        program = "import sys; open('data/0.bin', 'rb').read(9); open('model.pt', 'w'); print('loss:', abs(float(sys.argv[1]) - 0.003))"
         Path("toy.py").write_text(program)
         commit()
         Path("toy.py").write_text(f"{program}  # the edit")
@@ -108,14 +112,16 @@ def overhead():
             if not sizes and isinstance(event, bench.PhaseEvent) and event.phase == "test":
                 sizes.append(bytes_in(folder / "temporary"))
 
+        before = clocks()
         report = bench.run_external(shlex.join(words), against="HEAD", select="loss", callback=measure)
-        timing = report.to_dict()["timing"]
-        runs, began = timing["steps"], time.perf_counter()
+        runs, between = report.to_dict()["timing"]["steps"], clocks()
         for _ in range(runs):
             subprocess.run(words, stdout=subprocess.DEVNULL, check=True)
-        alone = time.perf_counter() - began
-    with_kit, alone = 1e3 * timing["total_s"] / runs, 1e3 * alone / runs
-    print(f"{runs} runs: the kit adds {with_kit - alone:.1f} ms to each, which takes {alone:.1f} ms alone")
+        with_kit, alone = 1e3 * (between - before) / runs, 1e3 * (clocks() - between) / runs
+    for clock, added, own in zip(("wall", "processor"), with_kit - alone, alone, strict=True):
+        print(
+            f"{clock} time: the kit adds {added:.0f} ms to each of {runs} runs, which take {own:.0f} ms alone"
+        )
     print(f"Its copies held {sizes[0] / 1e6:.0f} MB, and the load was {os.getloadavg()[0]:.1f}")
 
 

@@ -180,8 +180,8 @@ class Provenance(Record):
             *values,
             *(f"with the replacement {text}" for text in own.replacements),
             *(f"with {name} read by the pattern {pattern}" for name, pattern in own.figure.items()),
-            *(f"with metrics read from {path}, which is deleted first" for path in own.read),
-            *(f"with leave to write to {path}" for path in own.share),
+            *(f"with metrics read from {path}" for path in own.read),
+            *(f"with all runs allowed to write to {path}" for path in own.share),
             *[f"with the baseline at commit {own.against}"] * bool(own.against),
         ]
 

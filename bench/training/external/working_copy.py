@@ -138,7 +138,7 @@ class WorkingCopy:
     def _times_of_access(self) -> tuple[bool, bool]:
         """Whether reading marks a file here, and whether it marks a link on the way. It is tried."""
         file, alias = self.place / "probe", self.place / "probe link"
-        file.write_bytes(b"probe")
+        file.touch()  # empty, as many an `__init__.py` is until it is edited
         os.utime(file, ns=(UNREAD, file.stat().st_mtime_ns))
         file.read_bytes()
         sees_files, sees_links = file.stat().st_atime_ns != UNREAD, False

@@ -1,7 +1,6 @@
 """Checks what was asked of two programs or functions, before either runs."""
 
 import contextlib
-import difflib
 import inspect
 import json
 import os
@@ -14,12 +13,13 @@ from bench.core import direction
 from bench.core.errors import InputError, require_count, require_number, require_switch, unknown
 from bench.core.protocol import SEEDS, Protocol
 from bench.core.sweep import Axis, Range, as_axis, ends_or_values
-from bench.core.text import quoted, shortened
+from bench.core.text import quoted
 from bench.experiment.backends.programs.backend import NamedProgram, Program, ProgramBackend, ProgramPlan
+from bench.experiment.backends.programs.naming import names_of
 from bench.experiment.plan import Plan, tuning_of
 from bench.experiment.seeds import seeds_and_rule
 from bench.experiment.tuning.space import Space
-from bench.training.external.credentials import PLACEHOLDER, Secrets
+from bench.training.external.credentials import Secrets
 from bench.training.external.metrics import Metric
 from bench.training.external.replacements import Replacement
 from bench.training.external.template import OUT, Template, keys_in, words_of
@@ -105,7 +105,7 @@ def make_plan(
         require_number("timeout, in seconds,", timeout)
     protocol, names = (
         Protocol(trials=trials and int(trials)),
-        _names(baseline, idea, against, name and secrets.scrubbed(str(name))),
+        names_of(baseline, idea, against, name and secrets.scrubbed(str(name))),
     )
     spaces = _space(rates, axes, theirs), _space(rates, axes, ours)
     seed_source, stopping = seeds_and_rule(seeds)
@@ -261,28 +261,3 @@ def _directions(select: str, score: str, of_select: bool | None, of_score: bool 
     if of_select not in (None, scores_higher):
         raise InputError(f"{select} and {score} are one metric, so they cannot have opposite directions.")
     return scores_higher, scores_higher
-
-
-def _names(baseline: Program, idea: Program, against: str | None, name: str | None) -> tuple[str, str]:
-    """A baseline's does not depend on the idea, so that a board puts all that met it in one column."""
-    if isinstance(baseline, str) and isinstance(idea, str):
-        theirs, ours = (Template.parse(command).words for command in (baseline, idea))
-        changes = difflib.SequenceMatcher(None, theirs, ours, autojunk=False).get_opcodes()
-        added: list[str] = []
-        for kind, _, _, begin, end in changes:
-            has_flag = (
-                kind == "replace" and re.fullmatch(r"-[\w-]+", ours[begin - 1]) and ours[begin][:1] != "-"
-            )
-            added += ours[begin - bool(has_flag) : end] if kind != "equal" else []
-        added = [word for word in added if not PLACEHOLDER.search(word)]
-        words = " ".join(os.path.basename(word).lstrip("-") for word in added)  # noqa: PTH119
-        names = "baseline", shortened(words.strip(), 40) or ("working tree" if against else "idea")
-    else:
-        names = _name_of(baseline, "baseline"), _name_of(idea, "idea")
-    chosen = str(name or names[1])
-    return names[0], f"{chosen} (idea)" if chosen == names[0] else chosen
-
-
-def _name_of(function: Any, role: str) -> str:
-    name = getattr(getattr(function, "func", function), "__name__", "")
-    return name if name.isidentifier() else role
