@@ -102,7 +102,8 @@ def overhead():
             with Path("data", f"{number}.bin").open("wb") as shard:
                 shard.truncate(10**9)  # sparse, but a copy would show by its size
         Path(".gitignore").write_text("data/\n")
-        program = "import sys; open('data/0.bin', 'rb').read(9); open('model.pt', 'w'); print('loss:', abs(float(sys.argv[1]) - 0.003))"
+        program = "import sys; open('data/0.bin', 'rb').read(9); open('model.pt', 'w')\n"
+        program += "print('loss:', abs(float(sys.argv[1]) - 0.003))"
         Path("toy.py").write_text(program)
         commit()
         Path("toy.py").write_text(f"{program}  # the edit")

@@ -96,9 +96,9 @@ def head_of(root: Path) -> str:
     return _git(root, "rev-parse", "--revs-only", "HEAD").strip()
 
 
-def diff_of(root: Path, commit: str, prefix: str = "") -> Diff:
-    """`prefix` is a submodule's path in the outermost repository."""
-    with tempfile.TemporaryDirectory() as scratch:
+def diff_of(root: Path, commit: str, place: Path, prefix: str = "") -> Diff:
+    """Works in a temporary folder within `place`. `prefix` is a submodule's path in its repository."""
+    with tempfile.TemporaryDirectory(dir=place) as scratch:
         # `git diff` refreshes the index that it reads, and `git add` writes an empty object.
         index, objects = (_own_path(root, name) for name in ("index", "objects"))
         (apart := Path(scratch, "objects")).mkdir()
@@ -120,7 +120,7 @@ def diff_of(root: Path, commit: str, prefix: str = "") -> Diff:
     before, summary, submodules = dict[str, Entry | None](), list[str](), _submodules(root, commit)
     for added, removed, name in (line.split("\t", 2) for line in lines):
         if name in submodules:
-            inner = diff_of(root / name, submodules[name], f"{prefix}{name}/")
+            inner = diff_of(root / name, submodules[name], place, f"{prefix}{name}/")
             before, summary, patch = before | inner.before, summary + inner.summary, patch + inner.patch
         elif modes.get(name) != _SUBMODULE:
             before[prefix + name] = _entry(root, commit, name, modes[name]) if name in modes else None

@@ -73,7 +73,7 @@ def _commands(plan: ProgramPlan, scratch: Path, may_be_same: bool) -> Prepared:
             f"{home} is in no git repository, so there is no revision {backend.against!r} to run."
         )
     commit = repository.commit_of(root, backend.against)
-    diff, shared = repository.diff_of(root, commit), _shared(backend)
+    diff, shared = repository.diff_of(root, commit, scratch), _shared(backend)
     in_common = [name for name in diff.before if any(map((root / name).is_relative_to, shared))]
     for name in filter(lambda name: name.endswith(".py"), in_common):
         raise InputError(f"The edit changes {name}, but --share gives both arms the same. Share less.")
