@@ -117,7 +117,7 @@ def overhead():
         report = bench.run_external(shlex.join(words), against="HEAD", select="loss", callback=measure)
         runs, between = report.to_dict()["timing"]["steps"], clocks()
         for _ in range(runs):
-            subprocess.run(words, stdout=subprocess.DEVNULL, check=True)
+            subprocess.run([*words[:2], "0.1", "0"], stdout=subprocess.DEVNULL, check=True)
         with_kit, alone = 1e3 * (between - before) / runs, 1e3 * (clocks() - between) / runs
     for clock, added, own in zip(("wall", "processor"), with_kit - alone, alone, strict=True):
         print(

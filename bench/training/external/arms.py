@@ -41,7 +41,7 @@ class CommandArm:
     shared: Sequence[Path] = ()
     code: watching.OwnCode = field(default_factory=watching.OwnCode)
     secrets: Secrets = field(default_factory=Secrets)
-    # The files that only this arm has or lacks. A program may look for one without reading it.
+    # The files that only this arm has. A program may look for one without reading it.
     particular: Sequence[str] = ()
 
     def identity(self, read: Iterable[str]) -> str:
@@ -113,9 +113,7 @@ class CommandArm:
 
     @property
     def _replaced(self) -> list[Any]:
-        return [
-            [name, list(map(len, each.kept[:-1])), each.templates] for name, each in self.rewrites.items()
-        ]
+        return [[name, list(map(len, each.kept)), each.templates] for name, each in self.rewrites.items()]
 
     def _read_results(self, patterns: Sequence[str], copy: WorkingCopy, folder: Path, reader: Reader) -> str:
         """Reads each file of results, and returns why that failed, if it did."""
@@ -173,9 +171,8 @@ class FunctionArm:
             log = Secrets().scrubbed("".join(lines))
             return Outcome({}, time.perf_counter() - began, f"raised {type(error).__name__}", log)
         seconds, tally = time.perf_counter() - began, Reader(sought).tally
-        for name, given in (
-            returned if isinstance(returned, Mapping) else {sought.metrics[0].name: returned}
-        ).items():
+        by_name = returned if isinstance(returned, Mapping) else {sought.metrics[0].name: returned}
+        for name, given in by_name.items():
             with contextlib.suppress(TypeError, ValueError, RuntimeError, OverflowError):  # not numbers
                 is_series = isinstance(given, list) and any(
                     metric.name == name and metric.text != name for metric in sought.metrics

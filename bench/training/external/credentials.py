@@ -122,8 +122,15 @@ def _variable(name: str) -> str:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    """A switch, a short number or a value with a placeholder is a setting, whatever its name."""
-    return (name in _UNNAMED or is_secret_name(name)) and not _PLAIN_VALUE.search(value)
+    """Whether a value under this name is a secret.
+
+    A switch, a short number or a value with a placeholder is a setting. So is a plain word where it is a
+    user's name or a key of no known kind, as in `ssh://git@host` and `--rank-key val_loss`.
+    """
+    may_be_word = name == _URL or (name.endswith("key") and not _CERTAIN.search(name))
+    if _PLAIN_VALUE.search(value) or (may_be_word and re.fullmatch(r"[a-z]+([_/.][a-z]+)*", value)):
+        return False
+    return name in _UNNAMED or is_secret_name(name)
 
 
 def _looks_secret(name: str, value: str) -> bool:
@@ -152,4 +159,5 @@ def _masked(
 
 def _of_environment() -> dict[str, str]:
     in_urls = {f"{_URL}_{name}": url[0] for name, text in os.environ.items() if (url := _IN_URL.search(text))}
+    in_urls = {name: value for name, value in in_urls.items() if _is_secret(_URL, value)}
     return in_urls | {name: value for name, value in os.environ.items() if _is_secret(name, value)}

@@ -38,6 +38,7 @@ def test_a_secret_leaves_the_command_and_still_reaches_the_program(command):
         "a --max-tokens 100000 --tokenizer gpt2 --pad-token <pad> --sort_key length",
         "env TOKENIZERS_PARALLELISM=false a --use-auth-token --lr 1 --use_auth=true",
         "a --key {seed} --sig 0.25 https://host:80/a@b",
+        "a --rank-key val_loss ssh://git@host/x",
     ],
 )
 def test_a_setting_stays(command):
