@@ -51,7 +51,7 @@ def test_the_ideas_of_two_reports_are_compared_if_they_share_a_baseline(script):
 
 def test_the_report_is_taken_by_every_other_command(script, project):
     content = script(
-        *TWO, *SIX, "--trials", "2", "--lr", "1e-3:1e-2", "--jobs", "2", "--out", "runs/screen/better"
+        *TWO, *SIX, "--trials", "3", "--lr", "1e-3:1e-2", "--jobs", "2", "--out", "runs/screen/better"
     )
     assert (content["practical_verdict"], content["system_verdict"]) == ("helps", "partial")
     assert faults(content, closed(SCHEMA)) == []
