@@ -116,7 +116,7 @@ def _in_json(path: Path) -> Iterator[Figure]:
 
 
 def _in_table(path: Path) -> Iterator[Figure]:
-    """Each column of numbers, without its empty cells. Beside one column of names, a row is a metric."""
+    """Each column of numbers, without its empty cells. A first column of words labels the rows."""
     from bench.data.tables.reading import read_table  # slow to import, and few programs need it
 
     table, columns = read_table(path), {}
@@ -128,4 +128,6 @@ def _in_table(path: Path) -> Iterator[Figure]:
     for name, values in columns.items():
         for label, cell, value in zip(labels, table.texts(name).tolist(), values, strict=True):
             if cell or not math.isnan(value):
-                yield label if label and len(columns) == 1 else f"{label} {name}".strip(), value
+                yield f"{label} {name}".strip(), value
+                if label and len(columns) == 1:
+                    yield label, value

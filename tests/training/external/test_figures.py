@@ -170,6 +170,7 @@ def test_a_pattern_alone_gives_its_name():
         ("a.csv", "epoch,val.loss,other\n0,0.25,\n1,0.5,\n1,,7\n"),
         ("a.csv", "epoch;val.loss\r\n0;0,25\r\n1;0,5\r\n"),
         ("a.csv", "metric,value\nval.loss,0.25\nother,1\nval.loss,0.5\n"),
+        ("a.csv", "model,val.loss\nmlp,0.25\nmlp,0.5\n"),
         ("a.txt", "val.loss: 0.25\nval.loss: 0.5"),
     ],
 )
