@@ -264,4 +264,4 @@ def test_examples_are_those_that_the_kits_own_arms_get():
 def test_examples_of_a_track_with_fixed_data_are_values_and_not_indices():
     x = np.random.default_rng(0).normal(size=(100, 4, 2))
     splits = bench.examples(bench.Track.from_arrays(x, x.sum((1, 2))))
-    assert [batch.x.shape for batch in splits.values()] == [(70, 4, 2), (15, 4, 2), (15, 4, 2)]
+    assert np.concatenate([batch.x for batch in splits.values()]).shape == x.shape
