@@ -243,7 +243,7 @@ def test_a_table_without_a_header(tmp_path, capsys):
     ("text", "flags"),
     [
         ("a,b\n71%,73\n72%,75\n", ()),
-        ("a,b\n(ms),(s)\n71,0.07\n72,0.06\n", ()),
+        ("a (ms),b (s)\n71,0.07\n72,0.06\n", ("--baseline", "a (ms)", "--idea", "b (s)")),
         ("model,seed,loss,unit\na,0,71,ms\na,1,72,ms\nb,0,0.07,s\nb,1,0.06,s\n", LONG),
     ],
 )

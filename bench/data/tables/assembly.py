@@ -2,35 +2,38 @@
 
 import array
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.dtypes import StringDType
 
 from bench.core.errors import InputError
-from bench.data.tables.header import Header, RawRow, extent
-from bench.data.tables.numbers import is_number
+from bench.data.tables.header import HEAD_ROWS, Header, RawRow, extent
+from bench.data.tables.numbers import has_digit, is_number
 from bench.data.tables.table import DataTable
 
 MAX_ROWS = 10_000_000
 MAX_CELLS = 100_000_000
+COMMENT = re.compile(r"\s*(#+|//)(\s|$)")  # without the space, it may be a cell such as #ff0000
 _CELLS_PER_BLOCK = 2_000  # rows that live long as Python lists cost memory and garbage collection
 
 
 def assemble(source: str, header: Header, body: Iterable[RawRow], width: int) -> DataTable:
     """Builds a table from rows of `width` cells. One with more or fewer may have shifted and is refused."""
     blocks, misfits, numbers = [], [], array.array("q")
-    empty_rows = []
-    rows = iter(body)
+    rows, empty_rows, comments = iter(body), [], []
     while block := list(itertools.islice(rows, 1 + _CELLS_PER_BLOCK // width)):
         fitting = []
         for number, cells in block:
             if len(cells) == width or (len(cells) > width and not "".join(cells[width:]).strip()):
                 fitting.append(cells[:width])
                 numbers.append(number)
+            elif cells and cells[0].startswith(("#", "//")) and "\n" not in "".join(cells):
+                comments.append(number)
             elif "".join(cells).strip():
                 misfits.append(RawRow(number, cells))
-            elif cells:  # a blank line has none
+            elif len(cells) > 1:  # not a blank line
                 empty_rows.append(number)
         if misfits and (not _is_remark(misfits[-1]) or (numbers and numbers[-1] > misfits[0].number)):
             raise _misfit(source, misfits[0], width)
@@ -44,27 +47,28 @@ def assemble(source: str, header: Header, body: Iterable[RawRow], width: int) ->
     filled, row_numbers = grid != "", np.array(numbers, dtype=np.int64)
     keep = filled.any(axis=1)
     empty_rows += row_numbers[~keep].tolist()
-    left_out = note("more of the header", [row.number for row in header.lower_rows])
-    left_out += note("text below the table", [row.number for row in misfits])
-    if header.is_unlike_data:  # files that were joined end to end
-        repeats = keep & np.logical_and.reduce([grid[:, index] == name for index, name in enumerate(names)])
-        left_out += note("the header again", row_numbers[repeats].tolist())
-        keep &= ~repeats
+    marked = np.strings.startswith(grid[:, 0], "#") | np.strings.startswith(grid[:, 0], "//")
+    # A row with a field for each column is data, unless it is a numbered row that was commented out.
+    labels = grid[keep & ~marked, 0][:HEAD_ROWS].tolist() if marked.any() else []
+    is_numbered = bool(labels) and all(has_digit(label[:2]) for label in labels)
+    for at in np.flatnonzero(marked):
+        if (is_numbered and COMMENT.match(grid[at, 0])) or (width > 1 and not filled[at, 1:].any()):
+            comments.append(numbers[at])
+            keep[at] = False
     if not keep.any():
         raise InputError(f"{source} has no rows of data below its header.")
 
     used = [index for index, name in enumerate(names) if name or filled[:, index].any()]
     if len(used) < width:
         grid = grid[:, used]
-    lower = [[*row.cells, *[""] * width] for row in header.lower_rows]
     return DataTable(
         source=source,
         names=tuple(names[index] or f"column{position}" for position, index in enumerate(used, start=1)),
         cells=grid if keep.all() else grid[keep],
         rows=row_numbers[keep],
-        left_out=left_out,
+        left_out=note("a comment", sorted(comments))
+        + note("text below the table", [row.number for row in misfits]),
         empty_rows=tuple(sorted(empty_rows)),
-        subheads=tuple(" ".join(cells[index] for cells in lower).strip() for index in used),
         header=header.row,
         titles=note("above the table", header.above),
         index=("column1",) if header.names and not names[used[0]] else (),  # as pandas and R write it

@@ -8,7 +8,7 @@ from typing import Any
 from bench.core.errors import InputError
 from bench.data.embedded_json import json_values
 from bench.data.tables.assembly import assemble, require_size
-from bench.data.tables.header import HEAD_ROWS, Header, RawRow, find_header
+from bench.data.tables.header import Header, RawRow, find_header, first_rows
 from bench.data.tables.table import DataTable, folded
 
 KEY_COLUMN = "json_key"  # holds the keys of an object whose entries are the rows
@@ -33,10 +33,11 @@ def read_json(text: str, source: str, expected: Sequence[str], given: bool | int
         require_size(len(part) if isinstance(part, list | dict) else 0, 1, source)
     if _all_of(value, list):
         rows = [RawRow(number, list(map(_text, row))) for number, row in enumerate(value, start=1)]
-        if head := [row for row in rows[:HEAD_ROWS] if any(row.cells)]:
+        if head := first_rows(rows):
             header = find_header(head, source, expected, given)
-            width = len(header.names or value[0]) or 1
-            return assemble(source, header, rows[header.body_starts - 1 :], width)
+            return assemble(
+                source, header, rows[header.body_starts - 1 :], len(header.names) or header.length
+            )
     records = [_flat(record) for record in _records(value, wanted)]
     names = _short_names(list(dict.fromkeys(name for record in records for name in record)), wanted)
     if not names:
@@ -45,7 +46,7 @@ def read_json(text: str, source: str, expected: Sequence[str], given: bool | int
             'or columns, {"a": [0.5, ...]}.'
         )
     rows = [RawRow(at, [_text(record.get(name)) for name in names]) for at, record in enumerate(records, 1)]
-    return assemble(source, Header(list(names.values()), None, 1), rows, len(names))
+    return assemble(source, Header(list(names.values()), None, 1, len(names)), rows, len(names))
 
 
 def _whole(text: str, source: str) -> Any:

@@ -88,7 +88,10 @@ def parse_numbers(
             problem = "is a formula without a value. Open the file in a spreadsheet program, and save it."
         elif not found:
             problem = "is not a number" + (f" with the decimal mark {decimal!r}" if decimal else "")
-            problem += ". Correct it, or leave the cell empty if there is no value."
+            problem += (
+                ". Correct it, leave the cell empty if there is no value, or name a row that is no data in "
+            )
+            problem += "`summary_rows` (--summary-rows)."
             if missing_option:
                 problem += f" If it marks a missing value, set {missing_option}={text!r:.60}."
         elif in_percent and not text.endswith("%") and math.isfinite(min(found.values())):

@@ -33,7 +33,6 @@ class DataTable:
     decimal: str | None = None
     separator: str | None = None  # between the fields, where the file is text
     empty_rows: tuple[int, ...] = ()  # whose cells are all empty; they are not in `cells`
-    subheads: tuple[str, ...] = ()  # for each column, what stands below its name, such as a unit
     encoding: str | None = None  # as detected, where it is not UTF-8
     header: int | None = None  # its row, or 0 for none; None in a format that names its columns
     titles: tuple[str, ...] = ()  # a sentence for the lines above the table, if there are any

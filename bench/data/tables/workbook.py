@@ -24,7 +24,7 @@ from python_calamine import (
 from bench.core.errors import InputError, unknown
 from bench.core.text import plain
 from bench.data.tables.assembly import assemble, listed, require_size
-from bench.data.tables.header import HEAD_ROWS, RawRow, find_header
+from bench.data.tables.header import RawRow, find_header, first_rows
 from bench.data.tables.numbers import UNCALCULATED
 from bench.data.tables.table import DataTable, folded
 
@@ -45,7 +45,7 @@ def read_workbook(
             raise unknown("sheet", sheet, map(plain, book.sheet_names))
         sheets = {name: _sheet(book, name) for name in names}
         grids = {name: _grid(own, source) for name, own in sheets.items()}
-        heads = {name: list(itertools.islice(_rows(grid), HEAD_ROWS)) for name, grid in grids.items()}
+        heads = {name: first_rows(_rows(grid)) for name, grid in grids.items()}
         filled, wanted = [name for name in names if heads[name]], set(map(folded, expected))
         if not filled:
             raise InputError(f"{source} has no filled cells.")

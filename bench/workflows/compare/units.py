@@ -53,7 +53,8 @@ def scale_warnings(arms: Sequence[ArmScores], task: str) -> list[ResultWarning]:
 def _units(runs: DataTable, score: str) -> list[str | None]:
     """Of each row: from its cell, a column of units, or the header. None where there is no number."""
     column = runs.position(score)
-    of_column = _stated(runs.names[column], runs.subheads[column] if runs.subheads else "")
+    named = _IN_BRACKETS.search(runs.names[column])
+    of_column = named[1] if named and _UNIT.fullmatch(named[1]) else ""
     beside = next((at for at, name in enumerate(runs.names) if folded(name) in ("unit", "units")), None)
     stated = [""] * len(runs) if beside is None else runs.cells[:, beside].tolist()
     return [
@@ -62,13 +63,6 @@ def _units(runs: DataTable, score: str) -> list[str | None]:
         else None
         for cell, unit in zip(runs.texts(score).tolist(), stated, strict=True)
     ]
-
-
-def _stated(name: str, subhead: str) -> str:
-    if below := _IN_BRACKETS.fullmatch(subhead):
-        return below[1]
-    beside = _IN_BRACKETS.search(name)
-    return next((text for text in (subhead, beside[1] if beside else "") if _UNIT.fullmatch(text)), "")
 
 
 def _in_words(unit: str) -> str:

@@ -56,11 +56,12 @@ def test_a_falling_column_may_be_the_time_an_input_or_the_target(tmp_path):
     assert "falling_column" not in codes(track(path, "charge"))
 
 
-def test_a_header_in_three_rows(tmp_path):
-    rows = [(np.datetime64("2022-03-01") + at, y, 1, y + 1) for at, y in enumerate(Y)]
-    path = write(tmp_path, "Price,Close,Volume,Close\nTicker,X,X,Z\nDate,,,", rows)
-    task = track(path, "Close X")
-    assert (read(task), task.data["columns"]) == (Y, ["Close X", "Date"])
+def test_the_lower_rows_of_a_header_are_refused_until_they_are_named(tmp_path):
+    rows = [(np.datetime64("2022-03-01") + at, y, 1) for at, y in enumerate(Y)]
+    path = write(tmp_path, "Price,Close,Volume\nTicker,X,X\nDate,,", rows)
+    with pytest.raises(InputError, match=r"row 2.*summary_rows"):
+        track(path, "Close")
+    assert read(track(path, "Close", summary_rows=[2, 3])) == Y
 
 
 @pytest.mark.parametrize(("form", "count"), [("M{:02}", 12), ("Q{}", 4), ("{}", 6)])

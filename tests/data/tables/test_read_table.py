@@ -33,13 +33,9 @@ SPELLINGS = {
     "typeset": CLEAN.replace("-2", "−2").replace("1500", "1\u202f500"),
     "titles": "Scores, final,,\nRuns,3,\n,,\n" + CLEAN,
     "comments": '# a "quote, left open\n' + CLEAN.replace("\n1,", "\n# again\n\n1,") + "Made on day 3\n",
-    "names in a comment": "# " + CLEAN.replace(",", " "),
     "row numbers without a name": CLEAN.replace("seed,", "").replace(",", " "),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()) + ",,,,,\n",
     "letter case": CLEAN.upper(),
-    "units": CLEAN.replace("b\n", "b\n,(V),[ms]\n"),
-    "joined": CLEAN.replace("\n2,", "\nseed,é,b\n2,"),
-    "colours": CLEAN.replace("seed,é,b", "\x1b[1mseed,é,b\x1b[0m"),
     "names after a sign": "#" + CLEAN,
     "markdown": "```\n|seed|é|b|\n|---|--:|---|\n|0|0.5|1.25|\n|1|-2|1500|\n|2|0.125|3|\n```\n",
     "json records": json.dumps(RECORDS),
@@ -76,6 +72,16 @@ def test_every_spelling_gives_the_same_table(read, name):
     assert_is_the_sample(read((SPELLINGS | NEED_THE_NAMES)[name], "é", "b"))
     if name in SPELLINGS:
         assert_is_the_sample(read(SPELLINGS[name]))
+
+
+@pytest.mark.parametrize("separator", ", ")
+def test_names_in_a_comment_are_read_once_their_row_is_given(read, separator):
+    text = "# by savetxt\n# " + CLEAN.replace(",", separator)
+    with pytest.raises(InputError, match="`header`"):
+        read(text, "é", "b").numbers("b")
+    table = read(text, header=2)
+    assert (table.names, table.rows.tolist()) == (tuple(COLUMNS), [3, 4, 5])
+    assert_is_the_sample(table)
 
 
 def test_rows_keep_their_line_numbers_and_omissions_are_named(read):
@@ -173,6 +179,10 @@ def test_a_stated_decimal_mark_settles_the_doubt(read):
         ("a,b,c\n1,2,3\n4,6\n7,8,9\n", "row 3: expected 3 fields, but found 2"),
         ("a,b\n1,2\nsecond day\n3,4\n", "row 3: expected 2 fields"),
         ('a,b,c\n1,2,"open\n3,4,x\n', "row 2: .* quotation mark"),
+        ("a,b\n(V),[ms]\n1,2\n3,4\n", "row 2, column 'b'.*summary_rows"),
+        ("a,b\n1,2\na,b\n3,4\n", "row 3, column 'b'.*summary_rows"),
+        ('a,b,c\n1,2,3\n# so,"far\n4,5,6\n# good"\n7,8,9\n', "row 3: expected 3 fields"),
+        ("\x1b[1ma,b\x1b[0m\n1,2\n", "coloured output"),
         ("a,b,b\n1,2,3\n", "2 columns named 'b'"),
         ("a,bb\n1,2\n", "Did you mean 'bb'"),
         ("a,b\n", "no rows of data"),
