@@ -1,7 +1,7 @@
 """A file's rows in time order, group by group, with the places where the series breaks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,7 @@ from bench.data.series.orientation import (
     falling_warning,
     require_series_in_columns,
 )
-from bench.data.series.timeline import Timeline, find_time, gaps, past_midnight, read_time
-from bench.data.series.zones import through_clock_changes
+from bench.data.series.timeline import Timeline, find_time, gaps, read_time
 from bench.data.tables.assembly import listed, note
 from bench.data.tables.summaries import with_summary_noted
 from bench.data.tables.table import DataTable, folded
@@ -46,7 +45,8 @@ def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) 
     named = () if every_channel else columns.targets
     guessed = columns.time is None
     time = find_time(table, (*named, *group)) if columns.time is None else _as_spelt(table, columns.time)
-    require_series_in_columns(table, named, has_time=bool(time) or not guessed)
+    if guessed and not time:
+        require_series_in_columns(table)
     targets = _as_spelt(table, named)
     measured = [name for name in table.names if name not in (*time, *group)] if every_channel else targets
     table = without_markers(table, (*measured, *inputs), reading.missing)
@@ -69,17 +69,9 @@ def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) 
         summary.append(f"There are {groups.max() + 1:,} groups by {listed(group)}.")
         warnings += _stray_labels(table, group[-1], groups)
 
-    order, second_passes = np.argsort(groups, kind="stable"), np.zeros(0, np.intp)
+    order = np.argsort(groups, kind="stable")
     if time:
         timeline = _timeline(table, time, reading, guessed)
-        if timeline.clock:
-            times = past_midnight(timeline.times, groups, lambda at: table.place(at, time[0]))
-            if (times != timeline.times).any():
-                summary.append("The times of day pass midnight, where the next day is taken to begin.")
-            timeline = replace(timeline, times=times)
-        if timeline.local:
-            times, second_passes = through_clock_changes(timeline.times, groups, values)
-            timeline = replace(timeline, times=times)
         how = _direction(table, time, timeline, order, groups, guessed)
         order = np.lexsort((timeline.times, groups))
         if guessed and not timeline.dated:
@@ -104,12 +96,6 @@ def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) 
         timeline = Timeline(before / np.repeat(sizes, sizes), dated=False)
     same_group = np.diff(groups) == 0
     is_gap = gaps(timeline, groups, reading.max_step) if time else np.zeros_like(same_group)
-    if len(second_passes):
-        is_gap |= np.isin(order[1:], second_passes)
-        summary.append(
-            "The clocks go back, so an hour repeats. Its rows keep the file's order, and the series breaks "
-            f"before row {listed(sorted(table.rows[second_passes].tolist()), 8)}."
-        )
     if is_gap.any():
         first = table.rows[order[1:][is_gap][0]]
         summary.append(f"Gaps in time: {is_gap.sum():,}, the first before row {first}.")
@@ -193,10 +179,11 @@ def _direction(
         return ""
     if (steps <= 0).all():
         return "; the file has the newest row first"
-    if guessed and not timeline.dated:
+    if timeline.clock or (guessed and not timeline.dated):  # a clock may have passed midnight
+        remedy = "a date and a time, such as [Date,Time]" if timeline.clock else "this column to sort by it"
         raise InputError(
             f"{table.place(order[1 + (steps < 0).argmax()], time[0])}: the time goes back. "
-            "Set track.group if another series starts here, track.time to this column to sort by it, "
+            f"Set track.group if another series starts here, track.time to {remedy}, "
             "or track.time=null for the file's order."
         )
     return "; the rows were sorted by it"
@@ -219,6 +206,7 @@ def _repeats(
         raise InputError(
             f"{table.place(later[at], time[0])}: row {table.rows[earlier[at]]} has the same time and other "
             "values. Set track.group if the file holds several series, track.time to all the columns that "
-            "make up the time, such as [Date,Time], or track.time=null for the file's order."
+            "make up the time, such as [Date,Time], or track.time=null for the file's order. If the clocks "
+            "went back, write offsets, as in 2024-10-27 02:00+01:00."
         )
     return repeated

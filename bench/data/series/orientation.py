@@ -14,13 +14,12 @@ from bench.core.warning import ResultWarning
 from bench.data.series.dates import is_date
 from bench.data.tables.assembly import listed
 from bench.data.tables.numbers import any_reading, has_digit, is_missing, is_number
-from bench.data.tables.table import DataTable, folded
+from bench.data.tables.table import DataTable
 
 _BLOCKS, _ROWS_PER_BLOCK = 20, 20  # that show which way a column runs
 _FALLS_PER_RISE = 50  # of numbers, so that one row out of place hides nothing
 _FALLS_PER_RISE_IN_TEXT = 5  # where a day or a month starts again
 _LEAST_TIMES = 3
-_COLUMNS_ADVICE = "Each series must be a column, with a row for each time: transpose the table"
 
 
 def falling_columns(
@@ -54,30 +53,18 @@ def falling_warning(name: str, time: Sequence[str]) -> ResultWarning:
     return ResultWarning("falling_column", f"{message} Then set track.time to it.")
 
 
-def require_series_in_columns(table: DataTable, targets: Sequence[str], has_time: bool) -> None:
-    """Refuses a table with a row for each series, where the names are times or the target is a cell."""
-    for target in itertools.filterfalse(table.has, targets):
-        for name, cells in zip(table.names, table.cells[:1000].T.tolist(), strict=True):
-            if not is_number(target) and folded(target) in map(folded, set(cells)):
-                raise InputError(
-                    f"{table.source} has {target!r} as a value in column {name!r}, not as a column. "
-                    f"{_COLUMNS_ADVICE}. If the series are stacked, set track.group to that column, and "
-                    "track.target to the column of values."
-                )
+def require_series_in_columns(table: DataTable) -> None:
+    """Refuses a table with a row for each series, whose names are times."""
     first_row = table.cells[0].tolist()
     for heads in (table.names, first_row):  # years pass for data, so they may not have become the names
         times = [head for head in heads if _is_time(head)]
         is_ordered = not all(map(str.isdecimal, times)) or len(set(np.diff(list(map(int, times))))) == 1
         is_labelled = not is_number(first_row[0]) or heads is table.names
-        if (
-            not has_time
-            and is_labelled
-            and is_ordered
-            and len(set(times)) >= max(_LEAST_TIMES, len(heads) / 2)
-        ):
+        if is_labelled and is_ordered and len(set(times)) >= max(_LEAST_TIMES, len(heads) / 2):
             raise InputError(
-                f"{table.source} has times across the top: {listed(times, 3)}. {_COLUMNS_ADVICE}. "
-                "If the rows are in time order after all, set track.time=null."
+                f"{table.source} has times across the top: {listed(times, 3)}. Each series must be a column, "
+                "with a row for each time: transpose the table. If the rows are in time order after all, set "
+                "track.time=null."
             )
 
 

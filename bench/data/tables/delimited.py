@@ -12,7 +12,6 @@ from bench.data.tables.header import HEAD_ROWS, RawRow, extent, find_header, fir
 from bench.data.tables.numbers import is_number
 from bench.data.tables.table import DataTable, folded
 
-_SEPARATORS = [",", ";", "\t", "|", " "]
 _ONE_COLUMN = "\0"  # no text holds it
 _NOT_READ = re.compile(r"^@(relation|attribute|problemname)\s|\x1b\[", re.IGNORECASE | re.MULTILINE)
 _RULE = re.compile(r"^(```.*|(?=.*(---|===))[-=+|: ]+)$", re.MULTILINE)  # as Markdown draws them
@@ -61,7 +60,10 @@ def _detected_separator(text: str, source: str) -> str:
     )
     # The detector's time grows with the square of a word's length.
     sample = re.sub(r'([^\s,;|"]{60})[^\s,;|"]+', r"\1", "\n".join(lines)[:_SAMPLE])
-    if (dialect := clevercsv.Detector().detect(sample + "\n", _SEPARATORS)) is None:
+    # It would split "1 Jan 2024 18:30,5" at its spaces. A comma between digits alone may be a decimal mark.
+    marks = (mark for mark in ",;" if all(mark in line for line in lines[len(lines) // 2 : -1] or lines))
+    offered = ",;\t|" if any(re.search(rf"[^\d\s]{mark}", sample) for mark in marks) else ",;\t| "
+    if (dialect := clevercsv.Detector().detect(sample + "\n", list(offered))) is None:
         raise InputError(f"{source}: it is unclear what separates the fields. Set `separator`, such as ';'.")
     found, body = dialect.delimiter or _ONE_COLUMN, lines[1:]
     # One column may have decimal commas, or a name with a space.

@@ -20,25 +20,13 @@ def told(task):
     return " ".join(task.data["summary"])
 
 
-@pytest.mark.parametrize("direction", [1, -1])
-def test_the_names_of_zones_order_the_hour_that_repeats(tmp_path, direction):
-    times = [f"{time} {'CEST' if at < 3 else 'CET'}" for at, time in enumerate(HOURS)]
-    task = track(write(tmp_path, "read_at,y", list(zip(times, Y, strict=True))[::direction]), "y")
-    assert (read(task), task.data["gaps"]) == (Y, 0)
-
-
-@pytest.mark.parametrize("direction", [1, -1])
-def test_without_a_zone_that_hour_is_a_break(tmp_path, direction):
-    task = track(write(tmp_path, "time,y", list(zip(HOURS, Y, strict=True))[::direction]), "y")
-    assert (read(task), task.data["gaps"]) == (Y, 1)
-    assert "clocks go back" in told(task)
-
-
-def test_an_hour_that_repeats_on_another_day_is_refused(tmp_path):
-    with pytest.raises(InputError, match="same time and other values"):
-        track(
-            write(tmp_path, "time,y", zip([t.replace("10-31", "07-14") for t in HOURS], Y, strict=True)), "y"
-        )
+@pytest.mark.parametrize("zones", [("", ""), (" CEST", " CET")])
+def test_an_hour_that_repeats_is_refused_without_offsets(tmp_path, zones):
+    times = [time + zones[at >= 3] for at, time in enumerate(HOURS)]
+    path = write(tmp_path, "read_at,y", zip(times, Y, strict=True))
+    with pytest.raises(InputError, match=r"row 5.*offsets"):
+        track(path, "y")
+    assert read(track(path, "y", time=None)) == Y
 
 
 @pytest.mark.parametrize("spelling", ["16400{:02}000", "{}. Dezember 2020", "run-{}"])

@@ -46,9 +46,9 @@ def test_two_digit_years_keep_the_files_order(tmp_path, spelling, step):
     assert days.tolist() == [month.replace(day=15 if "%d" in spelling else 1) for month in MONTHS[::step]]
 
 
-def test_two_digit_years_over_more_than_a_century_are_refused(tmp_path):
-    with pytest.raises(InputError, match=r"row 92, column 'time': 'Jan-00'.*four digits"):
-        counting(tmp_path, [f"Jan-{year % 100:02}" for year in range(1910, 2025)])
+def test_two_digit_years_that_begin_before_1950_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"row 42, column 'time': 'Jan-50'.*four digits"):
+        counting(tmp_path, [f"Jan-{year % 100:02}" for year in range(1910, 1990)])
 
 
 @pytest.mark.parametrize("form", ["one column", "two columns", "json", "workbook"])
@@ -102,14 +102,14 @@ def test_a_test_file_from_before_the_training_rows_draws_a_warning(tmp_path):
 
 
 @pytest.mark.parametrize("step", [1, -1])
-def test_times_of_day_pass_midnight(tmp_path, step):
-    rows = [(moment.time(), at) for at, moment in enumerate(every(100, START.replace(hour=20), minutes=37))]
+def test_times_of_day_order_the_rows_of_one_day(tmp_path, step):
+    rows = [(moment.time(), at) for at, moment in enumerate(every(100, minutes=7))]
     task = track(write(tmp_path, "Time,y", rows[::step]), "y", time="Time")
     assert (task.source[:, 0].tolist(), task.data["gaps"]) == (list(range(100)), 0)
 
 
-def test_times_of_day_that_go_back_a_little_are_refused(tmp_path):
-    times = [moment.time() for moment in every(50, minutes=2) + every(50, START.replace(minute=1), minutes=2)]
+def test_times_of_day_that_pass_midnight_are_not_sorted(tmp_path):
+    times = [moment.time() for moment in every(100, START.replace(hour=19), minutes=6)]
     with pytest.raises(InputError, match=r"row 52, column 'time': the time goes back.*\[Date,Time\]"):
         counting(tmp_path, times, time="time")
 
@@ -128,9 +128,13 @@ def test_each_group_has_its_own_step_and_weekend(tmp_path):
     assert track(write(tmp_path, "date,g,y", rows), "y", group="g").data["gaps"] == 1
 
 
-@pytest.mark.parametrize(("minutes", "per_hour"), [(15, 100), (10, 100), (15, 60), (30, 60), (6, 60)])
-def test_a_dot_in_a_time_of_day_marks_minutes_or_decimal_hours(tmp_path, minutes, per_hour):
-    moments = every(200, minutes=minutes)
-    rows = [(moment.date(), f"{moment.hour + moment.minute / per_hour:.2f}") for moment in moments]
+def test_halves_and_quarters_are_decimal_hours(tmp_path):
+    rows = [(moment.date(), moment.hour + moment.minute / 60) for moment in every(200, minutes=15)]
     times = read_time(read_table(write(tmp_path, "Date,Time", rows)), ("Date", "Time"), None).times
-    np.testing.assert_allclose(times - times[0], 60 * minutes * np.arange(200), atol=1e-3)
+    assert (times - times[0]).tolist() == [900 * at for at in range(200)]
+
+
+def test_a_dot_that_may_mark_minutes_or_decimal_hours_is_refused(tmp_path):
+    rows = [(moment.date(), f"{moment:%H.%M}") for moment in every(200, minutes=15)]
+    with pytest.raises(InputError, match=r"row 3, column 'Time'.*18:15"):
+        read_time(read_table(write(tmp_path, "Date,Time", rows)), ("Date", "Time"), None)

@@ -25,6 +25,9 @@ MONTHS = [datetime.datetime(1998 + at // 12, 1 + at % 12, 1) for at in range(48)
         (HOURS, "when", "%d/%m/%Y %H:%M"),
         (HOURS, "when", "%m/%d/%y %I:%M %p"),
         (HOURS, "when", '"%a, %d %b %Y %H:%M:%S GMT"'),
+        (HOURS, "when", "%d.%m.%Y %H.%M"),
+        (HOURS, "when", "%Y-%m-%d %H:%M CET"),
+        (HOURS, "year,month,day,hour", "%Y.0,%m.0,%d.0,%H.0"),
         (HOURS, "Date,Time", "%d/%m/%Y,%H.%M.%S"),
         (HOURS, "date,hour", "%Y%m%d,%H"),
         (HOURS, "year,month,day,hour", "%Y,%m,%d,%H"),
@@ -33,7 +36,6 @@ MONTHS = [datetime.datetime(1998 + at // 12, 1 + at % 12, 1) for at in range(48)
         (DAYS, "when", "%d-%b-%y"),
         (DAYS, "when", "%y-%m-%d"),
         (DAYS, "when", "%Y/%m/%d"),
-        (DAYS, "when", "%Y年%m月%d日"),
         (DAYS, "when", "%G-W%V-%u"),
         (DAYS, "when", "%d. %m. %Y"),
         (DAYS[:9], "when", "%d.%m.%Y"),
@@ -54,12 +56,19 @@ def test_a_spelling_is_found_and_read_as_the_moment_that_it_was_made_from(
     assert timeline.times.tolist() == [moment.replace(tzinfo=datetime.UTC).timestamp() for moment in moments]
 
 
-def test_a_change_of_the_clocks_is_no_gap_where_offsets_are_given(tmp_path):
+@pytest.mark.parametrize("spelling", ["{}", "{:%d %b %Y %H:%M %z}", "{:%a %b %d %Y %H:%M:%S GMT%z}"])
+def test_a_change_of_the_clocks_is_no_gap_where_offsets_are_given(tmp_path, spelling):
     zones = [datetime.timezone(datetime.timedelta(hours=1 + (at // 20) % 2)) for at in range(60)]
     start = START.replace(tzinfo=datetime.UTC)
     times = [(start + datetime.timedelta(hours=at)).astimezone(zone) for at, zone in enumerate(zones)]
-    data = counting(tmp_path, times).data
+    data = counting(tmp_path, map(spelling.format, times)).data
     assert (data["gaps"], data["hash"]) == (0, counting(tmp_path, range(60)).data["hash"])
+
+
+def test_midnight_may_end_its_day(tmp_path):
+    times = [f"{day:%d.%m.%Y} {hour:02}:00" for day in DAYS[:3] for hour in range(1, 25)]
+    task = counting(tmp_path, times)
+    assert (task.source[:, 0].tolist(), task.data["gaps"]) == (list(range(72)), 0)
 
 
 def test_a_date_that_reads_two_ways_is_refused_until_its_order_is_given(tmp_path):
