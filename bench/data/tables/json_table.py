@@ -39,14 +39,14 @@ def read_json(text: str, source: str, expected: Sequence[str], given: bool | int
                 source, header, rows[header.body_starts - 1 :], len(header.names) or header.length
             )
     records = [_flat(record) for record in _records(value, wanted)]
-    names = _short_names(list(dict.fromkeys(name for record in records for name in record)), wanted)
+    names = list(dict.fromkeys(name for record in records for name in record))
     if not names:
         raise InputError(
             f'{source} holds no table. Expected records, [{{"seed": 0, "a": 0.5}}, ...], '
             'or columns, {"a": [0.5, ...]}.'
         )
     rows = [RawRow(at, [_text(record.get(name)) for name in names]) for at, record in enumerate(records, 1)]
-    return assemble(source, Header(list(names.values()), None, 1, len(names)), rows, len(names))
+    return assemble(source, Header(names, None, 1, len(names)), rows, len(names))
 
 
 def _whole(text: str, source: str) -> Any:
@@ -101,15 +101,6 @@ def _flat(record: JsonObject, prefix: str = "", depth: int = 0) -> JsonObject:
         else:
             flat[prefix + name] = value
     return flat
-
-
-def _short_names(paths: list[str], wanted: set[str]) -> dict[str, str]:
-    """A nested field is `config.seed`, and plain `seed` too where that is asked for and is the only one."""
-    ends = [folded(path.rpartition(".")[2]) for path in paths]
-    return {
-        path: path.rpartition(".")[2] if end in wanted and ends.count(end) == 1 else path
-        for path, end in zip(paths, ends, strict=True)
-    }
 
 
 def _text(value: Any) -> str:

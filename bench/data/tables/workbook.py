@@ -67,11 +67,11 @@ def read_workbook(
         if row < len(grid) and column < len(grid[0]):
             grid[row][column] = UNCALCULATED
     _fill_merged(grid, sheets[name], header.body_starts)
-    body = [row for row in _rows(grid) if row.number >= header.body_starts]
-    table = assemble(source, header, body, len(grid[0]))
-    empty = set(range(header.body_starts, body[-1].number)) - {row.number for row in body}
+    table = assemble(
+        source, header, itertools.islice(_rows(grid), header.body_starts - 1, None), len(grid[0])
+    )
     left_out = [f"Left out what is hidden in the workbook: {listed(passed_over)}."] if passed_over else []
-    table = replace(table, empty_rows=tuple(sorted(empty)), left_out=(*left_out, *table.left_out))
+    table = replace(table, left_out=(*left_out, *table.left_out))
     return _with_types(table, grid, header.names)
 
 
@@ -108,8 +108,7 @@ def _grid(sheet: CalamineSheet, source: str) -> Grid:
 
 
 def _rows(grid: Grid) -> Iterator[RawRow]:
-    rows = (RawRow(at, list(map(_text, values))) for at, values in enumerate(grid, start=1))
-    return (row for row in rows if any(row.cells))
+    return (RawRow(at, list(map(_text, values))) for at, values in enumerate(grid, start=1))
 
 
 def _fill_merged(grid: Grid, sheet: CalamineSheet, body_starts: int) -> None:

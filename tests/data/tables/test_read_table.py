@@ -47,7 +47,6 @@ SPELLINGS = {
 NEED_THE_NAMES = {
     "json by seed": json.dumps(BY_SEED),
     "json by arm": json.dumps({name: dict(enumerate(values)) for name, values in COLUMNS.items()}),
-    "json nested": json.dumps([{"metrics": record} for record in RECORDS]),
     "two header rows": "run,loss,loss\n" + CLEAN,
 }
 
@@ -82,6 +81,13 @@ def test_names_in_a_comment_are_read_once_their_row_is_given(read, separator):
     table = read(text, header=2)
     assert (table.names, table.rows.tolist()) == (tuple(COLUMNS), [3, 4, 5])
     assert_is_the_sample(table)
+
+
+def test_a_nested_field_is_named_by_its_path(read):
+    table = read(json.dumps([{"metrics": record} for record in RECORDS]), "metrics.b")
+    assert table.numbers("metrics.b").tolist() == COLUMNS["b"]
+    with pytest.raises(InputError, match=r"metrics\.b"):
+        table.numbers("b")
 
 
 def test_rows_keep_their_line_numbers_and_omissions_are_named(read):
