@@ -58,6 +58,7 @@ def assemble(source: str, header: Header, body: Iterable[RawRow], width: int) ->
     if not keep.any():
         raise InputError(f"{source} has no rows of data below its header.")
 
+    remarks = [row.number for row in misfits]
     used = [index for index, name in enumerate(names) if name or filled[:, index].any()]
     if len(used) < width:
         grid = grid[:, used]
@@ -66,8 +67,7 @@ def assemble(source: str, header: Header, body: Iterable[RawRow], width: int) ->
         names=tuple(names[index] or f"column{position}" for position, index in enumerate(used, start=1)),
         cells=grid if keep.all() else grid[keep],
         rows=row_numbers[keep],
-        left_out=note("a comment", sorted(comments))
-        + note("text below the table", [row.number for row in misfits]),
+        left_out=note("a comment", sorted(comments)) + note("text below the table", remarks),
         empty_rows=tuple(sorted(empty_rows)),
         header=header.row,
         titles=note("above the table", header.above),

@@ -55,14 +55,13 @@ def read_delimited(
 def _detected_separator(text: str, source: str) -> str:
     import clevercsv
 
-    lines = list(
-        itertools.islice(itertools.dropwhile(COMMENT.match, filter(str.strip, _lines(text))), HEAD_ROWS)
-    )
+    plain = itertools.dropwhile(COMMENT.match, filter(str.strip, _lines(text)))
+    lines = list(itertools.islice(plain, HEAD_ROWS))
     # The detector's time grows with the square of a word's length.
     sample = re.sub(r'([^\s,;|"]{60})[^\s,;|"]+', r"\1", "\n".join(lines)[:_SAMPLE])
     # It would split "1 Jan 2024 18:30,5" at its spaces. A comma between digits alone may be a decimal mark.
     marks = (mark for mark in ",;" if all(mark in line for line in lines[len(lines) // 2 : -1] or lines))
-    offered = ",;\t|" if any(re.search(rf"[^\d\s]{mark}", sample) for mark in marks) else ",;\t| "
+    offered = ",;\t|" if any(re.search(rf"[^\d\s]{mark}\S", sample) for mark in marks) else ",;\t| "
     if (dialect := clevercsv.Detector().detect(sample + "\n", list(offered))) is None:
         raise InputError(f"{source}: it is unclear what separates the fields. Set `separator`, such as ';'.")
     found, body = dialect.delimiter or _ONE_COLUMN, lines[1:]
@@ -79,7 +78,8 @@ def _lines(text: str) -> Iterator[str]:
 def _rows(text: str, separator: str, source: str, start: int) -> Iterator[RawRow]:
     """The rows from line `start` on."""
     lines = itertools.islice(_lines(text), start - 1, None)
-    ended = ((" ".join(line.split()) if separator == " " else line) + "\n" for line in lines)
+    spaced = (" ".join(line.split()) if separator == " " or not line.strip(" ") else line for line in lines)
+    ended = (line + "\n" for line in spaced)
     reader, number = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=True), start
     try:
         for cells in reader:

@@ -1,4 +1,4 @@
-"""Finds a table's header among its first rows. No library does so below a title that a spreadsheet padded.
+"""Finds a table's header among its first rows. DuckDB and frictionless take a padded title for it.
 
 Columns are asked for by name, so a header that is found wrongly ends in an unknown column, not in a verdict.
 """
@@ -50,6 +50,7 @@ def find_header(
         expected: the names asked for, which choose among such rows. They are never looked for in the data.
         given: the header's row, or whether there is a header, where the user said so.
     """
+    # Rows with numbers show the shape of the data, unless they are few. Titles are in the first half.
     sample = [row.cells for row in head if any(map(is_number, row.cells[:_SAMPLE]))]
     sample = sample if 4 * len(sample) > len(head) else [row.cells for row in head]
     sample = sample[(len(sample) - 1) // 2 :][-_SAMPLE:]
@@ -57,14 +58,19 @@ def find_header(
     columns = itertools.zip_longest(*sample, fillvalue="")
     numeric = [at for at, cells in enumerate(columns) if _share_of_numbers(cells) >= 0.5]
 
-    def is_data(row: RawRow) -> bool:
+    def has_numbers(row: RawRow) -> bool:
         cells = [cell for at in numeric for cell in row.cells[at : at + 1]]
-        return len(row.cells) == length and extent(row.cells) >= span and _share_of_numbers(cells) == 1
+        return len(row.cells) == length and _share_of_numbers(cells) == 1
+
+    def is_data(row: RawRow) -> bool:
+        return has_numbers(row) and extent(row.cells) >= span
 
     wanted, wide = set(map(folded, expected)), [row for row in head if 2 * extent(row.cells) > span]
     worded = wide[: next((at for at, row in enumerate(wide) if is_data(row)), 0)]
     # R gives its column of row names no name, so its header is one cell short.
-    top = next((row for row in wide if extent(row.cells) + (len(row.cells) == length - 1) >= span), head[0])
+    pairs = itertools.pairwise(wide)
+    short = [row for row, below in pairs if len(row.cells) == length - 1 and below.number == row.number + 1]
+    top = next((row for row in wide if extent(row.cells) + (row in short) >= span), head[0])
     later = [row.cells for row in head if row.number > top.number]
     unique = [cell for at, cell in enumerate(top.cells) if all(own[at : at + 1] != [cell] for own in later)]
 
@@ -72,7 +78,8 @@ def find_header(
         if (top := next((row for row in head if row.number == given), top)).number != given:
             raise InputError(f"{source}: header={given} is not one of its first {HEAD_ROWS} filled rows.")
     elif given is False or (given is None and is_data(top) and not _names_columns(top, unique, wanted)):
-        start = next((row for row in wide if len(row.cells) == length), top).number
+        fitting = (row for row in head if has_numbers(row) or (row in wide and len(row.cells) == length))
+        start = next(fitting, top).number
         return Header([], 0, start, length, [row.number for row in head if row.number < start])
     elif worded:
         named = (row for row in worded if wanted and wanted <= set(map(folded, row.cells)))

@@ -99,6 +99,7 @@ def test_rows_keep_their_line_numbers_and_omissions_are_named(read):
 
 def test_files_without_names_with_numeric_names_or_with_one_column(read):
     assert read("1 2\n3 4\n").numbers("column2").tolist() == [2, 4]
+    assert len(read("1,,\n3,4,5\n6,7,8\n")) == 3
     assert read("0.1,0.01\n1,2\n3,4\n", "0.1", "0.01").numbers("0.01").tolist() == [2, 4]
     assert read("value\n1,5\n2,25\n").numbers("value").tolist() == [1.5, 2.25]
 
@@ -111,6 +112,7 @@ def test_one_column_is_not_split(read, name, mark):
 
 def test_a_title_as_wide_as_the_table(read):
     assert read("Station,Oslo\nt,y\n1,2\n3,4\n", "y").names == ("t", "y")
+    assert read("Trees, 2nd list\n\nname,city,fate\noak,Oslo,keep\nelm,Rome,fell\n").header == 3
     assert read("Sales\ny\n1\n2\n", "y").numbers("y").tolist() == [1, 2]
 
 
