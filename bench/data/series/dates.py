@@ -20,6 +20,7 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 DAY = 86_400.0  # seconds
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_LOCAL_EPOCH = _EPOCH.replace(tzinfo=None)
 _NO_YEAR = datetime.datetime(4, 1, 1)  # dateutil takes what a text lacks from here
 _FIRST_SHORT_YEAR = 1950  # dateutil's own moves with today's date
 _HALF_A_CENTURY = 50 * 365.25  # days
@@ -75,8 +76,8 @@ def parse_times_of_day(texts: Sequence[str], place: Callable[[int], str]) -> Flo
 
 
 def _since_1970(moment: datetime.datetime) -> tuple[float, int]:
-    aware = moment if moment.tzinfo else datetime.datetime.combine(moment, moment.time(), datetime.UTC)
-    return aware.timestamp(), moment.toordinal() - _EPOCH.toordinal()
+    since = moment - (_EPOCH if moment.tzinfo else _LOCAL_EPOCH)
+    return since.total_seconds(), moment.toordinal() - _EPOCH.toordinal()
 
 
 def _parts(text: str) -> tuple[str, str]:
