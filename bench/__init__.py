@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from bench.report.report import load as load
     from bench.workflows.audit.audit import audit as audit
     from bench.workflows.compare.compare import compare as compare
+    from bench.workflows.gate.gate import Gate as Gate
     from bench.workflows.suite.report import SuiteReport as SuiteReport
     from bench.workflows.suite.report import load_suite as load_suite
     from bench.workflows.suite.running import run_suite as run_suite
@@ -48,6 +49,7 @@ __version__ = VERSION
 _HOMES = {
     "Batch": "core.track",
     "Budget": "core.protocol",
+    "Gate": "workflows.gate.gate",
     "Idea": "core.idea",
     "InputError": "core.errors",
     "Metric": "core.track",

@@ -23,6 +23,7 @@ _NAMES = (
     "rerun",
     "scale",
     "script",
+    "gate",
     "cache",
 )
 COMMANDS = {"list": "listing", **{name: name for name in _NAMES}}  # each with its module in commands/
@@ -45,6 +46,10 @@ Your own idea
 Your own program, in PyTorch or anything else; `script --help` has the rest
   pairedbench script --idea "python train.py --lr {lr} --seed {seed}" --against HEAD \\
       --select val_loss --score test_loss
+
+A search that tries many edits, such as a coding agent's; `gate --help` has the rest
+  pairedbench gate init --command "python train.py --seed {seed}" --score val_loss
+  pairedbench gate try -m "a wider MLP"      keep or discard, with the share of false keeps bounded
 
 Settings, written key=value
   idea=NAME        what to test; +idea=NAME means the same

@@ -91,6 +91,12 @@ def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
         raise unknown(name, value, choices)
 
 
+def require_arguments(names: Iterable[str], function: Callable[..., Any], apart: Sequence[str] = ()) -> None:
+    known = inspect.signature(function).parameters.keys() - apart
+    for name in sorted({*names} - known):
+        raise unknown("option", name, known)
+
+
 def require_switch(name: str, value: object) -> None:
     if not isinstance(value, bool):
         raise InputError(f"{name} must be true or false, not {value!r}.")

@@ -31,6 +31,12 @@ class Range:
         whole = isinstance(self.low, int) and isinstance(self.high, int)
         return round(value) if whole else float(f"{value:.4g}")
 
+    def holds(self, value: object) -> bool:
+        """Whether `at` could give this value. Rounding may carry it past an end."""
+        return isinstance(value, int | float) and min(self.low, self.at(0)) <= value <= max(
+            self.high, self.at(1)
+        )
+
 
 Axis: TypeAlias = tuple[Any, ...] | Range
 

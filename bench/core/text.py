@@ -89,6 +89,11 @@ def listed(words: Sequence[str], last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
+def some(names: Sequence[str], most: int = 10) -> str:
+    """The first few names as in `listed`, and how many more there are."""
+    return listed([*names[:most], *[f"{len(names) - most} more"] * (len(names) > most)])
+
+
 def settings(setting: Mapping[str, object] | None) -> str:
     """A setting as `lr=0.01, width=64`."""
     return ", ".join(f"{name}={label(value)}" for name, value in (setting or {}).items())

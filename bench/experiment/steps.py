@@ -6,7 +6,7 @@ from collections.abc import Callable
 from bench.core.errors import Dropped
 from bench.core.text import number
 from bench.experiment.arm import Arm, Findings, Spec, Trained
-from bench.experiment.backends.interface import Invalid, Session
+from bench.experiment.backends.interface import Invalid, Session, Training
 from bench.experiment.events import Callback
 from bench.experiment.plan import Plan
 from bench.experiment.progress import ProgressLog
@@ -18,6 +18,7 @@ from bench.experiment.tuning.tuner import Proposal, Trial
 from bench.report.provenance import Provenance
 from bench.report.report import Report
 from bench.report.terms import terms_of
+from bench.stats.pairing import Pairing
 from bench.stats.sequential import Dropping
 
 
@@ -56,15 +57,8 @@ def run_protocol(session: Session[Spec, Trained]) -> Findings[Spec, Trained]:
     if plan.dropping:
         _drop_if_behind(session, plan.dropping, *specs)
 
-    # 2. Tune and test both arms, and compare them, on more seeds for as long as the stopping rule asks.
-    baseline, idea = (Arm[Spec, Trained](spec) for spec in specs)
-    pairing = None
-    while look := plan.stopping.next_look(plan.alpha, pairing.comparison if pairing else None):
-        baseline, idea = tested(session, [baseline, idea], plan.seeds_at(look))
-        session.inspect(baseline, idea)
-        pairing = session.pair(baseline, idea, look.threshold, None)
-        log.note(f"{look.seeds} seeds: p = {pairing.comparison.p_value:.3g}, against {look.threshold:g}")
-    assert pairing is not None
+    # 2. Tune and test both arms, and compare them.
+    baseline, idea, pairing = compared(session, *specs)
 
     # 3. Where the recipe or the cost could explain the result, or the mechanism be idle, run a control.
     arms, not_run = session.controls(
@@ -72,6 +66,22 @@ def run_protocol(session: Session[Spec, Trained]) -> Findings[Spec, Trained]:
     )
     controls = {role: (arm, session.pair(arm, idea, plan.alpha, pairing)) for role, arm in arms.items()}
     return Findings(baseline=baseline, idea=idea, pairing=pairing, controls=controls, not_run=not_run)
+
+
+def compared(
+    session: Training[Spec, Trained], theirs: Spec, ours: Spec
+) -> tuple[Arm[Spec, Trained], Arm[Spec, Trained], Pairing]:
+    """The baseline, the idea and their pairing, on more seeds for as long as the stopping rule asks."""
+    plan, pairing = session.plan, None
+    baseline, idea = Arm[Spec, Trained](theirs), Arm[Spec, Trained](ours)
+    while look := plan.stopping.next_look(plan.alpha, pairing.comparison if pairing else None):
+        baseline, idea = tested(session, [baseline, idea], plan.seeds_at(look))
+        session.inspect(baseline, idea)
+        pairing = session.pair(baseline, idea, look.threshold, None)
+        p_value = number(pairing.comparison.p_value)
+        session.log.note(f"{look.seeds} seeds: p = {p_value}, against {look.threshold:g}")
+    assert pairing is not None
+    return baseline, idea, pairing
 
 
 def _drop_if_behind(session: Session[Spec, Trained], rule: Dropping, baseline: Spec, idea: Spec) -> None:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from bench.core.text import number, settings
 from bench.experiment.arm import Arm, Run, Spec, Trained
-from bench.experiment.backends.interface import Session
+from bench.experiment.backends.interface import Training
 from bench.experiment.tuning.tuner import Choice, Proposal, Trial, ranked
 from bench.experiment.turns import Asking, answered, side_by_side
 
 
 def tested(
-    session: Session[Spec, Trained], arms: Sequence[Arm[Spec, Trained]], seeds: Sequence[int]
+    session: Training[Spec, Trained], arms: Sequence[Arm[Spec, Trained]], seeds: Sequence[int]
 ) -> list[Arm[Spec, Trained]]:
     """The arms on a longer list of paired seeds."""
     session.expect({arm.spec: _planned_runs(arm, seeds) for arm in arms})
@@ -21,7 +21,7 @@ def tested(
     return [answered(work, session.train) for work in works]
 
 
-def tried(session: Session[Spec, Trained], spec: Spec, proposals: list[Proposal]) -> list[Trial]:
+def tried(session: Training[Spec, Trained], spec: Spec, proposals: list[Proposal]) -> list[Trial]:
     """One round of trials whose lanes are not needed afterwards."""
     return [trial for trial, _ in answered(_round(session, spec, proposals), session.train)]
 
@@ -32,7 +32,7 @@ def _planned_runs(arm: Arm[Spec, Trained], seeds: Sequence[int]) -> int:
 
 
 def _tested(
-    session: Session[Spec, Trained], arm: Arm[Spec, Trained], seeds: Sequence[int]
+    session: Training[Spec, Trained], arm: Arm[Spec, Trained], seeds: Sequence[int]
 ) -> Asking[Run[Spec], Trained, Arm[Spec, Trained]]:
     """Chooses the new seeds' settings, and only then scores them on test data."""
     spec, choice, new, log = arm.spec, arm.choice, seeds[len(arm.lanes) :], session.log
@@ -52,7 +52,7 @@ def _tested(
 
 
 def _tuned(
-    session: Session[Spec, Trained], spec: Spec, seeds: Sequence[int]
+    session: Training[Spec, Trained], spec: Spec, seeds: Sequence[int]
 ) -> Asking[Run[Spec], Trained, tuple[Choice, dict[int, Trained]]]:
     """The tuner's choice, and for each seed the lane of its best trial. The other lanes are let go."""
     search, best = spec.tuner.search(spec.space, seeds, spec.higher_is_better), dict[int, tuple]()
@@ -75,7 +75,7 @@ def _tuned(
 
 
 def _round(
-    session: Session[Spec, Trained], spec: Spec, proposals: list[Proposal]
+    session: Training[Spec, Trained], spec: Spec, proposals: list[Proposal]
 ) -> Asking[Run[Spec], Trained, list[tuple[Trial, list[Trained]]]]:
     """Each proposal as a trial, with its lanes. A round is scored on one split."""
     lanes = yield [Run(spec, each.setting, seed, each.stage) for each in proposals for seed in each.seeds]

@@ -21,6 +21,7 @@ from bench.report.terms import PATCH
 
 README, LOG, PAGE, ARRAYS = "README.md", "bench_run.log", "report.html", "trained.npz"
 LOCK = ".saving.lock"
+_OPENING_BYTES = 1024
 PATIENCE_SECONDS = 60.0  # no save takes so long, so the lock's owner was killed
 
 
@@ -132,6 +133,18 @@ def require_nothing_lost(folder: Path, record: RunRecord) -> None:
         raise InputError(
             f"{folder} holds other results for these settings. Choose another folder, or delete it."
         )
+
+
+def opens_with(path: Path, mark: str, lines: int) -> bool:
+    """Whether a file is empty or has this mark in its first lines, so that the kit may write over it."""
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            opening = file.read(_OPENING_BYTES)
+    except OSError:
+        return False
+    return not opening or mark.encode() in b"\n".join(opening.split(b"\n")[:lines])
 
 
 def folder_name(text: str) -> str:

@@ -97,7 +97,7 @@ class External(Record):
 
     OPTIONAL = (
         *("select_direction", "ranges", "replacements", "figure", "read", "share"),
-        *("patch", "inputs", "untracked"),
+        *("patch", "inputs", "untracked", "from_gate"),
     )
 
     kind: Annotated[str, one_of("command", "function")]
@@ -120,6 +120,9 @@ class External(Record):
     patch: str = ""  # from `against` to the working tree
     inputs: dict[str, list[str]] = {}  # by role, the files of the tree that its runs read
     untracked: list[str] = []  # the inputs that are in no revision, and so the same in both arms
+    from_gate: Flag = (
+        False  # whether the arms are a gate's first and last incumbent, which `diff` then compares
+    )
 
 
 class Provenance(Record):

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bench.core.text import listed
+from bench.core.text import listed, some
 from bench.core.verdict import direction
 from bench.report.document.blocks import Row
 from bench.report.provenance import External
 from bench.report.record import RunRecord
 
 PATCH = "changes.patch"  # beside a report
-_MOST_FILES = 10
 _UNCHECKED = (
     "The kit cannot see into a program. It ran no leak test, no trivial predictor, no signature or ablation, "
     "and no baseline of equal cost or recipe, and cannot tell that the arms train equally long on one split."
@@ -69,19 +68,14 @@ def _programs(external: External) -> list[Row]:
     rows = [Row("Baseline", external.baseline), Row("Idea", external.idea)] * (external.kind == "command")
     if external.replacements:
         rows.append(Row("Replaced", "; ".join(external.replacements)))
-    if external.against:
-        files, kept = (
-            _some(external.diff) or "no tracked file",
-            f" The patch is in {PATCH}." * bool(external.patch),
-        )
-        rows.append(Row("Changes", f"Since commit {external.against[:7]}: {files}.{kept}"))
+    if external.against or external.from_gate:
+        files = some(external.diff) or "no tracked file"
+        kept = f" The patch is in {PATCH}." * bool(external.patch)
+        start = f"commit {external.against[:7]}" if external.against else "the search began"
+        rows.append(Row("Changes", f"Since {start}: {files}.{kept}"))
     shared = [
-        *[f"The runs read {_some(external.untracked)}, which git does not track, so both arms have the same."]
+        *[f"The runs read {some(external.untracked)}, which git does not track, so both arms have the same."]
         * bool(external.untracked),
-        *[f"All runs may write to {_some(external.share)}."] * bool(external.share),
+        *[f"All runs may write to {some(external.share)}."] * bool(external.share),
     ]
     return rows + [Row("Shared", " ".join(shared))] * bool(shared)
-
-
-def _some(files: Sequence[str]) -> str:
-    return listed([*files[:_MOST_FILES], *[f"{len(files) - _MOST_FILES} more"] * (len(files) > _MOST_FILES)])

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import functools
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -49,20 +50,27 @@ Exit status: 0 for any verdict or a dropped idea, 2 for bad input or a program t
 
 
 def main(argv: list[str]) -> int:
-    asked = vars(_parser().parse_intermixed_args(argv))
+    asked = options_of(_parser().parse_intermixed_args(argv))
     as_json, out, overrides, drop = (asked.pop(key) for key in ("json", "out", "launcher", "drop"))
     out = user_path(out) if out else None
+    plan = make_plan(**asked)
+    files.require_writable(out or DEFAULT_OUT)
+    launch = launcher(overrides, out or DEFAULT_OUT) if overrides else None
+    backend = replace(plan.backend, launch=launch, inputs=_inputs_of_report_in(out))
+    plan = replace(plan, backend=backend, dropping=Dropping() if drop else None)
+    return show_preview(plan, as_json) if asked["preview"] else _judge(plan, out, as_json)
+
+
+def options_of(given: argparse.Namespace) -> dict[str, Any]:
+    asked = dict(vars(given))
     for option in ("grid", "figure"):
         if len(dict(asked[option])) < len(asked[option]):
             raise InputError(f"--{option} has one name twice. Give each once, a grid's with all its values.")
         asked[option] = dict(asked[option])
-    plan = make_plan(**asked)
-    files.require_writable(out or DEFAULT_OUT)
-    launch = _launcher(overrides, out or DEFAULT_OUT) if overrides else None
-    backend = replace(plan.backend, launch=launch, inputs=_inputs_of_report_in(out))
-    plan = replace(plan, backend=backend, dropping=Dropping() if drop else None)
-    if not asked["preview"]:
-        return _judge(plan, out, as_json)
+    return asked
+
+
+def show_preview(plan: ProgramPlan, as_json: bool) -> int:
     result = preview.preview(plan)
     show(preview.describe(result), result.to_dict(), as_json)
     return 0 if result.is_sound else 2
@@ -107,7 +115,7 @@ def _inputs_of_report_in(out: Path | None) -> dict[str, list[str]]:
     return {}
 
 
-def _launcher(overrides: list[str], root: Path) -> Launch:
+def launcher(overrides: Sequence[str], root: Path) -> Launch:
     for word in overrides:
         if not word.lstrip("+").startswith(("hydra/launcher=", "hydra.launcher.")):
             shown = Secrets().taken_from_words([word])[0]
@@ -169,10 +177,17 @@ def _parser() -> argparse.ArgumentParser:
     parser = parser_for("script", _ABOUT, _EXAMPLES)
     parser.prog = "pairedbench script"  # `python -m bench` would run a project's own bench.py
     add = parser.add_argument
-    repeatable: dict[str, Any] = {"action": "append", "default": []}
     add("--idea", required=True, metavar="COMMAND")
     add("--baseline", metavar="COMMAND", help="with --against, the idea's command unless given")
     add("--against", metavar="REVISION", help="run the baseline at this git revision")
+    add_options(parser)
+    return parser
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """Adds the options that say what a program prints and how it runs, which the gate takes too."""
+    add = parser.add_argument
+    repeatable: dict[str, Any] = {"action": "append", "default": []}
     add(
         "--replace",
         **repeatable,
@@ -246,4 +261,3 @@ def _parser() -> argparse.ArgumentParser:
         metavar="hydra/launcher=NAME",
         help="such as slurm; then hydra.launcher.KEY=VALUE",
     )
-    return parser

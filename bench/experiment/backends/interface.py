@@ -36,17 +36,12 @@ class Backend(typing.Protocol):
         """Takes the devices or processes that one experiment needs."""
 
 
-class Session(abc.ABC, Generic[Spec, Trained]):
-    """A backend at work on one experiment. The methods with a body are for what it may be unable to do."""
+class Training(abc.ABC, Generic[Spec, Trained]):
+    """The part of a session that trains, scores and pairs, which is all that the looks need."""
 
     plan: Plan
     log: ProgressLog
-    provenance: Provenance
     takes_turns = False  # whether both arms' rounds must come together, as where wall time is their cost
-
-    @abc.abstractmethod
-    def check(self) -> tuple[Spec, Spec]:
-        """Checks what needs no paired seed, and returns the baseline and the idea. May raise `Invalid`."""
 
     @abc.abstractmethod
     def expect(self, runs: Mapping[Spec, int]) -> None:
@@ -73,6 +68,16 @@ class Session(abc.ABC, Generic[Spec, Trained]):
         self, control: Arm[Spec, Trained], idea: Arm[Spec, Trained], alpha: float, main: Pairing | None
     ) -> Pairing:
         """Compares the idea with the baseline, or with a control after their `main` pairing."""
+
+
+class Session(Training[Spec, Trained]):
+    """A backend at work on one experiment. The methods with a body are for what it may be unable to do."""
+
+    provenance: Provenance
+
+    @abc.abstractmethod
+    def check(self) -> tuple[Spec, Spec]:
+        """Checks what needs no paired seed, and returns the baseline and the idea. May raise `Invalid`."""
 
     def controls(
         self,

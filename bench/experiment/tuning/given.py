@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bench.core.record import canonical
+from bench.core.sweep import Range
 from bench.core.types import Setting
 from bench.experiment.tuning.space import Space
 from bench.experiment.tuning.tuner import Choice, Proposal, Search, Trial, Tuner, ranked
@@ -23,6 +25,35 @@ class Frozen:
 
     def reachable(self, space: Space) -> list[Setting]:
         return [self.choice.typical]
+
+
+@dataclass(frozen=True)
+class Inherited:
+    """Takes over another arm's rate, and those of its other values that this arm's space has."""
+
+    setting: Setting  # as JSON spells it
+
+    def search(self, space: Space, seeds: Sequence[int], higher_is_better: bool) -> Search[Choice]:
+        yield from ()
+        return Choice(shared=self.within(space))
+
+    def runs(self, space: Space, seeds: int) -> int:
+        return seeds
+
+    def reachable(self, space: Space) -> list[Setting]:
+        return [self.within(space)]
+
+    def within(self, space: Space) -> Setting:
+        own = dict(space.start)
+        for name, value in self.setting.items():
+            axis = space.axes.get(name, ())
+            if name == "lr" and not space.rate_is_fixed:
+                own[name] = value
+            elif isinstance(axis, Range):
+                own[name] = value if axis.holds(value) else own[name]
+            elif alike := [each for each in axis if canonical(each) == canonical(value)]:
+                own[name] = alike[0]
+        return own
 
 
 @dataclass(frozen=True)

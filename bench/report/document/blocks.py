@@ -7,9 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+from bench.core.text import plain
 from bench.report.document.charts import Bar, Chart
 
-TONES = {"helps": "good", "harms": "bad", "invalid": "bad", "failed": "bad", "neutral": "ink"}  # by verdict
+# By verdict, and by the gate's decision.
+TONES = {"helps": "good", "harms": "bad", "invalid": "bad", "failed": "bad", "neutral": "ink"}
+TONES |= {"keep": "good", "discard": "muted", "crash": "bad"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,11 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Code:
-    text: str
+    text: str | Sequence[str]  # one line, or several
+
+    @property
+    def lines(self) -> list[str]:
+        return list(map(plain, [self.text] if isinstance(self.text, str) else self.text))
 
 
 @dataclass(frozen=True)

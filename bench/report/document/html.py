@@ -114,8 +114,8 @@ def _block(block: Block) -> Content:
             return _blocks(blocks)
         case Paragraph(text, tone) if text:
             return _tag(f"p.text.{tone}", text)
-        case Code(text):
-            return _tag("pre", text)
+        case Code():
+            return _tag("pre", Markup("\n").join(block.lines))
         case Bullets(items) if rows := [item for item in items if isinstance(item, Row)]:
             return _tag(
                 "dl",

@@ -79,8 +79,8 @@ def _block(block: Block) -> str:
             return _blocks(blocks)
         case Paragraph(text) if text:  # names do not hyphenate, and would run into the margin
             return "\n".join([r"\begin{sloppypar}", escape(text), r"\end{sloppypar}"])
-        case Code(text):
-            return rf"\texttt{{{escape(text)}}}"
+        case Code():
+            return r"\\".join(rf"\texttt{{{escape(line)}}}" for line in block.lines)
         case Bullets(items) if items:
             return "\n".join([r"\begin{itemize}", *map(_item, items), r"\end{itemize}"])
         case Table(rows, caption) if len(rows) > 1:

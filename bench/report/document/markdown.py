@@ -58,8 +58,8 @@ def _block(block: Block) -> str:
             return _blocks(blocks)
         case Paragraph(text):
             return escape(text)
-        case Code(text):
-            return _fenced(plain(text), "sh")
+        case Code():
+            return _fenced("\n".join(block.lines), "sh")
         case Bullets(items):
             return "\n".join(map(_item, items))
         case Table(verbatim=True):

@@ -77,8 +77,8 @@ def _blocks(blocks: Iterable[Block], width: int) -> Iterator[RenderableType]:
                 yield Group(Text(plain(title), "bold"), _spaced(parts))
             case Paragraph(text, tone) if text:
                 yield _text(text, tone)
-            case Code(text):
-                yield _text(text)
+            case Code():
+                yield Text("\n".join(block.lines))
             case Bullets(items) if items:
                 yield _labelled([Row("-", item) if isinstance(item, str) else item for item in items])
             case (Table() as table) | Figures(as_text=Table() as table):

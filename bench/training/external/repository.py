@@ -54,6 +54,16 @@ def tracked(root: Path) -> list[str]:
     return _names(root, "ls-files", "--recurse-submodules")
 
 
+def unignored(root: Path) -> set[str]:
+    """The files that git tracks, or would show as new."""
+    return {*tracked(root), *_names(root, "ls-files", "--others", "--exclude-standard")}
+
+
+def own_folder(root: Path) -> Path:
+    """The `.git` of this working tree, which neither a reset nor a clean touches."""
+    return Path(_git(root, "rev-parse", "--absolute-git-dir").rstrip("\n"))
+
+
 def new_code(root: Path) -> list[str]:
     """The Python files that git would show as new. What it ignores is generated, or this machine's."""
     names = _names(root, "ls-files", "--others", "--exclude-standard", "*.py")
@@ -89,6 +99,13 @@ def commit_of(root: Path, revision: str) -> str:
         raise InputError(
             f"{revision!r} is no revision of the repository in {root}. Give a commit, a branch or HEAD."
         ) from None
+
+
+def commits_between(root: Path, first: str, last: str) -> list[tuple[str, str]]:
+    """Each commit after `first` on the way to `last`, with its subject. A merge is one step."""
+    span = f"{commit_of(root, first)}..{commit_of(root, last)}"
+    lines = _names(root, "log", "--first-parent", "--reverse", "--no-show-signature", "--format=%H %s", span)
+    return [(commit, subject) for commit, _, subject in (line.partition(" ") for line in lines)]
 
 
 def head_of(root: Path) -> str:

@@ -69,6 +69,23 @@ class Snapshot:
         return replace(self, folders=sorted(folders), files=files, aliases=aliases, data=data)
 
 
+@dataclass(frozen=True)
+class Trees:
+    """Two versions of the user's tree, of which neither need be the present one."""
+
+    baseline: Snapshot
+    idea: Snapshot
+    present: Snapshot
+    summary: Sequence[str] = ()  # a line for each file in which the two differ
+    patch: str = ""
+
+
+def differing(one: Snapshot, other: Snapshot) -> list[str]:
+    """The frozen files that only one of two snapshots has, or whose contents differ."""
+    ours, theirs = ({(name, each.digest) for name, each in own.files.items()} for own in (one, other))
+    return sorted({name for name, _ in ours ^ theirs})
+
+
 def snapshot_of(
     root: Path, objects: Path, source: Collection[str], edited: Collection[str], left_out: Sequence[Path]
 ) -> Snapshot:

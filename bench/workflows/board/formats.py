@@ -10,7 +10,7 @@ from bench.core.errors import InputError
 from bench.core.text import plain
 from bench.report.document import html, latex, markdown
 from bench.report.document.blocks import Document
-from bench.report.files import write_files
+from bench.report.files import opens_with, write_files
 from bench.workflows.board import pairs_description, records
 from bench.workflows.board.description import TITLE, describe
 from bench.workflows.board.layout import Board
@@ -18,7 +18,6 @@ from bench.workflows.board.pairs import BoardPairs
 from bench.workflows.board.paper import paper_methods, paper_tables
 
 _SIGNED = "Written by `python -m bench board`."
-_OPENING_BYTES = 1024
 
 
 @dataclass(frozen=True)
@@ -83,23 +82,13 @@ def format_for(path: Path) -> Format:
         raise InputError(
             f"{plain(path)} must end in one of {', '.join(by_suffix)}, which chooses its format."
         )
-    if os.path.lexists(path) and not _is_a_board(path, chosen):
+    # A paper into which a board was pasted has its own first line.
+    if os.path.lexists(path) and not opens_with(
+        path, chosen.mark, 2 if chosen.suffix in (".html", ".json") else 1
+    ):
         raise InputError(f"{plain(path)} exists, and is not a board. Choose another name, or delete it.")
     return chosen
 
 
 def write(shown: Board | BoardPairs, path: Path, top: int | None) -> None:
     write_files(path.parent, {path.name: format_for(path).written(view_of(shown, top, path.parent))})
-
-
-def _is_a_board(path: Path, kind: Format) -> bool:
-    try:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            opening = file.read(_OPENING_BYTES)
-    except OSError:
-        return False
-    # A paper into which a board was pasted has its own first line.
-    first_lines = b"\n".join(opening.split(b"\n")[: 2 if kind.suffix in (".html", ".json") else 1])
-    return not opening or kind.mark.encode() in first_lines

@@ -12,6 +12,7 @@ from bench.experiment.progress import ProgressLog
 from bench.experiment.tuning.space import Space
 from bench.training.external.credentials import Secrets
 from bench.training.external.runner import Launch
+from bench.training.external.snapshot import Trees
 from bench.training.external.stored import TRACK
 
 Program: TypeAlias = str | Callable[..., Any]
@@ -44,6 +45,8 @@ class ProgramBackend:
     retry: bool
     secrets: Secrets  # of the commands and of `replace`, which hold placeholders for them
     launch: Launch | None = None
+    trees: Trees | None = None  # in place of the working tree and `against`
+    must_start: bool = True  # whether an arm whose first run fails is bad input, and no failed run
     # By role, the files that an earlier report's runs read. Until its own have run, they identify an arm.
     inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
 

@@ -16,7 +16,7 @@ from bench.training.external.arms import CommandArm, ExternalArm, FunctionArm
 from bench.training.external.inputs import Inputs
 from bench.training.external.replacements import Replacement, Rewrite
 from bench.training.external.scratch import making_copies, scratch_folder
-from bench.training.external.snapshot import Snapshot, snapshot_of
+from bench.training.external.snapshot import Snapshot, Trees, differing, snapshot_of
 from bench.training.external.template import Template
 from bench.training.external.watching import OwnCode
 
@@ -51,10 +51,15 @@ def prepared(plan: ProgramPlan, may_be_same: bool = False) -> Iterator[Prepared]
     if callable(theirs := plan.baseline.program) and callable(ours := plan.idea.program):
         yield Prepared(FunctionArm(plan.baseline.name, theirs), FunctionArm(plan.idea.name, ours))
         return
-    with scratch_folder(plan.backend.launch and section_folder(SNAPSHOTS)) as scratch:
+    with scratch_for(plan.backend.launch is not None) as scratch:
         with making_copies(scratch.parent):
             arms = _commands(plan, scratch, may_be_same)
         yield arms
+
+
+def scratch_for(is_launched: bool) -> contextlib.AbstractContextManager[Path]:
+    """A folder for snapshots, which a launcher's other machines can see."""
+    return scratch_folder(section_folder(SNAPSHOTS) if is_launched else None)
 
 
 def _commands(plan: ProgramPlan, scratch: Path, may_be_same: bool) -> Prepared:
@@ -63,6 +68,9 @@ def _commands(plan: ProgramPlan, scratch: Path, may_be_same: bool) -> Prepared:
     for path in backend.watch:
         if not os.path.exists(user_path(path)):
             raise InputError(f"Cannot watch {path}: there is no such file or folder.")
+    if trees := backend.trees:
+        arms = _in_two_trees(plan.baseline, plan.idea, backend, trees)
+        return Prepared(*arms, diff=trees.summary, patch=trees.patch, tracked=frozenset(trees.idea.files))
     tracked = frozenset(repository.tracked(root) if root else ())
     if backend.against is None:
         tree = frozen_tree(backend, scratch, root)
@@ -86,27 +94,42 @@ def _commands(plan: ProgramPlan, scratch: Path, may_be_same: bool) -> Prepared:
         )
     ours = frozen_tree(backend, scratch, root, list(diff.before))
     theirs = replace(ours.with_entries(diff.before), git=repository.stand_in(root, commit, scratch / "then"))
-    modules = repository.modules_among(diff.before, {*ours.files, *theirs.files})
-    in_python = [name.endswith(".py") for name in diff.before]
+    named = replace(plan.baseline, name=f"commit {commit[:7]}")
+    arms = _in_two_trees(named, plan.idea, backend, Trees(theirs, ours, ours), list(diff.before))
+    patch = backend.secrets.scrubbed(diff.patch)
+    return Prepared(*arms, commit, diff.summary, patch, tracked.union(diff.before))
 
-    def arm(spec: NamedProgram, own: Snapshot, other: Snapshot, forbidden: Sequence[str]) -> CommandArm:
+
+def _in_two_trees(
+    baseline: NamedProgram,
+    idea: NamedProgram,
+    backend: ProgramBackend,
+    trees: Trees,
+    edited: Sequence[str] = (),
+) -> tuple[CommandArm, CommandArm]:
+    """Each arm is held to its own tree. `edited` may add links and data, which a snapshot does not freeze."""
+    changed = sorted({*edited, *differing(trees.baseline, trees.idea)})
+    modules = repository.modules_among(changed, {*trees.baseline.files, *trees.idea.files})
+    in_python = [name.endswith(".py") for name in changed]
+
+    def arm(spec: NamedProgram, own: Snapshot, other: Snapshot) -> CommandArm:
         is_python = any(re.search(r"python|\.py\b", word) for word in _words(spec))
+        forbidden = [] if own is trees.present else sorted({*edited, *differing(own, trees.present)})
         code = OwnCode(forbidden, modules, must_load=any(in_python) and (is_python or all(in_python)))
         extra = sorted(own.files.keys() - other.files.keys())
         return replace(command_arm(backend, spec, own), code=code, particular=extra)
 
-    baseline = arm(replace(plan.baseline, name=f"commit {commit[:7]}"), theirs, ours, list(diff.before))
-    patch, tracked = (
-        backend.secrets.scrubbed(diff.patch),
-        tracked.union(diff.before),
-    )
-    return Prepared(baseline, arm(plan.idea, ours, theirs, ()), commit, diff.summary, patch, tracked)
+    return arm(baseline, trees.baseline, trees.idea), arm(idea, trees.idea, trees.baseline)
 
 
 def frozen_tree(
-    backend: ProgramBackend, scratch: Path, repo: Path | None, changed: Sequence[str] = ()
+    backend: ProgramBackend,
+    scratch: Path,
+    repo: Path | None,
+    changed: Sequence[str] = (),
+    apart: Sequence[Path] = (),
 ) -> Snapshot:
-    """A snapshot, kept in `scratch`, of the repository, or else of the working folder."""
+    """A snapshot, kept in `scratch`, of the repository, or else of the working folder, without `apart`."""
     home = Path.cwd().resolve()
     root, shared = repo or home, _shared(backend)
     if above := [path for path in shared if home.is_relative_to(path)]:
@@ -119,7 +142,7 @@ def frozen_tree(
     own = [section_folder(name).resolve() for name in (COMPILED, RESULTS, SNAPSHOTS)]
     source = frozenset(repository.tracked(root) if repo else ())
     snapshot = snapshot_of(
-        root, scratch / "objects", source, {*changed, *replaced, here}, [scratch, *shared, *own]
+        root, scratch / "objects", source, {*changed, *replaced, here}, [scratch, *shared, *own, *apart]
     )
     return replace(
         snapshot, git=repo and repository.stand_in(root, repository.head_of(root), scratch / "now")
@@ -135,14 +158,13 @@ def command_arm(backend: ProgramBackend, spec: NamedProgram, snapshot: Snapshot)
                 f"Cannot replace in {each.file}: {spec.name} has no such file in {snapshot.root}."
             )
         by_file.setdefault(name, []).append(each)
-    whose = f"{spec.name}'s" if backend.against else "the file"
-    ignored, watched = ([str(_located(path)) for path in paths] for paths in (backend.ignore, backend.watch))
+    whose = f"{spec.name}'s" if backend.against or backend.trees else "the file"
     return CommandArm(
         name=spec.name,
         template=Template(_words(spec)),
         snapshot=snapshot,
         folder=Path.cwd().resolve().relative_to(snapshot.root).as_posix(),
-        inputs=Inputs(snapshot, ignored, watched),
+        inputs=inputs_of(backend, snapshot),
         rewrites={
             name: Rewrite.of(snapshot.content(name), wanted, whose, backend.secrets)
             for name, wanted in by_file.items()
@@ -151,6 +173,11 @@ def command_arm(backend: ProgramBackend, spec: NamedProgram, snapshot: Snapshot)
         shared=_shared(backend),
         secrets=backend.secrets,
     )
+
+
+def inputs_of(backend: ProgramBackend, snapshot: Snapshot) -> Inputs:
+    ignored, watched = ([str(_located(path)) for path in paths] for paths in (backend.ignore, backend.watch))
+    return Inputs(snapshot, ignored, watched)
 
 
 def _words(spec: NamedProgram) -> tuple[str, ...]:

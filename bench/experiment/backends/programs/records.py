@@ -51,6 +51,7 @@ def provenance_of(plan: ProgramPlan, arms: Prepared, inputs: Mapping[str, Collec
         patch=arms.patch,
         inputs={"baseline": sorted(theirs), "idea": sorted(ours)} if are_commands else {},
         untracked=sorted({*theirs, *ours} - arms.tracked) if arms.commit else [],
+        from_gate=backend.trees is not None,
     )
     axes = {**external.grid, **ranges}
     shared = {key: values for key, values in axes.items() if key in plan.baseline.space.first}
@@ -159,6 +160,8 @@ def _axis(axis: Axis) -> str:
 
 
 def _command(plan: ProgramPlan, external: External) -> str:
+    if external.from_gate:
+        return command_of(["gate", "close"])
     seeds = plan.seeds_as_asked
     if isinstance(seeds, list):
         seeds = str(len(seeds)) if seeds == list(range(len(seeds))) else spelled(seeds)

@@ -18,6 +18,10 @@ from bench.report.terms import terms_of
 def plan_from(record: RunRecord, config: Json) -> ProgramPlan:
     external = record.provenance.external
     assert external is not None
+    if external.from_gate:
+        raise InputError(
+            "The arms of this report are a gate's snapshots. Run `pairedbench gate close` again."
+        )
     plan = make_plan(
         external.idea,
         external.baseline,
@@ -69,8 +73,4 @@ def changes_since(saved: Report, plan: ProgramPlan, now: Provenance, confirming:
 
 
 def _is_on(axis: Axis, value: Any) -> bool:
-    if isinstance(axis, Range):  # its values are rounded, perhaps past an end
-        return isinstance(value, int | float) and min(axis.low, axis.at(0)) <= value <= max(
-            axis.high, axis.at(1)
-        )
-    return value in axis
+    return axis.holds(value) if isinstance(axis, Range) else value in axis

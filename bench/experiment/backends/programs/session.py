@@ -119,7 +119,7 @@ class ProgramSession(Session[ProgramSpec, Ran]):
         by_arm = [list(own) for _, own in itertools.groupby(runs, lambda run: run.spec)]
         turn = len(runs[0].spec.outcomes)
         # An arm's first run goes alone, since a failure is then the program's, and not the setting's.
-        self._do([own[0] for own in by_arm if not own[0].spec.outcomes], is_first=True)
+        self._do([own[0] for own in by_arm if not own[0].spec.outcomes], self.plan.backend.must_start)
         self._do(in_turns(by_arm, turn))
         return [Ran(run.setting, run.seed, run.spec.outcomes[_call(run).key]) for run in runs]
 
