@@ -19,7 +19,7 @@ from tests.support import ROOT
 PATTERNS = (
     "README.md",
     "docs/*.md",
-    "bench/guide.md",
+    "bench/*guide.md",
     "bench/templates/*",
     "notebooks/*.ipynb",
     "examples/**/*.py",

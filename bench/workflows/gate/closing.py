@@ -11,7 +11,9 @@ from bench.experiment.steps import compared, execute
 from bench.report.report import Report, record_of
 from bench.stats.sequential import FixedCount
 from bench.workflows.gate.ledger import Closing, now
-from bench.workflows.gate.workspace import SEEDS, Workspace, draw, inheriting, named
+from bench.workflows.gate.workspace import Workspace, draw, inheriting, named
+
+FIRST_SEEDS = range(2_000_000, 4_000_000)  # above the seeds of tries, and those of shared tuning
 
 
 def closed(work: Workspace, progress: bool | None) -> tuple[Report, Closing]:
@@ -20,7 +22,7 @@ def closed(work: Workspace, progress: bool | None) -> tuple[Report, Closing]:
     if not ledger.incumbent.made_by:
         raise InputError("Nothing has been kept, so the last incumbent is the first, and the gain is 0.")
     others = [each for each in ledger.closings if each.incumbent != ledger.place]
-    first_seed = SEEDS.stop + draw.randrange(len(SEEDS))
+    first_seed = draw.choice(FIRST_SEEDS)
     closing = (
         ledger.closings[len(others) :] or [Closing(incumbent=ledger.place, first_seed=first_seed, date=now())]
     )[0]

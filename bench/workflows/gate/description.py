@@ -23,7 +23,7 @@ from bench.report.document.blocks import (
 from bench.workflows.gate.ledger import KEEP, Closing, Ledger, Try
 from bench.workflows.gate.plot import progress
 
-TITLE, UNFINISHED = "The gate's log", "unfinished"
+TITLE, UNFINISHED = "The log of a search", "unfinished"
 _WIDEST_NOTE = 60
 
 

@@ -42,6 +42,8 @@ class Gate:
         progress: Whether to show progress. By default it shows in a terminal or a notebook.
     """
 
+    NoEdit = judging.NoEdit
+
     def __init__(self, ledger: PathLike | None = None, *, progress: bool | None = None):
         self._folder, self._progress = LedgerFolder(ledger), progress
         self.launcher: Callable[[Sequence[str]], Launch] | None = (
@@ -85,27 +87,26 @@ class Gate:
         Args:
             margin: Keeps it if it is no worse than this, in the metric's own units.
             lr: A rate for the candidate, in place of the incumbent's.
-            files: By path, the text that the candidate has in place of the working tree's.
+            files: Texts by path. The candidate is then the incumbent with these, and not the working tree.
             timeout: The seconds after which a run counts as hung.
             retry: Whether to run an edit again whose stored answer is a crash.
             new_data: Whether to accept that the data has changed, and to run the incumbent on it anew.
 
         Raises:
-            InputError: There is no edit, the data has changed, or the ledger is damaged.
+            Gate.NoEdit: The candidate is the incumbent.
+            InputError: The data has changed, or the ledger is damaged.
         """
         require_number("margin", margin, zero=True)
         for name, value in (("lr", lr), ("timeout, in seconds,", timeout)):
             if value is not None:
                 require_number(name, value)
-        entries = {
-            self._name(path): repository.Entry(text.encode(), 0o644, False)
-            for path, text in (files or {}).items()
-        }
+        texts = {self._name(path): text for path, text in (files or {}).items()}
         ledger, note = self._folder.read(), Secrets().scrubbed(str(note))
         asked = judging.Asked(note, float(margin), lr and float(lr), timeout, retry, len(ledger.keeps))
         with self._at_work(ledger.rules) as work:
-            candidate = work.candidate(files=entries)  # before any wait, during which the tree may change
+            present = work.candidate()  # before any wait, during which the tree may change
             with self._folder.locked(work.log.announce):
+                candidate = work.incumbent_with(texts) if texts else present
                 before = self._folder.ledger
                 is_barred = differences(before.incumbent.protected, candidate.protected)
                 change = "" if is_barred else measuring.refreshed(work, new_data)

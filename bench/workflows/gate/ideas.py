@@ -74,7 +74,7 @@ class IdeaSubject(Subject):
             spaces = (space_for(each.idea, ours.backend.sweep) for each in (theirs, ours))
             # The arms count as objects, since no later command could find their files.
             backend = replace(ours.backend, named={"track": self._options["track"]})
-            with without_late_imports(edited):
+            with without_late_imports(edited, scratch):
                 yield replace(ours, baseline=theirs.idea, backend=backend, **tuning_of(ours.protocol, spaces))
 
     def metric(self, plan: JaxPlan) -> tuple[str, bool]:

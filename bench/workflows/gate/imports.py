@@ -26,7 +26,7 @@ class _Refusing(MetaPathFinder):
         self._modules = modules
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        if name in self._modules and not _is_the_kits(name):
+        if name in self._modules:
             raise InputError(
                 f"{self._modules[name]} is imported inside a function, so both arms would get one version of "
                 "it. Import it at the top of the file."
@@ -46,11 +46,20 @@ def importing_from(copy: WorkingCopy) -> Iterator[None]:
         sys.modules.update(earlier)
 
 
-def without_late_imports(edited: Sequence[str]) -> contextlib.AbstractContextManager[None]:
-    """Refuses the import of an edited file, once both arms are loaded."""
+@contextlib.contextmanager
+def without_late_imports(edited: Sequence[str], copies: Path) -> Iterator[None]:
+    """Refuses the import of an edited file, once both arms are loaded from the copies in that folder."""
     beside = {Path(name).stem: name for name in edited if name.endswith(".py")}
-    modules = beside | modules_among(edited, edited)
-    return _finding_with(_Refusing({name: file for name, file in modules.items() if _is_free(name)}))
+    modules = {
+        name: file for name, file in (beside | modules_among(edited, edited)).items() if _is_free(name)
+    }
+    earlier = {name: sys.modules.pop(name) for name in modules.keys() & sys.modules.keys()}
+    try:
+        with _finding_with(_Refusing(modules)):
+            yield
+    finally:
+        _taken_out(str(copies))
+        sys.modules.update(earlier)
 
 
 @contextlib.contextmanager
@@ -80,7 +89,7 @@ def _is_free(name: str) -> bool:
     """Whether no library goes by this name, as one does where an idea's file is `optax.py`."""
     top = name.partition(".")[0]
     origin = getattr(sys.modules.get(top), "__file__", None)
-    return top not in sys.stdlib_module_names and not (origin and package_of(origin))
+    return not (_is_the_kits(top) or top in sys.stdlib_module_names or (origin and package_of(origin)))
 
 
 def _is_the_kits(name: str) -> bool:

@@ -20,7 +20,7 @@ from bench.workflows.gate.folder import LedgerFolder
 from bench.workflows.gate.ledger import Rules, Version, differences
 from bench.workflows.gate.subject import Subject
 
-# Small enough for a program that multiplies its seed by a thousand. Those of `close` lie above.
+# Small enough for a program that multiplies its seed by a thousand.
 SEEDS = range(100_000, 1_000_000)
 PATIENCE, LEAST_TIMEOUT = 10, 60.0  # a run hangs after so many times the incumbent's slowest, and seconds
 
@@ -42,20 +42,20 @@ class Workspace:
     present: Snapshot
     log: ProgressLog
 
-    def candidate(
-        self, revision: str | None = None, files: Mapping[str, Entry | None] | None = None
-    ) -> Candidate:
-        """The present tree, or that of a revision, with these files in place of its own."""
-        root, entries = self.folder.repository, dict(files or {})
-        if root and revision:
+    def candidate(self, revision: str | None = None) -> Candidate:
+        """The present tree, or that of a revision."""
+        entries: Mapping[str, Entry | None] = {}
+        if (root := self.folder.repository) and revision:
             commit = repository.commit_of(root, revision)
-            entries = repository.diff_of(root, commit, self.present.objects.parent).before | entries
-        tree = self.present.with_entries(entries)
-        unignored = repository.unignored(root) | entries.keys() if root else None
-        return Candidate(
-            versions.version_of(tree, unignored, self.rules.editable),
-            versions.protected_in(tree, self.present, self.rules.protect),
-        )
+            entries = repository.diff_of(root, commit, self.present.objects.parent).before
+        return self._candidate(self.present.with_entries(entries), entries)
+
+    def incumbent_with(self, texts: Mapping[str, str]) -> Candidate:
+        """The incumbent, with these texts for some of its files."""
+        version = self.folder.ledger.version
+        modes = {name: file.mode for name, file in version.items()}
+        entries = {name: Entry(text.encode(), modes.get(name, 0o644), False) for name, text in texts.items()}
+        return self._candidate(self.tree_of(version).with_entries(entries), {*version, *entries})
 
     def tree_of(self, version: Version) -> Snapshot:
         """The present tree with this version's code and configuration."""
@@ -85,6 +85,16 @@ class Workspace:
     def timeout(self) -> float:
         slowest = max((run.seconds for each in self.folder.ledger.incumbents for run in each.runs), default=0)
         return self.rules.options.get("timeout") or max(round(PATIENCE * slowest), LEAST_TIMEOUT)
+
+    def _candidate(self, tree: Snapshot, added: Collection[str]) -> Candidate:
+        """`added` has files that count whatever git says of them today."""
+        root = self.folder.repository
+        return Candidate(
+            versions.version_of(
+                tree, repository.unignored(root) | {*added} if root else None, self.rules.editable
+            ),
+            versions.protected_in(tree, self.present, self.rules.protect),
+        )
 
     @functools.cached_property
     def _present_version(self) -> Version:

@@ -1,0 +1,29 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from bench.cli.main import main
+from tests.cli.script.conftest import overlay, project  # noqa: F401
+from tests.cli.script.support import commit
+from tests.workflows.gate.support import PREPARE, TRAIN
+
+
+@pytest.fixture
+def program(project):  # noqa: F811
+    Path("model.py").unlink()
+    for name, text in {"train.py": TRAIN, "prepare.py": PREPARE, "data.csv": "0.5\n"}.items():
+        Path(name).write_text(text)
+    commit()
+
+
+@pytest.fixture
+def gate(capsys):
+    """Runs a command of the gate, and returns its JSON or else its text."""
+
+    def run(*arguments, status=0, as_json=True):
+        got, (out, err) = main(["gate", *arguments, *["--json"] * as_json]), capsys.readouterr()
+        assert got == status, err + out
+        return err if status == 2 else json.loads(out) if as_json else out
+
+    return run
