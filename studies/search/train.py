@@ -1,5 +1,6 @@
 """Where the search in docs/gate.md began: a small MLP in plain JAX."""
 
+import itertools
 import sys
 
 import jax
@@ -13,7 +14,7 @@ rng = np.random.default_rng(seed)
 SIZES, LR = (40, 64, 10), 3e-3
 params = [
     (rng.normal(size=(m, n)).astype("float32") / m**0.5, np.zeros(n, "float32"))
-    for m, n in zip(SIZES, SIZES[1:], strict=False)
+    for m, n in itertools.pairwise(SIZES)
 ]
 
 
