@@ -4,7 +4,9 @@ import contextlib
 import os
 import traceback
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
+
+from pydantic import Field
 
 from bench.core.errors import Dropped, InputError, Unloadable, is_exhaustion
 from bench.core.record import Json, Record, dumps, json_safe
@@ -26,6 +28,7 @@ class Failure(Record):
     message: str
     details: str = ""  # a traceback, or the last lines of a process that died
     config: Json  # as it was asked for, so it may lack defaults or be the very cause
+    patch: Annotated[str, Field(exclude_if=lambda patch: not patch)] = ""  # of `script --against`
 
     @classmethod
     def of(cls, config: Json, reason: str, message: str, details: str = "") -> Self:

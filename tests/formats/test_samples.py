@@ -120,6 +120,28 @@ def test_a_scaling_study_fits_today_s_record_and_keeps_its_folder():
     study.require_room(SAMPLES / "scaling-1", Mock(study=old["provenance"]["study"]))
 
 
+def test_a_ledger_opens_whole(tmp_path):
+    old, log = read("gate-1/ledger.json"), bench.Gate(SAMPLES / "gate-1").log()
+    assert has_all_of({key: old[key] for key in old if key != "checksum"}, log.ledger.to_dict())
+    assert [each["decision"] for each in log.to_dict()["tries"]] == ["discard", "keep", "crash"]
+    assert log.to_dict()["closing"]["verdict"] == "helps"
+    log.save(tmp_path / "log.html")
+
+
+@pytest.mark.slow
+def test_a_stored_search_goes_on_with_its_incumbent_and_its_budget(tmp_path, monkeypatch):
+    folder = shutil.copytree(SAMPLES / "gate-1", tmp_path / "ledger")
+    kept = (
+        folder / "objects" / read("gate-1/ledger.json")["tries"][1]["changes"]["train.sh"]["digest"]
+    ).read_text()
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    Path("train.sh").write_text(kept.replace("loss=900", "loss=800"))
+    answer = (gate := bench.Gate(folder)).try_edit()
+    assert (answer.decision, answer.number, answer.change) == ("keep", 4, -100)
+    assert gate.log().to_dict(4)["bar"] == pytest.approx(231)
+
+
 def test_a_store_entry_opens(tmp_path):
     (path,) = shutil.copytree(SAMPLES / "store-1", tmp_path / "store").iterdir()
     content = DiskCache(path.parent).read(path.name)

@@ -64,6 +64,7 @@ def _init(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     """
     _add_rules(parser)
     parser.add_argument("--against", metavar="REVISION", help="take this revision as the incumbent")
+    _add_new_data(parser)
     given = parser.parse_intermixed_args(argv)
     gate, options = _gate(given), _options(parser, given)
     if options.pop("preview", False):
@@ -72,9 +73,10 @@ def _init(parser: argparse.ArgumentParser, argv: list[str]) -> int:
             for key, value in options.items()
             if key not in ("alpha", "protect", "editable", "out", "launcher")
         }
+        print("The runs and the time below are those of `close`. A try takes 1 to 70 runs.", file=sys.stderr)
         return script.show_preview(make_plan(own.pop("command", ""), **own, preview=True), given.json)
     with printing_aside(given.json):
-        log = gate.init(against=given.against, **options).log()
+        log = gate.init(against=given.against, new_data=given.new_data, **options).log()
     show(
         description.of_start(log.ledger, str(gate.path)),
         log.to_dict() | {"ledger": str(gate.path)},
@@ -132,7 +134,10 @@ def _log(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
 
 def _close(parser: argparse.ArgumentParser, argv: list[str]) -> int:
-    """Runs the last incumbent against the first, on new seeds and with both tuned, and saves the report."""
+    """Runs the last incumbent against the first, on new seeds, and saves the report.
+
+    With {lr}, both are tuned.
+    """
     parser.add_argument(
         "--out", metavar="DIR", help="where the report goes (default: a new folder under runs/)"
     )
@@ -144,7 +149,9 @@ def _close(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 def _replay(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     """Judges each commit of a finished search against the one before, and then the whole.
 
-    It takes the options of `init`, or without any those of the gate here, whose ledger stays as it is."""
+    It takes the options of `init`. Without any, it takes those of the gate here or in --ledger, and leaves
+    that gate as it is.
+    """
     parser.add_argument("revisions", metavar="FROM..TO", help="such as main..HEAD")
     _add_rules(parser)
     _add_new_data(parser)
@@ -211,7 +218,7 @@ def _add_rules(parser: argparse.ArgumentParser) -> None:
 
 def _add_new_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--new-data", action="store_true", help="accept changed data, and run the incumbent anew"
+        "--new-data", action="store_true", help="accept that the data has changed, for both arms"
     )
 
 

@@ -78,16 +78,19 @@ def show_preview(plan: ProgramPlan, as_json: bool) -> int:
 
 def _judge(plan: ProgramPlan, out: Path | None, as_json: bool) -> int:
     config: dict[str, Any] = {"idea": {"name": plan.idea.name}, "track": {"name": TRACK}}
+    patch = ""
 
     def accept(provenance: Provenance) -> None:
+        nonlocal patch
         config.update(provenance.config.to_dict())
+        patch = provenance.external.patch if provenance.external else ""
         if out:
             files.require_room(out, provenance)
 
     try:
         report = execute(plan, True, accept=accept)
     except (Dropped, InputError) as error:
-        failure = Failure.from_error(config, error).replace(idea=plan.idea.name, details="")
+        failure = Failure.from_error(config, error).replace(idea=plan.idea.name, details="", patch=patch)
         failure = failure.replace(reason="crash") if isinstance(error, FirstRunFailed) else failure
         if out and isinstance(error, Dropped | FirstRunFailed):  # so that a board counts it
             failure.try_to_save(out)

@@ -93,8 +93,8 @@ class Secrets:
         names = dict.fromkeys(name for text in texts for name in PLACEHOLDER.findall(text))
         if missing := [name for name in names if name not in self.values and name not in os.environ]:
             raise InputError(
-                f"The command needs {listed(missing)}, which no report holds. Set each as an environment "
-                "variable, or give the whole command to `pairedbench script` again."
+                f"The command needs {listed(missing)}, and the kit stores no secret. Set each as an "
+                "environment variable, or give the whole command again."
             )
         self.values.update({name: os.environ[name] for name in names if name not in self.values})
 

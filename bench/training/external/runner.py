@@ -98,7 +98,7 @@ class Runner:
             if given
             else "It gave none. See --read for a file, and --figure for a pattern"
         )
-        return replace(outcome, failure=f"gave no figure named {missing[0]!r}. {others}")
+        return replace(outcome, failure=f"gave no metric named {missing[0]!r}. {others}")
 
     @contextlib.contextmanager
     def started(self) -> Iterator[Start]:

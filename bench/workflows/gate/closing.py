@@ -27,7 +27,7 @@ def closed(work: Workspace, progress: bool | None) -> tuple[Report, Closing]:
         ledger.closings[len(others) :] or [Closing(incumbent=ledger.place, first_seed=first_seed, date=now())]
     )[0]
     work.folder.write(ledger.replace(closings=[*others, closing]))
-    with work.subject.planned(work.trees(ledger.first, ledger.version), work.timeout, True) as plan:
+    with work.planned(work.trees(ledger.first, ledger.version), work.timeout, is_ordinary=True) as plan:
         plan = named(plan, "first incumbent", work.rules.options.get("name") or "last incumbent")
         # Consecutive seeds, so that on fixed data each fold is tested.
         plan = replace(plan, seed_source=range(closing.first_seed, closing.first_seed + MOST_SEEDS))

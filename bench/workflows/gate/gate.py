@@ -20,7 +20,7 @@ from bench.training.external.credentials import Secrets
 from bench.training.external.inputs import digest
 from bench.training.external.runner import Launch
 from bench.training.external.scratch import making_copies
-from bench.workflows.gate import closing, judging, measuring
+from bench.workflows.gate import closing, measuring, submission
 from bench.workflows.gate.folder import LedgerFolder
 from bench.workflows.gate.ledger import Rules, differences
 from bench.workflows.gate.programs import ProgramSubject
@@ -42,7 +42,7 @@ class Gate:
         progress: Whether to show progress. By default it shows in a terminal or a notebook.
     """
 
-    NoEdit = judging.NoEdit
+    NoEdit = submission.NoEdit
 
     def __init__(self, ledger: PathLike | None = None, *, progress: bool | None = None):
         self._folder, self._progress = LedgerFolder(ledger), progress
@@ -55,12 +55,20 @@ class Gate:
         """The ledger's folder."""
         return self._folder.path
 
-    def init(self, command: str | None = None, *, against: str | None = None, **options: Any) -> "Gate":
+    def init(
+        self,
+        command: str | None = None,
+        *,
+        against: str | None = None,
+        new_data: bool = False,
+        **options: Any,
+    ) -> "Gate":
         """Starts a search, with the working tree or the revision `against` as its first incumbent.
 
         Args:
             command: A program, as for `bench.run_external`, whose other arguments `options` may hold. For a
                 JAX idea give `idea="mine.py"` instead, with the arguments of `bench.run`.
+            new_data: Whether to accept that `against` has other data than the tree, whose data all runs take.
             options: Also `alpha`; `protect`, the paths that no kept edit may change; and `editable`, the
                 paths that belong to an edit although they are no code or configuration.
 
@@ -68,7 +76,7 @@ class Gate:
             InputError: A search exists already, or the incumbent fails or ignores its seed.
         """
         self._folder.require_free()
-        self._begin(*self._rules(command, **options), against)
+        self._begin(*self._rules(command, **options), against, new_data)
         return self
 
     def try_edit(
@@ -102,7 +110,7 @@ class Gate:
                 require_number(name, value)
         texts = {self._name(path): text for path, text in (files or {}).items()}
         ledger, note = self._folder.read(), Secrets().scrubbed(str(note))
-        asked = judging.Asked(note, float(margin), lr and float(lr), timeout, retry, len(ledger.keeps))
+        asked = submission.Asked(note, float(margin), lr and float(lr), timeout, retry, len(ledger.keeps))
         with self._at_work(ledger.rules) as work:
             present = work.candidate()  # before any wait, during which the tree may change
             with self._folder.locked(work.log.announce):
@@ -110,11 +118,9 @@ class Gate:
                 before = self._folder.ledger
                 is_barred = differences(before.incumbent.protected, candidate.protected)
                 change = "" if is_barred else measuring.refreshed(work, new_data)
-                attempt, is_stored = judging.tried(work, candidate, asked)
-                answer = Answer.of(after := self._folder.ledger, attempt)
-        return answer.replace(
-            runs=after.runs - before.runs, stored=is_stored, notes=[*filter(None, [change]), *answer.notes]
-        )
+                attempt, is_stored = submission.tried(work, candidate, asked)
+                answer = Answer.of(after := self._folder.ledger, attempt, is_stored)
+        return answer.replace(runs=after.runs - before.runs, notes=[*filter(None, [change]), *answer.notes])
 
     def log(self) -> Log:
         """The search so far. Reading it runs nothing, and does not wait for a try."""
@@ -156,16 +162,17 @@ class Gate:
         gate = Gate(repository.own_folder(root) / name, progress=self._progress)
         gate.launcher, folder = self.launcher, gate._folder
         if not folder.is_taken:
-            gate._begin(rules, subject, f"{commits[0][0]}^")
+            gate._begin(rules, subject, f"{commits[0][0]}^", new_data)
         with gate._at_work(rules) as work, folder.locked(work.log.announce):
             measuring.refreshed(work, new_data)
-            for commit, note in commits[sum(bool(each.decision) for each in folder.ledger.tries) :]:
-                attempt, _ = judging.tried(
-                    work,
-                    replace(work.candidate(commit), commit=commit),
-                    judging.Asked(Secrets().scrubbed(note)),
-                )
-                work.log.announce(f"{commit[:7]} {attempt.decision}: {one_line(attempt.note, 60)}")
+            candidates = [replace(work.candidate(commit), commit=commit) for commit, _ in commits]
+            checked = [] if new_data else [work.candidate(f"{commits[0][0]}^"), *candidates]
+            measuring.require_same_data(folder.ledger, checked)
+            for at in range(sum(bool(each.decision) for each in folder.ledger.tries), len(commits)):
+                asked = submission.Asked(Secrets().scrubbed(commits[at][1]))
+                attempt, _ = submission.tried(work, candidates[at], asked)
+                work.log.announce(f"{attempt.commit[:7]} {attempt.decision}: {one_line(attempt.note, 60)}")
+                measuring.require_same_data(folder.ledger, checked)  # this commit may read more
         return gate
 
     @staticmethod
@@ -224,13 +231,15 @@ class Gate:
             options |= {} if entry is None else {key: entry}
         return options
 
-    def _begin(self, rules: Rules, subject: Subject | None, against: str | None) -> None:
+    def _begin(self, rules: Rules, subject: Subject | None, against: str | None, new_data: bool) -> None:
         if against and self._folder.repository is None:
             raise InputError(
                 f"{self._folder.root} is in no git repository, so it has no revision {against!r}."
             )
         with self._at_work(rules, subject) as work:
-            self._folder.create(measuring.first_ledger(work, work.candidate(against)), work.present.objects)
+            ledger = measuring.first_ledger(work, first := work.candidate(against))
+            measuring.require_same_data(ledger, [] if new_data else [first])
+            self._folder.create(ledger, work.present.objects)
 
     def _subject(self, rules: Rules) -> Subject:
         if rules.kind == "idea":

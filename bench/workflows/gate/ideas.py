@@ -28,15 +28,17 @@ from bench.stats.betting import Bet, Screen
 from bench.stats.power import t_quantile
 from bench.training.devices.placement import ask_for_one_device_per_core
 from bench.training.external import repository
+from bench.training.external.inputs import Inputs
 from bench.training.external.scratch import PREFIX, making_copies, scratch_folder
 from bench.training.external.snapshot import Snapshot, Trees, differing, snapshot_of
 from bench.training.external.working_copy import WorkingCopy
 from bench.workflows.gate.imports import importing_from, without_late_imports
 from bench.workflows.gate.ledger import Version
 from bench.workflows.gate.subject import Crashed, Subject
+from bench.workflows.gate.versions import fingerprints_of
 
 _COPY = re.compile(rf"""[^\s"']*{PREFIX}\w+.\w+.tree""")  # what a working copy puts before a path
-_INPUTS = {"track": "the track or its data", "model": "what the incumbent loads or imports"}
+_INPUTS = {"track": "the track or its data", "model": "the incumbent's compiled program"}
 
 
 class _Hung(KeyboardInterrupt):
@@ -49,6 +51,7 @@ class IdeaSubject(Subject):
     def __init__(self, options: Json):
         """`options` are those of `bench.run`, with the idea and the track as mappings."""
         self._options = {key: value for key, value in options.items() if key not in ("timeout", "name")}
+        self._loaded: set[str] = set()  # the files that the last version to be loaded has read
         require_arguments(self._options, make_plan)
         if options.get("timeout") is not None:
             require_number("timeout, in seconds,", options["timeout"])
@@ -72,7 +75,7 @@ class IdeaSubject(Subject):
             edited = differing(trees.baseline, trees.idea)
             ours = self._plan_in(trees.idea, scratch / "candidate") if edited else theirs
             spaces = (space_for(each.idea, ours.backend.sweep) for each in (theirs, ours))
-            # The arms count as objects, since no later command could find their files.
+            # The report names no file for an arm, since the copies are gone when it is read.
             backend = replace(ours.backend, named={"track": self._options["track"]})
             with without_late_imports(edited, scratch):
                 yield replace(ours, baseline=theirs.idea, backend=backend, **tuning_of(ours.protocol, spaces))
@@ -83,7 +86,9 @@ class IdeaSubject(Subject):
     def fingerprints(self, tree: Snapshot, version: Version, names: Collection[str]) -> dict[str, str]:
         with self.planned(Trees(tree, tree, tree), None, False) as plan:
             hashes = program_hashes(plan)
-        return {name: hashes.get(part, "") for part, name in _INPUTS.items()}
+        files = ({*names} | self._loaded) - version.keys() - {*_INPUTS.values()}
+        found = fingerprints_of(files, Inputs(tree, (), ()), tree, version)
+        return found | {name: hashes.get(part, "") for part, name in _INPUTS.items()}
 
     def is_data(self, name: str, tree: Snapshot, version: Version) -> bool:
         return True
@@ -135,6 +140,7 @@ class IdeaSubject(Subject):
             copy = WorkingCopy(tree, place, ())
         with importing_from(copy), contextlib.chdir(copy.root / home):
             plan = make_plan(**options)
+        self._loaded = copy.names_read()
         if plan.protocol.replays_v1:
             raise InputError("protocol=v1 reads no validation data, on which the gate decides.")
         return plan

@@ -53,17 +53,17 @@ class Stage(Record):
     def change(self) -> float | None:
         """The mean of the candidate's score minus the incumbent's, where both have one."""
         diffs = [ours - theirs for theirs, ours in self.scores() if math.isfinite(ours - theirs)]
-        return statistics.fmean(diffs) if diffs else None
+        return float(f"{statistics.fmean(diffs):.6g}") if diffs else None
 
 
 class Incumbent(Record):
-    """A program to beat. Where its data has changed, the same program stands again with new runs."""
+    """A program to beat. After a change of its inputs, the same program gets a new entry with new runs."""
 
     made_by: Count  # the number of its try; 0 for the first
     setting: Json  # its rate, and any values of a grid
     runs: list[Scored]
     protected: dict[str, str]  # the digest of each protected file
-    remeasured: str = ""  # why it stands again
+    remeasured: str = ""  # the change of inputs that this entry is for
 
 
 class Try(Record):
@@ -76,6 +76,7 @@ class Try(Record):
     patch: str
     margin: float = 0.0
     lr: Number = None  # in place of the incumbent's
+    timeout: float = 0.0  # in seconds, for each run
     commit: str = ""  # in a replay
     inputs: dict[str, str] = {}  # fingerprints of what its runs read and the incumbent's did not
     runs: Count = 0

@@ -1,7 +1,7 @@
 """Runs the incumbent alone: when a search begins, and when something that it reads has changed."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from bench.core.errors import InputError
@@ -13,10 +13,10 @@ from bench.experiment.trials import tested
 from bench.experiment.tuning.given import Inherited
 from bench.stats.betting import Screen
 from bench.training.external.reuse import ROUNDING
-from bench.workflows.gate.ledger import Incumbent, Ledger, Scored, Stage, differences, now
+from bench.workflows.gate.ledger import Incumbent, Ledger, Scored, Stage, Version, differences, now
 from bench.workflows.gate.recorded import Recorded
 from bench.workflows.gate.subject import Crashed
-from bench.workflows.gate.workspace import Candidate, Workspace, draw, fresh_seeds, inheriting, named
+from bench.workflows.gate.workspace import Candidate, Workspace, draw, fresh_seeds, inheriting
 
 
 def first_ledger(work: Workspace, first: Candidate) -> Ledger:
@@ -25,8 +25,8 @@ def first_ledger(work: Workspace, first: Candidate) -> Ledger:
     for_tuning, seeds = seeds[: work.subject.screen.first], seeds[Screen.SEEDS :]
     try:
         with (
-            work.subject.planned(trees, work.rules.options.get("timeout"), True) as plan,
-            work.opened(named(plan, "the incumbent", "the candidate")) as (session, (spec, _)),
+            work.planned(trees, work.rules.options.get("timeout"), is_ordinary=True) as plan,
+            work.opened(plan) as (session, (spec, _)),
         ):
             setting, trials = _tuned(session, spec, for_tuning)
             spec = replace(spec, tuner=Inherited(setting))
@@ -68,12 +68,12 @@ def refreshed(work: Workspace, accepts_new_data: bool) -> str:
     version, inputs = ledger.version, work.fingerprints(ledger.version, ledger.inputs)
     if not (changed := differences(ledger.inputs, inputs)):
         return ""
-    tree = work.tree_of(version)
+    tree, setting = work.tree_of(version), ledger.incumbent.setting
     data = [name for name in changed if work.subject.is_data(name, tree, version)]
-    names = some(data) if data else f"the environment ({some(changed)})"
+    names = some(data) if data else f"a package, cache or variable behind {some(changed, 3)}"
     if ledger.stored_runs and not accepts_new_data:
         stored = draw.choice(ledger.stored_runs)
-        (again,), _ = _measured(work, [stored.seed])
+        (again,), _ = measured(work, version, setting, [stored.seed])
         ledger = ledger.replace(own_runs=ledger.own_runs + 1)
         if math.isclose(again.score, stored.score, rel_tol=ROUNDING):
             work.folder.write(ledger.replace(inputs=inputs))
@@ -81,10 +81,10 @@ def refreshed(work: Workspace, accepts_new_data: bool) -> str:
         if data:
             raise InputError(
                 f"The data has changed since the incumbent was measured: {names}. Restore it, or add "
-                "--new-data to go on with it in both arms. If that is code or configuration, start a gate "
-                "that names it with --editable."
+                "--new-data to go on with it in both arms. A file above 1 MB counts by its date. If it is "
+                "code or configuration, start a gate that names it with --editable."
             )
-    runs, read = _measured(work, fresh_seeds(Screen.SEEDS, ledger.used_seeds))
+    runs, read = measured(work, version, setting, fresh_seeds(Screen.SEEDS, ledger.used_seeds))
     remeasured = ledger.incumbent.replace(runs=_sound(runs), remeasured=f"{names} changed")
     work.folder.write(
         ledger.replace(
@@ -94,6 +94,27 @@ def refreshed(work: Workspace, accepts_new_data: bool) -> str:
         )
     )
     return f"Since the last try, {names} changed, so the incumbent was run anew."
+
+
+def measured(
+    work: Workspace, version: Version, setting: Json, seeds: Sequence[int]
+) -> tuple[list[Scored], set[str]]:
+    """One version's runs on these seeds, and the inputs that they read."""
+    with (
+        work.planned(work.trees(version, version), work.timeout) as plan,
+        work.opened(inheriting(plan, setting, setting)) as (session, specs),
+    ):
+        return _runs(work, session, specs[0], seeds)
+
+
+def require_same_data(ledger: Ledger, candidates: Iterable[Candidate]) -> None:
+    """Requires that no revision has another form of a file which all runs take from the present tree."""
+    if names := sorted({name for each in candidates for name in each.other_data} & ledger.inputs.keys()):
+        raise InputError(
+            f"The program reads {some(names)}, which git has in another form at the revisions to be run. If "
+            "that is code or configuration, name it with --editable. If it is data, add --new-data, and all "
+            "runs take it as it is now."
+        )
 
 
 def ignores_seed(runs: Sequence[Scored]) -> bool:
@@ -109,26 +130,14 @@ def _tuned(session: Session, spec: ArmSpec, seeds: Sequence[int]) -> tuple[Json,
     return json_safe(arm.setting), sum(len(each.seeds) for each in (*arm.choice.trials, *arm.choice.run_off))
 
 
-def _measured(work: Workspace, seeds: Sequence[int]) -> tuple[list[Scored], set[str]]:
-    version, setting = work.folder.ledger.version, work.folder.ledger.incumbent.setting
-    with (
-        work.subject.planned(work.trees(version, version), work.timeout, False) as plan,
-        work.opened(inheriting(named(plan, "the incumbent", "the candidate"), setting, setting)) as (
-            session,
-            specs,
-        ),
-    ):
-        return _runs(work, session, specs[0], seeds)
-
-
 def _runs(
     work: Workspace, session: Session, spec: ArmSpec, seeds: Sequence[int]
 ) -> tuple[list[Scored], set[str]]:
     """The incumbent's runs on these seeds, and the inputs that they read."""
     read = set[str]()
 
-    def note(stage: Stage, runs: int, names: Collection[str]) -> None:
-        read.update(names)
+    def note(stage: Stage, runs: int, names: Mapping[str, Collection[str]]) -> None:
+        read.update(*names.values())
 
     recorded = Recorded(session.plan, session, work.subject, Stage(), note)
     try:

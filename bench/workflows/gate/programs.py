@@ -17,6 +17,7 @@ from bench.training.external.runner import Launch
 from bench.training.external.snapshot import Snapshot, Trees
 from bench.workflows.gate.ledger import Version
 from bench.workflows.gate.subject import Observed, Subject
+from bench.workflows.gate.versions import fingerprints_of
 
 RATE_SPAN = 10  # `close` searches this far to either side of a single rate
 _WATCHED = "what --watch names"
@@ -58,14 +59,8 @@ class ProgramSubject(Subject):
 
     def fingerprints(self, tree: Snapshot, version: Version, names: Collection[str]) -> dict[str, str]:
         inputs = inputs_of(self._plan.backend, tree)
-
-        def of(name: str) -> str:
-            # Code counts with the variables that it names. In data, a word such as USER is only a word.
-            is_data = name in tree.files and name not in version
-            return tree.files[name].digest if is_data else inputs.fingerprint(name)
-
         watched = {_WATCHED: inputs.watched} if self._plan.backend.watch else {}
-        return {name: of(name) for name in sorted({*names} - {_WATCHED})} | watched
+        return fingerprints_of({*names} - {_WATCHED}, inputs, tree, version) | watched
 
     def is_data(self, name: str, tree: Snapshot, version: Version) -> bool:
         is_outside = os.path.isabs(name)  # noqa: PTH117

@@ -20,8 +20,8 @@ from bench.workflows.gate.subject import Subject
 _SIDES = {"baseline": "incumbent", "idea": "candidate"}
 _WIDEST_LINE = 200
 
-# Is told the stage after a round, how many runs that took, and the inputs that they read.
-Save = Callable[[Stage, int, Collection[str]], None]
+# Called after each round with the stage, the count of new runs, and what each side's sound runs read.
+Save = Callable[[Stage, int, Mapping[str, Collection[str]]], None]
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Recorded(Training[ArmSpec, _Lane]):
         return {run.seed: run.score for run in getattr(self.stage, _SIDES[spec.role])}
 
     def _run(self, runs: Sequence[Run[ArmSpec]]) -> None:
-        began, read = time.perf_counter(), set[str]()
+        began, read = time.perf_counter(), dict[str, set[str]]()
         with self.subject.guarded(self.timeout):
             lanes = iter(self.session.train(runs))
             by_arm = [
@@ -97,7 +97,7 @@ class Recorded(Training[ArmSpec, _Lane]):
                         output="" if is_sound else end_of(seen.output),
                     )
                 )
-                read.update(seen.read)
+                read.setdefault(side, set()).update(seen.read if is_sound else ())
             self.stage = self.stage.replace(**{side: done})
         self.save(self.stage, len(runs), read)
 

@@ -1,11 +1,13 @@
 """What the gate returns: the answer to a try, the log of a search, and its closing report."""
 
 import os
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bench.core.errors import InputError
 from bench.core.files import user_path
-from bench.core.record import Json, Number, Record
+from bench.core.record import Json, Number, Record, json_safe
 from bench.core.text import counted, plain
 from bench.report import files
 from bench.report.description import describe as describe_report
@@ -15,32 +17,41 @@ from bench.report.report import Report, record_of
 from bench.workflows.gate import description
 from bench.workflows.gate.ledger import Closing, Ledger, Try
 
+_MOST_FILES = 10
+_IN_BRIEF = ("number", "note", "date", "commit", "reason", "code", "runs", "margin", "bar", "evidence")
+
 
 class Answer(Record):
     """The gate's answer to one try."""
 
-    decision: str  # keep, discard or crash; in a log also unfinished
+    decision: str  # keep, discard or crash
     reason: str
     code: str  # the reason in one word, for a program to read
     runs: int  # that this call took, so 0 for a stored answer
     change: Number  # the candidate's mean score minus the incumbent's. That of a keep runs high.
     metric: str
+    seconds: Number  # that one of its runs takes, or for a JAX idea one round
     number: int  # of the try
+    files: list[str] = []  # in which it differs from the incumbent
     stored: bool = False
     notes: list[str] = []
     output: str = ""  # the end of a failed run's
 
     @classmethod
-    def of(cls, ledger: Ledger, attempt: Try) -> "Answer":
+    def of(cls, ledger: Ledger, attempt: Try, is_stored: bool) -> "Answer":
+        times = [run.seconds for run in attempt.last_stage.candidate]
         return cls(
-            decision=attempt.decision or description.UNFINISHED,
+            decision=str(attempt.decision),
             reason=attempt.reason,
             code=attempt.code,
             runs=attempt.runs,
             change=attempt.last_stage.change,
             metric=ledger.metric,
+            seconds=statistics.median_low(times) if times else None,
             number=attempt.number,
-            notes=description.caveats(ledger, attempt),
+            files=list(attempt.changes)[:_MOST_FILES],
+            stored=is_stored,
+            notes=list(description.notes_on(ledger, attempt, is_stored)),
             output=attempt.output,
         )
 
@@ -72,32 +83,21 @@ class Log:
 
     def to_dict(self, number: int | None = None) -> Json:
         """The whole search in brief, or one try with its patch and scores."""
-        ledger = self.ledger
-
-        def brief(attempt: Try) -> Json:
-            answer = Answer.of(ledger, attempt).to_dict()
-            own = {
-                key: getattr(attempt, key) for key in ("note", "date", "commit", "margin", "bar", "evidence")
-            }
-            return {
-                key: answer[key] for key in ("number", "decision", "reason", "code", "runs", "change")
-            } | own
-
         if number is not None:
-            whole = self.entry(number).to_dict()
-            return brief(self.entry(number)) | {
-                key: whole[key] for key in ("patch", "screen", "test", "output")
-            }
-        closing = description.closing_of(ledger)
+            return _entry(self.entry(number), (*_IN_BRIEF, "patch", "screen", "test", "output"))
+        ledger, closing = self.ledger, description.closing_of(self.ledger)
         return {
-            **{
-                "metric": ledger.metric,
-                "higher_is_better": ledger.higher_is_better,
-                "alpha": ledger.rules.alpha,
-            },
-            **{"setting": ledger.incumbent.setting, "runs": ledger.runs, "tests": ledger.tests},
-            **{"keeps": len(ledger.keeps), "gain": self.gain, "tries": list(map(brief, ledger.tries))},
-            "closing": closing and closing.to_dict(),
+            "metric": ledger.metric,
+            "higher_is_better": ledger.higher_is_better,
+            "alpha": ledger.rules.alpha,
+            "setting": ledger.incumbent.setting,
+            "runs": ledger.runs,
+            "tests": ledger.tests,
+            "keeps": len(ledger.keeps),
+            "gain": self.gain,
+            "tries": [_entry(each, _IN_BRIEF) for each in ledger.tries],
+            "closing": closing
+            and closing.to_dict() | {"doubts": list(description.doubts_of(ledger, closing))},
         }
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -132,7 +132,12 @@ class Closed:
 
     def document(self) -> Document:
         own = describe_report(record_of(self.report))
-        return Document(own.title, [*own.blocks, Bullets(description.closing_rows(self.log.ledger))])
+        return Document(own.title, [*own.blocks, Bullets(list(description.closing_rows(self.log.ledger)))])
 
     def __repr__(self) -> str:
         return terminal.write(self.document())
+
+
+def _entry(attempt: Try, keys: Sequence[str]) -> Json:
+    outcome = {"decision": attempt.decision or description.UNFINISHED, "change": attempt.last_stage.change}
+    return outcome | {key: json_safe(getattr(attempt, key)) for key in keys}

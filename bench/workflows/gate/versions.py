@@ -8,17 +8,20 @@ import difflib
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from bench.core.files import user_path
+from bench.training.external.inputs import Inputs
 from bench.training.external.snapshot import Snapshot, Trees, differing, files_under
 from bench.workflows.gate.ledger import File, Version
 
 _CODE = "py pyx sh bash c cc cpp cxx h hpp cu cuh rs go jl r lua js ts java scala swift m f90 pl rb awk"
 _CONFIGURATION = "yaml yml toml cfg ini conf gin jsonnet"
 _SUFFIXES = {f".{each}" for each in f"{_CODE} {_CONFIGURATION}".split()}
-_NAMED_AS_SETTINGS = re.compile(r"(conf|cfg|param|setting|hyper|option|args).*\.(json|txt)$")
+# JSON and text may be data, so they need such a word at the end of their name, or as their folder's name.
+_SETTINGS = "(conf|configs?|cfg|settings|options|args|(h|hyper)?param(eter)?s)"
+_NAMED_AS_SETTINGS = re.compile(rf"(\A|[/_.-]){_SETTINGS}\.(json|txt)\Z|(\A|/)(conf|configs?)/[^/]*\.json\Z")
 _LONGEST_PATCH = 200_000  # characters
 
 
@@ -45,18 +48,33 @@ def version_of(tree: Snapshot, unignored: Collection[str] | None, editable: Sequ
 
 
 def protected_in(tree: Snapshot, present: Snapshot, protect: Sequence[str]) -> dict[str, str]:
-    """The digest of each protected file. One that no snapshot freezes is read where it lies."""
+    """The digest of each protected file. One that no snapshot freezes is read where it lies.
+
+    Hidden files within a protected folder do not count, since editors leave them there.
+    """
     found: dict[str, str] = {}
     for path in map(located, protect):
-        found |= {
-            name: each.digest for name, each in tree.files.items() if (tree.root / name).is_relative_to(path)
-        }
-        for file in map(Path, filter(os.path.isfile, files_under(str(path)))):
+        frozen = {tree.root / name: each.digest for name, each in tree.files.items()}
+        on_disk = map(Path, filter(os.path.isfile, files_under(str(path))))
+        for file in {*(each for each in frozen if each.is_relative_to(path)), *on_disk}:
             name = (file.relative_to(tree.root) if file.is_relative_to(tree.root) else file).as_posix()
-            if name not in found and name not in present.files:
+            if any(part.startswith(".") for part in file.relative_to(path).parts):
+                continue
+            if file in frozen:
+                found[name] = frozen[file]
+            elif name not in present.files:
                 with file.open("rb") as stream:
                     found[name] = hashlib.file_digest(stream, "sha256").hexdigest()
-    return found
+    return dict(sorted(found.items()))
+
+
+def fingerprints_of(names: Iterable[str], inputs: Inputs, tree: Snapshot, version: Version) -> dict[str, str]:
+    """Code counts with the variables that it names. In data, a word such as USER is only a word."""
+    frozen_data = tree.files.keys() - version.keys()
+    return {
+        name: tree.files[name].digest if name in frozen_data else inputs.fingerprint(name)
+        for name in sorted(names)
+    }
 
 
 def located(path: str) -> Path:

@@ -32,6 +32,7 @@ class Candidate:
     version: Version
     protected: Mapping[str, str]
     commit: str = ""  # in a replay
+    other_data: Collection[str] = ()  # files outside the version, in which its revision differs from the tree
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ class Workspace:
         if (root := self.folder.repository) and revision:
             commit = repository.commit_of(root, revision)
             entries = repository.diff_of(root, commit, self.present.objects.parent).before
-        return self._candidate(self.present.with_entries(entries), entries)
+        candidate = self._candidate(self.present.with_entries(entries), entries)
+        return replace(candidate, other_data=entries.keys() - candidate.version.keys())
 
     def incumbent_with(self, texts: Mapping[str, str]) -> Candidate:
         """The incumbent, with these texts for some of its files."""
@@ -74,6 +76,11 @@ class Workspace:
 
     def fingerprints(self, version: Version, names: Collection[str]) -> dict[str, str]:
         return self.subject.fingerprints(self.tree_of(version), version, names)
+
+    @contextlib.contextmanager
+    def planned(self, trees: Trees, timeout: float | None, is_ordinary: bool = False) -> Iterator[Plan]:
+        with self.subject.planned(trees, timeout, is_ordinary) as plan:
+            yield named(plan, "the incumbent", "the candidate")
 
     @contextlib.contextmanager
     def opened(self, plan: Plan) -> Iterator[tuple[Session, Sequence[ArmSpec]]]:

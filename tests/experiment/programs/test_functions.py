@@ -216,7 +216,7 @@ def test_a_later_crash_or_nan_counts_as_diverged_and_keeps_its_log(tmp_path):
         (
             toy(),
             {"score": "tset_loss", "higher_is_better": False},
-            "no figure named 'tset_loss'. It gave: val_loss, test_loss",
+            "no metric named 'tset_loss'. It gave: val_loss, test_loss",
         ),
         (lambda lr: 1, {}, "takes no seed"),
         (lambda seed: 1, {}, "Only one arm takes the rate"),

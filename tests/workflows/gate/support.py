@@ -14,7 +14,7 @@ GAIN = 0.0
 BEST_RATE = 0.003
 seed, lr = int(sys.argv[1]), float(sys.argv[2]) if sys.argv[2:] else BEST_RATE
 with open(os.environ["calls".upper()], "a") as file:
-    file.write(repr(("began", GAIN, seed, lr)) + "\\n")
+    file.write(repr(("began", GAIN, seed, lr)).replace("nan", "None") + "\\n")
 exec(os.environ.get("mischief".upper(), ""))
 luck = random.Random(seed).gauss(0, 0.05) + random.Random(f"{seed} {GAIN}").uniform(-1e-4, 1e-4)
 loss = evaluate(2 - GAIN + 0.1 * math.log10(lr / BEST_RATE) ** 2 + luck)

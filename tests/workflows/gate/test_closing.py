@@ -49,25 +49,31 @@ def test_a_replay_tells_which_commits_were_real_and_what_the_whole_is_worth(gate
         "harmful": lambda: edit(gain=0.08),
         "notes": lambda: Path("NOTES.md").write_text("so far so good"),
         "broken": lambda: edit(gain="1 / 0"),
+        "diverging": lambda: edit(gain="math.nan"),
         "mended": lambda: edit(gain=0.2),
         "easier": lambda: swap("loss +", "loss - 1 +", "prepare.py"),
+        "broken again": lambda: edit(gain="2 / 0"),
     }
     for note, step in steps.items():
         step()
         git("add", ".")
         git("commit", "-m", note)
     edit(gain=9)
-    log = gate("replay", "HEAD~6..", "--out", "../whole")["gate"]
+    log = gate("replay", "HEAD~8..", "--out", "../whole")["gate"]
     assert [(each["note"], each["code"]) for each in log["tries"]] == list(
-        zip(steps, ["ahead", "behind", "no_edit", "crashed", "ahead", "protected"], strict=True)
+        zip(
+            steps,
+            ["ahead", "behind", "no_edit", "crashed", "diverged", "ahead", "protected", "crashed"],
+            strict=True,
+        )
     )
-    assert log["tries"][4]["change"] == pytest.approx(-0.12, abs=1e-3)
+    assert log["tries"][5]["change"] == pytest.approx(-0.12, abs=1e-3)
     assert log["closing"]["change"] == pytest.approx(-1.2, abs=1e-3)
-    assert gate("log")["tries"] == []
+    assert "total ends at" in log["closing"]["doubts"][0] and gate("log")["tries"] == []
     runs = len(calls())
-    assert "changes to protected files" in gate("replay", "HEAD~6..", "--out", "../again", as_json=False)
+    assert "changes to protected files" in gate("replay", "HEAD~8..", "--out", "../again", as_json=False)
     assert len(calls()) <= runs + 2  # a repeat for each arm of the report
-    own = gate("replay", "HEAD~6..HEAD~5", "--command", COMMAND, "--score", "test_loss", "--out", "../own")
+    own = gate("replay", "HEAD~8..HEAD~7", "--command", COMMAND, "--score", "test_loss", "--out", "../own")
     assert own["gate"]["keeps"] == 1
 
 

@@ -45,11 +45,14 @@ def test_it_makes_no_difference_whether_the_caller_commits(gate):
     first = gate("try", "-m", "a new file")
     git("add", ".")
     git("commit", "-m", "a new file")
-    assert gate("try", "-m", "a new file") == first | {"runs": 0, "stored": True}
+    again = gate("try", "-m", "a new file")
+    assert again == first | {"runs": 0, "stored": True, "notes": again["notes"]}
+    assert again["files"] == ["extra.py", "train.py"]
     assert "kept as try 1" in gate("try", "-m", "an edit that was never made", status=2)
     git("reset", "--hard", "HEAD~1")
     git("clean", "-fdx")
-    assert gate("try", status=3)["change"] == pytest.approx(0.05, abs=1e-3)
+    lost = gate("try", status=3)
+    assert lost["change"] == pytest.approx(0.05, abs=1e-3) and "undoes try 1" in lost["notes"][0]
 
 
 def test_the_same_edit_gets_its_stored_answer_whatever_else_the_agent_writes(gate):
@@ -63,10 +66,12 @@ def test_the_same_edit_gets_its_stored_answer_whatever_else_the_agent_writes(gat
     assert len(calls()) == 5
 
 
-def test_a_stored_answer_does_not_outlast_a_file_that_only_its_edit_read(gate):
-    gate(*INIT)
-    swap("GAIN = 0.0", "GAIN = float(open('gain.dat').read())")
+@pytest.mark.parametrize("incumbent", ["0.0", "0 * len(open('gain.dat').read())"])
+def test_a_stored_answer_does_not_outlast_a_file_that_its_edit_read(gate, incumbent):
     Path("gain.dat").write_text("-0.1")
+    edit(gain=incumbent)
+    gate(*INIT)
+    edit(gain="float(open('gain.dat').read())")
     gate("try", status=3)
     Path("gain.dat").write_text("0.1")
     assert gate("try")["number"] == 2
@@ -92,6 +97,18 @@ def test_an_edit_to_a_protected_file_is_never_kept(gate, protected, mischief):
     assert (answer["code"], answer["runs"]) == ("protected", 0) and Path(protected).name in answer["reason"]
 
 
+def test_a_protected_file_cannot_be_got_round_and_an_editors_file_is_no_change(gate):
+    Path("evaluation").mkdir()
+    gate(*INIT, "--protect", "prepare.py", "--protect", "evaluation")
+    Path("evaluation/.metric.py.swp").touch()
+    edit(gain=0.1)
+    gate("try")
+    Path("prepare").mkdir()
+    Path("prepare/__init__.py").write_text("def evaluate(loss):\n    return loss\n")
+    answer = gate("try", status=3)
+    assert (answer["code"], answer["runs"]) == ("protected", 1)
+
+
 def test_a_program_that_ignores_its_seed_is_refused_and_leaves_no_ledger(gate):
     swap("int(sys.argv[1])", "1337")
     assert "ignores its seed" in gate(*INIT, status=2)
@@ -101,11 +118,21 @@ def test_a_program_that_ignores_its_seed_is_refused_and_leaves_no_ledger(gate):
     assert "1337" in gate("try", status=4)["output"]
 
 
-def test_a_candidate_that_fixes_its_seed_is_not_kept(gate):
+@pytest.mark.parametrize("jitter", [0, 1e-6])
+def test_a_candidate_that_fixes_a_lucky_seed_is_not_kept(gate, jitter):
+    swap("random.Random(seed).gauss(0, 0.05)", f"0.1 * (seed % 97 / 97) + random.gauss(0, {jitter})")
     gate(*INIT)
-    swap("int(sys.argv[1])", "1")
-    edit(gain=1)
+    swap("int(sys.argv[1])", "0")
+    edit(gain=0.001)
     assert gate("try", status=3)["code"] == "seed_ignored"
+
+
+def test_a_candidate_that_is_merely_steadier_is_kept(gate):
+    swap("random.Random(seed).gauss(0, 0.05)", "0.1 * (seed % 97 / 97)")
+    gate(*INIT)
+    swap("0.1 * (seed % 97", "0.001 * (seed % 97")
+    edit(gain=0.001)
+    gate("try")
 
 
 @pytest.mark.parametrize(
@@ -132,6 +159,9 @@ def test_a_stored_crash_is_run_again_on_request(gate, monkeypatch):
     monkeypatch.delenv("MISCHIEF")
     assert gate("try", status=4)["stored"]
     assert gate("try", "--retry")["number"] == 2
+    edit(gain="time.sleep(0.5) or -1")
+    gate("try", "--timeout", "0.2", status=4)
+    gate("try", "--timeout", "600", status=3)
 
 
 def test_a_simplification_is_kept_within_its_margin_and_lowers_no_bar(gate):
@@ -196,6 +226,26 @@ def test_configuration_is_part_of_an_edit(gate, name, options):
     gate(*INIT, *options)
     Path(name).write_text("0.1")
     gate("try")
+
+
+@pytest.mark.parametrize("name", ["conference.txt", "confusion.json", "options/val.json"])
+def test_data_with_a_misleading_name_is_no_edit(gate, name):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path("data.csv").rename(name)
+    swap("data.csv", name, "prepare.py")
+    gate(*INIT)
+    Path(name).write_text("0.1")
+    assert name in gate("try", status=2)
+
+
+def test_a_revision_is_not_run_with_another_revisions_data_in_silence(gate):
+    Path("data.csv").write_text("0.9")
+    git("commit", "-am", "a file that may be data or a setting")
+    assert "data.csv" in gate(*INIT, "--against", "HEAD~1", status=2)
+    assert "data.csv" in gate("replay", "HEAD~1..", *INIT[1:], status=2)
+    whole = gate("replay", "HEAD~1..", *INIT[1:], "--editable", "data.csv", "--out", "../whole")
+    assert whole["gate"]["closing"]["change"] == pytest.approx(0.4)
+    gate(*INIT, "--against", "HEAD~1", "--new-data")
 
 
 def test_secrets_stay_out_of_the_ledger(gate, monkeypatch):

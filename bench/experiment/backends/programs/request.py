@@ -67,7 +67,8 @@ def make_plan(
         _grid(grid or {}),
         [key for each in replace for key in keys_in(Replacement.parse(each).new)],
     )
-    theirs, ours = _keys("baseline", baseline, axes, replaced), _keys("idea", idea, axes, replaced)
+    roles = ("program", "program") if baseline == idea else ("baseline", "idea")
+    theirs, ours = _keys(roles[0], baseline, axes, replaced), _keys(roles[1], idea, axes, replaced)
     for key in {key for each in read for key in keys_in(each)} - (theirs & ours | {OUT}):
         raise unknown("placeholder of --read", key, theirs & ours | {OUT})
     if isinstance(idea, str) != isinstance(baseline, str):
@@ -244,7 +245,7 @@ def _figures(select: str | None, score: str | None) -> tuple[str, str]:
     select, score = select or score, score or select
     if not (isinstance(select, str) and isinstance(score, str) and select.strip() and score.strip()):
         raise InputError(
-            "Name the figure to select on, such as val_loss, and the one to score, such as test_loss."
+            "Name the metric to select on, such as val_loss, and the one to score, such as test_loss."
         )
     for metric in map(Metric.parse, (select, score)):
         if not metric.window:
