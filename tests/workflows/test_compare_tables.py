@@ -242,6 +242,7 @@ def test_a_table_without_a_header(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("text", "flags"),
     [
+        ("seed,a,b\n,(ms),(s)\n0,71,0.07\n1,72,0.06\n", ()),
         ("a,b\n71%,73\n72%,75\n", ()),
         ("a (ms),b (s)\n71,0.07\n72,0.06\n", ("--baseline", "a (ms)", "--idea", "b (s)")),
         ("model,seed,loss,unit\na,0,71,ms\na,1,72,ms\nb,0,0.07,s\nb,1,0.06,s\n", LONG),
@@ -250,6 +251,23 @@ def test_a_table_without_a_header(tmp_path, capsys):
 def test_mixed_units_are_refused(run, text, flags):
     with pytest.raises(InputError, match="units are mixed"):
         run(text, *flags)
+
+
+@pytest.mark.parametrize(("row", "cells"), [(2, "-,-,-"), (2, ",(ms),(ms)"), (5, "seed,a,b")])
+def test_units_and_a_repeated_header_are_left_out_and_named(run, row, cells):
+    lines = table("seed,a,b", zip(range(6), A, B, strict=True)).splitlines()
+    result = run("\n".join([*lines[: row - 1], cells, *lines[row - 1 :]]))
+    assert (result["idea"]["per_seed"], f"row {row}" in warned(result)["left_out"]) == (B, True)
+
+
+def test_words_in_a_first_row_without_seeds_may_be_a_run(run):
+    result = run(table("a,b", [("crashed", "crashed"), *zip(A, B, strict=True)]))
+    assert len(result["idea"]["per_seed"]) == 7
+
+
+def test_one_arm_proves_the_decimal_mark_for_the_other(run):
+    result = run("model;seed;loss\na;0;1,5\na;1;1,544\nb;0;1,428\nb;1;1,452\n", *LONG)
+    assert result["idea"]["per_seed"] == [1.428, 1.452]
 
 
 def test_fractions_beside_percentages_are_warned_of(run):

@@ -111,7 +111,7 @@ def fixed_track(
                 *[f"Left out as a leak or an id: {listed(left_out)}."] * bool(left_out),
                 *encoding.summary,
                 *parts.summary,
-                describe_sizes(counts, "examples in a fold" if is_folded else "examples"),
+                describe_sizes(counts, "the most examples in a fold" if is_folded else "examples"),
             ],
         },
         blocks=lambda rows: np.where(rows >= 0, parts.blocks[rows], -1),

@@ -1,7 +1,7 @@
 """A file's rows in time order, group by group, with the places where the series breaks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from bench.core.errors import InputError
 from bench.core.warning import ResultWarning
 from bench.data.series.channels import all_channels, read_values, value_warnings, without_markers
+from bench.data.series.dates import DAY
+from bench.data.series.local_time import with_repeated_hours
 from bench.data.series.options import ALL, ReadOptions, SeriesColumns
 from bench.data.series.orientation import (
     ask_for_the_time,
@@ -16,7 +18,7 @@ from bench.data.series.orientation import (
     falling_warning,
     require_series_in_columns,
 )
-from bench.data.series.timeline import Timeline, find_time, gaps, read_time
+from bench.data.series.timeline import Timeline, find_time, gaps, past_midnight, read_time
 from bench.data.tables.assembly import listed, note
 from bench.data.tables.summaries import with_summary_noted
 from bench.data.tables.table import DataTable, folded
@@ -69,9 +71,15 @@ def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) 
         summary.append(f"There are {groups.max() + 1:,} groups by {listed(group)}.")
         warnings += _stray_labels(table, group[-1], groups)
 
-    order = np.argsort(groups, kind="stable")
+    order, put_back = np.argsort(groups, kind="stable"), list[int]()
     if time:
         timeline = _timeline(table, time, reading, guessed)
+        if timeline.clock:
+            timeline = replace(timeline, times=past_midnight(timeline.times, groups))
+            summary += ["The times of day pass midnight."] * bool(timeline.times.max() > DAY)
+        elif timeline.dated and not timeline.utc:
+            times, put_back = with_repeated_hours(timeline.times, groups, values)
+            timeline = replace(timeline, times=times)
         how = _direction(table, time, timeline, order, groups, guessed)
         order = np.lexsort((timeline.times, groups))
         if guessed and not timeline.dated:
@@ -96,6 +104,12 @@ def load_series(table: DataTable, columns: SeriesColumns, reading: ReadOptions) 
         timeline = Timeline(before / np.repeat(sizes, sizes), dated=False)
     same_group = np.diff(groups) == 0
     is_gap = gaps(timeline, groups, reading.max_step) if time else np.zeros_like(same_group)
+    if put_back:
+        is_gap |= np.isin(order[1:], put_back)
+        summary.append(
+            "The clocks go back, so an hour repeats. Its rows keep the file's order, and the series breaks "
+            f"before row {listed(sorted(table.rows[put_back].tolist()), 8)}."
+        )
     if is_gap.any():
         first = table.rows[order[1:][is_gap][0]]
         summary.append(f"Gaps in time: {is_gap.sum():,}, the first before row {first}.")
@@ -179,7 +193,7 @@ def _direction(
         return ""
     if (steps <= 0).all():
         return "; the file has the newest row first"
-    if timeline.clock or (guessed and not timeline.dated):  # a clock may have passed midnight
+    if timeline.clock or (guessed and not timeline.dated):  # a clock does not tell the day
         remedy = "a date and a time, such as [Date,Time]" if timeline.clock else "this column to sort by it"
         raise InputError(
             f"{table.place(order[1 + (steps < 0).argmax()], time[0])}: the time goes back. "

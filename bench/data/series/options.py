@@ -12,6 +12,7 @@ from bench.core.files import user_path
 from bench.data.arrays.splits import require_holdout
 from bench.data.markers import Markers
 from bench.data.series.dates import DATE_ORDERS
+from bench.data.tables.lower_header import with_lower_names, without_lower_header, without_repeated_header
 from bench.data.tables.reading import read_table
 from bench.data.tables.summaries import without_footer, without_named_summaries
 from bench.data.tables.table import DataTable
@@ -76,7 +77,7 @@ class ReadOptions:
             require_choice("track.date_order", self.date_order, DATE_ORDERS)
 
     def table(self, path: str | os.PathLike[str], expected: Sequence[str], is_test: bool) -> DataTable:
-        """The file without its summaries. The numbers in `summary_rows` are not those of a test file."""
+        """The file's rows of data. The numbers in `summary_rows` are not those of a test file."""
         table = read_table(
             user_path(path),
             expected,
@@ -86,7 +87,8 @@ class ReadOptions:
             header=self.header,
             separator=self.separator,
         )
-        return without_footer(without_named_summaries(table, () if is_test else self.summary_rows or ()))
+        table = without_named_summaries(with_lower_names(table), () if is_test else self.summary_rows or ())
+        return without_footer(without_lower_header(without_repeated_header(table)))
 
 
 @dataclass(frozen=True)

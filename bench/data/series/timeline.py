@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.core.errors import InputError
-from bench.data.series.dates import DAY, is_date, is_time_of_day, parse_dates, parse_times_of_day
+from bench.data.series.dates import DAY, is_date, is_time_of_day, parse_dates, parse_times_of_day, states_zone
 from bench.data.tables.numbers import Texts, is_missing, is_number
 from bench.data.tables.table import DataTable, folded
 
@@ -37,6 +37,7 @@ class Timeline:
     dated: bool  # whether they are seconds since 1970
     days: Floats | None = None  # since 1970, as written; a UTC offset can move `times` to another day
     clock: bool = False  # whether they are times of day alone
+    utc: bool = False  # whether they are free of daylight saving
 
     def select(self, rows: NDArray[np.intp]) -> "Timeline":
         return replace(self, times=self.times[rows], days=None if self.days is None else self.days[rows])
@@ -89,7 +90,17 @@ def read_time(table: DataTable, names: tuple[str, ...], date_order: str | None) 
         timeline = _from_numbers(table, first, sample)
     if len(rest) > 3 or (rest and not timeline.dated):
         raise _cannot_combine(table, names)
-    return replace(timeline, times=timeline.times + _since_midnight(table, rest))
+    utc = timeline.utc or any(states_zone(table.texts(name)[0]) for name in names)
+    return replace(timeline, times=timeline.times + _since_midnight(table, rest), utc=utc)
+
+
+def past_midnight(times: Floats, groups: Integers) -> Floats:
+    """Times of day, with a day added at each midnight if that puts every group's rows in order."""
+    order = np.argsort(groups, kind="stable")
+    same_group, unwrapped = np.diff(groups[order]) == 0, np.unwrap(times[order], period=DAY)
+    unwrapped -= np.minimum.reduceat(unwrapped // DAY * DAY, _starts(groups[order]))[groups[order]]
+    signs = [set(np.sign(np.diff(own)[same_group])) - {0} for own in (times[order], unwrapped)]
+    return unwrapped[np.argsort(order)] if len(signs[0]) > len(signs[1]) else times
 
 
 def gaps(timeline: Timeline, groups: Integers, max_step: float) -> NDArray[np.bool_]:
@@ -168,7 +179,7 @@ def _from_numbers(table: DataTable, name: str, sample: list[str]) -> Timeline:
             return Timeline(np.round((values - _SPREADSHEET_EPOCH) * DAY), dated=True)
         for per_second in (1, 1e3, 1e6, 1e9):
             if 1e8 < values.min() / per_second <= values.max() / per_second < 1e10:
-                return Timeline(values / per_second, dated=True)
+                return Timeline(values / per_second, dated=True, utc=True)
     return Timeline(values, dated=False)
 
 

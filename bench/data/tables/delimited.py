@@ -35,6 +35,11 @@ def read_delimited(
     if not (head := first_rows(_rows(text, separator, source, len(comments) + 1))):
         raise InputError(f"{source} has no rows of data, only comments or separators.")
     header = find_header(head, source, expected, given)
+    last = max((at for at, line in enumerate(comments, start=1) if line.strip()), default=0)
+    if given is None and last and expected and not header.names:
+        words = comments[last - 1].lstrip("#/ ").split(separator.strip() or None)
+        if len(words) == header.length and set(map(folded, expected)) <= set(map(folded, words)):
+            return read_delimited(text, source, expected, last, separator)
     names, body = header.names, [row for row in head if row.number >= header.body_starts]
     if names and body and extent(body[0].cells) == len(names) + 1:
         # Between commas, a field too many is a decimal comma, unless it is quoted as R quotes a row's name.

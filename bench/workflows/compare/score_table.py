@@ -11,6 +11,7 @@ from bench.core.text import plain
 from bench.core.warning import ResultWarning
 from bench.data.tables.assembly import note
 from bench.data.tables.json_table import KEY_COLUMN
+from bench.data.tables.lower_header import without_repeated_header
 from bench.data.tables.numbers import is_missing
 from bench.data.tables.summaries import Mask, without_named_summaries, without_rows
 from bench.data.tables.table import DataTable, folded
@@ -27,7 +28,7 @@ from bench.workflows.compare.status import (
     zero_doubt,
 )
 from bench.workflows.compare.summary_rows import plain_summaries, summary_doubts
-from bench.workflows.compare.units import require_one_unit
+from bench.workflows.compare.units import require_one_unit, without_units
 
 _SEED_NAMES = ("seed", "seeds", "random_seed", "random seed", "config.seed", KEY_COLUMN)
 
@@ -119,7 +120,8 @@ def read_runs(
     accepted = {
         table.position(each.column): each.named_cells(table) for each in choices.where if not each.negated
     }
-    table = rows_where(without_named_summaries(table, choices.summary_rows), choices.where)
+    table = without_repeated_header(without_named_summaries(table, choices.summary_rows))
+    table = rows_where(without_units(table, columns.scores, columns.seed), choices.where)
     table, masks = (
         _rows_of_wide(table, columns.arms)
         if columns.arm is None

@@ -8,6 +8,7 @@ import numpy as np
 from bench.core.errors import InputError
 from bench.core.text import number
 from bench.core.warning import ResultWarning
+from bench.data.tables.lower_header import lower_header, without_lower_header
 from bench.data.tables.numbers import has_digit
 from bench.data.tables.table import DataTable, folded
 from bench.workflows.compare.scores import ArmScores
@@ -33,6 +34,20 @@ def require_one_unit(arms: Sequence[DataTable], scores: Sequence[str], task: str
                     f"{runs.place(at, score)}: the units are mixed. {runs.texts(score)[at]!r:.60} is "
                     f"{_in_words(unit)}, but {place} is {_in_words(other)}. Write all scores in one unit."
                 )
+
+
+def without_units(table: DataTable, scores: Sequence[str], seed: str | None) -> DataTable:
+    """The table less a row of units under its header. Only a missing seed shows that such a row is no run."""
+    if seed is None or not any(map(has_digit, table.texts(seed))):
+        return table
+    for at, cells in enumerate(lower_header(table)):
+        one, other = (cells[table.position(score)] for score in scores)
+        if one != other:
+            raise InputError(
+                f"{table.place(at, scores[1])}: {other!r:.60} beside {one!r:.60} suggests that the units are "
+                f"mixed. Write all scores in one unit. If they are, add --summary-rows {table.rows[at]}."
+            )
+    return without_lower_header(table)
 
 
 def scale_warnings(arms: Sequence[ArmScores], task: str) -> list[ResultWarning]:

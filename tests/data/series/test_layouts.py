@@ -1,6 +1,7 @@
 """Files in which time does not simply run down one known column."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from bench.core.errors import InputError
@@ -20,13 +21,42 @@ def told(task):
     return " ".join(task.data["summary"])
 
 
-@pytest.mark.parametrize("zones", [("", ""), (" CEST", " CET")])
-def test_an_hour_that_repeats_is_refused_without_offsets(tmp_path, zones):
-    times = [time + zones[at >= 3] for at, time in enumerate(HOURS)]
-    path = write(tmp_path, "read_at,y", zip(times, Y, strict=True))
-    with pytest.raises(InputError, match=r"row 5.*offsets"):
-        track(path, "y")
-    assert read(track(path, "y", time=None)) == Y
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("minutes", [60, 15, 23])  # steps of 23 minutes never meet a time twice
+@pytest.mark.parametrize(
+    ("spelling", "gaps"),
+    [("{:%F %R}", 1), ("{:%d.%m.%Y %R} - 01.11.2021 00:00", 1), ("{:%F %R %Z}", 0), ("{:%F %R%z}", 0)],
+)
+def test_an_hour_that_repeats_keeps_its_order(tmp_path, spelling, gaps, minutes, direction):
+    times = pd.date_range("2021-10-31", periods=len(Y), freq=f"{minutes}min", tz="Europe/Berlin")
+    rows = list(zip(map(spelling.format, times), Y, strict=True))
+    task = track(write(tmp_path, "read_at,y", rows[::direction]), "y")
+    assert (read(task), task.data["gaps"], "clocks go back" in told(task)) == (Y, gaps, bool(gaps))
+
+
+def test_each_group_has_its_own_repeated_hour(tmp_path):
+    rows = [(time, group, y) for time, y in zip(HOURS, Y, strict=True) for group in "ab"]
+    task = track(write(tmp_path, "time,g,y", rows), "y", group="g")
+    assert (read(task), task.data["gaps"]) == (Y + Y, 2)
+
+
+def test_offsets_sort_that_hour_whatever_the_files_order(tmp_path):
+    times = pd.date_range("2021-10-31", periods=len(Y), freq="15min", tz="Europe/Berlin")
+    rows = sorted(zip(times, Y, strict=True), key=lambda row: row[0].time())
+    assert read(track(write(tmp_path, "time,y", rows), "y")) == Y
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        ([time.replace("10-31", "07-14") for time in HOURS], "same time and other values"),
+        ([f"{time} {'CET' if at > 2 else 'JST'}" for at, time in enumerate(HOURS)], "row 5.*time zone"),
+        ([time + " CET" * (at > 2) for at, time in enumerate(HOURS)], "row 5.*time zone"),
+    ],
+)
+def test_a_change_that_no_clock_makes_is_refused(tmp_path, times, message):
+    with pytest.raises(InputError, match=message):
+        track(write(tmp_path, "time,y", zip(times, Y, strict=True)), "y")
 
 
 @pytest.mark.parametrize("spelling", ["16400{:02}000", "{}. Dezember 2020", "run-{}"])
@@ -44,12 +74,34 @@ def test_a_falling_column_may_be_the_time_an_input_or_the_target(tmp_path):
     assert "falling_column" not in codes(track(path, "charge"))
 
 
-def test_the_lower_rows_of_a_header_are_refused_until_they_are_named(tmp_path):
+@pytest.mark.parametrize(
+    ("header", "target", "time"),
+    [
+        ("date,y,x\n,°C,m/s2", "y", "date"),
+        ("date,y,x\n,-,-", "y", "date"),
+        ("TOA5,Station,CR1000,1234\nTIMESTAMP,y,x\nTS,Deg C,%\n,Avg,Smp", "y", "TIMESTAMP"),
+        ("Price,Close,Volume\nTicker,X,X\nDate,,", "Close", "Date"),
+        ("Price,Close,Close\nTicker,X,Z\nDate,,", "Close X", "Date"),
+        ("# by savetxt\n# date,y,x", "y", "date"),
+    ],
+)
+def test_headers_as_loggers_pandas_and_numpy_write_them(tmp_path, header, target, time):
     rows = [(np.datetime64("2022-03-01") + at, y, 1) for at, y in enumerate(Y)]
-    path = write(tmp_path, "Price,Close,Volume\nTicker,X,X\nDate,,", rows)
-    with pytest.raises(InputError, match=r"row 2.*summary_rows"):
-        track(path, "Close")
-    assert read(track(path, "Close", summary_rows=[2, 3])) == Y
+    task = track(write(tmp_path, header, rows), target)
+    assert (read(task), task.data["columns"], "Left out row" in told(task)) == (Y, [target, time], True)
+
+
+@pytest.mark.parametrize("first", ["2022-02-28,error,on", ",error,off"])
+def test_a_first_row_with_a_date_or_a_category_is_data(tmp_path, first):
+    rows = [(np.datetime64("2022-03-01") + at, y, "off") for at, y in enumerate(Y)]
+    with pytest.raises(InputError, match="row 2, column 'y': 'error' is not a number"):
+        track(write(tmp_path, f"date,y,pump\n{first}", rows), "y")
+
+
+def test_files_that_were_joined_with_their_headers(tmp_path):
+    rows = list(enumerate(Y))
+    task = track(write(tmp_path, "t,y", [*rows[:9], "ty", *rows[9:]]), "y")
+    assert (read(task), "row 11: the header again" in told(task)) == (Y, True)
 
 
 @pytest.mark.parametrize(("form", "count"), [("M{:02}", 12), ("Q{}", 4), ("{}", 6)])

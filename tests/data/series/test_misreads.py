@@ -46,9 +46,13 @@ def test_two_digit_years_keep_the_files_order(tmp_path, spelling, step):
     assert days.tolist() == [month.replace(day=15 if "%d" in spelling else 1) for month in MONTHS[::step]]
 
 
-def test_two_digit_years_that_begin_before_1950_are_refused(tmp_path):
-    with pytest.raises(InputError, match=r"row 42, column 'time': 'Jan-50'.*four digits"):
-        counting(tmp_path, [f"Jan-{year % 100:02}" for year in range(1910, 1990)])
+@pytest.mark.parametrize("step", [1, -1])
+def test_two_digit_years_reach_back_before_1950_only_in_order(tmp_path, step):
+    rows = [(f"Jan-{year % 100:02}", year) for year in range(1930, 2025)][::step]
+    times = read_time(read_table(write(tmp_path, "when,y", rows)), ("when",), None).times
+    assert [moment.year for moment in times.astype("datetime64[s]").tolist()] == [year for _, year in rows]
+    with pytest.raises(InputError, match="four digits"):
+        track(write(tmp_path, "when,y", rows[1::-1] + rows[2:]), "y")
 
 
 @pytest.mark.parametrize("form", ["one column", "two columns", "json", "workbook"])
@@ -108,8 +112,16 @@ def test_times_of_day_order_the_rows_of_one_day(tmp_path, step):
     assert (task.source[:, 0].tolist(), task.data["gaps"]) == (list(range(100)), 0)
 
 
-def test_times_of_day_that_pass_midnight_are_not_sorted(tmp_path):
-    times = [moment.time() for moment in every(100, START.replace(hour=19), minutes=6)]
+@pytest.mark.parametrize("step", [1, -1])
+def test_times_of_day_pass_midnight_in_each_group(tmp_path, step):
+    moments = every(100, START.replace(hour=19), minutes=37)
+    rows = [(moment.time(), group, at) for at, moment in enumerate(moments) for group in "ab"]
+    task = track(write(tmp_path, "Time,g,y", rows[::step]), "y", group="g")
+    assert (task.source[:, 0].tolist(), task.data["gaps"]) == (2 * list(range(100)), 0)
+
+
+def test_times_of_day_out_of_order_are_not_sorted(tmp_path):
+    times = [moment.time() for moment in every(50, minutes=2) + every(50, START.replace(minute=1), minutes=2)]
     with pytest.raises(InputError, match=r"row 52, column 'time': the time goes back.*\[Date,Time\]"):
         counting(tmp_path, times, time="time")
 

@@ -26,6 +26,7 @@ MONTHS = [datetime.datetime(1998 + at // 12, 1 + at % 12, 1) for at in range(48)
         (HOURS, "when", "%m/%d/%y %I:%M %p"),
         (HOURS, "when", '"%a, %d %b %Y %H:%M:%S GMT"'),
         (HOURS, "when", "%d.%m.%Y %H.%M"),
+        (DAYS, "when", "%Y年%m月%d日"),
         (HOURS, "when", "%Y-%m-%d %H:%M CET"),
         (HOURS, "year,month,day,hour", "%Y.0,%m.0,%d.0,%H.0"),
         (HOURS, "Date,Time", "%d/%m/%Y,%H.%M.%S"),

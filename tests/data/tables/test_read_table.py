@@ -74,10 +74,10 @@ def test_every_spelling_gives_the_same_table(read, name):
 
 
 @pytest.mark.parametrize("separator", ", ")
-def test_names_in_a_comment_are_read_once_their_row_is_given(read, separator):
+def test_names_in_a_comment_are_read_if_they_are_asked_for_or_their_row_is_given(read, separator):
     text = "# by savetxt\n# " + CLEAN.replace(",", separator)
-    with pytest.raises(InputError, match="`header`"):
-        read(text, "é", "b").numbers("b")
+    assert_is_the_sample(read(text, "é", "b"))
+    assert read(text, "column2").header == 0
     table = read(text, header=2)
     assert (table.names, table.rows.tolist()) == (tuple(COLUMNS), [3, 4, 5])
     assert_is_the_sample(table)
