@@ -66,7 +66,7 @@ def read_confirmation(path: Path) -> Confirmation:
 
 def describe(record: Confirmation) -> Document:
     candidates, screened = record.candidates, counted(record.screened, "run")
-    headline = f"No idea is ahead of its baseline in {screened}, so there is none to confirm."
+    headline = f"No idea is ahead of its baseline and controls in {screened}, so there is none to confirm."
     if candidates:
         passed = sum(candidate.outcome == CONFIRMED for candidate in candidates)
         headline = (

@@ -45,6 +45,8 @@ def agreement(
     worst = max(math.inf if gap is None else gap for gap in gaps.values())
     match = DIFFERENT if results or worst > tolerance else ROUNDING if worst else EXACT
     conditions = [*edits, *_changes_of_machine(saved.provenance, fresh.provenance)]
+    if _has_older_test(saved, fresh):
+        conditions += _changes_of_comparison(saved, fresh)
     if _has_older_rules(saved, fresh):
         conditions += changed("system verdict", saved.system_verdict, fresh.system_verdict)
     return Agreement(match, tolerance, gaps, results, conditions)
@@ -82,10 +84,15 @@ def _changes_of_result(saved: RunRecord, fresh: RunRecord) -> Iterator[Change]:
     for role, old, new in _paired_arms(saved, fresh):
         yield from changed(f"setting of {role}", old.best_cfg, new.best_cfg)
         yield from changed(f"seeds' settings of {role}", old.per_seed_cfg, new.per_seed_cfg)
-    yield from changed("comparison", saved.comparison.verdict, fresh.comparison.verdict)
-    yield from changed("practical verdict", saved.practical_verdict, fresh.practical_verdict)
+    if not _has_older_test(saved, fresh):
+        yield from _changes_of_comparison(saved, fresh)
     if not _has_older_rules(saved, fresh):
         yield from changed("system verdict", saved.system_verdict, fresh.system_verdict)
+
+
+def _changes_of_comparison(saved: RunRecord, fresh: RunRecord) -> Iterator[Change]:
+    yield from changed("comparison", saved.comparison.verdict, fresh.comparison.verdict)
+    yield from changed("practical verdict", saved.practical_verdict, fresh.practical_verdict)
 
 
 def _has_older_rules(saved: RunRecord, fresh: RunRecord) -> bool:
@@ -93,8 +100,17 @@ def _has_older_rules(saved: RunRecord, fresh: RunRecord) -> bool:
     return saved.provenance.versions.get("pairedbench") != fresh.provenance.versions.get("pairedbench")
 
 
+def _has_older_test(saved: RunRecord, fresh: RunRecord) -> bool:
+    """Without the luck of the test examples, the same scores may have been a win, and brought controls."""
+    return (
+        _has_older_rules(saved, fresh) and not saved.comparison.examples and bool(fresh.comparison.examples)
+    )
+
+
 def _paired_arms(saved: RunRecord, fresh: RunRecord) -> Iterator[tuple[str, ArmRecord, ArmRecord]]:
     old, new = ({"baseline": run.baseline, "idea": run.idea, **run.control_arms} for run in (saved, fresh))
+    if _has_older_test(saved, fresh):
+        old = {role: arm for role, arm in old.items() if role in new}
     for role in old if _has_older_rules(saved, fresh) else {**new, **old}:
         one, other = old.get(role, ArmRecord()), new.get(role, ArmRecord())
         # The clock chooses that arm's width, so another width is no disagreement.

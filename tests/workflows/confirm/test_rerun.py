@@ -84,6 +84,18 @@ def test_equal_scores_are_not_enough(change):
     assert agreement(parse_report(saved), parse_report(a_win().to_dict())).match == "different"
 
 
+@pytest.mark.parametrize(("release", "match"), [("0.2.0", "exact"), (None, "different")])
+def test_an_older_win_that_the_test_examples_undo_matches_by_its_scores(release, match):
+    saved, fresh = a_win().to_dict(), a_win().to_dict()
+    if release:
+        saved["provenance"]["versions"]["pairedbench"] = release
+    fresh["comparison"].update(verdict="no significant difference", examples={"p_seeds": 0.0078})
+    fresh.update(practical_verdict="inconclusive", ablation=None)
+    found = agreement(parse_report(saved), parse_report(fresh))
+    assert found.match == match
+    assert "practical verdict" in [change.what for change in (*found.results, *found.conditions)]
+
+
 @pytest.mark.parametrize(
     ("idea", "track", "options"),
     [
