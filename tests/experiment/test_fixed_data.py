@@ -13,6 +13,7 @@ import pytest
 from sklearn import metrics
 
 import bench
+from bench.cli.main import main
 from bench.data.arrays import budget
 from bench.experiment.backends.jax import duration
 from bench.parts import series_track
@@ -100,13 +101,21 @@ def test_a_real_gain_holds_and_audit_finds_the_same_and_sees_an_edit(tmp_path):
 def test_luck_with_a_few_examples_wins_in_no_suite_board_or_comparison(tmp_path):
     record = lucky()
     assert np.all(np.less(record.idea.per_seed, record.baseline.per_seed))
-    assert judge_suite("s", {"a": record, "b": record}).aggregate.p_value > 0.3
+    aggregate = judge_suite("s", {"a": record, "b": record}).aggregate
+    assert (aggregate.p_value > 0.3, aggregate.p_exact) == (True, None)
     other = record.replace(idea=record.baseline)
     assert _pair(Member("a", record), Member("b", other)).p_value > 0.3
     for name, each in (("a", other), ("b", record)):
         (tmp_path / f"{name}.json").write_text(json.dumps(each.to_dict()))
     compared = compare_runs(str(tmp_path / "a.json"), str(tmp_path / "b.json"), None, None).compared
     assert (compared.practical_verdict, compared.comparison.examples.p_seeds) == ("inconclusive", 2 / 256)
+
+
+def test_a_board_s_caption_names_the_test_of_fixed_data(tmp_path):
+    (tmp_path / "bench_report.json").write_text(json.dumps(lucky().to_dict()))
+    assert main(["board", str(tmp_path), "--out", str(tmp_path / "table.tex")]) == 0
+    caption = (tmp_path / "table.tex").read_text()
+    assert ("test examples" in caption, "exact" in caption) == (True, False)
 
 
 def test_a_confirmation_corrects_the_examples_luck_for_the_whole_screen():

@@ -164,10 +164,12 @@ def _caption(board: Board, table: BoardTable, top: int | None) -> Iterator[str]:
     yield from protocol(table)
     yield "Scores are the mean ± sample standard deviation over paired seeds."
     scored = [cell.entry.run for cell in shown if cell.entry.run and cell.entry.n_seeds]
-    kind = "exact " if all(run.comparison.p_exact for run in scored) else ""
+    is_widened = any(run.comparison.examples for run in scored)
+    kind = "exact " if all(run.comparison.p_exact for run in scored) and not is_widened else ""
+    widened = ", widened on fixed data by a jackknife over the test examples" * is_widened
     yield (
         "The difference is the idea minus the baseline above it; its interval and p are from the "
-        f"{kind}two-sided sign-flip test."
+        f"{kind}two-sided sign-flip test{widened}."
     )
     yield correction(board, table)
     yield "The verdict follows the corrected p; the intervals are not corrected."

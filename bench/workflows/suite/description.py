@@ -124,6 +124,8 @@ def _findings(suite: SuiteRecord) -> Iterator[Row]:
         ahead, behind = sum(mean > 0 for mean in means), sum(mean < 0 for mean in means)
         tally = f"behind on {behind}" if behind > ahead else f"ahead on {ahead}"
         test = f"{'exact' if aggregate.p_exact else 'sampled'} p = {p_text(aggregate.p_value)}"
+        if aggregate.p_exact is None:
+            test = f"p = {p_text(aggregate.p_value)} over the seeds and the test examples"
         yield Row("How sure", f"It is {tally} of {counted(len(means), 'seed')}, {test}.")
     for verdict, label in _LISTS.items():
         if tracks := suite.tracks_that(verdict):

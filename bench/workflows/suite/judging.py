@@ -48,11 +48,12 @@ def mean_gain(gains: SeedValues) -> Gain:
         return Gain()
     # Scores are float32, and a gain is a difference of two of them that are scaled to at most 1.
     mean, p_value = gains.mean, gains.p_value(2 * float(np.finfo(np.float32).eps))
+    is_exact = signflip.p_error(p_value, len(gains.per_seed)) is None
     return Gain(
         gain=mean,
         ci95=agreeing(gains.interval(ALPHA), p_value <= ALPHA),
         p_value=p_value,
-        p_exact=signflip.p_error(p_value, len(gains.per_seed)) is None,
+        p_exact=is_exact if gains.influences is None else None,
         verdict=verdict_of(p_value <= ALPHA, mean, higher_is_better=True),
     )
 

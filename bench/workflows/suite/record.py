@@ -16,7 +16,7 @@ class Gain(Record):
     gain: Number = None
     ci95: Interval | None = None
     p_value: Number = None
-    p_exact: Flag | None = None
+    p_exact: Flag | None = None  # None where p counts the luck of test examples too
     verdict: str | None = None
 
 
