@@ -78,7 +78,7 @@ def is_exhaustion(error: BaseException | None) -> bool:
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that does not exist, with the nearest one that does."""
-    names = sorted(known)
+    names = sorted(set(known))
     by_lowercase = {option.lower(): option for option in names}
     nearest = difflib.get_close_matches(str(name).lower(), by_lowercase, n=1, cutoff=0.5)
     hint = f" Did you mean {by_lowercase[nearest[0]]!r}?" if nearest else ""

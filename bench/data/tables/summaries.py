@@ -118,6 +118,8 @@ def with_summary_noted(table: DataTable, numbers: Mapping[str, Floats]) -> DataT
         if not filled or (found := possible_summary(filled)) is None:
             continue
         block, statistic = found
+        if all(np.isin(values[block], np.delete(values, block)).all() for _, values in filled):
+            continue  # values that other rows have too meet the mean by chance
         rows = table.rows[block].tolist()
         claim = f"Row {rows[0]} holds the {statistic} of the other rows"
         for _, values in filled:

@@ -38,7 +38,7 @@ class DataTable:
     titles: tuple[str, ...] = ()  # a sentence for the lines above the table, if there are any
     index: tuple[str, ...] = ()  # columns that label the rows, and are used only if they are asked for
     typed_text: frozenset[str] = frozenset()  # columns that the file types as text, where NA is a word
-    marks_of_whole: frozenset[str] = frozenset()  # the decimal marks of the table that these rows are from
+    head_of_whole: tuple[str, ...] = ()  # the first cells of the table that these rows were selected from
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -104,8 +104,13 @@ class DataTable:
         return f"{self.source}, row {self.rows[index]}, column {self.names[self.position(name)]!r}"
 
     def select(self, keep: NDArray[np.bool_]) -> "DataTable":
-        return replace(self, cells=self.cells[keep], rows=self.rows[keep], marks_of_whole=self._decimal_marks)
+        head = self.head_of_whole or self._head
+        return replace(self, cells=self.cells[keep], rows=self.rows[keep], head_of_whole=head)
+
+    @property
+    def _head(self) -> tuple[str, ...]:
+        return tuple(self.cells[:_ROWS_FOR_DECIMAL_MARK].ravel().tolist())
 
     @cached_property
     def _decimal_marks(self) -> frozenset[str]:
-        return decimal_marks(self.cells[:_ROWS_FOR_DECIMAL_MARK].ravel().tolist()) or self.marks_of_whole
+        return decimal_marks(self._head) or decimal_marks(self.head_of_whole)

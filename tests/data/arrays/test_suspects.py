@@ -44,6 +44,8 @@ def test_the_only_column_stays_and_an_unknown_one_cannot_be_kept():
     assert (codes_of(track), track.data["columns_left_out"]) == (["target_leak"], [])
     with pytest.raises(bench.InputError, match="'d'"):
         bench.Track.from_arrays(FRAME, Y, keep="d")
+    with pytest.raises(bench.InputError, match="from: 0, 1, "):
+        bench.Track.from_arrays(X, Y, keep=77)
 
 
 def test_what_a_group_has_in_common_is_no_leak():

@@ -130,6 +130,7 @@ def test_a_total_is_left_out_if_it_is_labelled_plainly_or_named(tmp_path, time):
 def test_a_last_value_that_equals_the_mean_stays(tmp_path):
     task = track(write(tmp_path, "y", [[y] for y in (*Y, round(np.mean(Y), 2))]), "y")
     assert (len(read(task)), "Row 26 holds the mean" in told(task)) == (25, True)
+    assert "holds the mean" not in told(track(write(tmp_path, "y", [[y] for y in (*[1, 2, 3] * 8, 2)]), "y"))
 
 
 @pytest.mark.parametrize(
