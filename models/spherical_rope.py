@@ -55,7 +55,7 @@ class SphericalRoPE(nn.Module):
         radius = self.width**0.5  # layers read and write at this length, where a feature is about 1
         stream = shrink(Embed(self.width, name="embed")(x))
         for layer in range(self.layers):
-            attention = Attention(self.heads, cosines, name=f"block{layer}_attention")
+            attention = Attention(self.heads, qk=cosines, scale=1.0, name=f"block{layer}_attention")
             for part in (attention, FeedForward(name=f"block{layer}_feed_forward")):
                 move = self.eta * part(radius * stream) / radius
                 stream = along_sphere(stream, move) if self.sphere else stream + move

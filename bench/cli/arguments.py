@@ -35,6 +35,7 @@ _PATHS = (
     "out",
     "track.path",
     "track.test_path",
+    "track.tokenizer",
     "track.sheet",
     "track.separator",
 )  # taken as typed, commas included

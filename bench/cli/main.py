@@ -91,7 +91,7 @@ Other commands
                                   --pairs tests every idea against every other
   python -m bench figure DIR NAME a plot for a paper, --out FILE.pdf, .svg or .png; its numbers as .csv
   python -m bench confirm DIR     test the best few of a screen again, on seeds never used before
-  python -m bench scale ...       score, time and memory against length, width, training-set size or epochs
+  python -m bench scale ...       score, time and memory against a size, the rate or another hyperparameter
   python -m bench rerun REPORT    repeat an experiment, and say whether the scores match
   python -m bench cache           what is stored; `cache clear` removes it
   python -m bench compare FILE    the same statistics for scores from any framework

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import functools
 import importlib
 import inspect
 import linecache
@@ -23,8 +24,9 @@ _REMEDIES = {
     "ConcretizationTypeError": "An array cannot become a Python number here. Keep it an array, or take the "
     "hyperparameter out of `traced`.",
     "unbound axis name": 'The axis of the batch is named "batch".',
-    "Idea.__init__() got an unexpected": "The hooks are optimizer, schedule, loss, aux_loss, augment, init, "
-    "after_step, eval_params, ema and frozen. A hyperparameter like batch_size goes in `grid` or `fixed`.",
+    "Idea.__init__() got an unexpected": "The hooks are optimizer, schedule, loss, objective, aux_loss, "
+    "augment, init, after_step, eval_params, ema, tied and frozen. A hyperparameter like batch_size goes in "
+    "`grid` or `fixed`.",
     "AssignSubModuleError": "Put @nn.compact above `__call__`.",
     "contracting dimensions": "A model sees one sequence, (time, features), and a cell one step of it, with "
     "no batch axis. Equinox's layers take one step: map them over time with jax.vmap.",
@@ -164,7 +166,11 @@ def _place_of(error: Exception) -> str:
 
 def definition_line(function: Any) -> str:
     """Where the user defines a function, as the end of a message. Nothing for a library's."""
-    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    while isinstance(function, functools.partial):
+        function = function.func
+    code = getattr(
+        inspect.unwrap(function.__call__ if isinstance(function, type) else function), "__code__", None
+    )
     line = code and _is_users(code.co_filename) and linecache.getline(code.co_filename, code.co_firstlineno)
     return f"\n  at {code.co_filename}:{code.co_firstlineno}: {line.strip()}" if code and line else ""
 

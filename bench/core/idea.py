@@ -32,6 +32,7 @@ _HOOK_ARGUMENTS = {
     "optimizer": 1,
     "schedule": 1,
     "loss": 2,
+    "objective": 3,
     "aux_loss": 2,
     "augment": 3,
     "init": 2,
@@ -87,6 +88,8 @@ class Idea:
         optimizer: `(lr) -> optax optimiser`, in place of the protocol's. `lr` is a schedule.
         schedule: `(steps) -> (step -> factor)`, in place of warm-up and cosine decay.
         loss: `(predictions, targets) -> losses` of a batch, to train on. The metric stays the track's.
+        objective: `(predict, batch, key) -> loss`, to train on, where the loss must call the model itself.
+            `predict(x)` takes a batch, and `predict.loss(predictions, batch)` is the usual mean loss.
         augment: `(key, x, y) -> (x, y)` of a training batch. Labels may come back as probabilities.
         init: `(key, params) -> params`, run on the model's parameters before the first step.
         aux_loss: `(params, intermediates) -> number`, added to each example's loss.
@@ -94,6 +97,7 @@ class Idea:
         eval_params: `(params, state) -> params`, what is scored, probed and saved. `params` are all that
             the optimiser updates, and `state` is its state.
         ema: The decay of a moving average of the weights, which is then what is scored.
+        tied: Whether the embedding of a track of tokens is its readout too.
         frozen: Parts of parameters' paths, such as "encoder". Those parameters keep their first values.
 
     Further keyword arguments of these functions are hyperparameters, like those of `build`.
@@ -123,7 +127,9 @@ class Idea:
     augment: Callable[..., Any] | None = None
     init: Callable[..., Any] | None = None
     eval_params: Callable[..., Any] | None = None
+    objective: Callable[..., Any] | None = None
     ema: float | None = None
+    tied: bool = False
     frozen: Sequence[str] = ()
     v1: Replay | None = None
     # Of a built-in, each mechanism's claim by its switch. The usual one comes last.
@@ -134,6 +140,9 @@ class Idea:
     def __post_init__(self) -> None:
         object.__setattr__(self, "grid", as_grid("`grid`", self.grid))
         object.__setattr__(self, "frozen", _as_parts(self.frozen))
+        require_switch("tied", self.tied)
+        if self.tied and "tied" not in self.grid:
+            object.__setattr__(self, "fixed", {"tied": True, **self.fixed})
         self._check_functions()
         if not isinstance(self.ablation, Mapping | None):
             raise InputError(f"`ablation` cannot be a {type(self.ablation).__name__}. {_ABLATION_FORMS}")
@@ -166,7 +175,8 @@ class Idea:
         Of a part's, only those that the idea names, since the model may supply the others.
         """
         of_parts = {name: value for name, value in self._of_parts.items() if name in self._named}
-        return self._of_functions | of_parts | ({} if self.ema is None else {"ema": self.ema})
+        of_the_kit = ({} if self.ema is None else {"ema": self.ema}) | ({"tied": False} if self.tied else {})
+        return self._of_functions | of_parts | of_the_kit
 
     @functools.cached_property
     def from_track(self) -> tuple[str, ...]:
@@ -179,6 +189,7 @@ class Idea:
         """Those of `TRAINING_KEYS` that are the kit's to act on."""
         own: tuple[str, ...] = () if self._is_open_ended else TRAINING_KEYS
         own += () if self.ema is None else ("ema",)
+        own += ("tied",) if self.tied else ()
         return tuple(name for name in dict.fromkeys(own) if name not in self._of_functions)
 
     @functools.cached_property
@@ -225,8 +236,7 @@ class Idea:
         """With a mapping that is given for a part spelled out, as `attention.state`."""
 
         def is_part(name: str, _: object) -> bool:
-            now = self.fixed.get(name), _keywords(self.build, "build").get(name) if self.build else None
-            return any(map(_is_part, now))
+            return any(map(_is_part, (self.fixed.get(name), self._default_of(name))))
 
         return dotted(values, is_part)
 
@@ -243,10 +253,9 @@ class Idea:
         if role != "build":
             with blamed_on(f"The {role} of {self.name}", function):
                 return function(*arguments, **values)
-        for name in of_parts:
-            part, _, keyword = name.partition(".")
-            bound = {keyword: setting[name]}
-            values[part] = functools.partial(values.get(part, parts[part]), **bound)
+        for name in sorted(of_parts, key=lambda name: name.count(".")):  # a hook, and then its own values
+            part, _, path = name.partition(".")
+            values[part] = _bound(values.get(part, parts[part]), path, setting[name])
         return model_or_blueprint(function, values)
 
     def fault(self, role: str, message: str) -> InputError:
@@ -270,17 +279,26 @@ class Idea:
 
     @functools.cached_property
     def _of_parts(self) -> dict[str, Any]:
-        """The hyperparameters, as `part.name`, of those parts of the model that the idea names so."""
+        """The hyperparameters, as `part.name` or `part.hook.name`, of those parts that the idea names so."""
         found: dict[str, Any] = {}
-        wanted = {name.partition(".")[0] for name in map(str, self._named) if "." in name}
-        for name, default in _keywords(self.build, "build").items() if self.build and wanted else ():
+        pending = list(_keywords(self.build, "build").items()) if self.build else []
+        for name, default in pending:
             tried = (self.fixed[name],) if name in self.fixed else self.grid.get(name, (default,))
-            parts = ends_or_values(tried)
-            if name in wanted and all(map(callable, parts)):
+            # A hook that is switched off keeps its hyperparameters, which other settings may still name.
+            parts = [each for each in ends_or_values(tried) if each is not None] or [default]
+            if any(str(each).startswith(f"{name}.") for each in self._named) and all(map(_is_part, parts)):
                 first, *others = (_keywords(part, "part") for part in parts)
                 shared = [keyword for keyword in first if all(keyword in other for other in others)]
-                found |= {f"{name}.{keyword}": first[keyword] for keyword in shared}
+                found |= (own := {f"{name}.{keyword}": first[keyword] for keyword in shared})
+                pending += own.items()
         return found
+
+    def _default_of(self, name: str) -> Any:
+        """The value that the model has for a hyperparameter of its own or of a part, or None."""
+        owner, _, keyword = name.rpartition(".")
+        owners = (self.fixed.get(owner), self._default_of(owner)) if owner else (self.build,)
+        function = next(filter(_is_part, owners), None)
+        return function and _keywords(function, "part" if owner else "build").get(keyword)
 
     def _check_ema(self) -> None:
         if "ema" in self._of_functions:
@@ -293,7 +311,7 @@ class Idea:
         has_values = self.ema is not None or any(name in TRAINING_KEYS for name in (*self.grid, *self.fixed))
         if not (self.functions or self.frozen or has_values):
             raise InputError(
-                f"An idea needs a model, or one of: {', '.join(HOOKS)}, ema, frozen, batch_size in `grid`."
+                f"An idea needs a model, or one of: {', '.join(HOOKS)}, ema, tied, frozen, batch_size."
             )
         refuse_pytorch(self.build)
         if framework_of(self.build):
@@ -316,8 +334,8 @@ class Idea:
             if name not in known and not self._is_open_ended:
                 raise unknown(f"hyperparameter of {self.name}", name, known)
         for name in filter(self.training_keys.__contains__, self.traced):
-            if name == "batch_size":
-                raise InputError("batch_size is a shape, so it cannot be traced. Take it out of `traced`.")
+            if name != "ema":
+                raise InputError(f"{name} sets a shape, so it cannot be traced. Take it out of `traced`.")
             if name not in (*self.defaults, *self.grid, *self.fixed):
                 raise InputError(f"{self.name} traces {name}, but has no value for it.")
         tried = [(name, value) for name, axis in self.grid.items() for value in ends_or_values(axis)]
@@ -333,6 +351,8 @@ class Idea:
         elif name == "ema" and name in self.training_keys:
             if not (is_number and 0 <= cast(float, value) < 1) and (value is not None or name in self.traced):
                 raise InputError(f"{subject} is a decay from 0 to below 1, such as 0.99, not {value!r}.")
+        elif name == "tied" and name in self.training_keys:
+            require_switch(subject, value)
         elif name == "width" or name in self.training_keys:
             require_count(subject, value)
         elif isinstance(default, bool):
@@ -343,6 +363,15 @@ class Idea:
 
 def _is_part(value: object) -> bool:
     return callable(value) and value is not REQUIRED
+
+
+def _bound(part: Callable[..., Any], path: str, value: Any) -> Callable[..., Any]:
+    """The part with a value for one of its arguments, or, along a dotted path, for one of a hook's."""
+    keyword, _, rest = path.partition(".")
+    if rest:
+        hook = _keywords(part, "part").get(keyword)
+        value = _bound(hook, rest, value) if callable(hook) else hook
+    return functools.partial(part, **{keyword: value})
 
 
 def _as_parts(frozen: object) -> tuple[str, ...]:

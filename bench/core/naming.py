@@ -19,14 +19,14 @@ def builder_name(build: Callable[..., Any] | None) -> str:
 
 def is_telling(build: Callable[..., Any] | None, fixed: Setting) -> bool:
     """Whether the default name tells the idea from others. A function's, such as `build`, seldom does."""
-    is_own_class = isinstance(definition_of(build), type) and not _is_built_in(build)
+    is_own_class = isinstance(definition_of(build), type) and not is_built_in(build)
     return is_own_class or bool(_swapped(build, fixed))
 
 
 def edited_model(build: Callable[..., Any] | None, fixed: Setting) -> str | None:
     """The name of the built-in model that parts were swapped into, if they were."""
     parts = {**getattr(build, "keywords", {}), **fixed}
-    is_edited = _is_built_in(build) and any(map(callable, parts.values()))
+    is_edited = is_built_in(build) and any(map(callable, parts.values()))
     return definition_of(build).__module__.rpartition(".")[2] if is_edited else None
 
 
@@ -36,9 +36,20 @@ def definition_of(build: Callable[..., Any] | None) -> Any:
     return definition_of(definition.func) if isinstance(definition, functools.partial) else definition
 
 
+def swapped_parts(build: Callable[..., Any] | None, fixed: Setting) -> list[Callable[..., Any]]:
+    """What was swapped into a built-in model. One of the kit's parts with hooks stands for those hooks."""
+
+    def within(part: Callable[..., Any]) -> list[Callable[..., Any]]:
+        is_the_kits = str(getattr(definition_of(part), "__module__", "")).startswith("bench.parts.")
+        hooks = filter(callable, getattr(part, "keywords", {}).values()) if is_the_kits else ()
+        return [each for hook in hooks for each in within(hook)] or [part]
+
+    parts = {**getattr(build, "keywords", {}), **fixed} if is_built_in(build) else {}
+    return [each for part in filter(callable, parts.values()) for each in within(part)]
+
+
 def _swapped(build: Callable[..., Any] | None, fixed: Setting) -> list[str]:
-    parts = {**getattr(build, "keywords", {}), **fixed} if _is_built_in(build) else {}
-    return [name for part in parts.values() if callable(part) and (name := _own_name(part))]
+    return list(filter(None, map(_own_name, swapped_parts(build, fixed))))
 
 
 def _own_name(function: Callable[..., Any] | None) -> str:
@@ -46,5 +57,5 @@ def _own_name(function: Callable[..., Any] | None) -> str:
     return name if name.isidentifier() else ""
 
 
-def _is_built_in(build: Callable[..., Any] | None) -> bool:
+def is_built_in(build: Callable[..., Any] | None) -> bool:
     return str(getattr(definition_of(build), "__module__", "")).startswith("bench.models.")

@@ -12,7 +12,11 @@ from bench.core.errors import InputError, require_number, unknown
 from bench.core.text import label
 
 RECIPE_KEYS = ("lr", "weight_decay")  # hyperparameters of every arm, whatever its model
-TRAINING_KEYS = ("batch_size", "ema")  # those that any arm may add, unless one of its functions has the name
+TRAINING_KEYS = (
+    "batch_size",
+    "ema",
+    "tied",
+)  # that any arm may add, unless one of its functions has the name
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ def dotted(values: Mapping[str, Any], is_part: Callable[[str, Mapping[str, Any]]
     flat: dict[str, Any] = {}
     for name, value in values.items():
         if isinstance(value, Mapping) and value and is_part(name, value):
-            flat |= {f"{name}.{inner}": each for inner, each in value.items()}
+            flat |= dotted({f"{name}.{inner}": each for inner, each in value.items()}, is_part)
         else:
             flat[name] = value
     return flat

@@ -163,6 +163,7 @@ class Track:
         loss: `(predictions, y) -> losses` of a batch, in the shape of its weights.
         references: Predictors that need no training. The first is the trivial one, whose score
             stands in for a seed that diverged.
+        model_size: The `width`, `layers` and `heads` that the built-in stacks of blocks take on this track.
         encoder: From the model's `width` to the model that embeds `x`. None passes `x` on as it is.
         source: Fixed arrays that all seeds share.
         batch: `(source, examples) -> Batch`, for examples that are indices into `source`.
@@ -194,6 +195,7 @@ class Track:
     references: Mapping[str, Reference]
     budget: Budget
     baseline: str = "rnn_small"
+    model_size: Mapping[str, int] = field(default_factory=dict)
     encoder: Callable[[int], Model] | None = None
     source: PyTree = field(default=(), repr=False)
     batch: Callable[[PyTree, PyTree], Batch] = _already_a_batch

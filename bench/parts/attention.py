@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -11,6 +12,7 @@ from jax import Array
 
 from bench.core.errors import require_count
 from bench.parts.layers import Linear
+from bench.parts.slots import Part, Slot
 
 ROPE_BASE = 10_000.0
 QUERY_BLOCK = 512  # a longer sequence is attended in blocks, so that memory grows linearly with it
@@ -27,16 +29,21 @@ def rope(vectors: Array) -> Array:
     return jnp.concatenate([first * cos - second * sin, first * sin + second * cos, rest], axis=-1)
 
 
-def attend(queries: Array, keys: Array, values: Array) -> tuple[Array, Array]:
-    """For arrays of `(heads, time, size)`: the mixed values, and each position's least unmasked weight."""
+def attend(
+    queries: Array, keys: Array, values: Array, weights_of: Callable[[Array, Array], Array] | None = None
+) -> tuple[Array, Array]:
+    """For arrays of `(heads, time, size)`: the mixed values, and each position's least unmasked weight.
+
+    `weights_of(logits, visible)` replaces the masked softmax, and is given all queries at once.
+    """
     heads, length, size = values.shape
 
     def rows(queries: Array, times: Array) -> tuple[Array, Array]:
         visible = jnp.arange(length) <= times[:, None]
-        weights = jax.nn.softmax(jnp.where(visible, queries @ keys.mT, -jnp.inf))
+        weights = (weights_of or _masked_softmax)(queries @ keys.mT, visible)
         return weights @ values, jnp.where(visible, weights, 1).min(axis=(0, 2))
 
-    if length <= QUERY_BLOCK:
+    if weights_of or length <= QUERY_BLOCK:
         return rows(queries, jnp.arange(length))
     padded = jnp.pad(queries, ((0, 0), (0, -length % QUERY_BLOCK), (0, 0)))
     blocks = padded.reshape(heads, -1, QUERY_BLOCK, queries.shape[-1]).swapaxes(0, 1)
@@ -45,28 +52,70 @@ def attend(queries: Array, keys: Array, values: Array) -> tuple[Array, Array]:
     return mixed.swapaxes(0, 1).reshape(heads, -1, size)[:, :length], least.ravel()[:length]
 
 
-def scaled_dot_product(queries: Array, keys: Array) -> tuple[Array, Array]:
-    return queries * queries.shape[-1] ** -0.5, keys
+def _masked_softmax(logits: Array, visible: Array) -> Array:
+    return jax.nn.softmax(jnp.where(visible, logits, -jnp.inf))
 
 
 class Attention(nn.Module):
-    """Takes any width: each head has width / heads features, rounded up. Sows `least_weight`.
+    """Causal attention with hooks. It takes any width: each head has width / heads features, rounded up.
+
+    A hook is a function or a linen class that keeps the shapes of its inputs. It is given those of `layer`,
+    `layers`, `shared`, `training`, `heads` and the layer's own `inputs` that it names. With `logits` or
+    `weights`, memory grows with the square of the length. It sows `least_weight`, and after their hooks
+    `attention_queries`, `attention_keys`, `attention_values`, `attention_weights` and `attention_mixed`.
 
     Attributes:
-        prepare: `(queries, keys) -> (queries, keys)`, applied before RoPE. Their products are the logits.
+        qk: `(queries, keys) -> (queries, keys)`, each `(heads, time, size)`, before the scale and RoPE.
+        logits: Of `(heads, time, time)`, with a row for each query, before the causal mask.
+        weights: From the masked logits, where the future is -inf, to the weights. It replaces the softmax.
+        values: Of `(heads, time, size)`.
+        mixed: Of the weighted values, `(heads, time, size)`, before the output projection.
+        scale: The factor on the logits. By default it is 1 / √size.
     """
 
     heads: int = 4
-    prepare: Callable[[Array, Array], tuple[Array, Array]] = scaled_dot_product
+    qk: Part | None = None
+    logits: Part | None = None
+    weights: Part | None = None
+    values: Part | None = None
+    mixed: Part | None = None
+    scale: float | None = None
 
     @nn.compact
-    def __call__(self, x: Array) -> Array:
+    def __call__(
+        self,
+        x: Array,
+        layer: int = 0,
+        layers: int = 1,
+        shared: dict[str, Any] | None = None,
+        training: bool = False,
+    ) -> Array:
         require_count("heads", self.heads)
+        offers = {"layer": layer, "layers": layers, "shared": {} if shared is None else shared, "inputs": x}
+
+        def hooked(name: str, *arrays: Array) -> Any:
+            if (hook := getattr(self, name)) is None:
+                return arrays if len(arrays) > 1 else arrays[0]
+            slot = Slot(hook, len(arrays), name=f"{name}_hook")
+            return slot(*arrays, **offers, heads=self.heads, training=training)
+
+        def weights_of(logits: Array, visible: Array) -> Array:
+            masked = jnp.where(visible, hooked("logits", logits), -jnp.inf)
+            weights = jax.nn.softmax(masked) if self.weights is None else hooked("weights", masked)
+            self.sow("intermediates", "attention_weights", weights)
+            return weights
+
         length, width = x.shape
         size = max(math.ceil(width / self.heads), 2)
         projected = Linear(3 * self.heads * size, name="inputs")(x)
         queries, keys, values = projected.reshape(length, 3, self.heads, size).transpose(1, 2, 0, 3)
-        queries, keys = self.prepare(queries, keys)
-        mixed, least = attend(rope(queries), rope(keys), values)
+        (queries, keys), values = hooked("qk", queries, keys), hooked("values", values)
+        scaled = queries * (size**-0.5 if self.scale is None else self.scale)
+        # A hook's weights cannot be made inside a loop over blocks.
+        is_whole = length <= QUERY_BLOCK or self.logits is not None or self.weights is not None
+        mixed, least = attend(rope(scaled), rope(keys), values, weights_of if is_whole else None)
+        mixed = hooked("mixed", mixed)
         self.sow("intermediates", "least_weight", least)
+        for name, array in {"queries": queries, "keys": keys, "values": values, "mixed": mixed}.items():
+            self.sow("intermediates", f"attention_{name}", array)
         return Linear(width, name="output")(mixed.swapaxes(0, 1).reshape(length, -1))

@@ -2,13 +2,14 @@
 
 import functools
 import inspect
+from collections import UserDict
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import flax.linen as nn
 from jax import Array
 
-from bench.core.errors import InputError
+from bench.core.errors import InputError, definition_line
 from bench.core.modes import mode_flags
 
 Part: TypeAlias = Callable[..., Any]  # a Flax module's class, or a function of the stream
@@ -19,34 +20,58 @@ class Slot(nn.Module):
 
     Flax derives a layer's initial weights from its path, so no choice of part changes another layer's.
     A part is given those of `offers` that it names and has not bound itself, and the mode likewise.
+
+    Attributes:
+        results: How many arrays the part returns, in the shapes of its first inputs.
     """
 
     part: Part
+    results: int = 1
 
     @nn.compact
-    def __call__(self, x: Array, **offers: Any) -> Array:
+    def __call__(self, *inputs: Array, **offers: Any) -> Any:
+        place = "/".join(name for name in self.path if not name[:1].isupper())  # without Flax's own names
         if not callable(self.part):
             raise InputError(
-                f"{self.name} must be a Flax module's class or a function of the stream, not {self.part!r}."
+                f"{place} must be a Flax module's class or a function of the stream, not {self.part!r}."
             )
         if "training" in offers:
             offers |= mode_flags(offers["training"])
         layer = self.part
         maker = layer.func if isinstance(layer, functools.partial) else layer
         if isinstance(maker, type):
-            layer = layer(**_wanted(layer, offers))
+            layer = layer(**{name: _unfrozen(value) for name, value in _wanted(layer, offers).items()})
         elif isinstance(layer, nn.Module):
             raise InputError(
-                f"{self.name} got a module that is built already, which all blocks would share. "
+                f"{place} got a module that is built already, which all blocks would share. "
                 f"Pass its class, or functools.partial({type(layer).__name__}, ...)."
             )
-        y = layer(x, **_wanted(layer, offers))
-        if getattr(y, "shape", None) != x.shape:
-            came = f"the shape {y.shape}" if hasattr(y, "shape") else f"a {type(y).__name__}"
-            raise InputError(f"{self.name} must keep the stream's shape {x.shape}, but it returned {came}.")
-        return y
+        returned = layer(*inputs, **_wanted(layer, offers, len(inputs)))
+        outputs = returned if self.results > 1 and isinstance(returned, tuple | list) else [returned]
+        wanted = [each.shape for each in inputs[: self.results]]
+        if [getattr(each, "shape", None) for each in outputs] != wanted:
+            came = (
+                f"the shape {y.shape}" if hasattr(y, "shape") else f"a {type(y).__name__}" for y in outputs
+            )
+            raise InputError(
+                f"{place} must keep the shape {' and '.join(map(str, wanted))} that it was given, but it "
+                f"returned {' and '.join(came)}.{definition_line(self.part)}"
+            )
+        return returned
 
 
-def _wanted(function: Part, offers: dict[str, Any]) -> dict[str, Any]:
-    named = inspect.signature(function).parameters.keys() - getattr(function, "keywords", {}).keys()
+def _wanted(function: Part, offers: dict[str, Any], inputs: int = 0) -> dict[str, Any]:
+    """The offers that a function names after its first `inputs` arguments."""
+    named = {*list(inspect.signature(function).parameters)[inputs:]} - getattr(
+        function, "keywords", {}
+    ).keys()
     return {name: value for name, value in offers.items() if name in named}
+
+
+def _unfrozen(value: Any) -> Any:
+    """Flax would make a frozen copy of a dict in a module's field, so it gets a view of that dict."""
+    if not isinstance(value, dict):
+        return value
+    view = UserDict[str, Any]()
+    view.data = value
+    return view

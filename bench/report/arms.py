@@ -52,7 +52,7 @@ class GridRecord(Record):
 class Recipe(Record):
     """How an arm was trained."""
 
-    OPTIONAL = ("augment", "init", "eval_params", "ema", "frozen", "batch_sizes")
+    OPTIONAL = ("objective", "augment", "init", "eval_params", "ema", "frozen", "batch_sizes")
 
     optimizer: str
     schedule: str
@@ -63,6 +63,7 @@ class Recipe(Record):
     clip: Number
     aux_loss: str | None
     after_step: str | None
+    objective: str | None = None
     augment: str | None = None
     init: str | None = None
     eval_params: str | None = None

@@ -22,6 +22,7 @@ _LIBRARIES |= {"numpy": "NumPy", "scipy": "SciPy"}
 _SETTINGS = {"lr": "learning rate", "weight_decay": "weight decay", "batch_size": "batch size"}
 _HOOKS = {
     "loss": "a custom loss",
+    "objective": "an objective of its own",
     "aux_loss": "an auxiliary loss",
     "augment": "augmentation",
     "init": "a custom initialisation",

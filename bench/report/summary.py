@@ -288,6 +288,7 @@ def recipe_parts(recipe: Recipe) -> dict[str, str]:
     parts = {"optimizer": recipe.optimizer, "schedule": recipe.schedule, "loss": recipe.loss}
     parts |= {"aux_loss": recipe.aux_loss or "none", "after_step": recipe.after_step or "none"}
     parts |= {"augment": recipe.augment or "none", "init": recipe.init or "the model's"}
+    parts |= {"objective": recipe.objective or "the loss"}
     parts |= {"eval_params": recipe.eval_params or "the trained weights"}
     parts |= {"frozen": listed(recipe.frozen) or "nothing"}
     return parts | {"batch_size": listed(list(map(str, recipe.batch_sizes or [recipe.batch_size])), "or")}

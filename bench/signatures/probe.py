@@ -41,7 +41,7 @@ class Probe:
         diagnostics: Mapping[str, Array],
     ):
         self._predictor, self._weights = predictor, model_of(weights)
-        self._head = weights.params["head"]
+        self._head = predictor.head_of(weights)
         self.inputs: Array = jax.vmap(functools.partial(predictor.encode, weights))(x)
         self.params: PyTree = self._weights.params
         self.hyperparameters = setting

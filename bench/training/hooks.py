@@ -108,6 +108,18 @@ def losses(
     return result.mean(tuple(range(len(wanted), result.ndim))) if result.shape != wanted else result
 
 
+def objective(idea: Idea, setting: Setting, predict: Any, batch: Batch, key: Array) -> Array:
+    """One number, or a loss for each scored example or position."""
+    result, wanted = idea.call("objective", setting, predict, batch, key), batch.weights.shape
+    if not (
+        _is_array(result) and result.shape in ((), wanted) and jnp.issubdtype(result.dtype, jnp.floating)
+    ):
+        raise idea.fault(
+            "objective", f"must return one float, or floats of the shape {wanted}, not {_described(result)}"
+        )
+    return result
+
+
 def aux_loss(idea: Idea, setting: Setting, params: PyTree, intermediates: PyTree) -> Array:
     result = idea.call("aux_loss", setting, params, intermediates)
     if not (isinstance(result, int | float) or (_is_array(result) and result.size == 1)):

@@ -19,10 +19,10 @@ from bench.core.model import Weights
 from bench.core.protocol import Budget, Protocol
 from bench.core.track import Batch, Track
 from bench.core.types import PyTree, Setting
-from bench.parts.metrics import weighted_sums
 from bench.training import hooks
 from bench.training.data import Stream, batch_at, first_of, score_split
 from bench.training.matrices import Matrix, matrices_in
+from bench.training.objective import Forward
 from bench.training.optimizer import rate_for
 from bench.training.predictor import Predictor, assemble
 from bench.training.updates import Needs, Objective, Optimizer, evaluation_weights, has_evaluation_weights
@@ -135,17 +135,11 @@ def step(
     keeping = functools.partial(hooks.where_frozen, hooks.frozen_in(idea, before))
 
     def objective(params: PyTree) -> tuple[Array, tuple[Array, PyTree]]:
-        params = keeping(before, params)
-        output = predictor.apply_batch(Weights(params, learner.weights.state), batch.x, key, training=True)
-        losses = hooks.losses(idea, setting, job.track.for_seed(lane.seed), output.y, batch, labels)
-        total, weight = weighted_sums(losses, batch.weights)
-        loss = total / jnp.where(weight > 0, weight, 1)
-        if idea.aux_loss is None:
-            return loss, (loss, output.state)
-        scored = (batch.weights > 0).reshape(len(batch.weights), -1).any(1)
-        aux_loss = functools.partial(hooks.aux_loss, idea, setting, params["model"])
-        extras = jax.vmap(aux_loss, axis_size=len(scored))(output.intermediates)
-        return loss + (extras * scored).sum() / jnp.maximum(scored.sum(), 1), (loss, output.state)
+        weights, track = (
+            Weights(keeping(before, params), learner.weights.state),
+            job.track.for_seed(lane.seed),
+        )
+        return Forward(idea, setting, track, predictor, weights, key, labels).minimised(batch)
 
     def differentiated(params: PyTree) -> tuple[PyTree, PyTree]:
         results, gradients = jax.value_and_grad(objective, has_aux=True)(params)

@@ -34,6 +34,7 @@ class Predictor:
     every_position: bool = False
     length_of: Callable[[Array], Array] | None = None
     horizon: int | None = None  # where the model makes the forecast itself
+    tied: bool = False  # whether the encoder's table is the head's kernel
 
     def init(self, key: Array, x: PyTree) -> Weights:
         encoder_key, model_key, head_key = jax.random.split(key, 3)
@@ -43,7 +44,15 @@ class Predictor:
             model = self.network.init(model_key, encoded)
             y = self.network.apply(model, encoded, key=key, training=False).y
         head = self.head.init(head_key, self.for_head(y, encoded))
+        head = self._without_kernel(head, encoder) if self.tied else head
         return Weights({"encoder": encoder, "model": model.params, "head": head}, model.state)
+
+    def head_of(self, weights: Weights) -> PyTree:
+        """The head's parameters. A tied kernel is scaled, so that it starts as large as a free one."""
+        if not self.tied:
+            return weights.params["head"]
+        table = weights.params["encoder"]["table"]
+        return {**weights.params["head"], "kernel": table.T * (3 * table.shape[1]) ** -0.5}
 
     def without_padding(self, x: PyTree) -> PyTree:
         """A sequence's real steps, repeated until they fill it."""
@@ -66,7 +75,7 @@ class Predictor:
     ) -> Output:
         offers = {} if mask is None else {"mask": mask}
         output = self.network.apply(model_of(weights), x, key=key, training=training, **offers)
-        return output._replace(y=self.head.apply(weights.params["head"], self.for_head(output.y, x, mask)))
+        return output._replace(y=self.head.apply(self.head_of(weights), self.for_head(output.y, x, mask)))
 
     def apply_batch(self, weights: Weights, x: PyTree, key: Array, training: bool) -> Output:
         def one(example: PyTree, example_key: Array) -> Output:
@@ -99,6 +108,19 @@ class Predictor:
             f"{self.name} must map one {wanted}, but it returned {came}. "
             "The track adds the batch and the readout."
         )
+
+    def _without_kernel(self, head: PyTree, encoder: PyTree) -> PyTree:
+        if not all(
+            isinstance(own, Mapping) and key in own for own, key in ((head, "kernel"), (encoder, "table"))
+        ):
+            raise InputError(f"{self.name} is tied, which needs a track of tokens with a linear readout.")
+        (tokens, width), (features, classes) = encoder["table"].shape, head["kernel"].shape
+        if (tokens, width) != (classes, features):
+            raise InputError(
+                f"{self.name} is tied, but it embeds {tokens} tokens at a width of {width}, and reads {classes} "
+                f"classes from {features} features. Both pairs must be equal."
+            )
+        return {name: each for name, each in head.items() if name != "kernel"}
 
     def _as_forecast(self, y: PyTree, shape: tuple[int, int]) -> Array:
         if (came := getattr(y, "shape", f"a {type(y).__name__}")) != shape:
@@ -134,8 +156,17 @@ def assemble(idea: Idea, setting: Setting, track: Track) -> Predictor:
         head = replace(_UNCHANGED, apply=lambda params, y: forecast.to_prediction(y))
     if track.length_of:
         network = replace(network, init=_with_mask(network.init), apply=_with_mask(network.apply))
+    tied = bool(idea.training_value("tied", setting))
     return Predictor(
-        idea.name, encoder, network, head, track.output_scale, track.needs_causality, track.length_of, horizon
+        idea.name,
+        encoder,
+        network,
+        head,
+        track.output_scale,
+        track.needs_causality,
+        track.length_of,
+        horizon,
+        tied,
     )
 
 

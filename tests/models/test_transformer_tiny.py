@@ -69,7 +69,7 @@ def test_a_part_is_given_the_width_the_heads_and_the_training_flag_unless_it_bin
     [
         ("linear", "class or a function"),
         (nn.LayerNorm(), "built already"),
-        (lambda x: x[-1], "stream's shape"),
+        (lambda x: x[-1], "keep the shape"),
     ],
 )
 def test_an_unusable_part_is_named(part, complaint):

@@ -16,6 +16,7 @@ from bench.workflows.scale import cost as costs
 from bench.workflows.scale import study
 from bench.workflows.scale.description import describe
 from bench.workflows.scale.lead import lead_of
+from bench.workflows.scale.rates import sensitivity_of
 from bench.workflows.scale.record import Cost, Measured, Obstacle, Point, PointScore, Scaling, StudyProvenance
 from bench.workflows.scale.request import request_for
 from tests.report.support import HOSTILE
@@ -171,7 +172,7 @@ def test_a_study_of_built_ins_goes_on_in_its_folder_after_an_upgrade(monkeypatch
     ("words", "message"),
     [
         ("--over length", "Say what to vary"),
-        ("--over depth --values 2", "invalid choice"),
+        ("--over depth --values 2", "Unknown hyperparameter"),
         ("--over length --values 1,024", "whole numbers above 0"),
         ("--over length --values 2.5", "whole numbers above 0"),
         ("--over length --values 8,8", "8 twice"),
@@ -281,3 +282,54 @@ def test_over_epochs_the_summary_says_what_becomes_of_the_lead(capsys):
     # A linear model starts faster, and then cannot fit a square.
     assert (saved()["lead"]["trend"], saved()["lead"]["leader"]) == ("fades", "baseline")
     assert "The lead of linear fades, and the other arm ends ahead." in capsys.readouterr().out
+
+
+def at_rates(baseline, idea, diverged=()):
+    """Each arm has a row of seeds' scores for each rate."""
+
+    def arm(row, diverged):
+        return Measured(
+            score=PointScore(mean=0.0, std=0.0, per_seed=list(map(float, row)), diverged=diverged)
+        )
+
+    return [
+        Point(
+            value=10.0**-at,
+            steps=1,
+            trivial=5.0,
+            arms={"baseline": arm(theirs, []), "idea": arm(ours, list(diverged) * at)},
+        )
+        for at, (theirs, ours) in enumerate(zip(baseline, idea, strict=True))
+    ]
+
+
+def test_sensitivity_is_the_mean_shortfall_from_a_seeds_best_capped_at_the_trivial_score():
+    found = sensitivity_of(at_rates([[1] * 8, [900] * 8], [[2] * 8, [3] * 8]), higher_is_better=False)
+    assert (found.shortfall, found.best) == ({"baseline": 2, "idea": 0.5}, {"baseline": 1, "idea": 2})
+    assert (found.steadier, found.p_value) == ("idea", 2 / 256)
+    failing = sensitivity_of(at_rates([[1] * 8, [2] * 8], [[1] * 8] * 2, diverged=range(8)), False)
+    assert (failing.steadier, failing.shortfall["idea"]) == ("baseline", 2)
+    assert sensitivity_of(at_rates([[9] * 8, [6] * 8], [[9] * 8, [6] * 8]), True).steadier is None
+
+
+def test_over_the_rate_both_arms_take_each_value_and_the_summary_tests_their_sensitivity(capsys):
+    settings = ["sweep.weight_decay=[0]", "match=none", "out=out"]
+    assert main(["scale", *ARMS, "--over", "lr", "--values", "1e-3,0.1", *settings]) == 0
+    assert "sensitive to the rate" in capsys.readouterr().out
+    content = json.loads(Path("out/scaling.json").read_text())
+    assert [[arm["setting"]["lr"] for arm in point["arms"].values()] for point in content["points"]] == [
+        [0.001, 0.001],
+        [0.1, 0.1],
+    ]
+    assert content["sensitivity"]["best"]["idea"] <= content["points"][1]["arms"]["idea"]["score"]["mean"]
+    assert "learning rate" in Path("out/scaling.html").read_text()
+
+
+def test_over_width_the_summary_says_how_the_best_rate_moves():
+    def point(width):
+        arms = {"baseline": Measured(rates=[0.32 / width] * 8), "idea": Measured(rates=[0.01] * 8)}
+        return Point(value=width, steps=1, status="done", arms=arms)
+
+    document = describe(a_study("mup").replace(over="width", points=[point(16), point(64)]))
+    slow, steady = (row.text for row in document.blocks[1].items if row.label == "Best rate")
+    assert "0.25 times" in slow and " 1 times" in steady and "Best learning rate" in html.write(document)

@@ -14,18 +14,20 @@ from bench.core.errors import InputError
 from bench.core.files import user_path
 from bench.core.text import plain
 from bench.workflows.scale.description import describe, gaps
-from bench.workflows.scale.record import DONE, SIZES, Scaling
+from bench.workflows.scale.record import DONE, SIZES, USUAL_VALUES, Scaling
 
 HELP = """\
-usage: python -m bench scale +idea=NAME [key=value ...] --over SIZE --values N,N,... [--cost-only] [--json]
+usage: python -m bench scale +idea=NAME [key=value ...] --over NAME [--values N,N,...] [--cost-only] [--json]
 
 Runs the experiment at each value, and gives both arms' score, time and memory as a table, as
 scaling.json and as scaling.html. Settings are those of a run, such as track=sequence or out=DIR.
 
   --over length    sets track.length (track.window for a series)
-  --over width     sets idea.width and model.width
   --over n_train   sets protocol.n_train
   --over epochs    sets protocol.epochs: does a lead grow, hold or fade with longer training?
+  --over lr        sets both arms' rate, and tests which arm is less sensitive to it
+  --over width     or layers, or any number that both arms have as a hyperparameter; shows the best rates
+  --values         needed except for lr, width and layers
   --cost-only      tune and score nothing: time a few steps of each arm
 
   python -m bench scale +idea=mealy track=sequence --over length --values 64,256,1024 --cost-only
@@ -34,7 +36,8 @@ A value that cannot fit in memory is refused with the estimate, and the others g
 Exit status: 0 if every value was measured, 1 if some were refused or failed, 2 for bad input or if
 nothing could be measured.
 """
-_NUMBERS = re.compile(r"\[?[\d_,\s]*\]?", re.ASCII)
+_WHOLE = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
+_FRACTION = re.compile(r"-?(\d*\.\d+|\d+\.?(?=e))(e[-+]?\d{1,2})?", re.ASCII)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -58,7 +61,7 @@ def main(argv: list[str]) -> int:
 
 def _parsed(argv: list[str]) -> tuple[argparse.Namespace, arguments.Arguments]:
     parser = _Parser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--over", choices=tuple(SIZES))
+    parser.add_argument("--over")
     parser.add_argument("--values", nargs="+", action="extend", default=[])
     parser.add_argument("--cost-only", action="store_true")
     flags, rest = parser.parse_known_args(argv)
@@ -67,17 +70,24 @@ def _parsed(argv: list[str]) -> tuple[argparse.Namespace, arguments.Arguments]:
     if given.multirun or given.show_config:
         raise InputError("scale takes one idea and one track, and neither -m nor --cfg.")
     listed = " ".join(word for word in flags.values if "=" not in word)
-    numbers = re.findall(r"\d+", listed.replace("_", ""))
-    if not flags.over or not listed:
+    if not flags.over or not (listed or flags.over in USUAL_VALUES):
         raise InputError("Say what to vary, as in: --over length --values 64,256,1024")
-    if (
-        not _NUMBERS.fullmatch(listed)
-        or not numbers
-        or any(text[0] == "0" or len(text) > 18 for text in numbers)
-    ):
-        raise InputError(f"--values takes whole numbers above 0, as in 500,1000,2000, not {listed!r:.80}.")
-    flags.values = list(map(int, numbers))
+    flags.values = _numbers(listed, flags.over in SIZES) if listed else USUAL_VALUES[flags.over]
     return flags, given
+
+
+def _numbers(listed: str, are_sizes: bool) -> list[float]:
+    words = listed.strip("[]").replace("_", "").replace(",", " ").lower().split()
+    numbers = [
+        int(word) if _WHOLE.fullmatch(word) else float(word)
+        for word in words
+        if _WHOLE.fullmatch(word) or _FRACTION.fullmatch(word)
+    ]
+    are_unfit = are_sizes and not all(isinstance(each, int) and each > 0 for each in numbers)
+    if not words or len(numbers) < len(words) or are_unfit:
+        wanted = "whole numbers above 0, as in 500,1000,2000" if are_sizes else "numbers, as in 1e-3,0.01,0.1"
+        raise InputError(f"--values takes {wanted}, not {listed!r:.80}.")
+    return numbers
 
 
 def _run(flags: argparse.Namespace, config: dict[str, Any]) -> tuple[Path, Scaling, bool]:

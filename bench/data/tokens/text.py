@@ -1,5 +1,6 @@
-"""The `text` track: from a file to windows of characters, split in order."""
+"""The `text` track: from a file to windows of characters or tokens, split in order."""
 
+import itertools
 import math
 import os
 from dataclasses import replace
@@ -10,7 +11,8 @@ from jax import Array
 
 from bench.core.errors import InputError
 from bench.core.protocol import Budget
-from bench.core.track import Batch, Track
+from bench.core.text import plain
+from bench.core.track import Batch, Metric, Predict, Track
 from bench.core.types import Split
 from bench.data.arrays.blocks import blocks_in_time
 from bench.data.arrays.budget import describe_sizes
@@ -22,9 +24,10 @@ from bench.data.arrays.splits import (
     require_holdout,
 )
 from bench.data.tokens import references
-from bench.data.tokens.corpus import Corpus, read_corpus, repeated_passages
+from bench.data.tokens.corpus import MOST_CHARACTERS, Corpus, read_corpus, repeated_passages
 from bench.data.tokens.sizes import LONGEST, require_between
 from bench.data.tokens.synthetic import embedding
+from bench.data.tokens.tokenizer import Tokenized, tokenized
 from bench.parts.heads import linear_head
 from bench.parts.metrics import BITS_PER_CHARACTER, cross_entropy
 
@@ -37,64 +40,86 @@ def text_track(
     budget: Budget,
     holdout: float = 0.1,
     encoding: str | None = None,
+    tokenizer: str | os.PathLike[str] | None = None,
 ) -> Track:
-    """Next-character prediction on windows of the file at `path`. `budget` shrinks to fit a short file."""
+    """Next-token prediction on windows of the file at `path`. `budget` shrinks to fit a short file."""
     require_between("length", window, 2, LONGEST)
     require_holdout("track.holdout", holdout, blocks=2)
     corpus = read_corpus(path, encoding)
     parts = split_in_order(corpus, window, holdout)
+    texts = [corpus.text[part] for part in parts.values()]
+    if tokenizer is None:
+        coded, unit = Tokenized(corpus.tokens, list(map(len, texts)), corpus.alphabet), "characters"
+    else:
+        coded, unit = tokenized(texts, tokenizer), "tokens"
+        if min(coded.counts) <= LEAST_WINDOWS * window:
+            raise InputError(
+                f"A split of {corpus.source} has {min(coded.counts):,} tokens, too few for {LEAST_WINDOWS} "
+                f"windows of {window}. Give a longer text, or lower track.length."
+            )
     # A window's last target is the next one's first input.
-    starts = {
-        split: np.arange(p.start, p.stop - window, window, dtype=np.int32) for split, p in parts.items()
-    }
+    spans = zip(SPLITS, itertools.pairwise(itertools.accumulate(coded.counts, initial=0)), strict=True)
+    starts = {split: np.arange(first, end - window, window, dtype=np.int32) for split, (first, end) in spans}
     counts = {split: len(starts[split]) for split in SPLITS}
-    budget, vocabulary = fitted(budget, counts), len(corpus.alphabet)
+    budget, vocabulary = fitted(budget, counts), len(coded.vocabulary)
 
     def batch(tokens: Array, starts: Array) -> Batch:
         windows = jnp.asarray(tokens)[starts[:, None] + np.arange(window + 1)].astype(jnp.int32)
         return Batch(windows[:, :-1], windows[:, 1:], jnp.ones((len(starts), window), jnp.float32))
 
     blocks = blocks_in_time(starts["test"])
-    train, validation, test = (part.stop - part.start for part in parts.values())
+    train, validation, test = map(len, texts)
     summary = [
-        f"Read {len(corpus.text):,} characters, {vocabulary:,} of them distinct, from {corpus.source}.",
+        f"Read {len(corpus.text):,} characters, {len(corpus.alphabet):,} of them distinct, from {corpus.source}.",
         f"In order, {train:,} train, {validation:,} validate and {test:,} test.",
         describe_sizes(counts, f"windows of {window}"),
     ]
+    if tokenizer is not None:
+        summary.insert(2, f"{plain(tokenizer)} gives {len(coded.tokens):,} tokens, {vocabulary:,} distinct.")
+    predictors = {
+        "chance": references.chance(vocabulary, range(vocabulary)),
+        "unigram": references.unigram(vocabulary),
+    }
+    if vocabulary <= MOST_CHARACTERS:
+        predictors["bigram"] = references.bigram(vocabulary)
+    code_points = np.array([*map(ord, "".join(coded.vocabulary))], np.uint32)
     return Track(
         name="text",
         generate=fixed_examples(starts),
-        source=corpus.tokens,
+        source=coded.tokens,
         batch=batch,
         encoder=embedding(vocabulary),
         head=linear_head(vocabulary, every_position=True),
         loss=cross_entropy,
-        metric=BITS_PER_CHARACTER,
-        references={
-            "chance": references.chance(vocabulary, range(vocabulary)),
-            "unigram": references.unigram(vocabulary),
-            "bigram": references.bigram(vocabulary),
-        },
+        metric=BITS_PER_CHARACTER if coded.characters is None else _bits_per_character(coded.characters),
+        references=predictors,
         budget=budget,
         every_position=True,
         blocks=lambda own: blocks[np.searchsorted(starts["test"], own)],
-        caveat=f"{ONE_SPLIT} Each window starts without context, so no model uses over {window} characters.",
+        caveat=f"{ONE_SPLIT} Each window starts without context, so no model uses over {window} {unit}.",
         data={
             "rows": len(corpus.text),
             "columns": ["text"],
             "missing": {"text": 0},
-            "hash": content_hash(corpus.tokens, np.array([*map(ord, corpus.alphabet)], np.uint32)),
+            "hash": content_hash(coded.tokens, code_points),
             "left_out": {},
             "examples": counts,
             "folds": 1,
-            "classes": list(corpus.alphabet),
+            "classes": list(coded.vocabulary),
             "summary": summary,
         },
-        notices=(
-            *corpus.warnings,
-            *repeated_passages(corpus.text[parts["train"]], corpus.text[parts["test"]]),
-        ),
+        notices=(*corpus.warnings, *coded.warnings, *repeated_passages(texts[0], texts[-1])),
     )
+
+
+def _bits_per_character(characters: np.ndarray) -> Metric:
+    """The bits of all tokens, over the characters that they stand for."""
+
+    def tally(predict: Predict, batch: Batch) -> tuple[Array, Array]:
+        bits, _ = BITS_PER_CHARACTER.tally(predict, batch)
+        return bits, (jnp.asarray(characters)[batch.y] * batch.weights).sum()
+
+    return replace(BITS_PER_CHARACTER, tally=tally)
 
 
 def split_in_order(corpus: Corpus, window: int, holdout: float) -> dict[Split, slice]:

@@ -113,6 +113,7 @@ def recipe_of(
         batch_size=int(idea.training_value("batch_size", setting) or plan.backend.budget.batch_size),
         batch_sizes=sorted(map(int, sizes)) if len(sizes) > 1 else [],
         clip=rules.clip if updates.is_clipped(optimizer_state) else None,
+        objective=hooks.get("objective"),
         aux_loss=hooks.get("aux_loss"),
         after_step=hooks.get("after_step"),
         augment=hooks.get("augment"),

@@ -1,11 +1,12 @@
 """A scaling study as a document: the curves, and the tables behind them."""
 
 import math
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from bench.core.text import counted, number, p_text, percent, readable_size, with_spread
+from bench.core.text import counted, number, p_text, percent, readable_size, signed, with_spread
 from bench.report.document.blocks import (
     Block,
     Bullets,
@@ -24,7 +25,8 @@ from bench.report.document.blocks import (
 )
 from bench.report.document.charts import Axis, Chart, Dot, Line, Mark, Tag, fitted_axis
 from bench.stats.gain import GAIN
-from bench.workflows.scale.record import PENDING, ROLES, SIZES, Cost, Point, Scaling
+from bench.workflows.scale.rates import drift_of
+from bench.workflows.scale.record import PENDING, ROLES, Cost, Point, Scaling
 
 _Figure: TypeAlias = Callable[[Point, Cost], float | None]
 
@@ -35,6 +37,7 @@ _DRAWN: dict[str, _Figure] = {
     "Seconds per training": lambda point, cost: cost.step_s * point.steps,
     "Memory, MB": lambda point, cost: cost.memory_bytes and cost.memory_bytes / 1e6,
 }
+_COSTLY = ("length", "width", "layers", "n_train")  # the sizes with which a power of the cost is of interest
 _GROWING = {
     "training time grows": _DRAWN["Seconds per training"],
     "memory without data": _DRAWN["Memory without data, MB"],
@@ -42,15 +45,14 @@ _GROWING = {
 
 
 def describe(study: Scaling) -> Document:
-    title = (
-        f"{study.names['idea']} and {study.names['baseline']} on {study.track}, against {SIZES[study.over]}"
-    )
+    title = f"{study.names['idea']} and {study.names['baseline']} on {study.track}, against {study.title}"
     versions = " · ".join(f"{name} {version}" for name, version in study.provenance.versions.items())
     blocks: list[Block] = [
         Header(title, "Scaling: cost only, nothing is scored" if study.cost_only else "Scaling"),
-        Bullets([*_lead(study), *_growth(study), *gaps(study)]),
+        Bullets([*_lead(study), *_sensitivity(study), *_drift(study), *_growth(study), *gaps(study)]),
         None if study.cost_only else _scores(study),
-        _costs(study),
+        _best_rates(study),
+        None if study.over == "lr" else _costs(study),
         Detail([Section("Repeat it", [Code(study.provenance.command)]), note(versions)]),
     ]
     return Document(title, blocks)
@@ -80,9 +82,66 @@ def _lead(study: Scaling) -> Iterator[Row]:
     yield Row("Lead", f"{trend} gain is {first} and {last}; p = {p_text(lead.p_value)} for the change.")
 
 
+def _sensitivity(study: Scaling) -> Iterator[Row]:
+    if (found := study.sensitivity) is None:
+        return
+    outcome = (
+        f"{study.names[found.steadier]} is less" if found.steadier else "Neither arm is shown to be less"
+    )
+    ends = f" (95% interval {' to '.join(map(signed, found.ci95))})" if found.ci95 else ""
+    difference = signed(found.shortfall["idea"] - found.shortfall["baseline"])
+    yield Row(
+        "Sensitivity",
+        f"{outcome} sensitive to the rate, from {found.rates[0]} to {found.rates[1]}. The idea's mean "
+        f"shortfall minus the baseline's is {difference}{ends}, p = {p_text(found.p_value)}.",
+    )
+    for role in ROLES:
+        best, shortfall = number(found.best[role]), number(found.shortfall[role])
+        yield Row(
+            study.names[role], f"A seed's best {study.metric} is {best}, and its mean shortfall {shortfall}."
+        )
+
+
+def _drift(study: Scaling) -> Iterator[Row]:
+    """How each arm's best rate moves from the smallest size to the largest. Under muP it should stay."""
+    for role in ROLES if study.over in ("width", "layers") else ():
+        tuned = [(point.value, rates) for point in study.points if (rates := point.arms[role].rates)]
+        if len(tuned) > 1:
+            (small, first), (large, last) = tuned[0], tuned[-1]
+            factor, ends = drift_of(first, last)
+            interval = f" (95% interval {' to '.join(map(number, ends))})" if ends else ""
+            change = f"From {study.over} {small:,} to {large:,}, it changes {number(factor)} times{interval}"
+            yield Row("Best rate", f"{change} for {study.names[role]}.")
+
+
+def _best_rates(study: Scaling) -> Section | None:
+    chosen = {role: [point.arms[role].rates for point in study.points] for role in ROLES}
+    means = {
+        role: [statistics.geometric_mean(own) if own else None for own in each]
+        for role, each in chosen.items()
+    }
+    seeds = [
+        Dot(point.value, rate, f"{role}.faint", radius=2.5, tag=Tag("seed"))
+        for role in ROLES
+        for point in study.points
+        for rate in point.arms[role].rates
+    ]
+    if not (figure := _curves(study, "Best learning rate", means, seeds)):
+        return None
+    rows = [[study.over, *(study.names[role] for role in ROLES)]]
+    rows += [
+        [f"{point.value:,}", *(number(means[role][at]) for role in ROLES)]
+        for at, point in enumerate(study.points)
+    ]
+    about = "The geometric mean of the rates that the seeds chose. A faint dot is one seed's."
+    return Section(
+        "Best rate", [Figures([replace(figure, name="rate")], _legend(study)), Table(rows), note(about)]
+    )
+
+
 def _growth(study: Scaling) -> Iterator[Row]:
     """For each arm, the powers of the size between its last two points, where overheads matter least."""
-    for role in ROLES if study.over != "epochs" else ():  # which change no step's cost
+    for role in ROLES if study.over in _COSTLY else ():
         costs = [(point, cost) for point in study.points if (cost := point.arms[role].cost)][-2:]
         if len(costs) < 2:
             continue
@@ -115,7 +174,7 @@ def _scores(study: Scaling) -> Section:
     title = f"Test {study.metric}" if study.judge == "score" else study.metric[:1].upper() + study.metric[1:]
     about = (
         f"{title}, mean ± sample standard deviation over the seeds; {study.metric_direction}. "
-        f"Each size is tuned alone; Holm's correction is over {counted(len(study.points), 'size')}."
+        f"Each value is an experiment; Holm's correction is over {counted(len(study.points), 'value')}."
     )
     about += f" {GAIN}" * (study.lead is not None)
     figure = _curves(study, title, means, seeds, log=None, height=280)
@@ -191,15 +250,15 @@ def _curves(
     # The axes fit the dots, since a refused size far beyond the others would squeeze them together.
     if not (dots := [mark for mark in marks if isinstance(mark, Dot)]):
         return None
-    x = _size_axis(sorted({int(dot.x) for dot in dots}), SIZES[study.over])
+    x = _size_axis(sorted({dot.x for dot in dots}), study.title)
     y = fitted_axis((dot.y for dot in dots), log=log)
     return Figure(title, Chart(x, y, marks, f"{title} against {study.over}", height))
 
 
-def _size_axis(sizes: list[int], title: str) -> Axis:
+def _size_axis(sizes: list[float], title: str) -> Axis:
     """With its ticks at the sizes that were measured."""
     span, ticks = fitted_axis(sizes, log=True), [sizes[-1]]
     for size in reversed(sizes):
         if span.place(ticks[-1]) - span.place(size) >= max(_CLOSEST_TICKS, 3.5 * len(f"{ticks[-1]:,}")):
             ticks.append(size)
-    return Axis(span.start, span.end, {size: f"{size:,}" for size in ticks}, title, log=True)
+    return Axis(span.start, span.end, {size: f"{size:,}" for size in ticks}, title, span.log)

@@ -1,11 +1,11 @@
 """`scaling.json`: both arms at each size, as far as the study has come."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, StrictFloat
 
-from bench.core.record import Count, Flag, Json, Number, Record, Score
+from bench.core.record import Count, Flag, Interval, Json, Number, Record, Score
 from bench.core.text import plain
 from bench.report import files
 from bench.report.arms import Scores
@@ -15,6 +15,13 @@ from bench.stats.luck import Jackknife
 SCALING, PAGE = "scaling.json", "scaling.html"
 SCALING_VERSION = 1
 SIZES = {"length": "sequence length", "width": "width", "n_train": "training examples", "epochs": "epochs"}
+TITLES = SIZES | {"lr": "learning rate"}  # any other hyperparameter goes by its own name
+USUAL_VALUES = {
+    "lr": [3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3],
+    "layers": [1, 2, 4],
+    "width": [16, 32, 64, 128],
+}
+Value: TypeAlias = Count | Annotated[StrictFloat, Field(allow_inf_nan=False)]
 ROLES = ("baseline", "idea")
 PENDING, DONE, REFUSED = "pending", "done", "refused"  # a point's statuses, besides FAILED
 
@@ -38,6 +45,7 @@ class PointScore(Record):
     mean: Number
     std: Number
     per_seed: list[Score]
+    diverged: list[Count] = []  # places in `per_seed`, where a stand-in is
     jackknife: Annotated[Jackknife | None, Field(exclude_if=lambda scores: scores is None)] = None
 
     @property
@@ -57,18 +65,20 @@ class Measured(Record):
     """One arm at one size."""
 
     setting: Json | None = None
+    rates: list[float] = []  # that each seed chose, where the rate was tuned
     score: PointScore | None = None
     cost: Cost | None = None
 
 
 class Point(Record):
-    value: Count
+    value: Value
     steps: Count  # of one seed's training
     status: str = PENDING
     obstacles: list[Obstacle] = []
     arms: dict[str, Measured] = dict.fromkeys(ROLES, Measured())
     report: str | None = None  # its folder, within the study's
     practical_verdict: str | None = None
+    trivial: Number = None  # the trivial predictor's score
     p_value: Number = None
     p_holm: Number = None
     warnings: list[str] = []  # the report's codes
@@ -79,10 +89,21 @@ class Lead(Record):
 
     trend: str  # grows, holds, fades, or none where no arm is significantly ahead at either
     leader: str | None  # by role
-    values: tuple[Count, Count]
+    values: tuple[Value, Value]
     gains: tuple[Score, Score]  # the leader's, or else the idea's
     significant: tuple[Flag, Flag]
     p_value: Number  # of the change in the gain
+
+
+class Sensitivity(Record):
+    """Of a study over the learning rate. Each mapping is by role."""
+
+    rates: tuple[Value, Value]  # the lowest and the highest that were scored
+    shortfall: dict[str, Score]  # how far a seed's score is from its best, on average over the rates
+    best: dict[str, Score]
+    steadier: str | None  # the role whose shortfall is significantly smaller
+    ci95: Interval | None  # of the idea's shortfall minus the baseline's
+    p_value: Number
 
 
 class StudyProvenance(Record):
@@ -106,7 +127,13 @@ class Scaling(Record):
     batch_size: Count
     points: list[Point]
     lead: Annotated[Lead | None, Field(exclude_if=lambda lead: lead is None)] = None
+    sensitivity: Annotated[Sensitivity | None, Field(exclude_if=lambda found: found is None)] = None
     provenance: StudyProvenance
+
+    @property
+    def title(self) -> str:
+        """What is varied, in words."""
+        return TITLES.get(self.over, self.over)
 
 
 def read_scaling(path: Path) -> Scaling:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.core import catalog
-from bench.core.errors import InputError, require_choice, require_count
+from bench.core.errors import InputError, require_count
 from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.backends.jax.request import plan_of
 from bench.experiment.command import command_of, settings_for
@@ -22,7 +22,7 @@ LARGEST = 2**31 - 1  # examples and positions are counted in 32 bits
 @dataclass(frozen=True)
 class ScalingRequest:
     over: str
-    plans: Mapping[int, JaxPlan]  # by value, the smallest first
+    plans: Mapping[float, JaxPlan]  # by value, the smallest first
     cost_only: bool
     keys: Sequence[tuple[str, str]]  # the groups and options that take the value
 
@@ -52,12 +52,14 @@ class ScalingRequest:
 
 
 def request_for(
-    config: Mapping[str, Any], over: str, values: Sequence[int], cost_only: bool
+    config: Mapping[str, Any], over: str, values: Sequence[float], cost_only: bool
 ) -> ScalingRequest:
     """`config` has the command line's keys."""
-    require_choice("--over", over, tuple(SIZES))
+    if over == "lr" and cost_only:
+        raise InputError("The rate changes no cost, so --over lr takes no --cost-only.")
     for value in values:
-        require_count("Each of --values", value)
+        if over in SIZES:
+            require_count("Each of --values", value)
         if value > LARGEST:
             raise InputError(f"--values go up to {LARGEST:,}, not {value:,}.")
         if values.count(value) > 1:
@@ -70,7 +72,7 @@ def request_for(
                     f"--over {over} sets {group}.{option}, so leave out {prefix}{group}.{option}."
                 )
 
-    def plan_at(value: int) -> JaxPlan:
+    def plan_at(value: float) -> JaxPlan:
         sized = copy.deepcopy(dict(config))
         for group, option in keys:
             sized[group] = {**(sized.get(group) or {}), option: value}
@@ -83,8 +85,8 @@ def request_for(
 
 
 def _keys(config: Mapping[str, Any], over: str) -> list[tuple[str, str]]:
-    if over == "width":
-        return [("idea", "width"), ("model", "width")]
+    if over not in ("length", "n_train", "epochs"):
+        return [("idea", over), ("model", over)]
     if over in ("n_train", "epochs"):
         return [("protocol", over)]
     name = config["track"]["name"]

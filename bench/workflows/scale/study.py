@@ -16,6 +16,7 @@ from bench.experiment.fingerprint.identity import provenance_of
 from bench.experiment.steps import execute
 from bench.experiment.tuning.space import space_for
 from bench.report import files
+from bench.report.arms import ArmRecord
 from bench.report.document import html
 from bench.report.provenance import PARTS, installed_versions
 from bench.report.report import record_of
@@ -23,6 +24,7 @@ from bench.stats.family import holm
 from bench.workflows.scale.cost import cost_of
 from bench.workflows.scale.description import describe
 from bench.workflows.scale.lead import lead_of
+from bench.workflows.scale.rates import sensitivity_of
 from bench.workflows.scale.record import (
     DONE,
     PAGE,
@@ -54,10 +56,14 @@ def run_study(request: ScalingRequest, folder: Path, announce: Callable[[str], N
         announce(f"{request.over} {value} ({at + 1} of {len(request.plans)})")
         points = list(study.points)
         points[at] = _measured(
-            points[at], plan, None if request.cost_only else folder / f"{request.over}={value}"
+            points[at],
+            plan,
+            None if request.cost_only else folder / f"{request.over}={value}",
+            request.over != "lr",
         )
-        lead = lead_of(points, plan.backend.higher_is_better)
-        study = _saved(study.replace(points=_corrected(points), lead=lead), folder)
+        key, summary_of = ("sensitivity", sensitivity_of) if request.over == "lr" else ("lead", lead_of)
+        summary = {key: summary_of(points, plan.backend.higher_is_better)}
+        study = _saved(study.replace(points=_corrected(points), **summary), folder)
     return study
 
 
@@ -117,7 +123,7 @@ def _begun(request: ScalingRequest) -> Scaling:
     )
 
 
-def _measured(point: Point, plan: JaxPlan, place: Path | None) -> Point:
+def _measured(point: Point, plan: JaxPlan, place: Path | None, has_costs: bool) -> Point:
     obstacles: list[Obstacle] = []
     run = None
     if place is not None:
@@ -127,22 +133,34 @@ def _measured(point: Point, plan: JaxPlan, place: Path | None) -> Point:
             point = point.replace(
                 practical_verdict=run.verdict.practical, p_value=p_value, warnings=codes_of(run.warnings)
             )
-            point = point.replace(report=report.save(place).name)
+            trivial = None if run.judge else next(iter(run.references.values()), None)
+            point = point.replace(report=report.save(place).name, trivial=trivial)
     arms, of_run = {}, list(obstacles)
     for role, idea in (("baseline", plan.baseline), ("idea", plan.idea)):
         tuned = run.arms[role] if run and not run.is_invalid else None
         setting = (
             stored_setting(idea, tuned.costliest_cfg) if tuned else space_for(idea, plan.backend.sweep).start
         )
-        score = PointScore(**{key: getattr(tuned, key) for key in PointScore.model_fields}) if tuned else None
-        arms[role] = Measured(setting=json_safe(setting), score=score)
-        with _noted(obstacles):
-            arms[role] = arms[role].replace(cost=cost_of(plan, idea, setting))
+        arms[role] = Measured(setting=json_safe(setting))
+        if run and tuned:
+            arms[role] = _scored(arms[role], tuned, run.seeds)
+        if has_costs:
+            with _noted(obstacles):
+                arms[role] = arms[role].replace(cost=cost_of(plan, idea, setting))
     if any(obstacle.status == REFUSED for obstacle in of_run):  # its estimate is the one that counts
         obstacles = [each for each in obstacles if each in of_run or each.status != REFUSED]
     statuses = {obstacle.status for obstacle in obstacles}
     status = FAILED if FAILED in statuses else REFUSED if statuses else DONE
     return point.replace(status=status, obstacles=list(dict.fromkeys(obstacles)), arms=arms)
+
+
+def _scored(measured: Measured, arm: ArmRecord, seeds: Sequence[int]) -> Measured:
+    diverged = [at for at, seed in enumerate(seeds) if seed in arm.diverged]
+    score = PointScore(
+        mean=arm.mean, std=arm.std, per_seed=arm.per_seed, diverged=diverged, jackknife=arm.jackknife
+    )
+    chosen = [] if arm.lr_is_fixed else arm.per_seed_cfg or filter(None, [arm.best_cfg])
+    return measured.replace(score=score, rates=[float(setting["lr"]) for setting in chosen])
 
 
 @contextlib.contextmanager

@@ -27,6 +27,7 @@ from bench.core.track import Track
 from bench.experiment.backends.jax.backend import JaxBackend, JaxPlan
 from bench.experiment.backends.jax.variants import (
     ablated,
+    at_the_tracks_size,
     configured,
     replayed,
     v1_sweep,
@@ -92,6 +93,7 @@ def make_plan(
     control = loaded("model", baseline)
     if control.build is None:
         raise InputError(f"The baseline {control.name} has no model, so there is nothing to train.")
+    control, candidate = (at_the_tracks_size(arm, task.model_size) for arm in (control, candidate))
     # What the user asked of the recipe beats an arm's own grid, so that both arms search it.
     recipe = {
         key: getattr(spaces, key) for key in RECIPE_KEYS if getattr(spaces, key) != getattr(Sweep(), key)

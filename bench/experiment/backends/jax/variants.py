@@ -6,6 +6,7 @@ from typing import Any
 
 from bench.core.errors import InputError
 from bench.core.idea import Idea, Replay
+from bench.core.naming import is_built_in
 from bench.core.sweep import RECIPE_KEYS, Axis, Sweep, ends_or_values
 from bench.core.types import Setting
 from bench.training.optimizer import uses_weight_decay
@@ -36,6 +37,15 @@ def with_model(idea: Idea, baseline: Idea) -> Idea:
         fixed={**inherited(baseline.fixed), **fixed},
         traced=(*(name for name in baseline.traced if name not in replaced), *idea.traced),
     )
+
+
+def at_the_tracks_size(idea: Idea, size: Setting) -> Idea:
+    """A built-in stack of blocks, edited or not, at the track's width and depth unless it sets its own."""
+    own = {*idea.grid, *getattr(idea.build, "keywords", ())}
+    if not (is_built_in(idea.build) and {"width", "layers"} <= idea.defaults.keys()):
+        return idea
+    given = {name: value for name, value in size.items() if name in idea.defaults.keys() - own}
+    return replace(idea, fixed={**given, **idea.fixed}) if given else idea
 
 
 def configured(idea: Idea, recipe: Mapping[str, Axis], grid: Mapping[str, Axis], fixed: Setting) -> Idea:

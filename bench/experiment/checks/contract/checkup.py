@@ -10,9 +10,9 @@ from bench.core.errors import InputError
 from bench.core.idea import Idea
 from bench.core.identities import can_fail, identities_of, is_broken
 from bench.core.interrupts import interruptible
-from bench.core.naming import definition_of
+from bench.core.naming import definition_of, swapped_parts
 from bench.core.sweep import RECIPE_KEYS, ends_or_values
-from bench.core.text import plain, settings
+from bench.core.text import listed, plain, settings
 from bench.core.track import Track
 from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.backends.jax.request import make_plan
@@ -151,7 +151,10 @@ def _identities(idea: Idea) -> Clause:
 
 
 def _place_of(idea: Idea) -> str | None:
-    definition = definition_of(idea.build)
-    body = inspect.unwrap(definition.__call__) if isinstance(definition, type) else definition
-    code = getattr(body, "__code__", None)
-    return code and f"{code.co_filename}:{code.co_firstlineno}"
+    """The lines of the forward pass, or of the parts that were swapped into a built-in one."""
+    definitions = list(map(definition_of, swapped_parts(idea.build, idea.fixed))) or [
+        definition_of(idea.build)
+    ]
+    bodies = (inspect.unwrap(each.__call__) if isinstance(each, type) else each for each in definitions)
+    codes = filter(None, (getattr(body, "__code__", None) for body in bodies))
+    return listed([f"{code.co_filename}:{code.co_firstlineno}" for code in codes]) or None

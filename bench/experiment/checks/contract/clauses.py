@@ -79,7 +79,7 @@ def check_contract(idea: Idea, track: Track, setting: Setting | None = None) -> 
                     break
             # An optimiser's own weight decay moves parameters that no gradient reaches.
             idle = seen.unmoved
-            if idea.optimizer and not (idea.aux_loss or idea.after_step):
+            if idea.optimizer and not (idea.objective or idea.aux_loss or idea.after_step):
                 idle = jax.device_get(dry_run.quickly(dry_run.without_gradient, job)(*arguments))
                 if (of_model := jax.tree.leaves(idle["model"])) and all(of_model):
                     seen = seen._replace(learned_gap=np.zeros(()))
