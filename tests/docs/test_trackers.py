@@ -52,9 +52,9 @@ def follow(tmp_path, monkeypatch):
 
 
 def curves_of(report):
-    """With one trial for each seed, a seed's number is its trial's too."""
+    """With one trial, all seeds have the same setting."""
     return {
-        f"validation/{arm}/trial{seed}/seed{seed}": list(zip(curves["validation_steps"], row, strict=True))
+        f"validation/{arm}/trial0/seed{seed}": list(zip(curves["validation_steps"], row, strict=True))
         for arm, curves in ((arm, report.curves(arm)) for arm in ("baseline", "idea"))
         for seed, row in enumerate(curves["validation"])
     }

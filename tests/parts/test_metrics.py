@@ -10,7 +10,7 @@ from scipy.special import softmax
 from sklearn import metrics as sk
 
 import bench
-from bench.parts.metrics import OF_AMOUNTS, OF_LABELS
+from bench.parts.metrics import OF_AMOUNTS, OF_LABELS, f1_of
 from bench.training.data import score_split
 from tests.support import CURVED, SETTING, TOY, trainer_for
 
@@ -42,7 +42,8 @@ def test_a_metric_of_labels(name, classes, shape):
     logits = np.float32(logits.round() if classes == 2 else logits)  # with ties
     kept = RANDOM.random(shape) < 0.9
     expected = of_labels(name, logits[kept].astype(float), y[kept])
-    assert scored(OF_LABELS[name], logits, y, np.float32(kept)) == pytest.approx(expected, rel=1e-5)
+    metric = f1_of(1) if (name, classes) == ("f1", 2) else OF_LABELS[name]
+    assert scored(metric, logits, y, np.float32(kept)) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_a_metric_of_labels(name, classes, shape):
     [
         ("mse", sk.mean_squared_error),
         ("mae", sk.mean_absolute_error),
-        ("rmse", lambda *both: sk.root_mean_squared_error(*map(np.ravel, both))),
+        ("rmse", sk.root_mean_squared_error),
         ("r2", sk.r2_score),
     ],
 )
@@ -58,7 +59,8 @@ def test_a_metric_of_labels(name, classes, shape):
 def test_a_metric_of_amounts_far_from_zero(name, theirs, shape):
     y = np.float32(10_000 + RANDOM.normal(size=shape))
     predictions = np.float32(y + 0.5 * RANDOM.normal(size=shape))
-    expected = theirs(*(part.reshape(len(y), -1).astype(float) for part in (y, predictions)))
+    columns = shape[-1] if name == "rmse" else y[0].size  # an output's RMSE is over all its steps
+    expected = theirs(*(part.reshape(-1, columns).astype(float) for part in (y, predictions)))
     assert scored(OF_AMOUNTS[name], predictions, y, np.ones(len(y))) == pytest.approx(expected, rel=1e-5)
 
 

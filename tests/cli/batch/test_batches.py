@@ -114,7 +114,9 @@ def test_a_suite_takes_its_tracks_and_seeds_from_the_user_s_configs(folder):
 def test_every_track_of_the_suite_all_has_a_paper_size():
     def examples(size):
         tasks = places("+idea=mealy", "suite=all", f"track.size={size}").values()
-        return np.array([(budget := plan_of(task.config).budget).epochs * budget.n_train for task in tasks])
+        return np.array(
+            [(budget := plan_of(task.config).backend.budget).epochs * budget.n_train for task in tasks]
+        )
 
     assert (examples("paper") > examples("small")).all()
 

@@ -277,14 +277,15 @@ def test_a_saved_run_predicts_from_what_the_user_holds(x, y, tmp_path):
 
 @pytest.mark.slow
 def test_a_report_whose_frame_was_read_as_an_array_says_why_the_track_differs(tmp_path):
-    as_array = bench.Track.from_arrays(FLAT, LABELS)
+    labels = FLAT.sum(1) > 0  # which no column gives away
+    as_array = bench.Track.from_arrays(FLAT, labels)
     summary = [line.replace(" within each class", "") for line in as_array.data["summary"]]
     unstratified = replace(as_array, data={**as_array.data, "summary": summary})
     brief = {"name": "quick", "trials": 1, "epochs": 5}
     report = bench.run("mlp", unstratified, protocol=brief, seeds=2, match="none", progress=False)
     stored = bench.load(report.save(tmp_path))
     with pytest.warns(UserWarning) as caught:
-        stored.predictor(track=bench.Track.from_arrays(pd.DataFrame(FLAT), LABELS))
+        stored.predictor(track=bench.Track.from_arrays(pd.DataFrame(FLAT), labels))
     assert "to_numpy" in str(caught[0].message) and "stratified" in str(caught[1].message)
     with warnings.catch_warnings(action="error", category=UserWarning):
         stored.predictor(track=unstratified)

@@ -121,11 +121,13 @@ def test_a_screen_of_objects_is_confirmed_from_files_with_all_its_arms_frozen(co
         "idea = dataclasses.replace(CURVED, fixed={'width': 16})"
     )
     Path("other.py").write_text(Path("wide.py").read_text().replace("fixed=", "name='other', fixed="))
-    wrong = confirm("--seeds", "8", screen="objects", files=["idea=other.py", *TOY_FILES], status=1)
+    wrong = confirm(
+        "--seeds", "8", "--no-retune", screen="objects", files=["idea=other.py", *TOY_FILES], status=1
+    )
     assert "the idea's name" in wrong["candidates"][0]["error"]
     record = confirm("--seeds", "8", "--no-retune", screen="objects", files=["idea=wide.py", *TOY_FILES])
     content = read(f"{record['out']}/bench_report.json")
-    assert content["timing"]["steps"] + content["timing"]["reused_steps"] == 4 * 8 * 96
+    assert content["timing"]["steps"] + content["timing"]["reused_steps"] == 5 * 8 * 96  # three are controls
     assert codes(record) == set()  # the programs show that the files hold the same code
     # With one trial the baseline's rate is at an edge, and new seeds do not fix that.
     assert outcomes(record) == {"curved": "doubted"}
