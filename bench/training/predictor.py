@@ -117,8 +117,8 @@ class Predictor:
         (tokens, width), (features, classes) = encoder["table"].shape, head["kernel"].shape
         if (tokens, width) != (classes, features):
             raise InputError(
-                f"{self.name} is tied, but it embeds {tokens} tokens at a width of {width}, and reads {classes} "
-                f"classes from {features} features. Both pairs must be equal."
+                f"{self.name} is tied, but it embeds {tokens} tokens at a width of {width}, and reads "
+                f"{classes} classes from {features} features. Both pairs must be equal."
             )
         return {name: each for name, each in head.items() if name != "kernel"}
 

@@ -11,6 +11,7 @@ NOTEBOOKS = {
     "2_your_idea": "{'confirmed': True, 'distinguishes': True}",
     "3_your_data": "'load': 3",
     "4_your_optimizer": "'share of the steps'",
+    "5_three_edits": "'value_residual'",
 }  # each with what its last cell shows
 CELL = """\
 import bench, flax.linen as nn

@@ -70,7 +70,8 @@ def text_track(
     blocks = blocks_in_time(starts["test"])
     train, validation, test = map(len, texts)
     summary = [
-        f"Read {len(corpus.text):,} characters, {len(corpus.alphabet):,} of them distinct, from {corpus.source}.",
+        f"Read {len(corpus.text):,} characters, {len(corpus.alphabet):,} of them distinct, "
+        f"from {corpus.source}.",
         f"In order, {train:,} train, {validation:,} validate and {test:,} test.",
         describe_sizes(counts, f"windows of {window}"),
     ]
