@@ -144,6 +144,10 @@ class Idea:
         if self.tied and "tied" not in self.grid:
             object.__setattr__(self, "fixed", {"tied": True, **self.fixed})
         self._check_functions()
+        if self.tied and "tied" in self._of_functions:
+            raise InputError(
+                "This idea sets `tied`, and its model has a hyperparameter of that name. Rename that one."
+            )
         if not isinstance(self.ablation, Mapping | None):
             raise InputError(f"`ablation` cannot be a {type(self.ablation).__name__}. {_ABLATION_FORMS}")
         if isinstance(self.signatures, Signature) or not all(
@@ -284,9 +288,11 @@ class Idea:
         pending = list(_keywords(self.build, "build").items()) if self.build else []
         for name, default in pending:
             tried = (self.fixed[name],) if name in self.fixed else self.grid.get(name, (default,))
-            # A hook that is switched off keeps its hyperparameters, which other settings may still name.
-            parts = [each for each in ends_or_values(tried) if each is not None] or [default]
-            if any(str(each).startswith(f"{name}.") for each in self._named) and all(map(_is_part, parts)):
+            parts = [each for each in ends_or_values(tried) if each is not None]
+            within = [each for each in map(str, self._named) if each.startswith(f"{name}.")]
+            if not parts and name in self.fixed:  # a hook that is switched off may still have values
+                found |= dict.fromkeys(within)
+            elif within and parts and all(map(_is_part, parts)):
                 first, *others = (_keywords(part, "part") for part in parts)
                 shared = [keyword for keyword in first if all(keyword in other for other in others)]
                 found |= (own := {f"{name}.{keyword}": first[keyword] for keyword in shared})

@@ -23,10 +23,12 @@ def is_telling(build: Callable[..., Any] | None, fixed: Setting) -> bool:
     return is_own_class or bool(_swapped(build, fixed))
 
 
-def edited_model(build: Callable[..., Any] | None, fixed: Setting) -> str | None:
-    """The name of the built-in model that parts were swapped into, if they were."""
-    parts = {**getattr(build, "keywords", {}), **fixed}
-    is_edited = is_built_in(build) and any(map(callable, parts.values()))
+def edited_model(build: Callable[..., Any] | None, fixed: Setting, grid: Setting) -> str | None:
+    """The name of the built-in model whose parts were swapped, set or tied, if they were."""
+    given = {**getattr(build, "keywords", {}), **fixed}
+    values = [*given.values(), *(each for axis in grid.values() if isinstance(axis, tuple) for each in axis)]
+    has_edit = any(map(callable, values)) or any("." in name or name == "tied" for name in (*given, *grid))
+    is_edited = is_built_in(build) and has_edit
     return definition_of(build).__module__.rpartition(".")[2] if is_edited else None
 
 

@@ -65,33 +65,34 @@ class Attention(nn.Module):
     `attention_queries`, `attention_keys`, `attention_values`, `attention_weights` and `attention_mixed`.
 
     Attributes:
+        scale: The factor on the logits. By default it is 1 / √size.
         qk: `(queries, keys) -> (queries, keys)`, each `(heads, time, size)`, before the scale and RoPE.
         logits: Of `(heads, time, time)`, with a row for each query, before the causal mask.
         weights: From the masked logits, where the future is -inf, to the weights. It replaces the softmax.
         values: Of `(heads, time, size)`.
         mixed: Of the weighted values, `(heads, time, size)`, before the output projection.
-        scale: The factor on the logits. By default it is 1 / √size.
     """
 
     heads: int = 4
+    scale: float | None = None
     qk: Part | None = None
     logits: Part | None = None
     weights: Part | None = None
     values: Part | None = None
     mixed: Part | None = None
-    scale: float | None = None
 
     @nn.compact
     def __call__(
         self,
         x: Array,
-        layer: int = 0,
-        layers: int = 1,
+        layer: int | None = None,
+        layers: int | None = None,
         shared: dict[str, Any] | None = None,
         training: bool = False,
     ) -> Array:
         require_count("heads", self.heads)
-        offers = {"layer": layer, "layers": layers, "shared": {} if shared is None else shared, "inputs": x}
+        place = {"layer": layer, "layers": layers, "shared": shared}  # which only a caller can know
+        offers = {name: value for name, value in place.items() if value is not None} | {"inputs": x}
 
         def hooked(name: str, *arrays: Array) -> Any:
             if (hook := getattr(self, name)) is None:

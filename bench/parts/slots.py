@@ -11,6 +11,7 @@ from jax import Array
 
 from bench.core.errors import InputError, definition_line
 from bench.core.modes import mode_flags
+from bench.core.text import counted, listed
 
 Part: TypeAlias = Callable[..., Any]  # a Flax module's class, or a function of the stream
 
@@ -37,16 +38,32 @@ class Slot(nn.Module):
             )
         if "training" in offers:
             offers |= mode_flags(offers["training"])
-        layer = self.part
+        layer, fields = self.part, {}
         maker = layer.func if isinstance(layer, functools.partial) else layer
         if isinstance(maker, type):
-            layer = layer(**{name: _unfrozen(value) for name, value in _wanted(layer, offers).items()})
+            fields = {name: _unfrozen(value) for name, value in _wanted(layer, offers).items()}
+            layer = layer(**fields)
         elif isinstance(layer, nn.Module):
             raise InputError(
                 f"{place} got a module that is built already, which all blocks would share. "
                 f"Pass its class, or functools.partial({type(layer).__name__}, ...)."
             )
-        returned = layer(*inputs, **_wanted(layer, offers, len(inputs)))
+        signature = inspect.signature(layer)
+        # Flax's layers take a flag such as `deterministic` in either place, and refuse it in both.
+        given = [
+            name for name, each in signature.parameters.items() if name in fields and each.default is None
+        ]
+        keywords = {
+            name: each for name, each in _wanted(layer, offers, len(inputs)).items() if name not in given
+        }
+        try:
+            signature.bind(*inputs, **keywords)
+        except TypeError as error:
+            raise InputError(
+                f"{place} is given {counted(len(inputs), 'array')}, and those of {listed(list(offers))} "
+                f"that it names, but that does not fit: {error}.{definition_line(self.part)}"
+            ) from None
+        returned = layer(*inputs, **keywords)
         outputs = returned if self.results > 1 and isinstance(returned, tuple | list) else [returned]
         wanted = [each.shape for each in inputs[: self.results]]
         if [getattr(each, "shape", None) for each in outputs] != wanted:

@@ -13,6 +13,7 @@ from flax.traverse_util import flatten_dict
 
 import bench
 from bench.experiment.backends.jax.request import make_plan, track_of
+from bench.experiment.backends.jax.variants import ablated
 from bench.experiment.checks.contract import check_shapes
 from bench.experiment.controls.ablations import only_difference
 from bench.experiment.fingerprint.identity import arm_hash
@@ -115,7 +116,7 @@ def test_a_hooks_arguments_are_hyperparameters(idea):
     idea = bench.Idea(**idea, ablation={"attention.values": None})
     setting = {**idea.fixed, "attention.values.factor": 3.0}
     assert idea.call("build", setting).attention().values(2) == 6
-    assert idea.call("build", setting | idea.all_off).attention().values is None
+    assert ablated(idea).call("build", setting | idea.all_off).attention().values is None
 
 
 def test_an_unknown_argument_of_a_hook_is_named():
@@ -156,6 +157,31 @@ def test_tied_weights_read_out_through_the_embedding():
     )
     np.testing.assert_allclose(*predictions, atol=1e-5)
     assert list(only_difference(plan, {})) == ["tied"] and not only_difference(plan, {})["tied"]
+
+
+def test_a_training_idea_keeps_the_baselines_tying():
+    plan = make_plan(bench.Idea(ema=0.9), "recall", baseline=bench.Idea(TransformerTiny, tied=True))
+    assert plan.idea.fixed["tied"] and plan.baseline.fixed["tied"]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [{"tied": True}, {"fixed": {"attention.scale": 1.0}}, {"grid": {"attention.values": [scaled, abs]}}],
+)
+def test_every_kind_of_edit_meets_the_model_that_it_edits(edit):
+    assert make_plan(bench.Idea(TransformerTiny, **edit), "dynamics").baseline.name == "transformer_tiny"
+
+
+def test_flaxs_dropout_is_a_hook():
+    assert check_shapes(bench.Idea(hooked(values=functools.partial(nn.Dropout, 0.1))), RECALL).passed
+
+
+def test_a_hook_is_refused_where_it_would_not_get_what_it_names():
+    def wrapped(x):
+        return Attention(values=lambda values, shared: values)(x)
+
+    message = check_shapes(bench.Idea(TransformerTiny, fixed={"attention": wrapped}), RECALL).message
+    assert "'shared'" in message and "test_hooks.py" in message
 
 
 def test_tying_needs_tokens():

@@ -175,6 +175,7 @@ def test_a_study_of_built_ins_goes_on_in_its_folder_after_an_upgrade(monkeypatch
         ("--over depth --values 2", "Unknown hyperparameter"),
         ("--over length --values 1,024", "whole numbers above 0"),
         ("--over length --values 2.5", "whole numbers above 0"),
+        ("--over lr judge=steps", "target="),
         ("--over length --values 8,8", "8 twice"),
         ("--over length --values 8 track.length=4", "leave out track.length"),
         ("--over width --values 8 sweep.idea.width=[4,8]", "leave out sweep.idea.width"),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
-from bench.core.text import counted, number, p_text, percent, readable_size, signed, with_spread
+from bench.core.text import counted, listed, number, p_text, percent, readable_size, signed, with_spread
 from bench.report.document.blocks import (
     Block,
     Bullets,
@@ -109,9 +109,19 @@ def _drift(study: Scaling) -> Iterator[Row]:
         if len(tuned) > 1:
             (small, first), (large, last) = tuned[0], tuned[-1]
             factor, ends = drift_of(first, last)
-            interval = f" (95% interval {' to '.join(map(number, ends))})" if ends else ""
+            # Where all seeds agree, an interval of no width would claim more than tuning resolves.
+            interval = (
+                f" (95% interval {' to '.join(map(number, ends))})"
+                if ends and ends[1] > 1.01 * ends[0]
+                else ""
+            )
             change = f"From {study.over} {small:,} to {large:,}, it changes {number(factor)} times{interval}"
             yield Row("Best rate", f"{change} for {study.names[role]}.")
+    edges = [f"{point.value:,}" for point in study.points if "grid_edge" in point.warnings]
+    if edges and study.over in ("width", "layers"):
+        yield Row(
+            "Best rate", f"At {listed(edges)}, the best setting may lie beyond those that were tried.", "warn"
+        )
 
 
 def _best_rates(study: Scaling) -> Section | None:

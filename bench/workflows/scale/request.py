@@ -9,6 +9,7 @@ from typing import Any
 
 from bench.core import catalog
 from bench.core.errors import InputError, require_count
+from bench.core.judge import BASELINE
 from bench.experiment.backends.jax.backend import JaxPlan
 from bench.experiment.backends.jax.request import plan_of
 from bench.experiment.command import command_of, settings_for
@@ -47,7 +48,8 @@ class ScalingRequest:
         config = config_of(self.first)
         for group, option in self.keys:
             del config[group][option]
-        flags = ["--over", self.over, "--values", ",".join(map(str, self.plans))]
+        values = ",".join(map(str, self.plans))
+        flags = ["--over", self.over, *([f"--values={values}"] if values[0] == "-" else ["--values", values])]
         return ["scale", *settings_for(config), *flags, *["--cost-only"] * self.cost_only]
 
 
@@ -57,8 +59,12 @@ def request_for(
     """`config` has the command line's keys."""
     if over == "lr" and cost_only:
         raise InputError("The rate changes no cost, so --over lr takes no --cost-only.")
+    if over == "lr" and config.get("judge", "score") != "score" and config.get("target") in (None, BASELINE):
+        raise InputError(
+            "Over lr, each rate would set a target of its own. Give one as a number, with target=."
+        )
     for value in values:
-        if over in SIZES:
+        if over in (*SIZES, "layers", "heads"):
             require_count("Each of --values", value)
         if value > LARGEST:
             raise InputError(f"--values go up to {LARGEST:,}, not {value:,}.")

@@ -88,7 +88,7 @@ def make_plan(
     candidate = loaded("idea", idea)
     # `model.width=32` alone resizes the usual baseline.
     if baseline is None or isinstance(baseline, Mapping):
-        usual = edited_model(candidate.build, candidate.fixed) or task.baseline
+        usual = edited_model(candidate.build, candidate.fixed, candidate.grid) or task.baseline
         baseline = {"name": usual, **(baseline or {})}
     control = loaded("model", baseline)
     if control.build is None:

@@ -23,7 +23,9 @@ def with_model(idea: Idea, baseline: Idea) -> Idea:
     parts = {name: part for name, part in parts.items() if name in Idea(baseline.build).defaults}
     frozen = tuple(dict.fromkeys((*baseline.frozen, *idea.frozen)))
     fixed = baseline.with_dots(idea.fixed)
-    merged = replace(idea, **functions, ema=ema, frozen=frozen, fixed={**parts, **fixed})
+    merged = replace(
+        idea, **functions, ema=ema, tied=idea.tied or baseline.tied, frozen=frozen, fixed={**parts, **fixed}
+    )
     replaced = {name for name in baseline.defaults if name.partition(".")[0] not in merged.defaults}
     replaced |= set() if idea.ema is None else {"ema"}
 
