@@ -8,6 +8,7 @@ import json
 import pkgutil
 import re
 import shlex
+import shutil
 from pathlib import Path
 from unittest import mock
 
@@ -61,6 +62,7 @@ SHOWN = sorted(
 def users_files(tmp_path, monkeypatch):
     """A working folder with the ideas and the config files that the docs speak of, but no data."""
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
     for name in ("mine", "layer", "ideas/first"):
         assert main(["new", name]) == 0
     for code in (code for page in PAGES.values() for code in blocks(page, "yaml")):

@@ -186,6 +186,7 @@ def _scores(study: Scaling) -> Section:
         f"{title}, mean ± sample standard deviation over the seeds; {study.metric_direction}. "
         f"Each value is an experiment; Holm's correction is over {counted(len(study.points), 'value')}."
     )
+    about += " A verdict holds at its rate alone, and is none on tuned arms." * (study.over == "lr")
     about += f" {GAIN}" * (study.lead is not None)
     figure = _curves(study, title, means, seeds, log=None, height=280)
     figure = figure and replace(figure, name="score", keys=[("muted.faint", "one seed")])
