@@ -24,7 +24,7 @@ from bench.workflows.gate.workspace import Candidate, Workspace, fresh_seeds, in
 _UNUSABLE = ("crashed", "diverged", "causal_leak")  # codes of a commit that the next is not compared with
 _NARROW = 4  # times less spread, from which a candidate is suspected of fixing its seed
 _LUCKIEST = 5  # deviations of the incumbent's scores, beyond which no seed is lucky enough
-_REPEATS = 3
+_REPEATS = 8  # with fewer, chance would too often let them agree
 
 
 class Decision(NamedTuple):
