@@ -22,10 +22,8 @@ def closed(work: Workspace, progress: bool | None) -> tuple[Report, Closing]:
     if not ledger.incumbent.made_by:
         raise InputError("Nothing has been kept, so the last incumbent is the first, and the gain is 0.")
     others = [each for each in ledger.closings if each.incumbent != ledger.place]
-    first_seed = draw.choice(FIRST_SEEDS)
-    closing = (
-        ledger.closings[len(others) :] or [Closing(incumbent=ledger.place, first_seed=first_seed, date=now())]
-    )[0]
+    earlier = next((each for each in ledger.closings if each.incumbent == ledger.place), None)
+    closing = earlier or Closing(incumbent=ledger.place, first_seed=draw.choice(FIRST_SEEDS), date=now())
     work.folder.write(ledger.replace(closings=[*others, closing]))
     with work.planned(work.trees(ledger.first, ledger.version), work.timeout, is_ordinary=True) as plan:
         plan = named(plan, "first incumbent", work.rules.options.get("name") or "last incumbent")

@@ -112,7 +112,7 @@ class Gate:
         ledger, note = self._folder.read(), Secrets().scrubbed(str(note))
         asked = submission.Asked(note, float(margin), lr and float(lr), timeout, retry, len(ledger.keeps))
         with self._at_work(ledger.rules) as work:
-            present = work.candidate()  # before any wait, during which the tree may change
+            present = work.present_candidate  # before any wait, during which the tree may change
             with self._folder.locked(work.log.announce):
                 candidate = work.incumbent_with(texts) if texts else present
                 before = self._folder.ledger

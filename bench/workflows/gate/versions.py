@@ -53,8 +53,8 @@ def protected_in(tree: Snapshot, present: Snapshot, protect: Sequence[str]) -> d
     Hidden files within a protected folder do not count, since editors leave them there.
     """
     found: dict[str, str] = {}
+    frozen = {tree.root / name: each.digest for name, each in tree.files.items()}
     for path in map(located, protect):
-        frozen = {tree.root / name: each.digest for name, each in tree.files.items()}
         on_disk = map(Path, filter(os.path.isfile, files_under(str(path))))
         for file in {*(each for each in frozen if each.is_relative_to(path)), *on_disk}:
             name = (file.relative_to(tree.root) if file.is_relative_to(tree.root) else file).as_posix()

@@ -52,6 +52,11 @@ class Workspace:
         candidate = self._candidate(self.present.with_entries(entries), entries)
         return replace(candidate, other_data=entries.keys() - candidate.version.keys())
 
+    @functools.cached_property
+    def present_candidate(self) -> Candidate:
+        """The present tree, for which git is asked and the protected files are hashed once."""
+        return self.candidate()
+
     def incumbent_with(self, texts: Mapping[str, str]) -> Candidate:
         """The incumbent, with these texts for some of its files."""
         version = self.folder.ledger.version
@@ -62,7 +67,7 @@ class Workspace:
     def tree_of(self, version: Version) -> Snapshot:
         """The present tree with this version's code and configuration."""
         entries: dict[str, Entry | None] = {}
-        for name in differences(self._present_version, version):
+        for name in differences(self.present_candidate.version, version):
             if file := version.get(name):
                 frozen = self.present.objects / file.digest
                 content = frozen.read_bytes() if frozen.exists() else self.folder.content(name, file)
@@ -102,10 +107,6 @@ class Workspace:
             ),
             versions.protected_in(tree, self.present, self.rules.protect),
         )
-
-    @functools.cached_property
-    def _present_version(self) -> Version:
-        return self.candidate().version
 
 
 def inheriting(plan: Plan, theirs: Json, ours: Json) -> Plan:
