@@ -26,18 +26,19 @@ class LedgerFolder:
     ledger: Ledger  # as it was last read or written
 
     def __init__(self, given: str | os.PathLike[str] | None = None):
-        """By default it lies inside `.git`, and outside a repository it is hidden in the working folder."""
+        """By default it lies inside `.git`, and outside a repository in the user's folder for state."""
         home = Path.cwd().resolve()
         self.repository = repository.root_of(home)
         self.root = self.repository or home  # of the tree that is searched
-        hidden = next(filter(Path.is_dir, (each / f".{_NAME}" for each in (home, *home.parents))), None)
+        # A search that began outside git goes on after `git init`.
+        begun = next((each for each in (home, *home.parents) if _outside_git(each).is_dir()), None)
         if given is not None:
             self.path = user_path(given).resolve()
-        elif hidden and hidden.is_relative_to(self.repository or hidden):
-            self.path, self.root = hidden, hidden.parent
+        elif begun and begun.is_relative_to(self.repository or begun):
+            self.path, self.root = _outside_git(begun), begun
             self.repository = self.repository if self.repository == self.root else None
         else:
-            self.path = repository.own_folder(self.root) / _NAME if self.repository else home / f".{_NAME}"
+            self.path = repository.own_folder(self.root) / _NAME if self.repository else _outside_git(home)
 
     @property
     def is_taken(self) -> bool:
@@ -119,3 +120,9 @@ class LedgerFolder:
             f"{cause} The ledger cannot be used as it is. Restore {plain(self.path)} from a copy, or move it "
             "away to start a new search."
         )
+
+
+def _outside_git(root: Path) -> Path:
+    """The ledger's place for a tree without git. Inside the tree, a later `git clean -x` would remove it."""
+    state = user_path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").resolve()
+    return state / _NAME / digest(str(root))[:16]

@@ -38,7 +38,7 @@ class Gate:
     Its state is a ledger on disk, which `pairedbench gate` shares. It never changes the working tree.
 
     Args:
-        ledger: The ledger's folder. By default it lies inside `.git`, or else hidden in the working folder.
+        ledger: The ledger's folder. By default it lies inside `.git`, or else under `~/.local/state`.
         progress: Whether to show progress. By default it shows in a terminal or a notebook.
     """
 

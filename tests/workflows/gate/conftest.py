@@ -9,6 +9,11 @@ from tests.cli.script.support import commit
 from tests.workflows.gate.support import PREPARE, TRAIN
 
 
+@pytest.fixture(autouse=True)
+def state(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
 @pytest.fixture
 def program(project):  # noqa: F811
     Path("model.py").unlink()

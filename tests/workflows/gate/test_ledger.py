@@ -74,6 +74,17 @@ def test_two_tries_at_once_take_turns(gate):
     assert [each["bar"] for each in gate("log", "--ledger", folder)["tries"]] == pytest.approx([420, 231])
 
 
+def test_a_search_that_began_outside_git_outlives_git_init_and_clean(gate):
+    shutil.rmtree(".git")
+    gate(*INIT)
+    edit(gain=-0.1)
+    gate("try", status=3)
+    git("init")
+    git("add", ".")
+    git("clean", "-ffdx")
+    assert gate("try", status=3)["stored"]
+
+
 def rewritten(change):
     def damage(path):
         content = json.loads(path.read_text())
