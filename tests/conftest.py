@@ -37,7 +37,8 @@ def cache_of_this_test_run(tmp_path_factory):
 @pytest.fixture
 def optimised(monkeypatch):
     """The kit compiles with its own options, as for a user: for real training, and tests of the options."""
-    monkeypatch.setenv("XLA_FLAGS", USERS_FLAGS.replace(QUICK_FLAGS, ""))  # an xdist worker inherits them
+    # An xdist worker inherits the quick flags. XLA takes a lone space for the name of a file, and aborts.
+    monkeypatch.setenv("XLA_FLAGS", USERS_FLAGS.replace(QUICK_FLAGS, "").strip())
     accepted_options.cache_clear()
     yield
     accepted_options.cache_clear()

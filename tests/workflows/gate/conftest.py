@@ -1,9 +1,11 @@
 import json
+import random
 from pathlib import Path
 
 import pytest
 
 from bench.cli.main import main
+from bench.workflows.gate.workspace import draw
 from tests.cli.script.conftest import overlay, project  # noqa: F401
 from tests.cli.script.support import commit
 from tests.workflows.gate.support import PREPARE, TRAIN
@@ -12,6 +14,13 @@ from tests.workflows.gate.support import PREPARE, TRAIN
 @pytest.fixture(autouse=True)
 def state(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
+@pytest.fixture(autouse=True)
+def repeatable_seeds(monkeypatch):
+    seeded = random.Random(0)
+    for name in ("sample", "choice"):
+        monkeypatch.setattr(draw, name, getattr(seeded, name))
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ def model(width=8):
 
 idea = bench.Idea(model)
 """
-BENT = "import jax.numpy as jnp\nact = jnp.tanh\n"
+BENT = "import jax.numpy as jnp\nact = jnp.abs\n"  # which fits the toy's square on every seed
 TOY = ["init", "--idea", "mine.py", "track=toy.py", "model=linear"]
 
 
