@@ -3,8 +3,7 @@
 import yaml
 
 from bench.cli import arguments
-from bench.cli.output import DEFAULT_OUT, printing_aside, save_somewhere, show_report
-from bench.cli.streams import print_error
+from bench.cli.output import DEFAULT_OUT, printing_aside, save_report, show_report
 from bench.cli.tasks import Request, request_of
 from bench.core.record import dumps
 
@@ -54,8 +53,6 @@ def _run_one(request: Request, as_json: bool) -> int:
         report = execute(plan, progress=hosts.is_leader())
     if not hosts.is_leader():
         return 0
-    folder, obstacle = save_somewhere(report, request.out)
-    if obstacle:
-        print_error(f"{obstacle} This run's report is in {folder}.")
+    folder, is_displaced = save_report(report, request.out)
     show_report(report, folder, as_json)
-    return int(obstacle is not None)
+    return int(is_displaced)

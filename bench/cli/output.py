@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from bench.cli.streams import print_error
 from bench.core.errors import InputError
 from bench.core.record import Json, dumps
 from bench.core.text import plain
@@ -67,6 +68,18 @@ def save_somewhere(
 ) -> tuple[Path, InputError | None]:
     record = record_of(report)
     return in_some_folder(lambda folder: save(report, folder), wanted, f"{record.idea.name}-{record.track}")
+
+
+def save_report(report: Report, wanted: Path | None) -> tuple[Path, bool]:
+    """Saves a report, and returns its folder and whether `wanted` refused it, which it prints as an error."""
+    folder, obstacle = save_somewhere(report, wanted)
+    if obstacle:
+        print_error(displaced_message(obstacle, folder))
+    return folder, obstacle is not None
+
+
+def displaced_message(obstacle: InputError, folder: Path) -> str:
+    return f"{obstacle} This run's report is in {folder}."
 
 
 def in_some_folder(

@@ -7,8 +7,7 @@ import sys
 from typing import Any
 
 from bench.cli.commands import parser_for, script
-from bench.cli.output import DEFAULT_OUT, print_result, printing_aside, save_somewhere, show
-from bench.cli.streams import print_error
+from bench.cli.output import DEFAULT_OUT, print_result, printing_aside, save_report, show
 from bench.core.errors import InputError, unknown
 from bench.core.files import user_path
 from bench.core.text import plain, quoted
@@ -186,12 +185,10 @@ def _closed(gate: Gate, given: argparse.Namespace, with_log: bool) -> int:
     files.require_writable(out or DEFAULT_OUT)
     with printing_aside(given.json):
         closed = gate.close(new_data=given.new_data)
-    folder, obstacle = save_somewhere(closed.report, out)
-    if obstacle:
-        print_error(f"{obstacle} This run's report is in {folder}.")
+    folder, is_displaced = save_report(closed.report, out)
     document: Document = description.of_search(closed.log.ledger) if with_log else closed.document()
     show(document, closed.to_dict(), given.json, f"The report is saved in {folder}.")
-    return int(obstacle is not None)
+    return int(is_displaced)
 
 
 def _gate(given: argparse.Namespace, progress: bool | None = None) -> Gate:

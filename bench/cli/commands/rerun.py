@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from bench.cli.commands import parser_for
-from bench.cli.output import printing_aside, save_somewhere, show
+from bench.cli.output import displaced_message, printing_aside, save_somewhere, show
 from bench.core.errors import InputError, require_number
 from bench.core.files import user_path
 from bench.core.record import json_safe
@@ -42,7 +42,7 @@ def main(argv: list[str]) -> int:
     if out:
         folder, obstacle = save_somewhere(report, out, save_alone)
         if obstacle:
-            raise InputError(f"{obstacle} This run's report is in {folder}.")
+            raise InputError(displaced_message(obstacle, folder))
         print(f"\nSaved in {plain(folder)}.", file=sys.stderr if given.json else sys.stdout)
     return int(found.match == DIFFERENT)
 

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.cli.commands import add_direction, parser_for
-from bench.cli.output import DEFAULT_OUT, save_somewhere, show, show_report
-from bench.cli.streams import print_error
+from bench.cli.output import DEFAULT_OUT, save_report, show, show_report
 from bench.core.errors import Dropped, InputError
 from bench.core.files import user_path
 from bench.core.protocol import SEEDS
@@ -103,11 +102,9 @@ def _judge(plan: ProgramPlan, out: Path | None, as_json: bool) -> int:
             return 0
         print(dumps(failure.to_dict()) * as_json, end="")
         raise
-    folder, obstacle = save_somewhere(report, out)
-    if obstacle:
-        print_error(f"{obstacle} This run's report is in {folder}.")
+    folder, is_displaced = save_report(report, out)
     show_report(report, folder, as_json)
-    return int(obstacle is not None)
+    return int(is_displaced)
 
 
 def _inputs_of_report_in(out: Path | None) -> dict[str, list[str]]:
