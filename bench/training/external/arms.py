@@ -82,6 +82,8 @@ class CommandArm:
         earlier = [file for pattern in patterns for file in copy.own_files(pattern, folder) if file.is_file()]
         for file in earlier:
             file.unlink(missing_ok=True)
+        for name in copy.copied:  # now, since the user's data may change before a run first reads the copy
+            self.inputs.fingerprint(name)
         guard = watching.install(copy, self.code)
         environment = _environment(folder, guard, variables)
         # Windows would look beside the base interpreter first, and so pass over a virtual environment.

@@ -185,7 +185,7 @@ class Runner:
                     copy.restore()
                 else:
                     folder = processes.scratch / f"{place.number}-{len(place.copies)}"
-                    copy = place.copies[arm] = WorkingCopy(arm.snapshot, folder, arm.shared)
+                    copy = place.copies[arm] = WorkingCopy(arm.snapshot, folder, arm.shared, copies_data=True)
                 outcome = arm.run(run.values, self.sought, self.timeout, processes, copy, place.variables)
         judged = self.judged(outcome)
         if run.is_first and judged.failure and not self._is_nan(outcome):

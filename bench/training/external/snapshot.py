@@ -1,6 +1,6 @@
 """A tree as it was at one moment, from which each run gets a working copy.
 
-Small files are frozen, by their content. Data is only linked to, so it is never copied.
+Small files are frozen: their contents are kept under their hashes. Data is recorded only by its path.
 """
 
 import contextlib
@@ -114,7 +114,7 @@ def snapshot_of(
             elif entry.is_file():
                 sizes[name] = _size(entry)
                 continue
-            if _has(path, ENVIRONMENT_MARKS) and name not in mirrored:
+            if is_environment(path) and name not in mirrored:
                 environments[name] = path
             elif path == entry.path and entry.is_dir() and (name in mirrored or not _is_bulky(path)):
                 folders.append(name)
@@ -143,6 +143,11 @@ def files_under(path: str) -> Iterator[str]:
             name for name in sorted({*inner} - {*_NEVER}) if os.path.realpath(Path(folder, name)) not in seen
         ]
         yield from (f"{folder}{os.sep}{name}" for name in sorted(names))
+
+
+def is_environment(folder: str) -> bool:
+    """Whether a folder is a virtual or conda environment."""
+    return _has(folder, ENVIRONMENT_MARKS)
 
 
 def _frozen_file(path: Path, objects: Path) -> Frozen:

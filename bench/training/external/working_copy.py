@@ -1,4 +1,4 @@
-"""The folder in which one run at a time works. After each it tells what was read, and is put back."""
+"""The folder in which one run at a time works. After each run it reports what was read, and is restored."""
 
 import contextlib
 import glob
@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
+from bench.training.external.data_copies import DataLayout, copy_data
 from bench.training.external.inside.paths import UNREAD, is_link, is_under, link
 from bench.training.external.scratch import remove
 from bench.training.external.snapshot import Snapshot
@@ -21,16 +22,30 @@ _OVERLAY = Path(__file__).with_name("overlay.py")
 
 
 class WorkingCopy:
-    """A snapshot's files, with links to its data, and above them links to the tree's neighbours.
+    """A copy of a snapshot's files and data. The folders above it hold links to the tree's neighbours.
 
     Making a copy for each run would take too long, so it is made once, and what a run changed is made again.
+    Data that an overlay protects is linked instead of copied.
     """
 
-    def __init__(self, snapshot: Snapshot, place: Path, shared: Sequence[Path]):
-        """`place` is a new folder. `shared` has the paths that runs may write to."""
+    def __init__(self, snapshot: Snapshot, place: Path, shared: Sequence[Path], copies_data: bool = False):
+        """Makes the copy.
+
+        Args:
+            snapshot: The tree to copy.
+            place: A new folder, which will hold the copy.
+            shared: The real paths that runs may write to.
+            copies_data: Whether to copy the data that no overlay protects. Running a command needs that.
+        """
         self.snapshot, self.place, self.out = snapshot, place, place / "out"
         self.root = self._twin(snapshot.root)
         self.shared = [os.path.realpath(path) for path in shared]
+        place.mkdir()
+        self._sees = self._times_of_access()
+        self.covered = self._coverable()
+        self.copied = [
+            name for name, path in snapshot.data.items() if copies_data and not is_under(path, *self.covered)
+        ]
         self._frozen = {self.path_of(name): each for name, each in snapshot.files.items()}
         self._names = {
             self.path_of(name): name for name in (*snapshot.files, *snapshot.data, *snapshot.aliases)
@@ -40,6 +55,13 @@ class WorkingCopy:
         self._links |= {str(self._twin(path)): os.path.realpath(path) for path in shared}
         above = [self.root, *(folder for folder in self.root.parents if place in folder.parents)]
         self._folders = {str(self.out), *map(str, above), *map(self.path_of, snapshot.folders)}
+        data = DataLayout(str(snapshot.root), str(self.root), str(place.parent), self.shared)
+        for name in self.copied:
+            del self._links[self.path_of(name)]
+            self._names |= dict.fromkeys(data.add(snapshot.data[name], self.path_of(name)), name)
+        self._data = data.files
+        self._links |= data.links
+        self._folders.update(data.folders.values())
         for folder in snapshot.root.parents:
             with contextlib.suppress(OSError):
                 self._links |= {str(self._twin(each)): str(each) for each in folder.iterdir()}
@@ -50,9 +72,6 @@ class WorkingCopy:
         }
         self._git = {str(self.root / ".git"): snapshot.git} if snapshot.git else {}
         self._stamps: dict[str, Stamp] = {}
-        place.mkdir()
-        self._sees = self._times_of_access()
-        self.covered = self._coverable()
         self.restore()
 
     def path_of(self, name: str) -> str:
@@ -92,8 +111,8 @@ class WorkingCopy:
         return read
 
     def restore(self) -> None:
-        """Removes what a run added, and makes again what it changed or read."""
-        known = self._frozen.keys() | self._links.keys() | self._git.keys() | self._folders
+        """Removes what a run added, makes again what it changed, and marks everything as unread."""
+        known = {*self._frozen, *self._data, *self._links, *self._git, *self._folders}
         changed = [path for path in sorted(self._folders) if not self._is_intact(path)]
         for folder in changed:
             if is_link(folder) or not os.path.isdir(folder):
@@ -105,10 +124,25 @@ class WorkingCopy:
         for path in (*self._frozen, *self._links, *self._git):
             if not self._is_intact(path):
                 self._make(path)
+        self._restore_data()
         for folder in self._folders:
             os.utime(folder, ns=(UNREAD, UNREAD))  # so that a change shows, however coarse the clock
             self._stamps[folder] = _stamp(_status(folder))
         remove(self.place / "overlay")
+
+    def _restore_data(self) -> None:
+        """Copies the data files that a run changed. One that it only read is too large to copy again."""
+        touched = [path for path in self._data if not self._is_intact(path)]
+        changed = [
+            path for path in touched if not (now := _stamp(_status(path))) or now != self._stamps.get(path)
+        ]
+        for path in changed:
+            remove(path)
+        copy_data({path: self._data[path] for path in changed}, self.place)
+        for path in touched:
+            if status := _status(path):
+                os.utime(path, ns=(UNREAD, status.st_mtime_ns))
+            self._stamps[path] = _stamp(_status(path))
 
     def _is_intact(self, path: str) -> bool:
         """Whether a path is as it was made. A folder is, as long as its own entries are the same."""

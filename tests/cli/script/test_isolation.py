@@ -28,7 +28,7 @@ if not os.path.exists(state := rest[0] + "/state"):
     print(FACTOR, file=open(state, "w"), flush=True)
 FACTOR = float(open(state).read())
 """
-LARGE = b"1" * 1_100_000  # so that it is linked
+LARGE = b"1" * 1_100_000  # so that it counts as data
 
 
 @pytest.mark.parametrize("folder", ["ckpt", "../ckpt", "{out}", "TREE/ckpt"])
@@ -82,6 +82,35 @@ def test_python_writes_to_no_file_of_the_user_s_however_large(script, project, m
     monkeypatch.setenv("MISCHIEF", f"open({str(project / 'model.pt')!r}, 'w')")
     assert "model.pt, which is in your tree" in script(*both(WITH_SITE), *ONE, "--no-cache", status=2)
     assert contents(project) == before
+
+
+def test_without_an_overlay_a_shell_changes_only_its_own_copy_of_the_data(script, project, monkeypatch):
+    monkeypatch.setattr("bench.training.external.snapshot.BULKY", 1)
+    names = ("model.pt", "logs/a", "logs/b", "linked/c")
+    (project / "logs").mkdir()
+    (elsewhere := project.parent / "elsewhere").mkdir()
+    (project / "linked").symlink_to(elsewhere)
+    for name in names:
+        (project / name).write_bytes(LARGE)
+    shell = "echo > model.pt && echo >> logs/a && rm logs/b && echo > logs/new && echo > linked/c"
+    writes = [
+        f"assert all(os.path.getsize(name) == 1_100_000 for name in {names})",
+        "assert not os.path.exists('logs/new')",
+        f"assert not os.system({shell!r})",
+    ]
+    monkeypatch.setenv("MISCHIEF", "\n".join(writes))
+    before = contents(project), contents(elsewhere)
+    assert script(*TWO, *FEW, "--out", "../a")["idea"]["diverged"] == []
+    assert (contents(project), contents(elsewhere)) == before
+
+
+def test_data_that_does_not_fit_is_refused_until_it_is_shared(script, project, monkeypatch):
+    monkeypatch.setattr("bench.training.external.data_copies._clone", lambda *_: False)
+    monkeypatch.setattr("bench.training.external.data_copies.USABLE", 0)
+    (project / "data.bin").write_bytes(LARGE)
+    message = script(*TWO, *ONE, status=2)
+    assert "--share" in message and "data.bin" in message
+    script(*TWO, *ONE, "--share", "data.bin")
 
 
 @pytest.mark.parametrize("overlay", [True], indirect=True)

@@ -84,6 +84,40 @@ def test_what_was_read_is_measured_or_else_everything_counts(copy):
     assert copy.names_read() == {"a.py", "alias", "b.txt", "conf/c.yaml", "data.bin"}
 
 
+def test_copied_data_is_copied_again_only_after_a_change(copy, tmp_path):
+    (source := copy.snapshot.root / "data.bin").write_bytes(b"data")
+    own = WorkingCopy(copy.snapshot, tmp_path / "own", (), copies_data=True)
+    file = own.root / "data.bin"
+    assert file.read_bytes() == b"data"
+    assert "data.bin" in own.names_read()
+    source.write_bytes(b"later")  # which shows whether it is copied again
+    own.restore()
+    assert ("data.bin" in own.names_read()) != own._sees[False]
+    assert file.read_bytes() == b"data"
+    file.write_bytes(b"lost")
+    own.restore()
+    assert file.read_bytes() == source.read_bytes() == b"later"
+
+
+def test_links_within_copied_data_lead_out_only_to_what_is_shared(copy, tmp_path):
+    tree, outside, shared = copy.snapshot.root, tmp_path / "outside", tmp_path / "outside/kept.pt"
+    outside.mkdir()
+    (tree / "data.bin").unlink()
+    (tmp_path / "far").write_text("far")
+    (tree / "linked").symlink_to(outside)
+    for name, target in {"cycle": outside, "far": tmp_path / "far", "back": tree / "b.txt"}.items():
+        (outside / name).symlink_to(target)
+    snapshot = snapshot_of(tree, tmp_path / "objects", (), (), ())
+    own = WorkingCopy(snapshot, tmp_path / "own", [shared], copies_data=True)
+    for name in ("cycle/far", "back", "kept.pt"):
+        (own.root / "linked" / name).write_text("run")
+    assert [each.read_text() for each in (tmp_path / "far", tree / "b.txt", shared)] == [
+        "far",
+        "b.txt",
+        "run",
+    ]
+
+
 def test_a_scratch_folder_that_is_in_use_is_not_swept(tmp_path):
     with scratch_folder(tmp_path) as first:
         (orphan := first.with_name(f"{first.name}0")).mkdir()
