@@ -18,6 +18,7 @@ from bench.training.external.credentials import Secrets
 from bench.workflows.gate.ledger import CRASH, DISCARD, KEEP, Incumbent, Ledger, Stage, Try
 from bench.workflows.gate.measuring import ignores_seed, measured
 from bench.workflows.gate.recorded import Recorded, end_of
+from bench.workflows.gate.shared import SHARED, fingerprint_of, with_additions
 from bench.workflows.gate.subject import Crashed
 from bench.workflows.gate.workspace import Candidate, Workspace, fresh_seeds, inheriting
 
@@ -44,6 +45,7 @@ class Judging:
     def __init__(self, work: Workspace, candidate: Candidate, attempt: Try):
         self._work, self._candidate, self.attempt = work, candidate, attempt
         self._setting: Json = self._ledger.incumbent.setting | ({"lr": attempt.lr} if attempt.lr else {})
+        self._shared_before = work.subject.shared_files()
 
     def run(self) -> None:
         self._save()
@@ -66,8 +68,12 @@ class Judging:
     def decide(self, decision: Decision) -> None:
         """A keep makes the candidate the incumbent, and so does any sound commit of a replay."""
         output = Secrets().scrubbed(end_of(decision.output))
-        self.attempt = attempt = self.attempt.replace(**decision._replace(output=output)._asdict())
-        ledger = self._ledger.with_try(attempt)
+        attempt, shared = self.attempt.replace(**decision._replace(output=output)._asdict()), {}
+        if SHARED in self._ledger.inputs:
+            after = self._work.subject.shared_files()
+            attempt = attempt.replace(inputs=attempt.inputs | {SHARED: fingerprint_of(after)})
+            shared[SHARED] = with_additions(self._ledger.inputs[SHARED], self._shared_before, after)
+        self.attempt, ledger = attempt, self._ledger.with_try(attempt)
         if attempt.decision == KEEP or (attempt.commit and attempt.code not in _UNUSABLE):
             successor = Incumbent(
                 made_by=attempt.number,
@@ -77,7 +83,7 @@ class Judging:
             )
             inputs = self._work.fingerprints(self._candidate.version, {*ledger.inputs, *attempt.inputs})
             ledger = ledger.replace(incumbents=[*ledger.incumbents, successor], inputs=inputs)
-        self._work.folder.write(ledger)
+        self._work.folder.write(ledger.replace(inputs=ledger.inputs | shared))
 
     @property
     def _ledger(self) -> Ledger:

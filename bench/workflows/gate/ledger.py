@@ -78,7 +78,7 @@ class Try(Record):
     lr: Number = None  # in place of the incumbent's
     timeout: float = 0.0  # in seconds, for each run
     commit: str = ""  # in a replay
-    inputs: dict[str, str] = {}  # fingerprints of what its runs read and the incumbent's did not
+    inputs: dict[str, str] = {}  # fingerprints of shared files, and of what only the candidate read
     runs: Count = 0
     screen: Stage = Stage()
     test: Stage | None = None

@@ -15,6 +15,7 @@ from bench.stats.betting import Screen
 from bench.training.external.reuse import ROUNDING
 from bench.workflows.gate.ledger import Incumbent, Ledger, Scored, Stage, Version, differences, now
 from bench.workflows.gate.recorded import Recorded
+from bench.workflows.gate.shared import SHARED, fingerprint_of
 from bench.workflows.gate.subject import Crashed
 from bench.workflows.gate.workspace import Candidate, Workspace, draw, fresh_seeds, inheriting
 
@@ -59,7 +60,9 @@ def first_ledger(work: Workspace, first: Candidate) -> Ledger:
 def refreshed(work: Workspace, accepts_new_data: bool) -> str:
     """Keeps the incumbent's stored runs true to its inputs, and returns what the user should know of that.
 
-    A change that leaves a repeated run's score as it was costs only that run.
+    A change that leaves a repeated run's score as it was costs only that run. Runs may write to shared files
+    themselves, so those count as changed data only if nothing else can explain another score: no other
+    input has changed, and a second repeat agrees with the first.
 
     Raises:
         InputError: The data has changed, and the user has not accepted that.
@@ -69,15 +72,28 @@ def refreshed(work: Workspace, accepts_new_data: bool) -> str:
     if not (changed := differences(ledger.inputs, inputs)):
         return ""
     tree, setting = work.tree_of(version), ledger.incumbent.setting
-    data = [name for name in changed if work.subject.is_data(name, tree, version)]
-    names = some(data) if data else f"a package, cache or variable behind {some(changed, 3)}"
+    data = [name for name in changed if name != SHARED and work.subject.is_data(name, tree, version)]
+    is_only_shared = changed == [SHARED]
+    names = some(data or changed)
+    if not (data or is_only_shared):
+        names = f"a package, cache or variable behind {some(changed, 3)}"
     if ledger.stored_runs and not accepts_new_data:
         stored = draw.choice(ledger.stored_runs)
         (again,), _ = measured(work, version, setting, [stored.seed])
         ledger = ledger.replace(own_runs=ledger.own_runs + 1)
         if math.isclose(again.score, stored.score, rel_tol=ROUNDING):
+            if SHARED in inputs:  # the repeat may have written there
+                inputs[SHARED] = fingerprint_of(work.subject.shared_files())
             work.folder.write(ledger.replace(inputs=inputs))
             return f"Since the last try, {names} changed, but the incumbent still gives the same score."
+        if is_only_shared:
+            (once_more,), _ = measured(work, version, setting, [stored.seed])
+            ledger = ledger.replace(own_runs=ledger.own_runs + 1)
+            if math.isclose(once_more.score, again.score, rel_tol=ROUNDING):
+                raise InputError(
+                    f"The data has changed since the incumbent was measured: {SHARED} now gives it another "
+                    "score. Restore those files, or add --new-data to go on with them in both arms."
+                )
         if data:
             raise InputError(
                 f"The data has changed since the incumbent was measured: {names}. Restore it, or add "

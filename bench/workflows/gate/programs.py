@@ -16,6 +16,7 @@ from bench.stats.betting import Bet, Screen
 from bench.training.external.runner import Launch
 from bench.training.external.snapshot import Snapshot, Trees
 from bench.workflows.gate.ledger import Version
+from bench.workflows.gate.shared import SHARED, Stamps, fingerprint_of, stamps_under
 from bench.workflows.gate.subject import Observed, Subject
 from bench.workflows.gate.versions import fingerprints_of
 
@@ -60,7 +61,11 @@ class ProgramSubject(Subject):
     def fingerprints(self, tree: Snapshot, version: Version, names: Collection[str]) -> dict[str, str]:
         inputs = inputs_of(self._plan.backend, tree)
         watched = {_WATCHED: inputs.watched} if self._plan.backend.watch else {}
-        return fingerprints_of({*names} - {_WATCHED}, inputs, tree, version) | watched
+        shared = {SHARED: fingerprint_of(self.shared_files())} if self._plan.backend.share else {}
+        return fingerprints_of({*names} - {_WATCHED, SHARED}, inputs, tree, version) | watched | shared
+
+    def shared_files(self) -> Stamps:
+        return stamps_under(self._plan.backend.share, self._plan.backend.ignore)
 
     def is_data(self, name: str, tree: Snapshot, version: Version) -> bool:
         is_outside = os.path.isabs(name)  # noqa: PTH117

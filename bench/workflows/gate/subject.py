@@ -15,6 +15,7 @@ from bench.experiment.plan import Plan
 from bench.stats.betting import Bet, Screen
 from bench.training.external.snapshot import Snapshot, Trees
 from bench.workflows.gate.ledger import Version
+from bench.workflows.gate.shared import Stamps
 
 
 class Crashed(Exception):
@@ -62,6 +63,10 @@ class Subject(abc.ABC):
     @abc.abstractmethod
     def is_data(self, name: str, tree: Snapshot, version: Version) -> bool:
         """Whether a change of this input changes the question, and not only the environment."""
+
+    def shared_files(self) -> Stamps:
+        """The files that all runs may write to, as they are now."""
+        return {}
 
     def observed(self, lane: Any) -> Observed:
         return Observed()

@@ -9,6 +9,7 @@ from bench.training.external.credentials import Secrets
 from bench.training.external.inputs import digest
 from bench.workflows.gate.judging import Decision, Judging
 from bench.workflows.gate.ledger import CRASH, DISCARD, Ledger, Stage, Try, differences, now
+from bench.workflows.gate.shared import SHARED
 from bench.workflows.gate.workspace import Candidate, Workspace, draw, fresh_seeds
 
 
@@ -44,8 +45,9 @@ def tried(work: Workspace, candidate: Candidate, asked: Asked) -> tuple[Try, boo
     }
     if not (changes or touched or lr or candidate.commit):
         return _last_keep(ledger, asked), True
-    # Data that left the incumbent's score as it was may still change a candidate's.
-    data = {name: mark for name, mark in ledger.inputs.items() if name not in version}
+    # Data that left the incumbent's score as it was may still change a candidate's. Shared files count
+    # through `Try.inputs` instead, since a try may itself write to them.
+    data = {name: mark for name, mark in ledger.inputs.items() if name not in version and name != SHARED}
     edit = digest([changes, asked.margin, lr, touched, candidate.commit, data])
     attempt = _earlier(work, candidate, edit)
     if attempt and attempt.decision and not _is_due_again(attempt, asked):
@@ -94,7 +96,7 @@ def _last_keep(ledger: Ledger, asked: Asked) -> Try:
 
 
 def _earlier(work: Workspace, candidate: Candidate, edit: str) -> Try | None:
-    """The last try of this edit against this incumbent, unless something that only it read has changed."""
+    """The last try of this edit against this incumbent, unless one of its own inputs has changed since."""
     ledger = work.folder.ledger
     for each in reversed(ledger.tries):
         if (each.edit, each.against) == (edit, ledger.place):

@@ -208,6 +208,54 @@ def test_changed_data_stops_the_search_until_it_is_accepted(gate, place, padding
     assert (answer["runs"], answer["number"]) == (5, 2) and answer["change"] == pytest.approx(0.1, abs=1e-3)
 
 
+@pytest.fixture
+def shared(program):
+    Path("store").mkdir()
+    Path("data.csv").rename("store/data.csv")
+    swap("data.csv", "store/data.csv", "prepare.py")
+    return [*INIT, "--share", "store"]
+
+
+def test_changed_shared_data_stops_the_search_until_it_is_accepted(gate, shared):
+    gate(*shared)
+    edit(gain=-0.1)
+    gate("try", status=3)
+    assert gate("try", status=3)["stored"]
+    Path("store/data.csv").write_text("0.50")
+    harmless = gate("try", status=3)
+    assert (harmless["runs"], harmless["stored"]) == (2, False)
+    Path("store/data.csv").write_text("0.1")
+    assert "--share" in gate("try", status=2)
+    assert gate("try", "--new-data", status=3)["change"] == pytest.approx(0.1, abs=1e-3)
+
+
+def test_what_runs_add_to_a_shared_folder_costs_nothing(gate, shared):
+    swap("luck = ", "open('store/lock', 'w'), print(1, file=open(f'store/{time.time()}', 'w'))\nluck = ")
+    gate(*shared)
+    for gain in (-0.1, -0.2):
+        edit(gain=gain)
+        assert gate("try", status=3)["runs"] == 1
+    assert gate("try", status=3)["stored"]
+
+
+@pytest.mark.parametrize(("options", "runs"), [([], 2 + 4 + 1), (["--ignore", "store/log"], 1)])
+def test_a_shared_log_does_not_stop_a_program_whose_results_vary(gate, shared, options, runs):
+    swap("luck = ", "print(1, file=open('store/log', 'a'))\nluck = random.random() * 1e-3 + ")
+    gate(*shared, *options)
+    edit(gain=-0.1)
+    gate("try", status=3)
+    edit(gain=-0.2)
+    assert gate("try", status=3)["runs"] == runs
+
+
+def test_shared_data_that_a_candidate_overwrites_stops_the_next_try(gate, shared):
+    gate(*shared)
+    edit(gain="print(0.9, file=open('store/data.csv', 'w'), flush=True) or 0")
+    gate("try", status=3)
+    edit(gain=0.1)
+    assert "--share" in gate("try", status=2)
+
+
 def test_a_changed_environment_runs_the_incumbent_anew(gate, monkeypatch):
     swap("+ luck", "+ luck + float(os.environ['OFFSET'])")
     monkeypatch.setenv("OFFSET", "0")
