@@ -1,1 +1,1 @@
-"""What is built from experiments or from their reports."""
+"""Workflows that are built on experiments or on their reports."""

@@ -1,4 +1,4 @@
-"""Saved runs that are shown together, and their verdicts after Holm's correction for all of them."""
+"""The verdicts of saved runs that are shown together, after Holm's correction for all of them."""
 
 import math
 from collections.abc import Sequence
@@ -25,11 +25,11 @@ class Corrected:
 
 
 def corrected(family: Sequence[RunRecord | None], wins_only: bool = False) -> list[Corrected]:
-    """Each run's verdict after the correction. None stands for one that failed, which counts too.
+    """Each run's verdict after the correction. None stands for a failed run, which counts too.
 
     Args:
-        wins_only: As in a confirmation, an idea that is behind counts with p = 1 too, and a win must hold
-            against each baseline of equal cost or recipe after the correction as well.
+        wins_only: Whether to judge as a confirmation does. An idea that is behind then counts with p = 1,
+            and a win must also hold, after the correction, against each baseline of equal cost or recipe.
     """
     p_values = [_evidence(record, record.comparison, wins_only) if record else None for record in family]
     if wins_only:
@@ -41,12 +41,12 @@ def corrected(family: Sequence[RunRecord | None], wins_only: bool = False) -> li
 
 
 def control_comparisons(record: RunRecord) -> dict[str, Comparison]:
-    """By role, the idea against each stronger form of the baseline."""
+    """The idea's comparison with each stronger form of the baseline, by role."""
     return {role: arm.comparison for role, arm in record.stronger_baselines.items()}
 
 
 def gains_of(record: RunRecord) -> SeedValues:
-    """The idea's gain on each of the report's seeds; none where it lacks an arm's scores."""
+    """The idea's gain on each of the report's seeds. It is empty if an arm's scores are missing."""
     baseline, idea = record.baseline.per_seed, record.idea.per_seed
     if not idea or len(idea) != len(baseline) or not all(map(math.isfinite, baseline + idea)):
         return SeedValues.of([])
@@ -59,7 +59,7 @@ def gains_of(record: RunRecord) -> SeedValues:
 def _held_to_their_controls(
     family: Sequence[RunRecord | None], p_values: Sequence[float]
 ) -> list[RunRecord | None]:
-    """To beat the baseline and each stronger form of it is one claim, whose p is the largest of theirs."""
+    """Doubts a win unless its largest p, over the baseline and its stronger forms, passes the correction."""
     controls = [
         {
             role: _evidence(record, each, wins_only=True) or 1.0
@@ -109,7 +109,7 @@ def _judged(record: RunRecord | None, p_holm: float | None, threshold: float) ->
 
 
 def _is_equivalent(record: RunRecord, alpha: float) -> bool:
-    """Calling two arms alike is a claim as well, so it is held to the corrected threshold."""
+    """Whether the arms are still equivalent at the corrected threshold, since that is a claim too."""
     diffs = record.comparison.diffs
     if not record.comparison.equivalent or not diffs or not all(map(math.isfinite, diffs)):
         return False

@@ -1,4 +1,4 @@
-"""The figures of anything that is saved, and the files that one is written to."""
+"""Finds the plots of any saved result, and writes a plot as a file."""
 
 import io
 import os
@@ -21,12 +21,12 @@ from bench.workflows.suite import description as suite
 from bench.workflows.suite.report import read_suite
 
 _SIGNED = "python -m bench figure"
-_LARGEST = 2**25  # bytes; no figure is so large
+_LARGEST = 2**25  # bytes; no plot is so large
 
 
 class _Format(NamedTuple):
-    opening: bytes  # which a paper that includes the figure, or an edited copy of it, does not have
-    metadata: dict[str, str | None]  # signed, and without a date, so that equal figures are equal files
+    opening: bytes  # the first bytes, which differ in a paper that includes the plot, or in an edited copy
+    metadata: dict[str, str | None]  # signed, and without a date, so that equal plots are equal files
 
 
 FORMATS = {
@@ -38,7 +38,7 @@ FORMATS = {
 
 
 def document_at(path: Path) -> Document:
-    """Of a run, a suite or a scaling study; of any other folder, the pairs of the runs beneath it."""
+    """The document of a run, a suite or a scaling study. Any other folder gives the pairs of its runs."""
 
     def file(name: str) -> Path | None:
         return path if path.name == name else path / name if os.path.isfile(path / name) else None
@@ -54,10 +54,10 @@ def document_at(path: Path) -> Document:
 
 
 def require_room(path: Path) -> None:
-    """Refuses a path that names no format, or holds anything but an earlier figure."""
+    """Refuses a path that names no format, or holds anything but an earlier plot."""
     if (kind := FORMATS.get(path.suffix.lower())) is None:
         raise InputError(f"{plain(path)} must end in one of {', '.join(FORMATS)}, which chooses its format.")
-    if os.path.lexists(path) and not _is_a_figure(path, kind):
+    if os.path.lexists(path) and not _is_a_plot(path, kind):
         raise InputError(
             f"{plain(path)} exists, and this command did not write it. Choose another name, or delete it."
         )
@@ -70,7 +70,7 @@ def content_of(plot: Plot, suffix: str) -> str | bytes:
     return picture.getvalue()
 
 
-def _is_a_figure(path: Path, kind: _Format) -> bool:
+def _is_a_plot(path: Path, kind: _Format) -> bool:
     try:
         if not path.is_file() or path.stat().st_size > _LARGEST:
             return False

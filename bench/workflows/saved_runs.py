@@ -20,7 +20,7 @@ from bench.report.provenance import Config, Provenance
 from bench.report.reading import ENVELOPE, REPORT, read_report
 from bench.report.record import RunRecord
 
-# By the file that marks its folder, each kind of study that saves ordinary reports.
+# Each kind of study that saves ordinary reports, by the file that marks its folder.
 STUDIES = {"confirmation.json": "confirmation", "scaling.json": "scaling"}
 
 _REPORT_KEYS = ("bench_version", "bench_report")
@@ -51,7 +51,7 @@ class Unreadable:
 
 @dataclass(frozen=True)
 class Collection:
-    """Each in the order of the paths. A report that was copied is there once for each copy."""
+    """What `collect` found, in the order of the paths. A copied report is there once for each copy."""
 
     runs: tuple[SavedRun, ...]
     failures: tuple[SavedFailure, ...]
@@ -106,12 +106,12 @@ def collect(folder: str | os.PathLike[str]) -> Collection:
 
 
 def place_of(path: Path) -> Path:
-    """Of a file that `collect` found: a run's folder, or a report that lies loose."""
+    """The run's folder for a file that `collect` found, or the file itself if it is a loose report."""
     return path.parent if path.name in (REPORT, ENVELOPE, FAILURE) else path
 
 
 def conditions_of(record: RunRecord) -> Json:
-    """What a run's idea was tested under. Runs may be ranked together only where all of it is equal.
+    """The conditions of a run's test. Runs may be ranked together only where all of them are equal.
 
     The keys are the names by which a reader is told what sets two runs on one track apart.
     """
@@ -149,13 +149,13 @@ def prefixed(group: str, options: Json, but: Container[str] = ()) -> Json:
 
 
 def users_source(provenance: Provenance, part: str) -> str | None:
-    """A user's track or baseline can change under its name, so its code is what identifies it."""
+    """The fingerprint of a user's track or baseline, whose code can change while its name stays."""
     hashes = provenance.source_hashes[part] + provenance.object_hashes.get(part, "")
     return hashes or provenance.config.code[part].name if provenance.is_users(part) else None
 
 
 def _as_first_written(runs: list[SavedRun]) -> tuple[SavedRun, ...]:
-    """A built-in idea that was only tidied between two runs gets the source hashes of the first."""
+    """Gives a built-in idea the source hashes of its first run, where its compiled program is the same."""
     first: dict[str, Provenance] = {}
 
     def rewritten(run: SavedRun) -> SavedRun:

@@ -9,7 +9,7 @@ def main(argv: list[str]) -> int:
     parser = parser_for(
         "audit", "Recomputes a report from its per-seed values, and names what is wrong or unsupported."
     )
-    parser.add_argument("report", metavar="REPORT", help="a run's folder, or a report of version 1 or 2")
+    parser.add_argument("report", metavar="REPORT", help="a run's folder, or a report file of version 1 or 2")
     given = parser.parse_args(argv)
     result = audit(given.report)
     print_result(result, given.json)

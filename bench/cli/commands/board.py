@@ -56,19 +56,25 @@ def _parser() -> argparse.ArgumentParser:
         json=False,
     )
     add = parser.add_argument
-    add("folder", metavar="DIR", help="searched at any depth")
+    add("folder", metavar="DIR", help="the folder to search for saved runs, at any depth")
     add("--pairs", action="store_true", help="test every idea against every other, not against its baseline")
     suffixes = ", ".join(each.suffix for each in formats.FORMATS.values() if each.suffix)
     add(
-        "--out", action="append", default=[], metavar="FILE", help=f"write a file too: {suffixes}; repeatable"
+        "--out",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help=f"also write the board to this file, in the format of its suffix ({suffixes}); may be repeated",
     )
     add(
         "--top",
         type=int,
         metavar="N",
-        help=f"show the N best (default: {TOP} in the terminal, else all)",
+        help=f"show only the N best ideas (default: {TOP} in the terminal, else all)",
     )
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--format", choices=list(formats.FORMATS), help="print this in place of the terminal's table")
+    add(
+        "--format", choices=list(formats.FORMATS), help="print the board in this format instead of as a table"
+    )
     add("--json", dest="format", action="store_const", const="json", help="print JSON alone")
     return parser

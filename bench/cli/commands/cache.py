@@ -1,4 +1,4 @@
-"""`python -m bench cache`: shows or clears the stored lanes and the compiled code."""
+"""`python -m bench cache`: shows or clears the stored runs and the compiled code."""
 
 import argparse
 
@@ -12,9 +12,12 @@ from bench.training.store import stored_models
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="python -m bench cache",
-        description="Shows what the cache holds. BENCH_CACHE_DIR moves it. Clearing it loses no report.",
+        description="Shows or clears the stored runs and compiled programs. Clearing them loses no report. "
+        "BENCH_CACHE_DIR sets their folder.",
     )
-    parser.add_argument("action", nargs="?", choices=("show", "clear"), default="show")
+    parser.add_argument(
+        "action", nargs="?", choices=("show", "clear"), default="show", help="what to do (default: show)"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON alone")
     given = parser.parse_args(argv)
     folder = cache_folder()
@@ -24,19 +27,19 @@ def main(argv: list[str]) -> int:
         show(document, {"folder": str(folder), "removed_bytes": freed}, given.json)
         return 0
     models, damaged = stored_models()
-    (programs, code_bytes), (lanes, lane_bytes) = totals(COMPILED), totals(RESULTS)
+    (programs, code_bytes), (runs, run_bytes) = totals(COMPILED), totals(RESULTS)
     content = {
         "folder": str(folder),
         "compiled": {"entries": programs, "bytes": code_bytes},
-        "results": {"entries": lanes, "bytes": lane_bytes, "damaged": damaged},
+        "results": {"entries": runs, "bytes": run_bytes, "damaged": damaged},
         "lanes": list(map(vars, models)),
     }
     held = (
-        f"{folder} holds {counted(lanes, 'lane')} ({readable_size(lane_bytes)}) and "
+        f"{folder} holds {counted(runs, 'run')} ({readable_size(run_bytes)}) and "
         f"{counted(programs, 'compiled program')} ({readable_size(code_bytes)})."
     )
     rows = [[m.track, m.model, str(m.finished), str(m.checkpoints), readable_size(m.bytes)] for m in models]
-    lost = f"Damaged, or of another release: {damaged}. A run that needs one trains it again." * bool(damaged)
+    lost = f"Damaged, or of another release: {damaged}. They are trained again if needed." * bool(damaged)
     table = Table([["track", "model", "finished", "checkpoints", "size"], *rows])
     show(Document("", [Paragraph(held), table, Paragraph(lost)]), content, given.json)
     return 0

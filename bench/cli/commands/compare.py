@@ -29,7 +29,7 @@ def main(argv: list[str]) -> int:
         }
         if unused := [name for name, value in asked_for.items() if value and name not in _FOR_RUNS]:
             raise InputError(
-                f"--{unused[0].replace('_', '-')} is for a table, and two paths are two saved runs."
+                f"--{unused[0].replace('_', '-')} is for a table, but two saved runs were given. Omit it."
             )
         print_result(compare_runs(given.file, given.second, given.margin, given.effect), given.json)
         return 0
@@ -79,55 +79,93 @@ def _parser() -> argparse.ArgumentParser:
         _EXAMPLES,
     )
     add = parser.add_argument
-    add("file", metavar="FILE", help="CSV, TSV, whitespace-separated text, Excel, JSON, Parquet or NPZ")
-    add("second", nargs="?", metavar="RUN", help="a saved run, whose idea meets that of the run in FILE")
-    add("--baseline", metavar="NAME", help="its column, or its value in the --arm column")
-    add("--idea", metavar="NAME", help="its column, or its value in the --arm column")
+    add(
+        "file",
+        metavar="FILE",
+        help="a table of scores (CSV, TSV, whitespace-separated text, Excel, JSON, Parquet or NPZ), or a "
+        "saved run",
+    )
+    add(
+        "second",
+        nargs="?",
+        metavar="RUN",
+        help="a second saved run, whose idea is tested against the first run's",
+    )
+    add("--baseline", metavar="NAME", help="the baseline's column, or its value in the --arm column")
+    add("--idea", metavar="NAME", help="the idea's column, or its value in the --arm column")
     add_direction(parser, "the score")
-    add("--unpaired", action="store_true", help="the arms' runs share no data, order or initialisation")
+    add(
+        "--unpaired",
+        action="store_true",
+        help="use an unpaired test, for runs that share no data, order or initialisation",
+    )
     add(
         "--margin",
         type=_fraction,
         metavar="FRACTION",
         help="test for equivalence within this fraction of the baseline's mean, such as 0.05 or 5%%",
     )
-    add("--effect", type=_fraction, metavar="FRACTION", help="the change that seeds_needed is for (0.1)")
+    add(
+        "--effect",
+        type=_fraction,
+        metavar="FRACTION",
+        help="the fraction of the baseline's mean that seeds_needed aims to detect (default: 0.1)",
+    )
     add = parser.add_argument_group("the table's layout").add_argument
-    add("--arm", metavar="COLUMN", help="names the arm, in a table with one row per run")
-    add("--score", metavar="COLUMN", help="holds the score, in a table with one row per run")
-    add("--seed", metavar="COLUMN", help="holds the seed (default: a column named seed)")
-    add("--task", metavar="COLUMN", help="compare each task on its own, under Holm's correction")
+    add("--arm", metavar="COLUMN", help="the column that names the arm, in a table with one row per run")
+    add("--score", metavar="COLUMN", help="the column of scores, in a table with one row per run")
+    add("--seed", metavar="COLUMN", help="the column of seeds (default: a column named seed)")
+    add(
+        "--task",
+        metavar="COLUMN",
+        help="the column of tasks; each task is compared on its own, with Holm's correction",
+    )
     add(
         "--where",
         action="append",
         default=[],
         metavar="COLUMN=VALUE",
-        help="use only these rows; also COLUMN=A,B and COLUMN!=VALUE; may be repeated",
+        help="use only the rows that match; COLUMN=A,B and COLUMN!=VALUE work too; may be repeated",
     )
     add(
         "--failed",
         action="append",
         default=[],
         metavar="COLUMN=VALUE",
-        help="count these runs as diverged, or `none` for no others; may be repeated",
+        help="count the runs that match as diverged; `none` says that no other run failed; may be repeated",
     )
     add(
         "--summary-rows",
         action="append",
         default=[],
         metavar="ROWS",
-        help="the rows that are no runs, such as 7,8, or `none` for no others; may be repeated",
+        help="leave out these rows, such as 7,8, which are summaries and not runs; `none` says that no other "
+        "row is a summary; may be repeated",
     )
-    add("--header", type=_header, metavar="ROW", help="the row of the columns' names (default: detected)")
+    add(
+        "--header",
+        type=_header,
+        metavar="ROW",
+        help="the row that holds the column names (default: detected)",
+    )
     add(
         "--no-header",
         dest="header",
         action="store_const",
         const=False,
-        help="the columns are column1, column2, ...",
+        help="the table has no header; its columns are called column1, column2, ...",
     )
-    add("--separator", metavar="SIGN", help="between fields, such as ';', tab or space (default: detected)")
-    add("--sheet", metavar="NAME", help="the sheet of a workbook with several tables")
-    add("--encoding", metavar="NAME", help="of a text file, such as cp1251 (default: detected)")
-    add("--decimal", choices=(".", ","), metavar="MARK", help=". or , where 1,234 could be read both ways")
+    add(
+        "--separator",
+        metavar="SIGN",
+        help="the separator between fields, such as ';', tab or space (default: detected)",
+    )
+    add("--sheet", metavar="NAME", help="the sheet to read from a workbook that has several tables")
+    add("--encoding", metavar="NAME", help="the encoding of a text file, such as cp1251 (default: detected)")
+    add(
+        "--decimal",
+        choices=(".", ","),
+        metavar="MARK",
+        help="the decimal mark, '.' or ',', for a table in which 1,234 could be read both ways",
+    )
     return parser

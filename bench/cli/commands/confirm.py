@@ -48,16 +48,29 @@ def _parser() -> argparse.ArgumentParser:
         metavar="KEY=PATH",
         nargs="*",
         default=[],
-        help="idea, model, track, track.path, ...; each may be repeated, and idea may be a folder",
+        help="your files that the screen used, as idea=, model=, track=, track.path= and so on; each key "
+        "may be repeated, and idea= may name a folder",
     )
     parser.add_argument(
-        "--top", type=int, metavar="N", help=f"ideas from each track (default: {PLACES} shared between them)"
+        "--top",
+        type=int,
+        metavar="N",
+        help=f"the number of ideas from each track (default: {PLACES} in all, divided among the tracks)",
     )
-    parser.add_argument("--seeds", type=int, metavar="N", help="how many (default: by the shortlist's size)")
+    parser.add_argument(
+        "--seeds",
+        type=int,
+        metavar="N",
+        help="the number of new seeds (default: chosen by the shortlist's size)",
+    )
     parser.add_argument(
         "--retune",
         action=argparse.BooleanOptionalAction,
-        help="each new seed tunes itself (the default); --no-retune keeps a screen's shared settings",
+        help="tune again on each new seed (the default), or keep the settings of a screen with shared tuning",
     )
-    parser.add_argument(RUN_COMMANDS, action="store_true", help="let the commands of `script` reports run")
+    parser.add_argument(
+        RUN_COMMANDS,
+        action="store_true",
+        help="allow the commands that are stored in `script` reports to run",
+    )
     return parser

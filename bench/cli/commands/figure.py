@@ -12,7 +12,7 @@ from bench.report.files import require_writable, write_files
 from bench.workflows import figures
 
 _EXAMPLES = """examples:
-  python -m bench figure runs/mine                          list its figures
+  python -m bench figure runs/mine                          list its plots
   python -m bench figure runs/mine seeds --out seeds.pdf --out seeds.csv
   python -m bench figure runs/screen pairs --out pairs.svg
 """
@@ -23,7 +23,7 @@ def main(argv: list[str]) -> int:
     document = figures.document_at(user_path(given.path))
     if given.name is None and not given.out and (found := plots.plots_of(document)):
         rows = [[name, plot.figure.title] for name, plot in found.items()]
-        terminal.show(Document("", [Table([["name", "figure"], *rows])]))
+        terminal.show(Document("", [Table([["name", "plot"], *rows])]))
         return 0
     plot = plots.named(document, given.name)
     targets = list(map(user_path, given.out or [f"{given.name}.pdf"]))
@@ -41,13 +41,14 @@ def _parser() -> argparse.ArgumentParser:
         "figure", "Saves a plot at the width of a paper's column, or its numbers.", _EXAMPLES, json=False
     )
     add = parser.add_argument
-    add("path", metavar="DIR", help="a run, a suite, a scaling study, or a folder of runs")
-    add("name", nargs="?", metavar="NAME", help="the figure; without it, they are listed")
+    add("path", metavar="DIR", help="the folder of a run, a suite or a scaling study, or a folder of runs")
+    add("name", nargs="?", metavar="NAME", help="the plot to save; without it, the plots are listed")
     add(
         "--out",
         action="append",
         default=[],
         metavar="FILE",
-        help=f"{', '.join(figures.FORMATS)}; repeatable (default: NAME.pdf)",
+        help=f"the file to write, in the format of its suffix ({', '.join(figures.FORMATS)}); may be "
+        "repeated (default: NAME.pdf)",
     )
     return parser

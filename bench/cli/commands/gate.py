@@ -26,15 +26,15 @@ usage: pairedbench gate COMMAND ...
 Keeps or discards each edit of a search. At most 5% of its keeps are expected to be false, however many
 edits are tried. It never changes your tree or your repository's history.
 
-  init     start a search, with the present tree as the incumbent
+  init     start a search, with the present tree as the incumbent (the program to beat)
              pairedbench gate init --command "python train.py --seed {seed}" --score loss --protect eval.py
              pairedbench gate init --idea mine.py track=text
   try      judge the present tree against the incumbent
              pairedbench gate try -m "a wider MLP" --json
-  log      what was tried; `log N` shows one try, and --out FILE.html writes a page
-  close    the last incumbent against the first, as an ordinary report
+  log      show what was tried; `log N` shows one try, and --out FILE.html writes a page
+  close    compare the last incumbent with the first, in an ordinary report
   replay   judge each commit of a finished search: pairedbench gate replay main..HEAD
-  guide    instructions for a coding agent
+  guide    print instructions for a coding agent
 
 Each has its own --help. Exit status of `try`: 0 keep, 3 discard, 4 the candidate crashed, 2 bad input.
 """
@@ -56,13 +56,17 @@ def main(argv: list[str]) -> int:
 
 
 def _init(parser: argparse.ArgumentParser, argv: list[str]) -> int:
-    """Starts a search. It tunes the incumbent's rate once, and runs it on four seeds.
+    """Starts a search. It tunes the incumbent's learning rate once, and runs it on four seeds.
 
     Tries are decided by --select, or without it by --score. --seeds, --margin, --name and --out are for
     `close`, which compares --score.
     """
     _add_rules(parser)
-    parser.add_argument("--against", metavar="REVISION", help="take this revision as the incumbent")
+    parser.add_argument(
+        "--against",
+        metavar="REVISION",
+        help="take this git revision as the first incumbent, not the working tree",
+    )
     _add_new_data(parser)
     given = parser.parse_intermixed_args(argv)
     gate, options = _gate(given), _options(parser, given)
@@ -92,16 +96,16 @@ def _try(parser: argparse.ArgumentParser, argv: list[str]) -> int:
         "--margin",
         type=float,
         default=0.0,
-        help="keep it if it is no worse than this, in the metric's own units",
+        help="keep the edit if it is worse by no more than this, in the metric's own units",
     )
-    add("--lr", type=float, metavar="RATE", help="a rate for the candidate, in place of the incumbent's")
+    add("--lr", type=float, metavar="RATE", help="the candidate's learning rate (default: the incumbent's)")
     add(
         "--timeout",
         type=float,
         metavar="SECONDS",
-        help="for each run (default: ten times the incumbent's time)",
+        help="the time limit for each run (default: that of init, or ten times the incumbent's slowest run)",
     )
-    add("--retry", action="store_true", help="run it again if its stored answer is a crash")
+    add("--retry", action="store_true", help="run the edit again if its stored answer is a crash")
     _add_new_data(parser)
     given = parser.parse_args(argv)
     asked = {key: getattr(given, key) for key in ("margin", "lr", "timeout", "retry", "new_data")}
@@ -115,7 +119,7 @@ def _log(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     """Shows what was tried. It runs nothing."""
     parser.add_argument("number", nargs="?", type=int, metavar="N", help="show this try, with its patch")
     parser.add_argument("--patch", action="store_true", help="print that try's patch alone, for `git apply`")
-    parser.add_argument("--out", metavar="FILE.html", help="write the search as a page too")
+    parser.add_argument("--out", metavar="FILE.html", help="also write the search as an HTML page")
     given = parser.parse_args(argv)
     log = _gate(given).log()
     if given.patch and given.number is None:
@@ -135,10 +139,10 @@ def _log(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 def _close(parser: argparse.ArgumentParser, argv: list[str]) -> int:
     """Runs the last incumbent against the first, on new seeds, and saves the report.
 
-    With {lr}, both are tuned.
+    If the command has {lr}, both are tuned.
     """
     parser.add_argument(
-        "--out", metavar="DIR", help="where the report goes (default: a new folder under runs/)"
+        "--out", metavar="DIR", help="the report's folder (default: a new folder under runs/)"
     )
     _add_new_data(parser)
     given = parser.parse_args(argv)
@@ -146,12 +150,12 @@ def _close(parser: argparse.ArgumentParser, argv: list[str]) -> int:
 
 
 def _replay(parser: argparse.ArgumentParser, argv: list[str]) -> int:
-    """Judges each commit of a finished search against the one before, and then the whole.
+    """Judges each commit of a finished search against the one before, and then measures their total gain.
 
     It takes the options of `init`. Without any, it takes those of the gate here or in --ledger, and leaves
     that gate as it is.
     """
-    parser.add_argument("revisions", metavar="FROM..TO", help="such as main..HEAD")
+    parser.add_argument("revisions", metavar="FROM..TO", help="the range of commits, such as main..HEAD")
     _add_rules(parser)
     _add_new_data(parser)
     given = parser.parse_intermixed_args(argv)
@@ -199,23 +203,27 @@ def _gate(given: argparse.Namespace, progress: bool | None = None) -> Gate:
 
 def _add_rules(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--command", help='a program, as in "python train.py --seed {seed}"')
-    add("--idea", metavar="FILE", help="or a JAX idea's file, followed by settings such as track=text")
-    add("--config-dir", metavar="DIR", help="for an idea, your own Hydra config folder")
+    add("--command", help='the command that trains the program, as in "python train.py --seed {seed}"')
+    add(
+        "--idea",
+        metavar="FILE",
+        help="a JAX idea's file to search instead of a program, followed by settings such as track=text",
+    )
+    add("--config-dir", metavar="DIR", help="your own Hydra config folder, for use with --idea")
     add("--alpha", type=float, help="the bound on the expected share of false keeps (default: 0.05)")
     add("--protect", action="append", metavar="PATH", help="a file or folder that no kept edit may change")
     add(
         "--editable",
         action="append",
         metavar="PATH",
-        help="a part of the program that is no code or configuration",
+        help="a file or folder that edits may change, although it is neither code nor configuration",
     )
     script.add_options(parser)
 
 
 def _add_new_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--new-data", action="store_true", help="accept that the data has changed, for both arms"
+        "--new-data", action="store_true", help="accept that the data has changed, and use it in both arms"
     )
 
 

@@ -1,4 +1,4 @@
-"""`python -m bench list`: what there is to choose from."""
+"""`python -m bench list`: lists the built-in ideas, tracks, suites, protocols and sweeps."""
 
 import argparse
 import json
@@ -16,7 +16,10 @@ _HEADINGS = {
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="python -m bench list", description="Lists the built-in names.")
+    parser = argparse.ArgumentParser(
+        prog="python -m bench list",
+        description="Lists the built-in ideas, baselines, tracks, suites, protocols and sweeps.",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON alone")
     as_json = parser.parse_args(argv).json
     found = {

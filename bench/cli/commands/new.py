@@ -18,10 +18,14 @@ _IMPORTED |= {"pandas", "rich", "scipy", "yaml", *sys.stdlib_module_names}
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="python -m bench new", description="Writes an idea to start from.")
-    parser.add_argument("name", metavar="NAME", help="gated writes gated.py; models/gated writes it there")
+    parser = argparse.ArgumentParser(
+        prog="python -m bench new", description="Writes a working idea to a new file, for you to edit."
+    )
     parser.add_argument(
-        "--kind", choices=KINDS, default=KINDS[0], help="what the idea changes; by default the model"
+        "name", metavar="NAME", help="the idea's name or path: models/gated writes models/gated.py"
+    )
+    parser.add_argument(
+        "--kind", choices=KINDS, default=KINDS[0], help="what the idea changes (default: model)"
     )
     given = parser.parse_args(argv)
     path = _path_for(given.name)
@@ -49,7 +53,7 @@ def main(argv: list[str]) -> int:
 
 
 def _create(path: Path, text: str) -> None:
-    """Whole or not at all, since an empty file would block its name."""
+    """Creates the file whole or not at all, since an empty file would block its name."""
     file = path.open("x", encoding="utf-8")
     try:
         with file:

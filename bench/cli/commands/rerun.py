@@ -49,20 +49,26 @@ def main(argv: list[str]) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = parser_for("rerun", _ABOUT, _STATUS)
-    parser.add_argument("report", metavar="REPORT", help="a run's folder, or its report")
+    parser.add_argument("report", metavar="REPORT", help="a run's folder, or its report file")
     parser.add_argument(
-        "files", metavar="KEY=FILE", nargs="*", default=[], help="idea, model, track, track.path, ..."
+        "files",
+        metavar="KEY=FILE",
+        nargs="*",
+        default=[],
+        help="your files that the run used, as idea=, model=, track=, track.path= and so on",
     )
     parser.add_argument(
         "--tolerance",
         type=float,
         default=TOLERANCE,
         metavar="FRACTION",
-        help="the fraction of a score that counts as rounding (default: %(default)s)",
+        help="the largest relative difference between scores that counts as rounding (default: %(default)s)",
     )
-    parser.add_argument("--out", metavar="DIR", help="save the new run there")
+    parser.add_argument("--out", metavar="DIR", help="save the new report in this folder")
     parser.add_argument(
-        request.RUN_COMMANDS, action="store_true", help="let the commands of a `script` report run"
+        request.RUN_COMMANDS,
+        action="store_true",
+        help="allow the commands that are stored in a `script` report to run",
     )
     return parser
 

@@ -25,14 +25,16 @@ scaling.json and as scaling.html. Settings are those of a run, such as track=seq
   --over length    sets track.length (track.window for a series)
   --over n_train   sets protocol.n_train
   --over epochs    sets protocol.epochs: does a lead grow, hold or fade with longer training?
-  --over lr        sets both arms' rate, and tests which arm is less sensitive to it
-  --over width     or layers, or any number that both arms have as a hyperparameter; shows the best rates
-  --values         needed except for lr, width and layers
-  --cost-only      tune and score nothing: time a few steps of each arm
+  --over lr        sets both arms' learning rate, and tests which arm is less sensitive to it
+  --over width     sets that hyperparameter in both arms, and shows their best learning rates; so does
+                   --over layers, or any other numeric hyperparameter that both arms have
+  --values         the values to run; lr, width and layers have defaults
+  --cost-only      only time a few steps of each arm, without tuning or scoring
+  --json           print JSON alone
 
   python -m bench scale +idea=mealy track=sequence --over length --values 64,256,1024 --cost-only
 
-A value that cannot fit in memory is refused with the estimate, and the others go on.
+A value that cannot fit in memory is refused with an estimate of its need, and the others still run.
 Exit status: 0 if every value was measured, 1 if some were refused or failed, 2 for bad input or if
 nothing could be measured.
 """
@@ -91,7 +93,7 @@ def _numbers(listed: str, are_sizes: bool) -> list[float]:
 
 
 def _run(flags: argparse.Namespace, config: dict[str, Any]) -> tuple[Path, Scaling, bool]:
-    """The last is whether another study took `out` first."""
+    """Runs the study, and returns its folder, its record, and whether another study took `out` first."""
     # JAX is imported only now that the names are known good.
     from bench.training.devices.placement import ask_for_one_device_per_core
     from bench.workflows.scale.request import request_for

@@ -108,7 +108,7 @@ def _judge(plan: ProgramPlan, out: Path | None, as_json: bool) -> int:
 
 
 def _inputs_of_report_in(out: Path | None) -> dict[str, list[str]]:
-    """The files by which it can be told, before any run, whether `out` holds this very experiment."""
+    """The inputs of the report in `out`, which tell before any run whether it is of this experiment."""
     with contextlib.suppress(InputError):  # `require_room` will say so
         if out and (out / REPORT).is_file() and (external := read_report(out / REPORT).provenance.external):
             return external.inputs
@@ -177,8 +177,12 @@ def _parser() -> argparse.ArgumentParser:
     parser = parser_for("script", _ABOUT, _EXAMPLES)
     parser.prog = "pairedbench script"  # `python -m bench` would run a project's own bench.py
     add = parser.add_argument
-    add("--idea", required=True, metavar="COMMAND")
-    add("--baseline", metavar="COMMAND", help="with --against, the idea's command unless given")
+    add("--idea", required=True, metavar="COMMAND", help="the idea's command")
+    add(
+        "--baseline",
+        metavar="COMMAND",
+        help="the baseline's command (default with --against: the idea's command)",
+    )
     add("--against", metavar="REVISION", help="run the baseline at this git revision")
     add_options(parser)
     return parser
@@ -192,27 +196,29 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--replace",
         **repeatable,
         metavar="FILE:OLD=NEW",
-        help="in each run's copy of the file, as in 'train.py:1337={seed}'",
+        help="replace text in each run's copy of a file, as in 'train.py:1337={seed}'",
     )
     add(
         "--preview",
         action="store_true",
-        help="run once, and show the metrics and the time that the rest would take",
+        help="run once, and show the metrics found and the time that the experiment would take",
     )
-    add("--select", metavar="METRIC", help="by which each seed picks its setting, such as val_loss")
-    add("--score", metavar="METRIC", help="on which the arms are compared, such as test_loss")
+    add(
+        "--select", metavar="METRIC", help="the metric by which each seed picks its setting, such as val_loss"
+    )
+    add("--score", metavar="METRIC", help="the metric on which the arms are compared, such as test_loss")
     add(
         "--figure",
         type=_figure,
         **repeatable,
         metavar="NAME=PATTERN",
-        help="a metric, by a regular expression with one group",
+        help="define a metric by a regular expression with one group, matched in the program's output",
     )
     add(
         "--read",
         **repeatable,
         metavar="FILE",
-        help="a JSON or CSV file of metrics, such as '{out}/metrics.json'",
+        help="read metrics from this JSON or CSV file, such as '{out}/metrics.json'",
     )
     add_direction(parser, "--score")
     add_direction(parser, "--select, where that is another metric", "select_")
@@ -220,26 +226,37 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--margin",
         type=float,
         metavar="FRACTION",
-        help="call the arms equal within this much of the baseline",
+        help="call the arms equal if they differ by less than this fraction of the baseline's score",
     )
-    add("--name", help="the idea's, in the report (default: what its command adds)")
-    add("--out", metavar="DIR", help="where the report goes (default: a new folder under runs/)")
+    add("--name", help="the idea's name in the report (default: what its command adds)")
+    add("--out", metavar="DIR", help="the report's folder (default: a new folder under runs/)")
     add = parser.add_argument_group("tuning").add_argument
-    add("--lr", type=_rates, metavar="LOW:HIGH", help="the range of {lr} (default: 1e-4:1e-1), or one rate")
-    add("--grid", type=_axis, **repeatable, metavar="KEY=A,B", help="values of {KEY}, or a range LOW:HIGH")
+    add(
+        "--lr",
+        type=_rates,
+        metavar="LOW:HIGH",
+        help="the range of learning rates for {lr} (default: 1e-4:1e-1), or a single rate that is not tuned",
+    )
+    add(
+        "--grid",
+        type=_axis,
+        **repeatable,
+        metavar="KEY=A,B",
+        help="tune {KEY} over these values, or over a range LOW:HIGH",
+    )
     add("--drop", action="store_true", help="give up early on an idea that is clearly behind")
     add(
         "--seeds",
         type=_seeds,
         default=SEEDS,
         metavar="N",
-        help="a count, a list, or auto (default: %(default)s)",
+        help="the number of seeds, a list such as 3,5,8, or auto (default: %(default)s)",
     )
     add(
         "--trials",
         type=int,
         metavar="N",
-        help="settings for each seed of each arm (default: 6, and up to 12 with a grid)",
+        help="the number of settings to try for each seed of each arm (default: 6, and up to 12 with a grid)",
     )
     add = parser.add_argument_group("running").add_argument
     add(
@@ -247,17 +264,27 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         type=int,
         default=1,
         metavar="N",
-        help="runs at a time, each on its own GPU if there are several",
+        help="the number of runs at a time, each on its own GPU if there are several (default: 1)",
     )
-    add("--timeout", type=float, metavar="SECONDS", help="for each run")
-    add("--share", **repeatable, metavar="PATH", help="a path that all runs may write to, such as a download")
-    add("--watch", **repeatable, metavar="PATH", help="a further input, on which stored runs depend")
-    add("--ignore", **repeatable, metavar="PATH", help="a path that runs read, on which they do not")
+    add("--timeout", type=float, metavar="SECONDS", help="the time limit for each run")
+    add(
+        "--share",
+        **repeatable,
+        metavar="PATH",
+        help="a file or folder that all runs may write to, such as a download",
+    )
+    add(
+        "--watch",
+        **repeatable,
+        metavar="PATH",
+        help="a further input; stored runs are not reused once it changes",
+    )
+    add("--ignore", **repeatable, metavar="PATH", help="an input whose changes do not invalidate stored runs")
     add("--retry", action="store_true", help="run stored crashes and time-outs again")
     add("--no-cache", dest="cache", action="store_false", help="neither use nor keep stored runs")
     add(
         "launcher",
         nargs="*",
         metavar="hydra/launcher=NAME",
-        help="such as slurm; then hydra.launcher.KEY=VALUE",
+        help="send the runs to a Hydra launcher such as slurm, with its options as hydra.launcher.KEY=VALUE",
     )

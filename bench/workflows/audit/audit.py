@@ -22,7 +22,7 @@ from bench.workflows.compare.description import statistics_rows
 
 @dataclass(frozen=True)
 class Audit:
-    """Comes from `bench.audit`. Printing it gives the summary."""
+    """The result of `bench.audit`. Printing it gives the summary."""
 
     title: str
     comparison: Comparison | None  # None for an invalid run, which has no scores
@@ -60,10 +60,16 @@ class Audit:
 
 
 def audit(path: str | os.PathLike[str]) -> Audit:
-    """Audits a run's folder, or a report of version 1 or 2 in a file.
+    """Recomputes a saved report from its per-seed values, and names what is wrong or unsupported.
 
     The verdicts follow from the recomputed test, the mechanism and the doubts that the report itself
     records. What only the audit finds joins `warnings` and `doubts`, and counts in `system_verdict_today`.
+
+    Args:
+        path: A run's folder, or a file with a report of version 1 or 2.
+
+    Returns:
+        The recomputed comparison, verdicts and warnings. Printing it gives a summary, and `to_dict` the data.
     """
     saved = read_saved(path)
     try:
@@ -98,7 +104,7 @@ def _audit(saved: SavedReport) -> Audit:
 
 
 def _examine(saved: SavedReport) -> tuple[RunRecord, list[ResultWarning], list[ResultWarning]]:
-    """The record with its comparisons recomputed, the figures that were wrong, and its method's faults."""
+    """The record with its comparisons recomputed, the numbers that were wrong, and its method's faults."""
     metrics, stated = saved.envelope.metrics, saved.record
     stored.require_direction(stated)
     stated = stated.replace(

@@ -1,4 +1,4 @@
-"""What a report states, against what its own per-seed values give."""
+"""Checks what a report states against what its own per-seed values give."""
 
 import math
 from collections.abc import Iterator
@@ -65,7 +65,7 @@ def of_shares(stated: AblationRecord, actual: AblationRecord, path: str) -> Iter
 
 
 def of_costs(record: RunRecord) -> Iterator[ResultWarning]:
-    """Of reaching a target, from the steps at which each seed arrived."""
+    """Checks the costs of reaching a target against the step at which each seed reached it."""
     if (judge := record.judge) is None or (worst := judge.worst) is None:
         return
     for role, arm in record.arms.items():

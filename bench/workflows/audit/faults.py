@@ -1,4 +1,4 @@
-"""Faults that no run of the kit has, but a report from elsewhere or an edited one may."""
+"""Faults of method that the kit's own reports never have, but an edited or foreign report may."""
 
 import math
 import re
@@ -46,7 +46,7 @@ def of_version_1_signature(record: RunRecord) -> Iterator[ResultWarning]:
 
 
 def with_parameters(arm: ArmRecord, sentence: str) -> ArmRecord:
-    """Version 1 has no field for them, but its envelope's sentence may give them in words."""
+    """The arm with its parameter count, which a version 1 report gives only in a sentence, if at all."""
     counts = set(_PARAMETERS_IN_PROSE.findall(sentence))
     return (
         arm.replace(params=int(counts.pop().replace(",", "")))
@@ -80,7 +80,7 @@ def _main_arms(record: RunRecord) -> list[tuple[str, ArmRecord]]:
 
 
 def _selection_on_test(role: str, arm: ArmRecord, higher_is_better: bool) -> Iterator[ResultWarning]:
-    """Where a trial does not say what it was scored on, its mean may give it away."""
+    """Warns of tuning on test data. Where a trial does not name its split, its mean may reveal it."""
     best, scores = arm.best_trial(higher_is_better), arm.per_seed
     if best and best.split == "test":
         yield ResultWarning(
@@ -101,7 +101,7 @@ def _selection_on_test(role: str, arm: ArmRecord, higher_is_better: bool) -> Ite
 
 
 def _mentions(record: RunRecord, pattern: str) -> bool:
-    """Whether version 1's own names for its measurements do."""
+    """Whether the name of any measurement in a version 1 signature matches the pattern."""
     measurements = record.mechanism_signature.extras
     nested = [key for value in measurements.values() if isinstance(value, dict) for key in value]
     return any(re.search(pattern, key, re.IGNORECASE) for key in (*measurements, *nested))

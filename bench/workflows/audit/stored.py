@@ -23,7 +23,7 @@ def require_direction(record: RunRecord) -> None:
 def recompute(
     record: RunRecord, arm: ArmRecord, stated: Comparison
 ) -> tuple[Comparison, list[ResultWarning]]:
-    """The idea's comparison with one of the report's arms, asked as the `stated` one was."""
+    """The idea's comparison with one of the report's arms, with the options of the `stated` one."""
     scores, diffs = (arm.per_seed, record.idea.per_seed), stated.diffs
     if from_diffs := not all(scores):
         if not diffs or not all(map(math.isfinite, diffs)):

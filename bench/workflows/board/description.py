@@ -1,4 +1,4 @@
-"""The board as a document: a grid of gains for each table, and each track's figures beneath it."""
+"""The board as a document: a grid of gains for each table, and each track's numbers beneath it."""
 
 import contextlib
 import os
@@ -40,7 +40,7 @@ _DECIDED = ("helps", "harms")
 STARS = "** significant after Holm's correction; * significant only without it"
 _KEY = f"{STARS}; = equal within the margin; ? a win in doubt."
 _VERSION_1 = (
-    "It chose settings on test data, and recorded too little to rank its runs. "
+    "The PyTorch bench that wrote these reports tuned on test data, and recorded too little to rank them. "
     "Their p-values and intervals are worked out again from the stored scores."
 )
 _MINOR = ("baseline's score", "difference [95% interval]", "MFLOP/step", "warnings")
@@ -60,7 +60,7 @@ _HEADER = (
 
 
 def describe(board: Board, top: int | None, home: Path = Path()) -> Document:
-    """`top` keeps the best rows of each table. Links to the runs lead from the folder `home`."""
+    """The board's page, with the `top` rows of each table, and links relative to the folder `home`."""
     most = max(top or len(board.cells) + len(board.unreadable), TOP)
     rows = [
         *_capped("Failed", list(_failures(board)), most),
@@ -166,7 +166,7 @@ def short_name(name: str) -> str:
 
 
 def starred(gain: float | None, after_holm: bool, alone: bool) -> Span:
-    """Only what is significant gets a colour, so that noise draws no pattern."""
+    """A gain with its stars. Only a significant one gets a colour, so that noise draws no pattern."""
     tone = "good" if (gain or 0) > 0 else "bad"
     if after_holm:
         return Span(f"{percent(gain)}**", f"{tone}.strong", shade=0.18 + 0.32 * abs(gain or 0))
@@ -221,7 +221,7 @@ def _grid(table: BoardTable, ideas: tuple[str, ...], home: Path) -> Table:
 
 
 def _gain(cell: BoardCell, home: Path) -> Span:
-    """With the signs of `_KEY`."""
+    """A cell's gain, marked with the signs that `_KEY` explains."""
     run, gain, link = cell.entry.run, cell.entry.gain, _link(cell, home)
     if run is None or run.is_invalid:
         return Span(cell.verdict.practical, "bad.italic", link, cause(cell))
@@ -237,9 +237,9 @@ def _listing(column: Column, ideas: tuple[str, ...], home: Path) -> Table:
     for cell in column.cells:
         if cell.idea not in ideas:
             continue
-        figures: list[Cell] = [""] * (len(_HEADER) - 4)
+        numbers: list[Cell] = [""] * (len(_HEADER) - 4)
         if (run := cell.entry.run) and cell.entry.n_seeds:
-            figures = [
+            numbers = [
                 replace(_gain(cell, home), link=None),
                 *(summary.score(run.idea), summary.score(run.baseline), paper.difference(run.comparison)),
                 *(str(cell.entry.n_seeds), p_text(run.comparison.p_value), p_text(cell.verdict.p_holm)),
@@ -251,7 +251,7 @@ def _listing(column: Column, ideas: tuple[str, ...], home: Path) -> Table:
                 rank,
                 name,
                 verdict_cell(cell.verdict.practical, verdict(cell)),
-                *figures,
+                *numbers,
                 ", ".join(cell.warnings),
             ]
         )
@@ -266,7 +266,7 @@ def _link(cell: BoardCell, home: Path) -> str | None:
 
 
 def _failures(board: Board) -> Iterator[str]:
-    """Failures with one cause share a line."""
+    """A line for each cause of failure, with the ideas and tracks that it struck."""
     tracks: dict[tuple[str, str], dict[str, None]] = {}
     for cell in board.cells:
         if cell.entry.failure and not cell.entry.failure.is_dropped:

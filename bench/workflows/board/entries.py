@@ -1,4 +1,4 @@
-"""Saved runs and failures in one form, each once."""
+"""Saved runs and failures in one form, without duplicates."""
 
 import statistics
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ from bench.workflows.saved_runs import (
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Entry:
-    """It has either a `run` or a `failure`."""
+    """One result on the board, which has either a `run` or a `failure`."""
 
     path: Path  # of its file
     idea: str
@@ -46,7 +46,7 @@ class Entry:
 
     @property
     def n_seeds(self) -> int:
-        """Those that were scored."""
+        """The number of seeds that were scored."""
         return len(self.run.idea.per_seed or self.run.comparison.diffs) if self.run else 0
 
     @property
@@ -59,7 +59,7 @@ class Entry:
 
 
 def entries_of(found: Collection) -> tuple[list[Entry], list[Unreadable]]:
-    """A result that was copied, or repeated to the last digit, is one test, and so one entry."""
+    """The entries, and the unreadable files. A copy or an exact repeat of a result is no further entry."""
     unreadable, alike = list(found.unreadable), dict[str, list[Entry]]()
     saved: list[SavedRun | SavedFailure] = [*found.runs, *found.failures]
     for each in saved:
@@ -73,7 +73,7 @@ def entries_of(found: Collection) -> tuple[list[Entry], list[Unreadable]]:
 
 def _from_run(saved: SavedRun) -> Entry:
     run = _checked(saved.record)
-    # The earlier bench did not record the idea's name.
+    # A version 1 report does not record the idea's name.
     stand_in = place_of(saved.path.absolute()).name.removesuffix(saved.path.suffix)
     return Entry(
         path=saved.path,
@@ -99,7 +99,7 @@ def _from_failure(saved: SavedFailure) -> Entry:
 
 
 def _checked(run: RunRecord) -> RunRecord:
-    """Version 1 has sampled p-values, no intervals and no warnings, so those are worked out here."""
+    """The run, validated. A version 1 report gains an exact p-value, an interval and warnings."""
     stored.require_direction(run)
     if any(abs(score) > LARGEST_SCORE for score in (*run.baseline.per_seed, *run.idea.per_seed)):
         raise InputError(f"Scores must be below {LARGEST_SCORE:g} in size.")
@@ -123,7 +123,7 @@ def _gain(run: RunRecord) -> float | None:
 
 
 def _result(entry: Entry) -> list[object]:
-    """Without the entry's own name for the idea, since a copy of a nameless report may lie under any."""
+    """What identifies a result. It omits `entry.idea`, which a nameless report takes from its path."""
     if run := entry.run:
         scores = run.seeds, run.comparison.diffs, run.baseline.per_seed, run.idea.per_seed
         return [conditions_of(run), idea_of(run), scores]
@@ -132,5 +132,5 @@ def _result(entry: Entry) -> list[object]:
 
 
 def _thoroughness(entry: Entry) -> tuple[int, int]:
-    """Of equal results, the one that met the most controls knows best what is in doubt."""
+    """Ranks equal results. The one with the most controls says best what is in doubt."""
     return (len(entry.run.control_arms), len(entry.run.doubts)) if entry.run else (0, 0)

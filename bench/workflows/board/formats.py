@@ -1,4 +1,4 @@
-"""The board's formats, and the file that one is written to."""
+"""The board's output formats, and how each is written to a file."""
 
 import os
 from collections.abc import Callable
@@ -22,7 +22,7 @@ _SIGNED = "Written by `python -m bench board`."
 
 @dataclass(frozen=True)
 class View:
-    """What the formats are made from. Each is worked out only if it is asked for."""
+    """The contents from which the formats are made. Each is computed only if it is asked for."""
 
     page: Callable[[], Document]
     paper: Callable[[], Document]
@@ -32,7 +32,7 @@ class View:
 
 
 def view_of(shown: Board | BoardPairs, top: int | None, home: Path = Path()) -> View:
-    """Links to the runs lead from the folder `home`."""
+    """The view of a board or of its pairs. Links to the runs are relative to the folder `home`."""
     if isinstance(shown, Board):
         documents = partial(describe, shown, top, home), partial(paper_tables, shown, top)
         return View(
@@ -76,7 +76,7 @@ FORMATS = {
 
 
 def format_for(path: Path) -> Format:
-    """Refuses a path that names no format, or holds anything but an earlier board."""
+    """The format that a path's suffix names. An existing file is refused unless it is an earlier board."""
     by_suffix = {each.suffix: each for each in FORMATS.values() if each.suffix}
     if (chosen := by_suffix.get(path.suffix.lower())) is None:
         raise InputError(

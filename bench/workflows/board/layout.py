@@ -51,7 +51,7 @@ class Column:
 
     @property
     def run(self) -> RunRecord | None:
-        """One of its runs, for what they all share."""
+        """One of the column's runs, from which to read the conditions that they all share."""
         return next((cell.entry.run for cell in self.cells if cell.entry.run), None)
 
 
@@ -91,7 +91,7 @@ class Board:
 
 
 def board_of(folder: str | os.PathLike[str]) -> Board:
-    """Raises InputError only if `folder` is not a folder."""
+    """The board of all runs under a folder. Raises InputError only if `folder` is not a folder."""
     found = collect(folder)
     entries, unreadable = entries_of(found)
     verdicts: dict[Entry, Corrected] = {}
@@ -147,7 +147,7 @@ def _table(
 def _cells(
     entries: list[Entry], ideas: dict[Entry, str], verdicts: dict[Entry, Corrected]
 ) -> tuple[BoardCell, ...]:
-    # The earlier bench recorded too little to tell whether two of its runs had the same conditions.
+    # A version 1 report records too little to tell whether two runs had the same conditions.
     ranked = {entry: -entry.gain for entry in entries if entry.gain is not None and not entry.is_version_1}
     order = sorted(ranked.values())
     cells: dict[str, BoardCell] = {}
@@ -161,7 +161,7 @@ def _cells(
 
 
 def _row_order(columns: Sequence[Column]) -> tuple[str, ...]:
-    """By an idea's best rank: each column's leaders come first, and no score meets another column's."""
+    """The ideas in the order of their best rank, so that scores of different columns are never compared."""
     ranks: dict[str, list[int]] = {}
     for column in columns:
         for cell in column.cells:
@@ -173,7 +173,7 @@ def _row_order(columns: Sequence[Column]) -> tuple[str, ...]:
 def _table_key(entry: Entry, ages: dict[Entry, int]) -> tuple[str, Json]:
     """The name of an entry's table, and what else its runs share."""
     if entry.is_version_1:
-        return "Earlier bench", {}
+        return "Version 1 reports", {}
     rules, age = entry.config.protocol, ages.get(entry, 0)
     name = rules.name or (entry.run and entry.run.protocol.name) or "unstated"
     title = f"{'Confirmation, protocol' if entry.confirms else 'Protocol'} {name}"
@@ -192,7 +192,7 @@ def _column_key(entry: Entry) -> tuple[str, Json]:
 
 
 def _ages(runs: Iterable[Entry]) -> dict[Entry, int]:
-    """For each run, how many later versions of its track were run under its protocol."""
+    """The number of later versions of each run's track that were run under its protocol."""
 
     def version(entry: Entry) -> tuple[float, str]:
         provenance = entry.run.provenance if entry.run else Provenance()
@@ -209,7 +209,7 @@ def _ages(runs: Iterable[Entry]) -> dict[Entry, int]:
 
 
 def _host_of(failed: Entry, columns: Sequence[list[Entry]]) -> Entry:
-    """A run beside which a failure is shown: one that was asked for alike, and else the nearest on disk."""
+    """The run beside which a failure is shown: the nearest on disk among those with a matching config."""
     alike = [
         runs
         for runs in columns
@@ -237,7 +237,7 @@ def _is_on_the_track_of(failed: Entry, run: Entry) -> bool:
 
 
 def _agrees(asked: Group, ran: Group) -> bool:
-    """A failure's config is as it was asked for: it may lack defaults, or spell a list otherwise."""
+    """Whether a failure's config fits a run's. It may lack defaults, or spell a list differently."""
     options = {key: value for key, value in asked.extras.items() if isinstance(value, str | int | float)}
     return asked.name in ("", ran.name) and all(
         ran.extras.get(key) == value for key, value in options.items()

@@ -36,7 +36,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Pair:
-    """`idea` is ranked below `other`, which takes the baseline's place, as in `bench compare`."""
+    """The test of two ideas. `other` has the better mean, and takes the baseline's place."""
 
     idea: ArmScores
     other: ArmScores  # in the same order of seeds
@@ -60,7 +60,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class PairGroup:
-    """Ideas that met the same data on the same seeds, under one protocol."""
+    """Ideas that ran on the same data and seeds, under one protocol."""
 
     table: BoardTable
     title: str
@@ -70,7 +70,7 @@ class PairGroup:
 
     @property
     def run(self) -> RunRecord:
-        """One of its runs, for what they all share."""
+        """One of the group's runs, from which to read the conditions that they all share."""
         return self.members[0].run
 
     @property
@@ -92,14 +92,14 @@ class PairGroup:
         return (pair.idea if (pair.delta_mean > 0) == self.run.higher_is_better else pair.other).name
 
     def standing(self, pair: Pair) -> str:
-        """Of the idea in a pair with the best."""
+        """How an idea stands against the best one, given their pair."""
         if self.has_too_few_seeds:
             return TOO_FEW
         return BEHIND if self.winner(pair) == pair.other.name else UNCLEAR
 
     @functools.cached_property
     def doubts(self) -> dict[str, list[str]]:
-        """What `bench compare` has against the best one's wins, each with the ideas that lost."""
+        """The doubts that `compare` raises about the best idea's wins: by code, the ideas that lost."""
         best, question = self.members[0], Question(self.run.higher_is_better, True, None, None)
         found: dict[str, list[str]] = {}
         for member, pair in zip(self.members[1:], self.with_best, strict=True):
@@ -145,7 +145,7 @@ def _comparable(table: BoardTable) -> list[list[tuple[BoardCell, RunRecord]]]:
 
 
 def _members(found: Sequence[tuple[BoardCell, RunRecord]]) -> tuple[Member, ...]:
-    """An idea that met two baselines is one member, unless its scores depend on the baseline."""
+    """The members, best first. An idea that ran against two baselines is one, unless its scores differ."""
     once = {canonical([cell.idea, run.idea.per_seed]): (cell.idea, run) for cell, run in found}.values()
     names = naming.titles([(idea, {"model": run.baseline.name}) for idea, run in once])
     seen, members = Counter[str](), []
@@ -161,7 +161,7 @@ def _pairs(members: Sequence[Member]) -> tuple[Pair, ...]:
 
 
 def _pair(first: Member, second: Member) -> Pair:
-    """The test alone: a hundred ideas make 4,950 pairs, and an interval costs far more than a p."""
+    """A pair's test without its interval, which is expensive: a hundred ideas make 4,950 pairs."""
     other, higher_is_better = scores_of(first.name, first.run), first.run.higher_is_better
     idea = paired_by_seed(other, scores_of(second.name, second.run))
     (other, idea), _ = with_diverged_imputed([other, idea], higher_is_better)

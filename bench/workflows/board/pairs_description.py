@@ -41,7 +41,7 @@ _NO_CONTROLS = (
 
 
 def describe(pairs: BoardPairs, top: int | None) -> Document:
-    """`top` keeps the best ideas of each group."""
+    """The page of the pairs, with the `top` ideas of each group."""
     tested = [pair for group in pairs.groups for pair in group.pairs]
     headline = f"Every idea against every other: {counted(len(tested), 'pair')}"
     significant = sum(pair.p_holm <= ALPHA for pair in tested)
@@ -204,7 +204,7 @@ def _standings(group: PairGroup, compared: Sequence[tuple[Pair, Comparison]]) ->
 
 
 def _matrix(group: PairGroup, top: int | None) -> Table:
-    """The columns are numbered, since names would leave room for few of them."""
+    """Each idea's gain over each other. The columns are numbered, since few names would fit."""
     names = [member.name for member in group.members[:top]]
     cells: dict[tuple[str, str], Cell] = {}
     for pair in group.pairs:

@@ -34,11 +34,11 @@ _HEADER = [
     "MFLOP/step",
     "Verdict",
 ]
-_MOST_DIGITS = 6  # on either side of the point; beyond them a figure gets an exponent of its own
+_MOST_DIGITS = 6  # on either side of the point; beyond them a number gets an exponent of its own
 
 
 def paper_tables(board: Board, top: int | None) -> Document:
-    """`top` keeps the best ideas of each track."""
+    """The board's tables for a paper, with the `top` ideas of each track."""
     tables = []
     for table in board.tables:
         rows = [row for column in table.columns for row in _rows(column, top)]
@@ -49,7 +49,7 @@ def paper_tables(board: Board, top: int | None) -> Document:
 
 
 def paper_methods(board: Board, pairs: BoardPairs | None = None) -> Document:
-    """A paragraph for each table. It is of all the runs, whichever of them a paper shows."""
+    """A paragraph of methods for each table. It covers all the runs, whichever of them a paper shows."""
     paragraphs = []
     for table in board.tables:
         runs = [_named(cell.entry.run, cell.idea) for cell in table.cells if cell.entry.run]
@@ -59,7 +59,7 @@ def paper_methods(board: Board, pairs: BoardPairs | None = None) -> Document:
 
 
 def _named(run: RunRecord, name: str) -> RunRecord:
-    """The earlier bench's ideas have no names but the board's."""
+    """The run with the board's name for its idea, if it is a version 1 report, which has no name."""
     return run.replace(idea=run.idea.replace(name=name)) if run.is_version_1 else run
 
 
@@ -96,7 +96,7 @@ def _rows(column: Column, top: int | None) -> Iterator[list[str]]:
     power = _power_of_ten(column)
     unit = 10.0**power
     yield [f"{short_name(column.title)}: {conditions(column, f' in units of 1e{power}' if power else '')}"]
-    # Runs on other seeds met other scores of the baseline, so each stands under the row that it met.
+    # Runs on other seeds have other baseline scores, so each idea stands under its own baseline's row.
     under: dict[tuple[str, ...], list[list[str]]] = {}
     for cell in column.cells[:top]:
         baseline, idea = _pair(cell, unit)
@@ -121,7 +121,7 @@ def _pair(cell: BoardCell, unit: float) -> tuple[list[str], list[str]]:
 
 
 def _power_of_ten(column: Column) -> int:
-    """One for a whole track, since an exponent on every figure would make the table too wide for a page."""
+    """The exponent for a whole track, since one on every number would make the table too wide."""
     level = abs(column.run.baseline.mean or 0) if column.run else 0
     return 0 if 0.1 <= level < 1000 or not 1e-30 < level < 1e30 else math.floor(math.log10(level))
 
@@ -142,17 +142,17 @@ def _score(arm: ArmRecord, unit: float) -> str:
 def _difference(comparison: Comparison, unit: float) -> str:
     if comparison.delta_mean is None:
         return "n/a"
-    figures = [figure / unit for figure in (comparison.delta_mean, *(comparison.ci95 or ()))]
-    if not all(map(math.isfinite, figures)):
+    values = [value / unit for value in (comparison.delta_mean, *(comparison.ci95 or ()))]
+    if not all(map(math.isfinite, values)):
         return "n/a"
-    places = _places(max(figures) - min(figures), *figures)
-    mean, *ends = (signed(figure) if places is None else f"{figure:+.{places}f}" for figure in figures)
+    places = _places(max(values) - min(values), *values)
+    mean, *ends = (signed(value) if places is None else f"{value:+.{places}f}" for value in values)
     return f"{mean} [{', '.join(ends)}]" if ends else mean
 
 
-def _places(spread: float, *figures: float) -> int | None:
+def _places(spread: float, *values: float) -> int | None:
     """The decimals that give a spread two digits; None where that would take too many."""
-    if not 0 < spread <= max(spread, *map(abs, figures)) < 10**_MOST_DIGITS:
+    if not 0 < spread <= max(spread, *map(abs, values)) < 10**_MOST_DIGITS:
         return None
     places = max(1 - math.floor(math.log10(spread)), 0)
     return places if places <= _MOST_DIGITS else None

@@ -23,7 +23,7 @@ from bench.workflows.compare.scores import ArmScores, arm_of, has_seeds, paired_
 
 @dataclass(frozen=True)
 class Question:
-    """What is asked of the scores; `compare` describes each field."""
+    """The options of a comparison. `compare` describes each field."""
 
     higher_is_better: bool
     paired: bool = True
@@ -36,7 +36,7 @@ class Question:
 
 @dataclass(frozen=True)
 class Compared:
-    """Comes from `bench.compare`. Printing it gives the summary."""
+    """The result of `bench.compare`. Printing it gives the summary."""
 
     baseline: ArmScores
     idea: ArmScores
@@ -123,16 +123,23 @@ def compare(
     """Tells whether the idea's scores beat the baseline's.
 
     Args:
-        baseline, idea: lists of scores, paired by position, or mappings from seed to score. NaN or
-            infinity is a run that diverged: it takes the worst finite score, with a warning.
-        higher_is_better: needed unless both are pandas Series with one name that tells, such as `val_loss`.
-        paired: False for runs that share no data, order or initialisation.
-        margin: the arms are equivalent if they differ by less than this fraction of the baseline's mean.
-        effect: the fraction of the baseline's mean that `seeds_needed` is for; 0.1 unless given.
+        baseline: The baseline's scores: a list, paired by position, or a mapping from seed to score. NaN or
+            infinity is a run that diverged. It takes the worst finite score, with a warning.
+        idea: The idea's scores, in the same form.
+        higher_is_better: Whether a higher score is better. It is needed unless both arms are pandas Series
+            with the same name, and that name shows the direction, as `val_loss` does.
+        paired: Whether the arms' runs are paired. Give False if they share no data, order or initialisation.
+        margin: The arms are equivalent if they differ by less than this fraction of the baseline's mean.
+        effect: The change that `seeds_needed` aims to detect, as a fraction of the baseline's mean. It is
+            0.1 by default.
 
-    >>> losses = [2.0, 2.1, 2.2, 2.3, 2.4, 2.5], [1.0, 1.2, 1.1, 1.4, 1.3, 1.2]
-    >>> compare(*losses, higher_is_better=False).practical_verdict
-    'helps'
+    Returns:
+        The comparison, verdict and warnings. Printing it gives a summary, and `to_dict` the data.
+
+    Example:
+        >>> losses = [2.0, 2.1, 2.2, 2.3, 2.4, 2.5], [1.0, 1.2, 1.1, 1.4, 1.3, 1.2]
+        >>> compare(*losses, higher_is_better=False).practical_verdict
+        'helps'
     """
     if paired and has_seeds(baseline) != has_seeds(idea):
         raise InputError("One arm has seeds and the other only positions. Give two mappings, or two lists.")

@@ -30,7 +30,7 @@ class Condition:
         return plain(f"{self.column}{'!=' if self.negated else '='}{self.value}")
 
     def named_cells(self, table: DataTable) -> set[str]:
-        """The spellings in its column of the values that it names. One that it asks for must be there."""
+        """The column's cells that match the condition's values. Unless it is negated, each must occur."""
         cells = {cell: _meaning(cell) for cell in set(table.texts(self.column).tolist())}
         values = [self.value] if _meaning(self.value) in cells.values() else self.value.split(",")
         for value in values:
@@ -55,7 +55,7 @@ def rows_where(table: DataTable, conditions: Sequence[Condition]) -> DataTable:
 
 
 def _meaning(text: str) -> str | float:
-    """0.001, 0,001 and 1e-3 are one value, and so are COMPLETE and Complete."""
+    """A cell's value whatever its spelling: 0.001, 0,001 and 1e-3 are equal, as are DONE and Done."""
     try:
         number = float(text.replace(",", "."))
     except ValueError:

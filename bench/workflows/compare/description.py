@@ -1,4 +1,4 @@
-"""A comparison's figures as the rows of a document, for `compare` and `audit` alike."""
+"""A comparison's statistics as the rows of a document, for `compare` and `audit` alike."""
 
 from collections.abc import Callable, Iterator
 

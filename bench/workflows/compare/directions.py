@@ -53,7 +53,7 @@ def _cells_by_task(arms: Sequence[DataTable], task: str | None, column: int) -> 
 
 
 def _metrics(table: DataTable, column: str, cells: Mapping[str, set[str]]) -> dict[str, str]:
-    """Each task's metric. Nothing where the column holds something else, such as each arm's distance."""
+    """Each task's metric. It is empty if the column holds something else, such as each arm's distance."""
     named = {task: {folded(cell): cell for cell in sorted(own) if cell} for task, own in cells.items()}
     for own in named.values():
         if len(own) > 1 and any(map(directions_mentioned, own.values())):
@@ -78,7 +78,7 @@ def _require_no_contrary(
             raise InputError(
                 f"{table.source} has {cell!r:.60} in column {column!r}, which suggests that "
                 f"{direction(not is_higher)} in those rows, and they would be read the other way. "
-                + ("Rename whichever misleads." if is_metric else _one_at_a_time(column, cell))
+                + ("Correct the misleading name." if is_metric else _one_at_a_time(column, cell))
             )
 
 

@@ -36,7 +36,7 @@ def assumptions(
     """Stops where a doubt would change the verdict, and otherwise says what was assumed.
 
     Args:
-        verdict_if: gives the verdict if these doubts are true.
+        verdict_if: Gives the verdict on the assumption that the doubts passed to it are true.
     """
     if not doubts:
         return []

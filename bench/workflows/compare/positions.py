@@ -1,4 +1,4 @@
-"""Rows without seeds count as runs only where no other column says that they are something else."""
+"""Checks that rows without seeds are separate runs, and not a training curve or a list of cases."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The ideas of two saved runs against each other, with nothing trained again."""
+"""Compares the ideas of two saved runs, without any training."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -42,7 +42,7 @@ class ComparedRuns:
 
 
 def compare_runs(first: str, second: str, margin: float | None, effect: float | None) -> ComparedRuns:
-    """The first run's idea is the baseline."""
+    """Compares two saved runs, with the first run's idea as the baseline."""
     theirs, ours = map(_comparable, (first, second))
     _require_same_conditions(theirs, ours)
     names = (first, second) if theirs.idea.name == ours.idea.name else (theirs.idea.name, ours.idea.name)
@@ -109,10 +109,10 @@ def _comparable(path: str) -> RunRecord:
 
 
 def obstacle_of(record: RunRecord) -> str | None:
-    """Why its idea can be paired with no other."""
+    """Why a run's idea cannot be paired with any other, or None if it can."""
     obstacles = {
         "is invalid, so it has no scores": record.is_invalid,
-        "is from the earlier bench, which did not record its data": record.is_version_1,
+        "is a version 1 report, which does not record its data": record.is_version_1,
         "was judged by a cost, which depends on its own baseline and target": record.judge is not None,
         "does not give one score for each seed": len(record.idea.per_seed) != len(record.seeds),
         "diverged on every seed": len(record.idea.diverged) >= len(record.seeds),
@@ -121,7 +121,10 @@ def obstacle_of(record: RunRecord) -> str | None:
 
 
 def pairing_conditions(record: RunRecord) -> Json:
-    """A program's data are its own, so only a baseline in common suggests that two had the same."""
+    """The conditions that two runs must share to be paired.
+
+    A program loads its own data, so only a common baseline suggests that two programs had the same data.
+    """
     own = {"track": record.track, "seeds": sorted(record.seeds), **conditions_of(record)}
     if terms_of(record).track is None:
         return own | {"baseline's program": record.baseline.program_hash}
@@ -141,13 +144,13 @@ def _require_same_conditions(first: RunRecord, second: RunRecord) -> None:
 
 
 def scores_of(name: str, record: RunRecord) -> ArmScores:
-    """A diverged seed brings its run's stand-in, which is no better than the trivial predictor."""
+    """The idea's scores. A diverged seed keeps its stand-in, which is no better than the trivial score."""
     seeds, diverged = (tuple(map(str, each)) for each in (record.seeds, record.idea.diverged))
     return ArmScores(name, seeds, tuple(record.idea.per_seed), diverged)
 
 
 def _recipes(record: RunRecord) -> dict[str, tuple[str, str]]:
-    """The parts that differ, as the baseline's and the idea's."""
+    """The parts in which the training recipes differ, each with the baseline's value and the idea's."""
     if not (record.baseline.recipe and record.idea.recipe):
         return {}
     theirs, ours = map(summary.recipe_parts, (record.baseline.recipe, record.idea.recipe))

@@ -84,7 +84,7 @@ class Runs:
     warnings: Sequence[ResultWarning]
 
     def higher_is_better(self, task: str) -> bool:
-        """A table with no runs left has no direction, and is refused for its want of scores."""
+        """Whether a higher score is better on a task. Without runs it is False, and the table is refused."""
         return self.directions.get(folded(task), False)
 
     def arms_by_task(self, true: Sequence[Doubt]) -> dict[str, list[ArmScores]]:
@@ -214,7 +214,7 @@ def _check_columns(table: DataTable, columns: ScoreColumns) -> None:
 
 
 def _rows_of_wide(table: DataTable, names: tuple[str, str]) -> tuple[DataTable, list[Mask]]:
-    """Other arms of the table may have run more seeds."""
+    """The rows in which either arm has a score, since other arms of the table may have run more seeds."""
     blank = (table.texts(names[0]) == "") & (table.texts(names[1]) == "")
     table = without_rows(table, table.rows[blank].tolist(), "neither arm has a score")
     return table, [np.ones(len(table), dtype=bool)] * 2
@@ -242,7 +242,7 @@ def _rows_of_long(table: DataTable, column: str, names: tuple[str, str]) -> tupl
 
 
 def _require_few_runs(table: DataTable, masks: list[Mask], names: tuple[str, str], task: str | None) -> None:
-    """Refuses early what is far past the limit. The scores are counted exactly once they are read."""
+    """Refuses a table with far too many rows, before it is parsed. Scores are counted exactly later."""
     tasks = 1 if task is None else len(set(table.texts(task).tolist()))
     for name, mask in zip(names, masks, strict=True):
         if mask.sum() > 10 * MAX_RUNS * tasks:
@@ -252,7 +252,7 @@ def _require_few_runs(table: DataTable, masks: list[Mask], names: tuple[str, str
 def _scores_by_task(
     table: DataTable, arm: str, columns: ScoreColumns, paired: bool, tasks: dict[str, str]
 ) -> dict[str, dict[str, float]]:
-    """One arm's scores by task and seed. `tasks` gathers each first spelling."""
+    """One arm's scores by task and seed. `tasks` collects the first spelling of each task's name."""
     column = columns.score or arm
     scores = defaultdict[str, dict[str, float]](dict)
     first_rows: dict[tuple[str, str], int] = {}

@@ -38,7 +38,7 @@ def status_cells(table: DataTable, column: int, accepted: Collection[str]) -> tu
     """The cells of a column that plainly say that a run failed, and the groups of cells that may say so.
 
     Args:
-        accepted: the cells that `--where` asked for. Only a plain word of failure overrules that.
+        accepted: The cells that `--where` asked for. Only a plain word of failure overrules that.
     """
     counts, name = Counter(table.cells[:, column].tolist()), _words(table.names[column])
     words = {cell: _words(cell) for cell in counts if not (is_missing(cell) or cell.lower() == "nan")}
@@ -89,7 +89,7 @@ def with_failures_as_nan(
 
 
 def status_doubt(arms: Mapping[int, tuple[DataTable, str]], column: int, cells: set[str]) -> Iterator[Doubt]:
-    """The doubt that these cells raise, given the rows and the column of scores of each arm they speak of."""
+    """The doubt that these cells raise. `arms` has the rows and the score column of each arm concerned."""
     own, name = set[tuple[int, int]](), ""
     for arm, (runs, score) in arms.items():
         name, mask = runs.names[column], _holds(runs, column, cells)
@@ -107,7 +107,7 @@ def zero_doubt(runs: DataTable, arm: int, score: str, accepted: Sequence[int]) -
     """The doubt about a score of exactly 0 among very different ones, as many scripts log for a crash.
 
     Args:
-        accepted: the columns whose values `--where` asked for. One that sets the rows apart settles it.
+        accepted: The columns whose values `--where` asked for. If one sets the zeros apart, no doubt is left.
     """
     values = runs.numbers(score)
     zero, rest = values == 0, np.isfinite(values) & (values != 0)
@@ -127,7 +127,7 @@ def zero_doubt(runs: DataTable, arm: int, score: str, accepted: Sequence[int]) -
 
 
 def speaks_of(table: DataTable, column: int, arm: str) -> bool:
-    """In a wide table, `gru_status` is about `gru_loss` alone, and `status` about every arm."""
+    """Whether a wide table's column concerns an arm: `gru_status` only `gru_loss`, and `status` all arms."""
     name = _words(table.names[column])
     for pattern in _NAMES:
         name = pattern.sub("", name)
@@ -150,5 +150,5 @@ def _holds(runs: DataTable, column: int, cells: Collection[str]) -> np.ndarray:
 
 
 def _words(text: str) -> str:
-    """TrialState.FAIL and OUT_OF_MEMORY as words. A sign such as ✓ stays itself."""
+    """A cell such as TrialState.FAIL or OUT_OF_MEMORY as plain words. A sign such as ✓ is kept."""
     return " ".join(re.findall(r"[^\W_]+", folded(re.sub(r"^\w+State\.", "", text)))) or text

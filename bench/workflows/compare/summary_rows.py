@@ -13,7 +13,7 @@ from bench.workflows.compare.doubts import Doubt
 
 
 def plain_summaries(runs: DataTable, seed: str | None, others: Sequence[int], is_wide: bool) -> list[int]:
-    """The rows of one arm and task whose seed, or else whose first word, is one such as Mean."""
+    """The rows of one arm and task whose seed, or else whose first word, is a label such as Mean."""
     words = [
         next(
             (

@@ -1,4 +1,4 @@
-"""Scores in different units cannot be compared, and none is ever converted."""
+"""Checks that scores are in one unit. No score is ever converted."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _IN_BRACKETS = re.compile(r"[(\[]\s*([^()\[\]]+?)\s*[)\]]$")
 
 
 def require_one_unit(arms: Sequence[DataTable], scores: Sequence[str], task: str | None) -> None:
-    """Of each task. Within an arm's column, the reader of numbers has the same rule for percent signs."""
+    """Refuses mixed units within a task. The reader of numbers does so for percent signs within a column."""
     first: dict[str, tuple[str, str]] = {}
     for runs, score in zip(arms, scores, strict=True):
         tasks = runs.texts(task).tolist() if task else [""] * len(runs)
@@ -37,7 +37,7 @@ def require_one_unit(arms: Sequence[DataTable], scores: Sequence[str], task: str
 
 
 def without_units(table: DataTable, scores: Sequence[str], seed: str | None) -> DataTable:
-    """The table less a row of units under its header. Only a missing seed shows that such a row is no run."""
+    """The table without a row of units under its header, which only its missing seed tells from a run."""
     if seed is None or not any(map(has_digit, table.texts(seed))):
         return table
     for at, cells in enumerate(lower_header(table)):
@@ -51,7 +51,7 @@ def without_units(table: DataTable, scores: Sequence[str], seed: str | None) -> 
 
 
 def scale_warnings(arms: Sequence[ArmScores], task: str) -> list[ResultWarning]:
-    """Fractions beside percentages, where no sign tells."""
+    """Warns if the scores seem to mix fractions with percentages that have no percent sign."""
     values = np.array([value for arm in arms for value in arm.per_seed if np.isfinite(value) and value])
     small, large = values[values <= 1], values[values > 1]
     if not (len(small) and len(large)) or small.min() < 0 or large.max() > 100:
@@ -66,7 +66,7 @@ def scale_warnings(arms: Sequence[ArmScores], task: str) -> list[ResultWarning]:
 
 
 def _units(runs: DataTable, score: str) -> list[str | None]:
-    """Of each row: from its cell, a column of units, or the header. None where there is no number."""
+    """Each row's unit, from its cell, a column of units or the header. None where there is no number."""
     column = runs.position(score)
     named = _IN_BRACKETS.search(runs.names[column])
     of_column = named[1] if named and _UNIT.fullmatch(named[1]) else ""

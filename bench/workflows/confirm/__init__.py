@@ -1,1 +1,1 @@
-"""A screen's best few ideas again, on fresh seeds."""
+"""Tests a screen's best few ideas again, on fresh seeds."""

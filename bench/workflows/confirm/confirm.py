@@ -1,4 +1,4 @@
-"""Runs a screen's shortlist on fresh seeds, and keeps the record true after every candidate."""
+"""Runs a screen's shortlist on fresh seeds, and saves the record after every candidate."""
 
 import itertools
 import sys
@@ -32,9 +32,10 @@ def confirm(
     retune: bool | None = None,
     run_commands: bool = False,
 ) -> tuple[Path | None, Confirmation]:
-    """Returns the record and the folder that holds it, which is None where no idea is worth a second run.
+    """Confirms the best ideas of the screen in `root`, and returns the confirmation's folder and record.
 
-    With `retune` left open, a new confirmation tunes again, and an earlier one stands as it was run.
+    The folder is None if no idea is worth a second run. If `retune` is None, a new confirmation tunes again,
+    and an earlier one stands as it was run.
     """
     screen = read_screen(root)
     chosen = selection.shortlist(screen.runs, top)
@@ -60,7 +61,7 @@ def confirm(
         folder, record = _begin(screen, wanted, count)
     elif not waiting:
         print("This shortlist has been run already. Its result stands:", file=sys.stderr, flush=True)
-    # One that ended the process last time goes last, so that it cannot keep the others from running.
+    # A candidate that killed the process last time goes last, so that it cannot keep the others from running.
     for at in sorted(waiting, key=lambda at: record.candidates[at].attempts):
         candidate = wanted.candidates[at].replace(attempts=record.candidates[at].attempts + 1)
         record = record.with_candidate(at, candidate)
@@ -104,7 +105,10 @@ def _seed_count(candidates: int, asked: int | None) -> int:
 
 
 def _is_same(earlier: Confirmation, screen: Screen, chosen: Sequence[SavedRun], seeds: int) -> bool:
-    """Finished ones count too: asking again must not be a way to draw seeds until an idea passes."""
+    """Whether an earlier confirmation has this shortlist and number of seeds.
+
+    A finished one counts too: asking again must not be a way to draw seeds until an idea passes.
+    """
     return (len(earlier.candidates), len(earlier.seeds)) == (len(chosen), seeds) and all(
         candidate.place == screen.place_of(run) and candidate.is_from(run.record)
         for candidate, run in zip(earlier.candidates, chosen, strict=True)
@@ -146,7 +150,7 @@ def _judged(record: Confirmation, results: Sequence[RunRecord | None]) -> Confir
         zip(results, selection.decide(results, record.screened), strict=True)
     ):
         if run is not None:
-            figures = {"delta_mean": run.comparison.delta_mean, "p_value": run.comparison.p_value}
+            test = {"delta_mean": run.comparison.delta_mean, "p_value": run.comparison.p_value}
             ran = record.candidates[at].replace(device=run.provenance.device.name or None)
-            record = record.with_candidate(at, ran.replace(**figures, **vars(decision)))
+            record = record.with_candidate(at, ran.replace(**test, **vars(decision)))
     return record

@@ -32,7 +32,7 @@ class Candidate(Record):
     device: str | None = None
 
     def is_from(self, run: RunRecord) -> bool:
-        """Whether that is its screen. An upgrade gives an experiment a new identity, but the same result."""
+        """Whether the candidate came from this run, whose fingerprint an upgrade may have changed."""
         result = run.idea.name, run.track, run.comparison.delta_mean
         return (
             self.screen_experiment == run.provenance.experiment
@@ -77,13 +77,13 @@ def describe(record: Confirmation) -> Document:
     table, rows = [["run", "outcome", "difference in the screen", "now", "p", "p after Holm"]], []
     for each in candidates:
         name = each.idea if each.place == "." else each.place
-        figures = (
+        numbers = (
             signed(each.screen_delta),
             signed(each.delta_mean),
             p_text(each.p_value),
             p_text(each.p_holm),
         )
-        table.append([name, each.outcome, *figures])
+        table.append([name, each.outcome, *numbers])
         rows += warning_rows(
             [], [ResultWarning(doubt.code, f"{name}: {doubt.message}") for doubt in each.doubts]
         )

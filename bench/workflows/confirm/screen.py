@@ -29,7 +29,7 @@ class Screen:
     next_number: int
 
     def place_of(self, run: SavedRun) -> str:
-        """From where the file was found, never from what it says."""
+        """A run's path within the screen. It comes from where the file was found, never from its content."""
         return place_of(run.path).relative_to(self.folder).as_posix()
 
     def folder_of(self, number: int) -> Path:
@@ -69,7 +69,7 @@ def read_screen(folder: Path) -> Screen:
 
 
 def warnings_of(screen: Screen, chosen: Sequence[SavedRun]) -> Iterator[ResultWarning]:
-    """What the correction over one shortlist does not cover."""
+    """Warnings about what the correction over one shortlist does not cover."""
     runs = [run.record for run in chosen]
     tried = [each for record in screen.earlier.values() for each in record.candidates]
     if again := [run.idea.name for run in runs if any(each.is_from(run) for each in tried)]:

@@ -1,4 +1,4 @@
-"""The statistics of a confirmation: which ideas, on how many seeds, and who passes."""
+"""The statistics of a confirmation: which ideas, on how many seeds, and which of them pass."""
 
 import hashlib
 import itertools
@@ -47,13 +47,13 @@ def shortlist(runs: Sequence[SavedRun], top: int | None = None) -> list[SavedRun
 
 
 def seed_count(candidates: int) -> int:
-    """Enough to find `EFFECT` 80% of the time at the strictest of Holm's thresholds."""
+    """The number of seeds that detects `EFFECT` with 80% power at the strictest of Holm's thresholds."""
     counts = itertools.count(FEWEST_SEEDS, SEEDS_AT_A_TIME)
     return next(n for n in counts if t_detectable(n - 1, ALPHA / candidates) / math.sqrt(n) <= EFFECT)
 
 
 def fresh_seeds(experiments: Sequence[str], count: int, used: Container[object]) -> list[int]:
-    """From a block that the shortlist's experiments decide.
+    """Unused seeds, from a block that the fingerprints of the shortlist's experiments determine.
 
     So an idea that is edited and screened again, in any folder, does not meet the seeds that it was
     edited to pass, and deleting a confirmation does not draw new ones.
@@ -64,14 +64,14 @@ def fresh_seeds(experiments: Sequence[str], count: int, used: Container[object])
 
 
 def decide(runs: Sequence[RunRecord | None], screened: int = 0) -> list[Decision]:
-    """Corrects over the whole shortlist. A candidate without a report stays in it, as one that lost."""
+    """Each candidate's outcome, corrected over the shortlist. One without a report counts as a loss."""
     verdicts = corrected(runs, wins_only=True)
     others = [_reused_examples(run, screened) if run and screened > len(runs) else [] for run in runs]
     return list(map(_decision, verdicts, others))
 
 
 def _reused_examples(run: RunRecord, screened: int) -> list[ResultWarning]:
-    """New seeds bring no new examples, so the luck of those is corrected for the whole screen."""
+    """Doubts a win whose p over the test examples, which new seeds reuse, fails a screen-wide correction."""
     luck = run.comparison.examples
     if luck is None or (p_value := min(1.0, screened * (luck.p_examples or 0))) <= ALPHA:
         return []
@@ -90,5 +90,5 @@ def _decision(verdict: Corrected, further: Sequence[ResultWarning]) -> Decision:
 
 
 def _lead(run: SavedRun) -> float:
-    """Over the best of the baseline and its stronger forms, so that size or a recipe alone wins no place."""
+    """The idea's lead over the baseline's strongest form, so that size or a recipe alone wins no place."""
     return min(map(run.record.lead, [run.record.comparison, *control_comparisons(run.record).values()]))

@@ -17,7 +17,10 @@ FIRST_SEEDS = range(2_000_000, 4_000_000)  # above the seeds of tries, and those
 
 
 def closed(work: Workspace, progress: bool | None) -> tuple[Report, Closing]:
-    """Asking again gives the same seeds, so it is no way to draw them until the search looks good."""
+    """Runs the closing experiment, and records it in the ledger.
+
+    Asking again gives the same seeds, so nobody can redraw them until the search looks good.
+    """
     ledger = work.folder.ledger
     if not ledger.incumbent.made_by:
         raise InputError("Nothing has been kept, so the last incumbent is the first, and the gain is 0.")
@@ -49,7 +52,7 @@ def closed(work: Workspace, progress: bool | None) -> tuple[Report, Closing]:
 
 
 def _untuned_change(work: Workspace, plan: Plan, seeds: int) -> float | None:
-    """The change on the same seeds, with each end at the setting that it had in the search."""
+    """The change on the same seeds, with the first and last incumbent at their settings from the search."""
     first, *_, last = work.folder.ledger.incumbents
     plan = replace(inheriting(plan, first.setting, last.setting), stopping=FixedCount(seeds))
     with contextlib.suppress(Invalid), work.opened(plan) as (session, specs):

@@ -112,7 +112,7 @@ def closing_rows(ledger: Ledger) -> Iterator[Row]:
 
 
 def doubts_of(ledger: Ledger, closing: Closing) -> Iterator[str]:
-    """What the total must not be read without."""
+    """The caveats on a search's total."""
     last = ledger.incumbents[closing.incumbent].made_by
     if later := [each.commit[:7] for each in ledger.tries[last:] if each.commit]:
         yield f"The total ends at {ledger.tries[last - 1].commit[:7]}, since {some(later)} gave no score."
@@ -124,13 +124,15 @@ def doubts_of(ledger: Ledger, closing: Closing) -> Iterator[str]:
 
 
 def notes_on(ledger: Ledger, attempt: Try, is_stored: bool) -> Iterator[str]:
-    """What an answer must not be read without."""
+    """The notes that go with the answer to a try."""
     if attempt.decision == KEEP:
         if is_stored:
             yield "The code and configuration are still those of this keep, so nothing new was judged."
         setting = ledger.incumbents[attempt.against].setting
         rate = (
-            f"the incumbent's lr={number(setting['lr'])}" if "lr" in setting else "the rate in its own code"
+            f"the incumbent's lr={number(setting['lr'])}"
+            if "lr" in setting
+            else "the learning rate in its own code"
         )
         rate = f"its own lr={number(attempt.lr)}" if attempt.lr else rate
         yield (

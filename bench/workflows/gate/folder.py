@@ -26,7 +26,7 @@ class LedgerFolder:
     ledger: Ledger  # as it was last read or written
 
     def __init__(self, given: str | os.PathLike[str] | None = None):
-        """By default it lies inside `.git`, and outside a repository in the user's folder for state."""
+        """The default folder is inside `.git`, or without a repository under `XDG_STATE_HOME`."""
         home = Path.cwd().resolve()
         self.repository = repository.root_of(home)
         self.root = self.repository or home  # of the tree that is searched
@@ -53,7 +53,7 @@ class LedgerFolder:
         files.require_writable(self.path.parent)
 
     def create(self, ledger: Ledger, objects: Path) -> None:
-        """The folder appears whole or not at all, so an `init` that was killed leaves no damaged ledger."""
+        """Creates the folder whole or not at all, so an `init` that was killed leaves no damaged ledger."""
         partial = LedgerFolder(partial_for(self.path))
         try:
             with files.writing(self.path):
@@ -89,7 +89,7 @@ class LedgerFolder:
 
     @contextlib.contextmanager
     def locked(self, say: Callable[[str], None]) -> Iterator[None]:
-        """Waits until no other command spends the budget, and reads the ledger. A kill frees the lock."""
+        """Waits until no other command uses the gate, and reads the ledger. A kill frees the lock."""
         lock = filelock.FileLock(self.path / "lock")
         with files.writing(self.path):
             try:
@@ -104,7 +104,7 @@ class LedgerFolder:
             lock.release()
 
     def store(self, objects: Path, wanted: Iterable[File | None]) -> None:
-        """Takes the contents of these files from a snapshot's objects."""
+        """Copies the contents of these files from a snapshot's objects into the ledger's folder."""
         names = {file.digest for file in wanted if file and not (self.path / OBJECTS / file.digest).exists()}
         files.write_files(self.path / OBJECTS, {name: (objects / name).read_bytes() for name in names})
 

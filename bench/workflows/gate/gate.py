@@ -35,7 +35,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 class Gate:
     """Keeps or discards each edit of a search, so that at most `alpha` of the keeps are expected to be false.
 
-    Its state is a ledger on disk, which `pairedbench gate` shares. It never changes the working tree.
+    The best program so far is the *incumbent*. The gate's state is a ledger on disk, which `pairedbench gate`
+    uses too. It never changes the working tree.
 
     Args:
         ledger: The ledger's folder. By default it lies inside `.git`, or else under `~/.local/state`.
@@ -46,9 +47,8 @@ class Gate:
 
     def __init__(self, ledger: PathLike | None = None, *, progress: bool | None = None):
         self._folder, self._progress = LedgerFolder(ledger), progress
-        self.launcher: Callable[[Sequence[str]], Launch] | None = (
-            None  # the command line's, since it needs Hydra
-        )
+        # Only the command line sets this, since a launcher needs Hydra.
+        self.launcher: Callable[[Sequence[str]], Launch] | None = None
 
     @property
     def path(self) -> Path:
@@ -66,11 +66,18 @@ class Gate:
         """Starts a search, with the working tree or the revision `against` as its first incumbent.
 
         Args:
-            command: A program, as for `bench.run_external`, whose other arguments `options` may hold. For a
-                JAX idea give `idea="mine.py"` instead, with the arguments of `bench.run`.
-            new_data: Whether to accept that `against` has other data than the tree, whose data all runs take.
-            options: Also `alpha`; `protect`, the paths that no kept edit may change; and `editable`, the
-                paths that belong to an edit although they are no code or configuration.
+            command: The program's command, as for `bench.run_external`. For a JAX idea, give
+                `idea="mine.py"` instead.
+            against: The git revision to take as the first incumbent.
+            new_data: Whether to accept that the data at `against` differs from the working tree's. All runs
+                use the working tree's data.
+            **options: Further arguments of `bench.run_external`, or for a JAX idea of `bench.run`. The gate
+                adds `alpha`, the bound on the expected share of false keeps (0.05 by default); `protect`,
+                the paths that no kept edit may change; and `editable`, the paths that belong to an edit
+                although they are neither code nor configuration.
+
+        Returns:
+            This gate.
 
         Raises:
             InputError: A search exists already, or the incumbent fails or ignores its seed.
@@ -93,12 +100,17 @@ class Gate:
         """Judges the working tree against the incumbent, whose place it takes if it is kept.
 
         Args:
-            margin: Keeps it if it is no worse than this, in the metric's own units.
-            lr: A rate for the candidate, in place of the incumbent's.
-            files: Texts by path. The candidate is then the incumbent with these, and not the working tree.
+            note: What the edit does, for the log.
+            margin: How much worse the candidate may be and still be kept, in the metric's own units.
+            lr: The candidate's learning rate. By default it inherits the incumbent's.
+            files: New contents of files, by path. The candidate is then the incumbent with these files, and
+                the working tree's edits do not count.
             timeout: The seconds after which a run counts as hung.
             retry: Whether to run an edit again whose stored answer is a crash.
             new_data: Whether to accept that the data has changed, and to run the incumbent on it anew.
+
+        Returns:
+            The answer, whose `decision` is "keep", "discard" or "crash", with its `reason` and `change`.
 
         Raises:
             Gate.NoEdit: The candidate is the incumbent.
@@ -129,6 +141,12 @@ class Gate:
     def close(self, *, new_data: bool = False) -> Closed:
         """Runs the last incumbent against the first, tuned and on new seeds. The search may go on afterwards.
 
+        Args:
+            new_data: Whether to accept that the data has changed, and to run both arms on it.
+
+        Returns:
+            The closed search, whose `report` is an ordinary `Report`.
+
         Raises:
             InputError: Nothing has been kept, or the data has changed and `new_data` does not accept that.
         """
@@ -140,10 +158,19 @@ class Gate:
     def replay(
         self, revisions: str, command: str | None = None, *, new_data: bool = False, **options: Any
     ) -> "Gate":
-        """Judges each commit of a range such as `main..HEAD` against the one before, and returns their gate.
+        """Judges each commit of a finished search against the one before it.
 
-        It takes the arguments of `init`, or without any those of this gate, whose own ledger stays as it is.
-        The result's `log` says which commits are shown to help, and its `close` what the whole is worth.
+        Without `command` and `options`, it takes those of this gate, whose own ledger stays as it is.
+
+        Args:
+            revisions: A range of commits, such as `main..HEAD`.
+            command: The program's command, as for `init`.
+            new_data: Whether to accept that the data has changed. All runs use the working tree's data.
+            **options: Further options, as for `init`.
+
+        Returns:
+            The replay's own gate. Its `log` says which commits are shown to help, and its `close` measures
+            their total gain.
         """
         first, dots, last = revisions.partition("..")
         if (root := self._folder.repository) is None:
@@ -215,7 +242,7 @@ class Gate:
         return rules.replace(options=subject.stored(given)), subject
 
     def _for_an_idea(self, options: Json) -> Json:
-        """With a mapping for each name, and the files as each version's copy has them."""
+        """The options with each name as a mapping, and relative paths that hold in any copy of the tree."""
         options = {"track": "dynamics"} | options
         for key in ("idea", "baseline", "track"):
             entry = (

@@ -42,7 +42,7 @@ _INPUTS = {"track": "the track or its data", "model": "the incumbent's compiled 
 
 
 class _Hung(KeyboardInterrupt):
-    """No `except Exception` in the user's code catches it."""
+    """A run's timeout. It is no `Exception`, so that the user's `except Exception` cannot catch it."""
 
 
 class IdeaSubject(Subject):
@@ -110,9 +110,9 @@ class IdeaSubject(Subject):
     def objection(
         self, session: Session, specs: Sequence[ArmSpec], seeds: Sequence[int], margin: float, level: float
     ) -> str:
-        """On fixed data, a win must also hold over the test examples, which no seed averages out.
+        """Objects to a win on fixed data that does not hold over the test examples.
 
-        Of those examples, the proposer learns only whether it did.
+        No seed averages out their luck. The proposer learns nothing about them but whether the win held.
         """
         incumbent, candidate = tested(session, [Arm(spec) for spec in specs], seeds)  # from the store
         session.inspect(incumbent, candidate)
@@ -129,7 +129,7 @@ class IdeaSubject(Subject):
 
     @functools.cached_property
     def _track(self) -> Track:
-        """Both arms meet the track as it is now."""
+        """The track as it is now, which both arms use."""
         ask_for_one_device_per_core()  # before its file can start JAX
         return track_of(self._options["track"])
 
@@ -156,7 +156,7 @@ def _with_the_users_paths() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _deadline(seconds: float | None) -> Iterator[None]:
-    """Only a POSIX system's main thread can be given one."""
+    """Raises `_Hung` in the block after so many seconds. It works only in a POSIX system's main thread."""
     if not (seconds and hasattr(signal, "SIGALRM") and threading.current_thread() is threading.main_thread()):
         yield
         return

@@ -35,7 +35,7 @@ class _Refusing(MetaPathFinder):
 
 @contextlib.contextmanager
 def importing_from(copy: WorkingCopy) -> Iterator[None]:
-    """Within the block, the modules of the user's tree come from this copy. None of them stays imported."""
+    """Imports the user's modules from this copy within the block. None of them stays imported afterwards."""
     tree, own = str(copy.snapshot.root), str(copy.root)
     earlier = _taken_out(tree)
     try:

@@ -36,7 +36,7 @@ class Decision(NamedTuple):
 
 
 class _Bypassed(Exception):
-    """The candidate no longer reads the protected files that are its message."""
+    """The candidate no longer reads some protected files, which the message names."""
 
 
 class Judging:
@@ -66,7 +66,7 @@ class Judging:
         self.decide(decision)
 
     def decide(self, decision: Decision) -> None:
-        """A keep makes the candidate the incumbent, and so does any sound commit of a replay."""
+        """Records the decision. A keep becomes the incumbent, and so does any scored commit of a replay."""
         output = Secrets().scrubbed(end_of(decision.output))
         attempt, shared = self.attempt.replace(**decision._replace(output=output)._asdict()), {}
         if SHARED in self._ledger.inputs:

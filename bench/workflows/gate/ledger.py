@@ -60,7 +60,7 @@ class Incumbent(Record):
     """A program to beat. After a change of its inputs, the same program gets a new entry with new runs."""
 
     made_by: Count  # the number of its try; 0 for the first
-    setting: Json  # its rate, and any values of a grid
+    setting: Json  # its learning rate, and any values of a grid
     runs: list[Scored]
     protected: dict[str, str]  # the digest of each protected file
     remeasured: str = ""  # the change of inputs that this entry is for
@@ -95,7 +95,7 @@ class Try(Record):
 
 
 class Closing(Record):
-    """The last incumbent against the first. Its seeds are stored before any run, so none is drawn twice."""
+    """The experiment of the last incumbent against the first. Its seeds are stored before any run."""
 
     incumbent: Count
     first_seed: Count

@@ -58,7 +58,7 @@ def first_ledger(work: Workspace, first: Candidate) -> Ledger:
 
 
 def refreshed(work: Workspace, accepts_new_data: bool) -> str:
-    """Keeps the incumbent's stored runs true to its inputs, and returns what the user should know of that.
+    """Runs the incumbent anew if a changed input affects its score, and returns a note for the user.
 
     A change that leaves a repeated run's score as it was costs only that run. Runs may write to shared files
     themselves, so those count as changed data only if nothing else can explain another score: no other
@@ -124,7 +124,7 @@ def measured(
 
 
 def require_same_data(ledger: Ledger, candidates: Iterable[Candidate]) -> None:
-    """Requires that no revision has another form of a file which all runs take from the present tree."""
+    """Refuses a revision that has its own version of a file which all runs take from the present tree."""
     if names := sorted({name for each in candidates for name in each.other_data} & ledger.inputs.keys()):
         raise InputError(
             f"The program reads {some(names)}, which git has in another form at the revisions to be run. If "
@@ -164,7 +164,7 @@ def _runs(
 
 
 def _sound(runs: list[Scored]) -> list[Scored]:
-    """The runs, unless half of them or more have no score."""
+    """Returns the runs, or refuses the incumbent if half of them or more have no score."""
     failed = [run for run in runs if not math.isfinite(run.score)]
     if 2 * len(failed) >= len(runs):
         lines = "".join(f"\n  | {line}" for line in failed[0].output.splitlines())

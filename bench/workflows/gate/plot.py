@@ -13,7 +13,7 @@ _REACH = 2  # the axis shows candidates up to so many typical changes from the i
 
 
 def progress(ledger: Ledger, closing: Closing | None) -> Figures | None:
-    """Scores are the first incumbent's mean plus paired changes, so the luck of the seeds cancels."""
+    """The plot of a search. Scores are the first incumbent's mean plus paired changes, to cancel luck."""
     if not ledger.tries:
         return None
     level = first = statistics.fmean(

@@ -36,7 +36,7 @@ class ProgramSubject(Subject):
         self.screen, self.bet = Screen(jobs), Bet(max(jobs // 2, 1))
 
     def stored(self, options: Json) -> Json:
-        """Leaves out the secrets, and puts a range around a single rate."""
+        """The options without secrets, and with a range around a single learning rate."""
         backend = self._plan.backend
         stored = options | {"command": self._plan.idea.program, "replace": list(backend.replace)}
         if len(rates := backend.rates) == 1:

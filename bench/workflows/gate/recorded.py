@@ -60,7 +60,7 @@ class Recorded(Training[ArmSpec, _Lane]):
         return trial
 
     def inspect(self, baseline: Arm, idea: Arm) -> None:
-        """Only a candidate that has won is inspected, by `Subject.objection`."""
+        """Does nothing: only a candidate that has won is inspected, by `Subject.objection`."""
 
     def pair(self, control: Arm, idea: Arm, alpha: float, main: Pairing | None) -> Pairing:
         sign = 1 if idea.spec.higher_is_better else -1

@@ -28,14 +28,14 @@ class Answer(Record):
     reason: str
     code: str  # the reason in one word, for a program to read
     runs: int  # that this call took, so 0 for a stored answer
-    change: Number  # the candidate's mean score minus the incumbent's. That of a keep runs high.
+    change: Number  # the candidate's mean score minus the incumbent's. A keep's is optimistic.
     metric: str
     seconds: Number  # that one of its runs takes, or for a JAX idea one round
     number: int  # of the try
     files: list[str] = []  # in which it differs from the incumbent
     stored: bool = False
     notes: list[str] = []
-    output: str = ""  # the end of a failed run's
+    output: str = ""  # the last lines that a failed run printed
 
     @classmethod
     def of(cls, ledger: Ledger, attempt: Try, is_stored: bool) -> "Answer":
@@ -71,7 +71,7 @@ class Log:
 
     @property
     def gain(self) -> float:
-        """The sum of the keeps' gains, in the metric's units. It runs high: `close` gives the true one."""
+        """The sum of the keeps' gains, in the metric's units. It is biased upwards, unlike `close`."""
         return sum(self.ledger.gain(each.last_stage.change or 0) for each in self.ledger.keeps)
 
     def entry(self, number: int) -> Try:
@@ -101,7 +101,7 @@ class Log:
         }
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the page, over nothing but an earlier one."""
+        """Writes the search as an HTML page. It overwrites only an earlier page of a gate."""
         if (path := user_path(path)).suffix.lower() != ".html":
             raise InputError(f"{plain(path)} must end in .html. For the numbers, use --json.")
         if os.path.lexists(path) and not files.opens_with(

@@ -41,7 +41,7 @@ class Subject(abc.ABC):
     bet: Bet
 
     def stored(self, options: Json) -> Json:
-        """The options that it was given, as a ledger holds them."""
+        """The given options in the form in which a ledger stores them."""
         return options
 
     @abc.abstractmethod
@@ -58,11 +58,11 @@ class Subject(abc.ABC):
 
     @abc.abstractmethod
     def fingerprints(self, tree: Snapshot, version: Version, names: Collection[str]) -> dict[str, str]:
-        """A fingerprint of each of these inputs, and of those that always count."""
+        """A fingerprint of each named input, and of the inputs that always count."""
 
     @abc.abstractmethod
     def is_data(self, name: str, tree: Snapshot, version: Version) -> bool:
-        """Whether a change of this input changes the question, and not only the environment."""
+        """Whether an input is data, whose change stops a search, and not just part of the environment."""
 
     def shared_files(self) -> Stamps:
         """The files that all runs may write to, as they are now."""

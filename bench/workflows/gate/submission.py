@@ -1,4 +1,4 @@
-"""From a submitted candidate to its try: a stored one, one that was interrupted, or a new one."""
+"""Finds the try for a submitted candidate: a stored one, an interrupted one, or a new one."""
 
 from dataclasses import dataclass
 
@@ -34,7 +34,7 @@ def tried(work: Workspace, candidate: Candidate, asked: Asked) -> tuple[Try, boo
     ledger = work.folder.ledger
     version, setting = ledger.version, ledger.incumbent.setting
     if asked.lr is not None and "lr" not in setting:
-        raise InputError("--lr gives the candidate a rate of its own, but the command has no {lr}.")
+        raise InputError("--lr gives the candidate its own learning rate, but the command has no {lr}.")
     if version and not candidate.commit and version.keys().isdisjoint(candidate.version):
         raise InputError(f"{work.folder.root} has none of this search's files, such as {min(version)}.")
     lr = None if asked.lr == setting.get("lr") else asked.lr
@@ -81,7 +81,7 @@ def tried(work: Workspace, candidate: Candidate, asked: Asked) -> tuple[Try, boo
 def _last_keep(ledger: Ledger, asked: Asked) -> Try:
     """The answer for a tree that equals the incumbent.
 
-    Its caller may have been killed before it saw the keep, or have sent the edit twice at once.
+    That is the last keep if the caller may have been killed before it saw it, or sent the edit twice at once.
     """
     last = ledger.keeps[-1] if ledger.keeps else None
     if last and (

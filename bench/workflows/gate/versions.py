@@ -26,7 +26,10 @@ _LONGEST_PATCH = 200_000  # characters
 
 
 def version_of(tree: Snapshot, unignored: Collection[str] | None, editable: Sequence[str]) -> Version:
-    """`unignored` has the files that git does not ignore. Without git, hidden files are left out."""
+    """The files of a tree that an edit can consist of.
+
+    `unignored` has the files that git does not ignore. Without git it is None, and hidden files are left out.
+    """
     named = [located(path) for path in editable]
 
     def is_editable(name: str) -> bool:
@@ -48,7 +51,7 @@ def version_of(tree: Snapshot, unignored: Collection[str] | None, editable: Sequ
 
 
 def protected_in(tree: Snapshot, present: Snapshot, protect: Sequence[str]) -> dict[str, str]:
-    """The digest of each protected file. One that no snapshot freezes is read where it lies.
+    """The digest of each protected file. A file that no snapshot freezes is read in place.
 
     Hidden files within a protected folder do not count, since editors leave them there.
     """
@@ -69,7 +72,10 @@ def protected_in(tree: Snapshot, present: Snapshot, protect: Sequence[str]) -> d
 
 
 def fingerprints_of(names: Iterable[str], inputs: Inputs, tree: Snapshot, version: Version) -> dict[str, str]:
-    """Code counts with the variables that it names. In data, a word such as USER is only a word."""
+    """The fingerprint of each named input.
+
+    A code file's covers the environment variables that it names. In data, a word such as USER is only a word.
+    """
     frozen_data = tree.files.keys() - version.keys()
     return {
         name: tree.files[name].digest if name in frozen_data else inputs.fingerprint(name)

@@ -99,7 +99,7 @@ class Workspace:
         return self.rules.options.get("timeout") or max(round(PATIENCE * slowest), LEAST_TIMEOUT)
 
     def _candidate(self, tree: Snapshot, added: Collection[str]) -> Candidate:
-        """`added` has files that count whatever git says of them today."""
+        """The candidate in a tree. The files in `added` count even if git ignores them now."""
         root = self.folder.repository
         return Candidate(
             versions.version_of(

@@ -1,1 +1,1 @@
-"""A saved experiment again, from its report."""
+"""Runs a saved experiment again from its report."""

@@ -36,7 +36,7 @@ class Agreement:
 def agreement(
     saved: RunRecord, fresh: RunRecord, edits: Sequence[Change] = (), tolerance: float = TOLERANCE
 ) -> Agreement:
-    """`edits` are the changes in code and data."""
+    """Compares a saved run with its repeat. `edits` are the changes in code and data between them."""
     results = list(_changes_of_result(saved, fresh))
     gaps = {
         role: _largest_gap(_repeatable(saved, old), _repeatable(fresh, new))
@@ -96,12 +96,15 @@ def _changes_of_comparison(saved: RunRecord, fresh: RunRecord) -> Iterator[Chang
 
 
 def _has_older_rules(saved: RunRecord, fresh: RunRecord) -> bool:
-    """A later release may run further controls, and doubt a win whose scores it repeats exactly."""
+    """Whether the releases differ. A later one may run more controls, and doubt a win that it repeats."""
     return saved.provenance.versions.get("pairedbench") != fresh.provenance.versions.get("pairedbench")
 
 
 def _has_older_test(saved: RunRecord, fresh: RunRecord) -> bool:
-    """Without the luck of the test examples, the same scores may have been a win, and brought controls."""
+    """Whether only the fresh run counts the luck of the test examples.
+
+    The same scores may then have been a win in the saved run, which would have brought controls.
+    """
     return (
         _has_older_rules(saved, fresh) and not saved.comparison.examples and bool(fresh.comparison.examples)
     )
@@ -119,7 +122,7 @@ def _paired_arms(saved: RunRecord, fresh: RunRecord) -> Iterator[tuple[str, ArmR
 
 
 def _repeatable(run: RunRecord, arm: ArmRecord) -> list[float]:
-    """Its scores. In place of a time to a target, which never repeats, the steps to it."""
+    """The arm's scores that should repeat. A time to a target never does, so its steps replace it."""
     if run.judge is None:
         return arm.per_seed
     costs = arm.arrival.steps if run.judge.cost == "time" else arm.per_seed

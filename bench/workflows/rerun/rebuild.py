@@ -21,13 +21,13 @@ from bench.report.report import Report, record_of
 
 
 def plan_again(record: RunRecord, config: Json) -> Plan:
-    """The report's own experiment. Arms that it had frozen stay so."""
+    """The plan of a report's experiment. Arms whose settings were frozen stay frozen."""
     plan = rebuilder_of(record).plan_from(record, config)
     tuners: dict[tuple[str, str | None], Tuner] = dict(plan.other_tuners)
     if frozen := [(arm.role, arm.name) for arm in record.provenance.frozen]:
         tuners |= {arm: Frozen(choice) for arm, choice in _choices(record, plan) if arm in frozen}
     elif record.idea.per_seed_cfg and record.provenance.has_older_search:
-        # Stored trials cannot tell one lambda from another. Today's search then has to do.
+        # Stored trials cannot tell one lambda from another. The current search is then used.
         with contextlib.suppress(InputError):
             tuners |= {arm: Repeated(choice.trials, plan.tuner) for arm, choice in _choices(record, plan)}
     return replace(plan, other_tuners=tuners)
@@ -45,7 +45,7 @@ def repeated(original: Report, config: Json) -> tuple[list[Change], Report]:
 
 
 def confirmed(original: Report, config: Json, retune: bool) -> Report:
-    """The experiment with each seed tuning itself afresh, or with every arm at the screen's setting."""
+    """Runs the experiment with each seed tuned afresh, or else with every arm at the screen's setting."""
     record = record_of(original)
     rebuilder = rebuilder_of(record)
     if retune and not record.idea.per_seed_cfg:

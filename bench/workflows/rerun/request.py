@@ -24,7 +24,7 @@ _NOT_FINITE = ("nan", "inf", "-inf")  # as a report spells them
 
 @dataclass(frozen=True)
 class Need:
-    """Something of the user's that an experiment ran with."""
+    """A file or Python object of the user's that an experiment ran with."""
 
     key: str  # as on the command line: idea, model, track, or an option such as track.path
     was: str  # the report's word for it
@@ -41,7 +41,7 @@ def names_a_file(key: str) -> bool:
 
 
 def named_files(words: Sequence[str]) -> NamedFiles:
-    """From words such as `idea=mine.py`."""
+    """The files that the command line names, in words such as `idea=mine.py`."""
     named: dict[str, list[Path]] = {}
     for word in words:
         key, _, text = word.lstrip("+").partition("=")
@@ -63,7 +63,7 @@ def named_files(words: Sequence[str]) -> NamedFiles:
 
 
 def require_consent(records: Sequence[RunRecord], is_given: bool) -> None:
-    """A command in a report runs only when the user says so."""
+    """Refuses to run a report's commands unless the user has allowed that."""
     if any(record.provenance.is_of_functions for record in records):
         raise InputError(
             "The arms were Python functions, which no report holds. Call bench.run_external again."
@@ -79,8 +79,8 @@ def require_consent(records: Sequence[RunRecord], is_given: bool) -> None:
 def stored_config(record: RunRecord) -> Config:
     if record.is_version_1:
         raise InputError(
-            "A version 1 report does not record how to run it. `python -m bench audit` checks its figures, "
-            "and protocol=v1 replays that bench."
+            "A version 1 report does not record how to run it. `python -m bench audit` checks its numbers, "
+            "and protocol=v1 replays the protocol of such reports."
         )
     config = record.provenance.config
     for key, group in {**config.code, "protocol": config.protocol, "sweep": config.sweep}.items():
@@ -105,7 +105,7 @@ def needs(record: RunRecord) -> Iterator[Need]:
 
 
 def config_with(record: RunRecord, files: Mapping[Need, Path]) -> Json:
-    """Under the command line's keys. `files` has one for each of the report's needs."""
+    """The report's config under the command line's keys, with a path from `files` for each of its needs."""
     stored = stored_config(record)
     config = stored.to_dict() | {
         part: {"name": group.name, **_revived(group.extras)} for part, group in stored.code.items()
@@ -122,7 +122,7 @@ def files_for(wanted: Iterable[Need], named: NamedFiles) -> dict[Need, Path]:
     """A named file for each need of several reports.
 
     Raises:
-        InputError: Some need has none.
+        InputError: No named file fits some need.
     """
     distinct = list(dict.fromkeys(wanted))
     found = {}

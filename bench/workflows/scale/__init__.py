@@ -1,1 +1,1 @@
-"""Score, time and memory against size."""
+"""Scaling studies: score, time and memory against a size or a hyperparameter."""

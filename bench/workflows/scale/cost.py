@@ -1,7 +1,7 @@
-"""What one seed of an arm costs, measured now.
+"""Measures what one seed of an arm costs.
 
-A run packs as many seeds into a call as suits the model's size and the memory, so its figures change
-their meaning along a curve. One seed alone on one device means the same at every size.
+An experiment packs as many seeds into a call as suits the model's size and the memory, so its costs are not
+comparable along a curve. One seed alone on one device means the same at every size.
 """
 
 import time
@@ -26,7 +26,7 @@ ENOUGH_SECONDS = 4.0  # after which two chunks will do
 
 
 def cost_of(plan: JaxPlan, idea: Idea, setting: Setting) -> Cost:
-    """Takes a few steps, and neither reads nor writes the result store.
+    """The cost of one seed, from a few training steps. It neither reads nor writes the result store.
 
     Raises:
         TooLarge: Before any data is made or any step is taken.
@@ -46,7 +46,7 @@ def cost_of(plan: JaxPlan, idea: Idea, setting: Setting) -> Cost:
         try:
             step_s, step_cpu_s = _timed(programs, data, trainer.lane(setting, plan.seeds[0]))
         except Exception as error:
-            programs.shrink_after(error)  # with one lane, this only words a want of memory
+            programs.shrink_after(error)  # with one lane, this only explains an out-of-memory error
             raise
         return Cost(
             params=programs.parameters,

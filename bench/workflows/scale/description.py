@@ -28,10 +28,10 @@ from bench.stats.gain import GAIN
 from bench.workflows.scale.rates import drift_of
 from bench.workflows.scale.record import PENDING, ROLES, Cost, Point, Scaling
 
-_Figure: TypeAlias = Callable[[Point, Cost], float | None]
+_Metric: TypeAlias = Callable[[Point, Cost], float | None]
 
 _CLOSEST_TICKS = 17  # in percent of the axis, so that labels stay apart on a phone
-_DRAWN: dict[str, _Figure] = {
+_DRAWN: dict[str, _Metric] = {
     "Milliseconds per step": lambda point, cost: cost.step_s * 1e3,
     "Memory without data, MB": lambda point, cost: cost.working_bytes and cost.working_bytes / 1e6,
     "Seconds per training": lambda point, cost: cost.step_s * point.steps,
@@ -59,7 +59,7 @@ def describe(study: Scaling) -> Document:
 
 
 def gaps(study: Scaling) -> Iterator[Row]:
-    """Whatever is missing."""
+    """A row for each value that was refused, has failed or is not measured yet."""
     for point in study.points:
         for obstacle in point.obstacles:
             text = f"At {study.over} {point.value:,}: {' '.join(obstacle.message.split())}"
@@ -150,14 +150,14 @@ def _best_rates(study: Scaling) -> Section | None:
 
 
 def _growth(study: Scaling) -> Iterator[Row]:
-    """For each arm, the powers of the size between its last two points, where overheads matter least."""
+    """Each arm's costs as powers of the size, between its last two points, where overheads matter least."""
     for role in ROLES if study.over in _COSTLY else ():
         costs = [(point, cost) for point in study.points if (cost := point.arms[role].cost)][-2:]
         if len(costs) < 2:
             continue
         small, large, powers = costs[0][0].value, costs[1][0].value, []
-        for name, figure in _GROWING.items():
-            low, high = (figure(*each) for each in costs)
+        for name, metric in _GROWING.items():
+            low, high = (metric(*each) for each in costs)
             if low and high:
                 power = round(math.log(high / low) / math.log(large / small), 1) + 0.0  # never -0.0
                 powers.append(f"{name} as {study.over}^{power:.1f}")
@@ -186,7 +186,9 @@ def _scores(study: Scaling) -> Section:
         f"{title}, mean ± sample standard deviation over the seeds; {study.metric_direction}. "
         f"Each value is an experiment; Holm's correction is over {counted(len(study.points), 'value')}."
     )
-    about += " A verdict holds at its rate alone, and is none on tuned arms." * (study.over == "lr")
+    about += " A verdict holds only at its learning rate, and says nothing of tuned arms." * (
+        study.over == "lr"
+    )
     about += f" {GAIN}" * (study.lead is not None)
     figure = _curves(study, title, means, seeds, log=None, height=280)
     figure = figure and replace(figure, name="score", keys=[("muted.faint", "one seed")])
@@ -230,11 +232,11 @@ def _costs(study: Scaling) -> Section:
 def _cost_cells(point: Point, role: str) -> list[str]:
     if (cost := point.arms[role].cost) is None:
         return [point.status, *[""] * 6]
-    figures = cost.flops / 1e6, cost.step_s * 1e3, cost.step_cpu_s * 1e3, cost.step_s * point.steps
+    metrics = cost.flops / 1e6, cost.step_s * 1e3, cost.step_cpu_s * 1e3, cost.step_s * point.steps
     sizes = (
         "n/a" if size is None else readable_size(size) for size in (cost.memory_bytes, cost.working_bytes)
     )
-    return [f"{cost.params:,}", *map(number, figures), *sizes]
+    return [f"{cost.params:,}", *map(number, metrics), *sizes]
 
 
 def _legend(study: Scaling) -> list[tuple[str, str]]:
@@ -267,7 +269,7 @@ def _curves(
 
 
 def _size_axis(sizes: list[float], title: str) -> Axis:
-    """With its ticks at the sizes that were measured."""
+    """A logarithmic axis with its ticks at the sizes that were measured."""
     span, ticks = fitted_axis(sizes, log=True), [sizes[-1]]
     for size in reversed(sizes):
         if span.place(ticks[-1]) - span.place(size) >= max(_CLOSEST_TICKS, 3.5 * len(f"{ticks[-1]:,}")):

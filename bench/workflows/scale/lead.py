@@ -14,7 +14,7 @@ _LEADERS = {"helps": "idea", "harms": "baseline"}  # by verdict
 
 
 def lead_of(points: Sequence[Point], higher_is_better: bool) -> Lead | None:
-    """Between the first and the last point with scores. They share their seeds, so the change is paired."""
+    """The change of the lead from the first scored point to the last, paired on their shared seeds."""
     scored = [(point, found) for point in points if (found := _gains(point, higher_is_better))]
     if len(scored) < 2:
         return None

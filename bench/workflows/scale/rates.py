@@ -41,10 +41,10 @@ def drift_of(first: Sequence[float], last: Sequence[float]) -> tuple[float, Inte
 
 
 def _shortfall(points: Sequence[Point], role: str, sign: int) -> tuple[SeedValues, float]:
-    """Each seed's mean loss less its least, and the mean of the least. A loss is a score times `sign`.
+    """Each seed's mean loss minus its lowest, and the mean of those lowest losses.
 
-    A run that diverged, or did worse than the trivial predictor, counts as that predictor. One
-    explosion would otherwise outweigh all other rates.
+    A loss is a score times `sign`. A run that diverged, or did worse than the trivial predictor, counts as
+    that predictor. One explosion would otherwise outweigh all other rates.
     """
     scores = [score for point in points if (score := point.arms[role].score)]
     seeds = range(min(len(score.per_seed) for score in scores))

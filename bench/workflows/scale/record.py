@@ -27,13 +27,13 @@ PENDING, DONE, REFUSED = "pending", "done", "refused"  # a point's statuses, bes
 
 
 class Cost(Record):
-    """Of one seed, trained alone on one device."""
+    """The cost of one seed, trained alone on one device."""
 
     params: Count
     flops: int
     step_s: float
     step_cpu_s: float  # the host's, which other programs disturb less than the wall clock
-    memory_bytes: Count | None  # where the backend tells
+    memory_bytes: Count | None  # None if the backend does not report it
     data_bytes: Count  # how much of that memory holds the training set
 
     @property
@@ -54,7 +54,7 @@ class PointScore(Record):
 
 
 class Obstacle(Record):
-    """Why a point lacks something."""
+    """The reason why a score or a cost is missing at a point."""
 
     status: str  # REFUSED or FAILED
     message: str
@@ -85,7 +85,7 @@ class Point(Record):
 
 
 class Lead(Record):
-    """Each pair is of the smallest and the largest size that was scored."""
+    """How an arm's lead changes with size. Each pair is of the smallest and largest size that was scored."""
 
     trend: str  # grows, holds, fades, or none where no arm is significantly ahead at either
     leader: str | None  # by role
@@ -96,7 +96,7 @@ class Lead(Record):
 
 
 class Sensitivity(Record):
-    """Of a study over the learning rate. Each mapping is by role."""
+    """How sensitive each arm is to the learning rate. Each mapping is by role."""
 
     rates: tuple[Value, Value]  # the lowest and the highest that were scored
     shortfall: dict[str, Score]  # how far a seed's score is from its best, on average over the rates

@@ -40,7 +40,7 @@ class ScalingRequest:
         return command_of(self._arguments)
 
     def is_spelled_by(self, command: str) -> bool:
-        """Version 0.2 began its commands with `python -m bench`, and quoted them for POSIX everywhere."""
+        """Whether a stored command is this study's. Release 0.2 wrote `python -m bench`, quoted for POSIX."""
         return command in (self.command, shlex.join(["python", "-m", "bench", *self._arguments]))
 
     @property
@@ -56,9 +56,9 @@ class ScalingRequest:
 def request_for(
     config: Mapping[str, Any], over: str, values: Sequence[float], cost_only: bool
 ) -> ScalingRequest:
-    """`config` has the command line's keys."""
+    """The request for a study, from a `config` with the command line's keys."""
     if over == "lr" and cost_only:
-        raise InputError("The rate changes no cost, so --over lr takes no --cost-only.")
+        raise InputError("The learning rate changes no cost, so --over lr takes no --cost-only.")
     if over == "lr" and config.get("judge", "score") != "score" and config.get("target") in (None, BASELINE):
         raise InputError(
             "Over lr, each rate would set a target of its own. Give one as a number, with target=."

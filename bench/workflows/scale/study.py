@@ -1,4 +1,4 @@
-"""Goes through the sizes. What stops one point, or one arm at it, stops nothing else."""
+"""Runs a scaling study, one size after another. A failure of one point, or of one arm, stops no other."""
 
 import contextlib
 import gc
@@ -50,7 +50,7 @@ def reserve(folder: Path, request: ScalingRequest) -> Path:
 
 
 def run_study(request: ScalingRequest, folder: Path, announce: Callable[[str], None]) -> Scaling:
-    """In a reserved folder. Saves the record after each point, with the point's report beside it."""
+    """Runs a study in a reserved folder, and saves the record and the point's report after each point."""
     study = _begun(request)
     for at, (value, plan) in enumerate(request.plans.items()):
         announce(f"{request.over} {value} ({at + 1} of {len(request.plans)})")
@@ -68,7 +68,7 @@ def run_study(request: ScalingRequest, folder: Path, announce: Callable[[str], N
 
 
 def require_room(folder: Path, request: ScalingRequest) -> None:
-    """`confirm` takes every run below a `scaling.json` for a part of that study, so none may be there."""
+    """Refuses a folder with other content, since `confirm` takes all runs below a study as part of it."""
     files.require_writable(folder)
     if (folder / SCALING).is_file():
         if not _holds(folder, request):
@@ -81,7 +81,10 @@ def require_room(folder: Path, request: ScalingRequest) -> None:
 
 
 def _holds(folder: Path, request: ScalingRequest) -> bool:
-    """An upgrade changes a study's identity. Its reports then tell whether the user's code is the same."""
+    """Whether the folder holds this same study.
+
+    An upgrade changes a study's fingerprint. Its reports then tell whether the user's code is the same.
+    """
     with contextlib.suppress(InputError):
         earlier = read_scaling(folder / SCALING).provenance
         if earlier.study == request.study or earlier.versions == installed_versions():
@@ -180,6 +183,6 @@ def _noted(obstacles: list[Obstacle]) -> Iterator[None]:
 
 
 def _corrected(points: Sequence[Point]) -> list[Point]:
-    """Over all the sizes asked for, so that stopping at a good moment gains nothing."""
+    """Applies Holm's correction over all requested sizes, so that stopping early gains nothing."""
     adjusted = holm([point.p_value for point in points])
     return [point.replace(p_holm=each.p_holm) for point, each in zip(points, adjusted, strict=True)]

@@ -62,7 +62,12 @@ class _Estimate(NamedTuple):
 def describe(
     suite: SuiteRecord, saved: Container[str] = (), runs: Mapping[str, RunRecord] | None = None
 ) -> Document:
-    """`saved` holds the tracks that have a folder to link to, and `runs` their reports, where at hand."""
+    """The suite's page.
+
+    Args:
+        saved: The tracks that have a folder to link to.
+        runs: The tracks' reports, where they are at hand.
+    """
     seeds = sorted({result.n_seeds for result in suite.tracks.values() if result.n_seeds})
     span = f"{seeds[0]} to " if len(seeds) > 1 else ""
     setup = counted(len(suite.tracks), "track") + (
@@ -138,7 +143,10 @@ def _findings(suite: SuiteRecord) -> Iterator[Row]:
 
 
 def _warnings(suite: SuiteRecord) -> tuple[list[Row], list[Row]]:
-    """The summary's rows, which only name the tracks where several word one kind differently, and those."""
+    """The warnings for the summary, and those for the section by track.
+
+    Where several tracks word one kind of warning differently, the summary only names the tracks.
+    """
     wordings = Counter((each.code, each in suite.doubts) for each in suite.warnings if each.tracks)
 
     def is_one_of_many(warning: SuiteWarning) -> bool:
@@ -205,7 +213,7 @@ def _gains(suite: SuiteRecord) -> Figures:
 
 
 def _chart(rows: list[_Estimate]) -> Chart:
-    """The last row is the mean."""
+    """The plot of each track's gain. The last of the rows is their mean."""
     y = row_axis([*(shortened(row.name, _LONGEST_LABEL) for row in rows[:-1]), "", "mean"])
     x = fitted_axis(
         [0, *(100 * gain for row in rows for gain in row.per_seed)], "gain over the baseline, in %"
@@ -228,7 +236,7 @@ def _chart(rows: list[_Estimate]) -> Chart:
 
 
 def _bars(rows: list[_Estimate]) -> Table:
-    """The same picture in characters."""
+    """The plot of the gains, drawn in characters for the terminal."""
     longest = min(max(abs(row.gain or 0) for row in rows), 1.0) or 1.0
 
     def bar(gain: float, solid: bool) -> str:

@@ -22,7 +22,7 @@ from bench.workflows.suite.warnings import doubts_of, warnings_of
 def judge_suite(
     name: str, outcomes: Mapping[str, RunRecord | Failure], command: str | None = None
 ) -> SuiteRecord:
-    """`outcomes` are by the name of each track's folder, and `command` repeats the whole suite."""
+    """The suite's record, from each track's outcome by its folder's name. `command` repeats the suite."""
     runs = {track: each for track, each in outcomes.items() if isinstance(each, RunRecord)}
     verdicts = corrected([runs.get(track) for track in outcomes])
     tracks = dict(zip(outcomes, map(_result, outcomes.values(), verdicts), strict=True))
@@ -91,7 +91,7 @@ def _result(run: RunRecord | Failure, verdict: Corrected) -> TrackResult:
 
 
 def _aggregate(scored: Mapping[str, RunRecord]) -> Aggregate:
-    """A seed is the unit: its tracks may depend on each other in any way, since they are averaged first."""
+    """The test across tracks. Each seed's gains are averaged first, so tracks need not be independent."""
     own = list(map(_fair_seeds, scored.values()))
     if not (seeds := [seed for seed in next(iter(own), ()) if all(seed in others for others in own)]):
         return Aggregate(tracks=list(scored))

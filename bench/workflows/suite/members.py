@@ -22,7 +22,7 @@ def name_of(suite: Suite) -> str:
 
 
 def members(suite: Suite) -> dict[str, Any]:
-    """By the name of its folder, each track: a mapping with `name` and options, or a `bench.Track`.
+    """The suite's tracks by their folders' names, each a mapping with `name` and options or a `Track`.
 
     A track that is there twice has its options in the folder's name.
     """

@@ -30,7 +30,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class SuiteReport:
-    """Comes from `bench.run_suite` or `bench.load_suite`. It prints as its summary, and shows as its page."""
+    """The result of one idea on several tracks, from `bench.run_suite` or `bench.load_suite`.
+
+    It prints as its summary, and shows as its page in a notebook.
+    """
 
     _content: Json  # as it is stored, so that keys of a later release survive
     _outcomes: Mapping[str, Report | Failure] = field(default_factory=dict, compare=False)
@@ -41,7 +44,10 @@ class SuiteReport:
 
     @property
     def practical_verdict(self) -> str:
-        """Across the tracks: helps, harms, neutral or inconclusive; without any scores, invalid or failed."""
+        """The verdict across the tracks: helps, harms, neutral or inconclusive.
+
+        If no track gave scores, it is invalid or failed.
+        """
         return self._record.practical_verdict
 
     @property
@@ -54,11 +60,19 @@ class SuiteReport:
         return copy.deepcopy(self._content)
 
     def figure(self, name: str | None = None) -> "matplotlib.figure.Figure":
-        """The page's plot, "gains", as in `Report.figure`."""
+        """The plot of each track's gain, at the width of a paper's column. Needs matplotlib.
+
+        Args:
+            name: The plot's name. A suite has only "gains".
+        """
         return plots.named(describe(self._record), name).to_figure()
 
     def to_frame(self, figure: str = "gains") -> "pandas.DataFrame":
-        """The numbers that a figure draws, as in `Report.to_frame`."""
+        """The numbers that a plot draws, as a table. Needs pandas.
+
+        Args:
+            figure: The plot's name. A suite has only "gains".
+        """
         return plots.named(describe(self._record), figure).to_frame()
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
@@ -108,9 +122,12 @@ class SuiteReport:
 
 
 def load_suite(path: str | os.PathLike[str]) -> SuiteReport:
-    """Opens a suite's folder, or its `suite_report.json`. No code in it is run.
+    """Opens a saved suite, without running any code in it.
 
-    Its `reports` are those whose folders still hold what the suite was made from.
+    Its `reports` has only the tracks whose folders still hold the results that the suite was made from.
+
+    Args:
+        path: The suite's folder, or its `suite_report.json`.
     """
     path = user_path(path)
     if os.path.isdir(path):
@@ -161,7 +178,7 @@ def _require_folder_names(record: SuiteRecord) -> None:
 
 
 def _require_nothing_lost(folder: Path, record: SuiteRecord, coming: Container[str]) -> None:
-    """An earlier summary gives way only to the same results, or to those that its tracks' folders hold now.
+    """Refuses to replace an earlier summary, except by the same results or those in its tracks' folders.
 
     `coming` has the tracks whose reports are about to be saved there.
     """

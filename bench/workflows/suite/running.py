@@ -22,17 +22,18 @@ from bench.workflows.suite.report import SuiteReport
 
 
 def run_suite(idea: Idea | Named, suite: Suite = "physics", **options: Any) -> SuiteReport:
-    """Runs an idea on each track of a suite, and judges it on each and across them. Writes no report file.
+    """Runs an idea on each track of a suite, and judges it on each track and across them.
 
-    A track that fails is shown as failed, and the others still run.
+    A track that fails is shown as failed, and the others still run. No report is saved until you call `save`.
 
     Args:
+        idea: The idea, as `bench.run` takes it.
         suite: "physics", "memory", "hard", "all", or a list of tracks, each as `bench.run` takes it.
-        options: Those of `bench.run`, for every track. `seeds` is 16 unless given. A `callback` gets each
-            track's events, under its name in `reports`.
+        **options: Further arguments of `bench.run`, for every track. `seeds` is 16 by default. A `callback`
+            gets each track's events, under the track's name in `reports`.
 
     Raises:
-        InputError: An argument is unusable. That shows before any track is trained.
+        InputError: An argument is unusable. This is raised before any track is trained.
 
     Example:
         >>> suite = bench.run_suite("mlp", ["dynamics"], baseline="mlp", protocol="quick", seeds=2)

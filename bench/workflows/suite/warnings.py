@@ -25,7 +25,7 @@ def warnings_of(
 
 
 def doubts_of(tracks: Mapping[str, TrackResult], scored: Mapping[str, RunRecord]) -> list[SuiteWarning]:
-    """What could explain a win across the tracks: anything that casts doubt on a track that adds to it."""
+    """The doubts about a win across the tracks, which include those about each track that is ahead."""
     ahead = {track: _doubts_about(run) for track, run in scored.items() if (tracks[track].gain or 0) > 0}
     return _merged(_incomplete(tracks), ahead)
 

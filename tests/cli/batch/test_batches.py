@@ -200,7 +200,7 @@ def test_the_cache_is_shown_and_cleared(folder, capsys, monkeypatch):
     assert sum(each["finished"] for each in shown["lanes"]) == 31
     assert main(["cache"]) == main(["cache", "clear"]) == main(["cache"]) == 0
     before, _, after = " ".join(capsys.readouterr().out.split()).partition("Removed")  # lines are wrapped
-    assert ("curved" in before, "0 lanes (0 bytes) and 0 compiled" in after) == (True, True)
+    assert ("curved" in before, "0 runs (0 bytes) and 0 compiled" in after) == (True, True)
     assert (folder / "cache/mine.txt").exists()
 
 

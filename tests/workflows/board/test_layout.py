@@ -149,7 +149,12 @@ def test_the_earlier_bench_s_reports_get_an_exact_p_and_no_rank(tmp_path):
     text = "The answer:\n" + json.dumps({"bench_report": report | {"comparison": stated}})
     store(tmp_path, content(HALVED))
     (tmp_path / "old.txt").write_text(text)
-    assert cells(tmp_path, "table", "idea", "rank", "p_value")[1] == ("Earlier bench", "old", None, 2 / 256)
+    assert cells(tmp_path, "table", "idea", "rank", "p_value")[1] == (
+        "Version 1 reports",
+        "old",
+        None,
+        2 / 256,
+    )
 
 
 @pytest.mark.skipif(not (SHARED / "reports").is_dir(), reason="The earlier bench's reports are not here")
