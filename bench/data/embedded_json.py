@@ -44,7 +44,7 @@ def json_values(text: str, source: str, **options: Any) -> Iterator[Any]:
 
 
 def _refuse_fragment(text: str, start: int, end: int, source: str) -> None:
-    """Text between values is passed over, unless it is what remains of another one."""
+    """Raises an error if the text between two values is the remains of a damaged one."""
     if fragment := _FRAGMENT.search(text, start, end):
         line = text.count("\n", 0, fragment.start()) + 1
         raise InputError(f"{source} is not valid JSON at line {line}. Was it cut short or edited?")

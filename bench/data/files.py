@@ -1,4 +1,4 @@
-"""A user's file as bytes and as text, whatever saved it."""
+"""Reads a user's file as bytes, or as text in any common encoding."""
 
 import codecs
 from pathlib import Path

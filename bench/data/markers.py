@@ -1,4 +1,4 @@
-"""What the user says of the odd values in a file: `track.missing` and `track.keep`."""
+"""The options for unusual values in a file: `track.missing` and `track.keep`."""
 
 import contextlib
 import re
@@ -21,7 +21,7 @@ class Markers:
     everywhere: tuple[str, ...] = ()
     by_column: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     kept: tuple[str, ...] = ()  # columns that are to be used as they are
-    spared: str | None = None  # a target of classes, of which a marker for all columns would erase one
+    spared: str | None = None  # a target of classes, exempt from `everywhere`, which could erase a class
 
     def of(self, name: str) -> tuple[str, ...]:
         own = (
@@ -46,7 +46,7 @@ class Markers:
             table.position(name)
 
     def advice(self, name: str, marker: str) -> str:
-        """The two ways to settle an odd value in a column, as they are typed."""
+        """Advice with the two options that declare an unusual value to be missing or real."""
         # Zero is a true value in most columns, so it is never advised for all of them.
         column = re.sub(r"([^\w.+-])", r"\\\1", name)
         missing = f"{{{column}:{marker}}}" if float(marker) == 0 or self.by_column else marker

@@ -1,4 +1,4 @@
-"""The `table` track: from a file with one example in each row to its columns, and to the track."""
+"""The `table` track, from a file with one example in each row."""
 
 import os
 from collections import Counter
@@ -81,22 +81,33 @@ def table_track(
     separator: str | None = None,
     summary_rows: int | Sequence[int] | None = None,
 ) -> Track:
-    """Prediction of the column `target` of the file at `path`.
+    """Builds a track that predicts one column of a table from the others.
 
     Args:
+        path: The file, with one example in each row.
+        target: The column to predict.
         inputs: The columns that the model sees. By default, all that have no other role.
-        ignore: Columns that it does not see.
+        ignore: Columns that the model does not see.
         categories: Columns whose cells are labels exactly as written, such as postal codes.
         group: The column, or columns, whose equal rows stay in one split, such as a patient's id.
-        task: By default text, or up to 20 different whole numbers, mean classification.
-        metric, positive, holdout, folds: As in `Track.from_arrays`.
-        missing: Numbers or words that mark a missing value: in all columns but a target of classes, or in a
-            mapping for single ones.
-        keep: Columns to use as they are, though they look like a leak or an id, or seem to hold a marker.
+        task: "classification" or "regression". By default text, or up to 20 different whole numbers, mean
+            classification.
+        metric: A metric's name or a `Metric`, as in `Track.from_arrays`.
+        missing: Numbers or words that mark a missing value. A list applies to all columns but a target of
+            classes, and a mapping to the columns that it names.
+        holdout: The fraction of the rows for validation, and as much again for the test.
         shuffle: False keeps the file's order: training first, then validation, then test.
         test_path: A separate test file, with the same columns.
-        sheet, decimal, date_order, encoding, header, separator: Settle what a file leaves open.
-        summary_rows: The rows of the file that sum up the others, and are left out. Empty for none.
+        sheet: The sheet to read, in a workbook that has several tables.
+        decimal: The decimal mark, "." or ",", where the file is ambiguous.
+        date_order: "dmy", "mdy" or "ymd", where the dates are ambiguous.
+        encoding: The encoding of a text file. By default it is detected.
+        folds: The number of splits that the seeds take in turn, as in `Track.from_arrays`.
+        positive: The class that F1 scores. By default the rarer of two.
+        keep: Columns to use as they are, though they look like a leak or an id, or seem to hold a marker.
+        header: The header's row, counted from 1, or whether there is a header. By default it is detected.
+        separator: The character between fields, or its name, such as "tab". By default it is detected.
+        summary_rows: The file's rows that summarise the others, to leave out. Empty if there are none.
     """
     roles = Roles(
         as_name("target", target),
@@ -130,7 +141,7 @@ def _from_files(
     folds: int,
     shuffle: bool,
 ) -> Track:
-    """`paths` are of the file, and of a separate test file if there is one."""
+    """Builds the track. `paths` holds the data file, and then a separate test file if there is one."""
     if task is not None:
         require_choice("track.task", task, get_args(Task))
     task = task or task_of(metric)
@@ -202,7 +213,7 @@ def _opened(path: object, named: Roles, reading: ReadOptions, is_test: bool) -> 
 
 
 def _holds_classes(table: DataTable, roles: Roles, task: Task | None, markers: Markers) -> bool:
-    """Whether the target is one of classes, before any marker is erased from it."""
+    """Whether the target holds classes. This is decided before markers are erased from it."""
     if task or roles.target in roles.categories:
         return task != "regression"
     rest = without_markers(table, [roles.target], markers)
@@ -218,7 +229,7 @@ def _is_gap(text: str) -> bool:
 
 
 def _kind_of(table: DataTable, name: str) -> Kind:
-    """By most of its cells. A stray one is then refused by its row, and never makes categories of numbers."""
+    """A column's kind, by most of its cells. A stray word among numbers is thus an error, not a category."""
     cells = table.texts(name)
     filled = cells[cells != ""]
     counts = Counter(text for text in filled[:: 1 + len(filled) // _SAMPLE].tolist() if not _is_gap(text))
@@ -233,7 +244,7 @@ def _kind_of(table: DataTable, name: str) -> Kind:
 def _read(
     table: DataTable, kinds: Mapping[str, Kind], roles: Roles, reading: ReadOptions
 ) -> tuple[DataTable, list[Column]]:
-    """The table with a note of any row that may sum it up, and its columns."""
+    """The table, with a note on any row that may be a summary, and its columns."""
     numbers = {name: _numbers(table, name, reading) for name in kinds if kinds[name] == "numbers"}
     if reading.summary_rows != () and table.texts(roles.target)[-1]:  # a row without a target is unused
         table = with_summary_noted(table, numbers)

@@ -1,4 +1,4 @@
-"""Cuts test examples into blocks that are independent of each other, to measure the luck with them."""
+"""Cuts test examples into independent blocks, to measure how much a score depends on the test set."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,14 +14,14 @@ _HORIZONS, _LEAST_MOMENTS = 4, 12
 
 
 def blocks_in_time(moments: NDArray[Any], horizon: int = 1) -> Ids:
-    """The block of each test example, from its moment. Examples of one moment share a block."""
+    """The block of each test example, by its time. Examples with the same time share a block."""
     distinct, ranks = np.unique(moments, return_inverse=True)
     count = np.clip(len(distinct) // max(_HORIZONS * horizon, _LEAST_MOMENTS), 2, BLOCKS)
     return ranks * count // len(distinct)
 
 
 def blocks_in_order(units: Ids, strata: Ids) -> Ids:
-    """Runs of neighbouring units within each stratum, since examples in a given order may depend on it."""
+    """Blocks of neighbouring units within each stratum, since neighbours may depend on each other."""
     _, first, unit_of = np.unique(units, return_index=True, return_inverse=True)
     order = np.argsort(first)
     places, sizes = places_in_class(strata[first][order])
@@ -32,7 +32,7 @@ def blocks_in_order(units: Ids, strata: Ids) -> Ids:
 
 
 def blocks_of_folds(units: Ids, strata: Ids, tests: Sequence[Ids]) -> Ids:
-    """Deals out the units of each fold's test in turn, so that every block has its share of every stratum."""
+    """Deals each fold's test units to the blocks in turn, so every block has a share of every stratum."""
     first_tested = np.full(len(units), len(tests))
     for fold, rows in reversed(list(enumerate(tests))):
         first_tested[rows] = fold

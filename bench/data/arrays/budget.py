@@ -1,4 +1,4 @@
-"""How long a model trains on the user's data. It follows from the sizes alone, and never from the clock."""
+"""Training budgets for the user's data. They depend on its size alone, and never on wall time."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,11 +9,11 @@ from bench.core.protocol import Budget
 from bench.core.types import Split
 
 EPOCHS = 10  # on all the training examples, unless they are so few that it takes more
-MOST_POSITIONS = 200_000_000  # time steps that one lane trains on; fewer epochs keep to it, then a sample
+MOST_POSITIONS = 200_000_000  # time steps that one run trains on; epochs are cut first, then examples
 _FEWEST_EPOCHS = 2
 _STEPS_PER_EPOCH, _LARGEST_BATCH = 256, 256  # batches grow with the data, up to this size
 
-# Of a short run: the time steps that one lane computes, which is what its duration follows.
+# The time steps that a short run computes in each split, which determine how long it takes.
 _POSITIONS: Mapping[Split, int] = {"train": 240_000, "validation": 50_000, "test": 400_000}
 _POSITIONS_PER_BATCH = 800
 _LEAST_STEPS, _MOST_STEPS = 100, 600
@@ -22,7 +22,7 @@ _LEAST_SCORED, _MOST_SCORED = 32, 20_000
 
 
 def whole_budget(counts: Mapping[Split, int], lengths: Mapping[Split, int]) -> Budget:
-    """All of `counts` examples of `lengths` time steps, for at least as many steps as a short run takes."""
+    """The budget for all `counts` examples of `lengths` time steps, at least as long as `short_budget`."""
     short, affordable = short_budget(counts, lengths), MOST_POSITIONS // lengths["train"]
     n_train = min(counts["train"], affordable // _FEWEST_EPOCHS)
     return Budget(
@@ -35,7 +35,7 @@ def whole_budget(counts: Mapping[Split, int], lengths: Mapping[Split, int]) -> B
 
 
 def short_budget(counts: Mapping[Split, int], lengths: Mapping[Split, int]) -> Budget:
-    """About the same work whatever there is, for a smoke run and for examples that are drawn."""
+    """A budget of about the same cost for any data, for smoke runs and for generated examples."""
     batch_size = int(min(np.clip(_POSITIONS_PER_BATCH // lengths["train"], 8, 64), counts["train"]))
     steps = np.clip(_POSITIONS["train"] // (lengths["train"] * batch_size), _LEAST_STEPS, _MOST_STEPS)
     n_train = min(counts["train"], int(steps) // _LEAST_EPOCHS * batch_size)
@@ -49,7 +49,7 @@ def short_budget(counts: Mapping[Split, int], lengths: Mapping[Split, int]) -> B
 
 
 def size_keys(counts: Mapping[Split, int], budget: Budget) -> dict[str, Any]:
-    """The keys of a report's `data` that say how many examples there are, and whether the bound cut them."""
+    """The keys of a report's `data` that give the number of examples, and any limit on those trained."""
     return {"examples": counts} | (
         {"most_trained": budget.n_train} if budget.n_train < counts["train"] else {}
     )

@@ -1,4 +1,4 @@
-"""`Track.from_arrays`: tells what kind of data it is given."""
+"""`Track.from_arrays`: detects the kind of data that it is given, and builds the track."""
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -180,7 +180,7 @@ def _padded_like(inputs: Inputs, ys: Sequence[Any], every_position: bool | None)
 def _token_targets(
     y: NDArray[Any], inputs: Inputs, task: Task | None, every_position: bool | None
 ) -> Targets:
-    """Integers beside tokens are labels, however many differ."""
+    """The targets for token inputs. Integers count as labels, however many distinct ones there are."""
     unscored = y == UNSCORED_TOKEN
     filled = np.where(unscored, y.max(), y)
     targets = read_targets(filled, inputs, task or "classification", every_position)

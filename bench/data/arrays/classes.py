@@ -19,7 +19,7 @@ FEWEST_MEMBERS = 3  # of a class that is in every split
 def stray_classes(
     targets: Targets, metric: Metric, own: int, place: Callable[[int], str]
 ) -> list[ResultWarning]:
-    """Names a class with one or two of the first `own` examples, which is often a slip of the hand."""
+    """Warns of a class with only one or two of the first `own` examples, which is often a typing error."""
     if not targets.classes or targets.every_position:
         return []
     known = targets.values[~np.isnan(targets.values)].astype(int)
@@ -45,7 +45,7 @@ def stray_classes(
 def unseen_classes(
     targets: Targets, rows: Mapping[Split, Ids], own: int, shuffle: bool, place: Callable[[int], str]
 ) -> list[ResultWarning]:
-    """Refuses a split whose training rows lack a class. At every position, where rare words do, it warns."""
+    """Refuses a class that training lacks. Labels at every position only warn, since words can be rare."""
     if not (classes := targets.classes):
         return []
     labels = targets.values.reshape(len(targets.values), -1)
@@ -92,7 +92,7 @@ def require_two_classes(targets: Targets, rows: Mapping[Split, Ids]) -> None:
 
 
 def positive_class(targets: Targets, metric: Metric, named: object) -> int | None:
-    """The number of the class that F1 scores. None stands for another metric, or the mean over classes."""
+    """The index of the class that F1 scores. None for another metric, or for the mean over classes."""
     classes = targets.classes or []
     if named is not None and metric is not F1:
         raise InputError(f"`positive` names the class that f1 scores, but the metric is {metric.name}.")
@@ -106,7 +106,7 @@ def positive_class(targets: Targets, metric: Metric, named: object) -> int | Non
 
 
 def _meaning(label: object) -> str:
-    """The command line and a file spell 1.0 and 1, or true and True, differently."""
+    """A label in normal form, since the command line and a file may write 1.0 and 1, or true and True."""
     return str(label).strip().casefold().removesuffix(".0")
 
 

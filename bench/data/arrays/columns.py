@@ -27,7 +27,7 @@ Kind: TypeAlias = Literal["numbers", "dates", "categories"]
 
 MOST_CATEGORIES = 100  # of one column, that get a feature each
 _MOST_NAMED = 40  # columns in a sentence
-_CODE = re.compile(r"[^\W\d_].*\d.*|\d{4,}[A-Z]{1,2}")  # unlike an amount with its unit
+_CODE = re.compile(r"[^\W\d_].*\d.*|\d{4,}[A-Z]{1,2}")  # matches a code, but not an amount with its unit
 _NULLS = ("nan", "<NA>", "NaT")  # as pandas and NumPy print them
 
 
@@ -73,7 +73,7 @@ def _is_categorical(series: Any) -> bool:
 
 
 def frame_columns(frames: Sequence[Any]) -> list[Column]:
-    """Of x, followed by the test's x if there is one."""
+    """The columns of the frame x, with the rows of the test's x appended if there is one."""
     first, *others = frames
     names = Counter(map(str, first.columns))
     if not names:
@@ -89,7 +89,7 @@ def frame_columns(frames: Sequence[Any]) -> list[Column]:
 
 
 def _like(columns: Sequence[Column], frame: Any) -> list[Column]:
-    """The columns of another frame, or of a dict, that have these names."""
+    """The columns of another frame, or of a dict, that have the same names as `columns`."""
     if not (is_frame(frame) or isinstance(frame, Mapping)):
         raise InputError(f"Expected a DataFrame, or a dict of its columns, not a {type(frame).__name__}.")
     names = {str(name): name for name in (frame.columns if is_frame(frame) else frame)}
@@ -133,12 +133,12 @@ def _column(name: str, series: Any, kind: Kind | None = None) -> Column:
 
 
 def _is_null(cell: Any) -> bool:
-    """A frame's own nulls are believed, so the text "nan" is none."""
+    """Whether a cell is empty or one of a frame's own nulls. The text "nan" is not a null."""
     return not cell if isinstance(cell, str) else cell is None or str(cell) in _NULLS
 
 
 def _kind_of(first: Any, cells: Sequence[Any]) -> Kind:
-    """Text is categories, unless most of it spells numbers. Digits alone, typed as text, are codes."""
+    """The kind of a column of objects. Text is categories, unless it mostly spells numbers and not codes."""
     if isinstance(first, datetime.date):
         return "dates"
     if isinstance(first, str) and all(str(cell).isalnum() for cell in cells if cell is not None):
@@ -172,14 +172,14 @@ def _days(moment: Any) -> float:
 
 
 def _label(cell: Any) -> str:
-    """pandas makes floats of whole numbers where one is missing."""
+    """A cell as a category. 3.0 becomes 3, since pandas turns integers into floats where one is missing."""
     if isinstance(cell, list | tuple | dict | np.ndarray):
         raise TypeError(cell)
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
 def table_inputs(columns: Sequence[Column], warnings: Sequence[ResultWarning] = ()) -> Inputs:
-    """An example is a sequence of one step, with a number or a category's code for each column."""
+    """A table's inputs. Each row is a sequence of one step, with a number or category code per column."""
     values = _stacked([column.values for column in columns])
 
     def read(frame: Any) -> NDArray[Any]:
@@ -204,7 +204,7 @@ def table_inputs(columns: Sequence[Column], warnings: Sequence[ResultWarning] = 
 
 
 def _without_single_categories(column: Column) -> NDArray[Any]:
-    """A category that occurs once gets no flag, so it does not set its row apart."""
+    """A column's values as a model sees them: categories that occur once get no feature, so look alike."""
     if column.kind != "categories":
         return column.values
     _, which, counts = np.unique(column.values, return_inverse=True, return_counts=True)
@@ -218,7 +218,7 @@ def _stacked(columns: Sequence[NDArray[Any]]) -> NDArray[np.float32]:
 def _fitted(
     columns: Sequence[Column], table: NDArray[Any], trains: Sequence[Ids], read: Callable[[Any], Any]
 ) -> Callable[[Fold], Encoding]:
-    """Features: each number standardised, 0 in a gap; a flag for each common category, and for each gap.
+    """Fits the features: standardised numbers (0 in a gap), and flags for common categories and for gaps.
 
     All folds have the same features. One that a fold's training rows do not call for stays 0 in that fold.
     """
@@ -280,12 +280,12 @@ def _fitted(
 
 
 def _taken(x: Array, columns: Ids) -> Array:
-    """In int32, which is the same type in a signature's float64 mode as in training."""
+    """Selects columns with int32 indices, so that the type is the same in a signature's float64 mode."""
     return jnp.asarray(x)[:, columns.astype(np.int32)]
 
 
 def _common_by_fold(values: NDArray[Any], trains: Sequence[Ids], is_varied: NDArray[Any]) -> NDArray[Any]:
-    """Each fold's common categories in a row, which NaN fills up, since that equals no code."""
+    """A row of each fold's common categories, padded with NaN, which equals no code."""
     rows: list[Any] = [
         _common(values[train]) if is_used else [] for train, is_used in zip(trains, is_varied, strict=True)
     ]

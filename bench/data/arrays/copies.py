@@ -10,7 +10,7 @@ from bench.data.arrays.targets import Targets
 
 
 def equal_inputs(inputs: Inputs, targets: Targets, may_recur: bool) -> tuple[Ids, list[ResultWarning]]:
-    """A number for each example, the same for those that a model cannot tell apart and that are copies."""
+    """An id for each example, shared by those that are copies and that a model cannot tell apart."""
     seen = inputs.values if inputs.as_seen is None else inputs.as_seen
     by_entry = [example_ids(entry) for entry in jax.tree.leaves(seen)]
     same = example_ids(np.stack(by_entry, axis=1)) if len(by_entry) > 1 else by_entry[0]
@@ -25,7 +25,7 @@ def equal_inputs(inputs: Inputs, targets: Targets, may_recur: bool) -> tuple[Ids
 
 
 def _are_copies(table: np.ndarray, targets: Targets, same: Ids) -> bool:
-    """Copies share their target, and recur far more than rows do whose columns are each shuffled."""
+    """Whether equal rows are copies: they share their target, and recur far more than by chance."""
     shuffled = np.random.default_rng(0).permuted(table.reshape(len(table), -1), axis=0)
     cases = example_ids(np.stack([same, example_ids(targets.values)], axis=1)).max() + 1
     return bool(cases <= 1.1 * (same.max() + 1) and example_ids(shuffled).max() + 1 >= 1.5 * cases)

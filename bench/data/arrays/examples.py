@@ -1,4 +1,4 @@
-"""From inputs and targets of any kind to their track, with the account of what was read."""
+"""Builds a track from inputs and targets of any kind, with a summary of what was read."""
 
 import functools
 import itertools
@@ -39,7 +39,7 @@ def fixed_track(
     positive: object,
     left_out: Sequence[str],
 ) -> Track:
-    """`left_out` names the columns that `inputs` are without."""
+    """A track on fixed examples. `left_out` names the columns that were dropped from `inputs`."""
     classes = len(targets.classes or ()) or None
     require_few_classes(classes)
     if not targets.every_position and (classes or 0) > max(len(targets.values) / 2, MOST_GUESSED_CLASSES):
@@ -121,16 +121,17 @@ def fixed_track(
 
 
 def _past(inputs: Inputs, targets: Targets) -> Callable[[Array], Array] | None:
-    """For a forecast of the input's own channels, from an input to its last real step."""
+    """A function that gives an input's last real step, or None unless its own channels are forecast."""
     if not targets.forecast or inputs.values.shape[2:] != (targets.values.shape[2:] or (1,)):
         return None
     return lambda x: x[(~jnp.isnan(x[:, 0])).sum() - 1]
 
 
 def _class_balance(targets: Targets, test: Ids, metric: Metric) -> dict[str, float]:
-    """A score that weighs a rare class as much as a common one is as uncertain as on fewer examples.
+    """The effective fraction of test examples, for a metric that weighs all classes equally.
 
-    The fraction is the harmonic mean of the classes' sizes over their arithmetic mean.
+    Such a metric is as uncertain as one on fewer examples. The fraction is the harmonic mean of the classes'
+    sizes over their arithmetic mean.
     """
     if not targets.classes or metric is ACCURACY or not metric.higher_is_better:
         return {}
@@ -146,6 +147,6 @@ def _few_of_each(warnings: Iterable[ResultWarning]) -> list[ResultWarning]:
 
 
 def _gather(source: PyTree, rows: Array) -> Batch:
-    """A negative row only fills up its fold, and has no weight."""
+    """The batch of these rows. A negative row only pads its fold, and has no weight."""
     x, y, weights = jax.tree.map(lambda column: jnp.asarray(column)[jnp.maximum(rows, ~rows)], source)
     return Batch(x, y, jnp.where(jnp.expand_dims(rows >= 0, range(1, weights.ndim)), weights, 0))

@@ -1,4 +1,4 @@
-"""What a track needs to know of its inputs, and that for the kinds whose examples all have one shape."""
+"""What a track needs to know about its inputs, and readers for arrays, images and dicts of arrays."""
 
 import math
 from collections.abc import Callable, Container, Mapping, Sequence
@@ -28,7 +28,7 @@ _PIXELS_PER_STEP = 64  # that cost a small network about as much as one time ste
 
 @dataclass(frozen=True)
 class Encoding:
-    """What was fitted to the training inputs. `encoder`, `read` and `length_of` are a `Track`'s."""
+    """The preprocessing fitted to the training rows. `encoder`, `read` and `length_of` are as in `Track`."""
 
     encoder: Callable[[int], Model]
     features: Callable[[PyTree], Array] | None = None  # of an example or a position, for a linear reference
@@ -58,7 +58,7 @@ class Inputs:
 
 
 def sequence_shape(shape: Shape) -> tuple[int, int]:
-    """Flat features are a sequence of one."""
+    """An example's shape as (time, features). Flat features are a sequence of one step."""
     if len(shape) not in (1, 2) or 0 in shape:
         raise InputError(
             "One example of x must have the shape (time, features) or (features,), or in from_arrays "
@@ -97,7 +97,7 @@ def array_inputs(array: NDArray[Any]) -> Inputs:
     values = exact.astype(np.float32)
 
     def without(names: Container[str]) -> Inputs:
-        """The columns stay in their places, so that a predictor takes the user's own array, and read as 0."""
+        """The inputs with these columns set to 0. They stay, so that a predictor takes the user's array."""
         is_used = np.array([str(at) not in names for at in range(shape[1])])
         rest = np.where(is_used, values, 0)
 
@@ -152,7 +152,7 @@ def image_inputs(array: NDArray[Any]) -> Inputs:
 
 
 def dict_inputs(parts: Sequence[Any]) -> Inputs:
-    """`parts` are x, and the test's x if there is one."""
+    """The inputs of a dict of arrays. `parts` are x, and the test's x if there is one."""
     names = list(parts[0])
     if not names or not all(isinstance(name, str) for name in names):
         raise InputError(f"A dict of arrays needs names that are text, but its keys are {names!r:.60}.")
@@ -207,7 +207,7 @@ def _require_entries(x: Any, names: Sequence[str]) -> None:
 
 
 def _entry(name: str, parts: Sequence[Any]) -> NDArray[Any]:
-    """Integers stay integers, since they may be indices."""
+    """One entry of the dict as an array. Integers stay integers, since they may be indices."""
     array = joined(f"x[{name!r}]", parts)
     numbers = as_numbers(f"x[{name!r}]", array)
     is_index = array.dtype.kind in "iu" and np.abs(numbers).max() < 2**31
@@ -215,7 +215,7 @@ def _entry(name: str, parts: Sequence[Any]) -> NDArray[Any]:
 
 
 def _holds_amounts(entry: NDArray[Any]) -> bool:
-    """Indices, masks and square matrices, such as a graph's edges, would lose their meaning by scaling."""
+    """Whether an entry should be scaled. Indices, masks and adjacency matrices would lose their meaning."""
     is_square = entry.ndim == 3 and entry.shape[1] == entry.shape[2] > 1
     return entry.dtype.kind == "f" and not is_square and not np.isin(entry, (0, 1)).all()
 

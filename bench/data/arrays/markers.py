@@ -1,4 +1,4 @@
-"""Finds values such as -200 or 9999, which mark a missing value and as numbers would decide a verdict."""
+"""Finds values such as -200 or 9999 that mark missing data, and would distort a verdict as numbers."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -28,14 +28,14 @@ class _Extreme(NamedTuple):
 
     @property
     def spans(self) -> float:
-        """Its distance from the others, in units of their range."""
+        """The extreme's distance from the other values, in units of their range."""
         return self.distance / float(np.ptp(self.others))
 
 
 def marker_warnings(
     values: NDArray[Any], place: Callable[[int], str], advice: Callable[[str], str]
 ) -> list[ResultWarning]:
-    """Warns of a lone value far from the rest of its column. `advice` says how to settle a marker.
+    """Warns of a lone value far from the rest of its column. `advice` says how to declare a marker.
 
     Raises:
         InputError: The column seems to hold a marker, which only the user can tell from a measurement.

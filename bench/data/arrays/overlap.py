@@ -13,7 +13,7 @@ _RUN = 8  # values in a row, which examples that are independent hardly ever sha
 
 
 def seen_in_earlier_split(past: NDArray[Any], splits: Ids) -> Mask:
-    """Which examples end in steps that an example of an earlier split holds, with what follows them."""
+    """A mask of the examples whose last steps, and what follows them, are in an earlier split's input."""
     length, seen = math.ceil(_RUN / past.shape[2]), np.zeros(len(past), bool)
     if length >= past.shape[1]:
         return seen
@@ -28,7 +28,7 @@ def seen_in_earlier_split(past: NDArray[Any], splits: Ids) -> Mask:
 
 
 def continues_earlier_split(future: NDArray[Any], splits: Ids) -> Mask:
-    """Of examples in time order, those whose future begins before that of the previous split has ended."""
+    """A mask of the examples, in time order, whose targets overlap the last ones of the previous split."""
     horizon, begun = future.shape[1], np.zeros(len(future), bool)
     for split in (1, 2):
         rows = np.flatnonzero(splits == split)[: horizon - 1]
@@ -39,11 +39,11 @@ def continues_earlier_split(future: NDArray[Any], splits: Ids) -> Mask:
 
 
 def _steps(windows: NDArray[Any]) -> NDArray[np.uint64]:
-    """One number for each step."""
+    """A hash of each time step."""
     return _hashed(np.atleast_3d(np.ascontiguousarray(windows, np.float32)).view(np.uint32))
 
 
 def _hashed(values: NDArray[Any]) -> NDArray[np.uint64]:
-    """Along the last axis."""
+    """Hashes the values along the last axis."""
     factors = np.random.RandomState(values.itemsize).randint(2**63, size=values.shape[-1], dtype=np.uint64)
     return np.einsum("...i,i->...", values, 2 * factors + 1)

@@ -70,7 +70,7 @@ class Partition(NamedTuple):
 
 
 def partition(inputs: Inputs, targets: Targets, how: Splitting) -> Partition:
-    """Folds where the kit is free to choose the test examples, and otherwise one split."""
+    """Divides the examples into folds if the kit may choose the test examples, and otherwise splits once."""
     count = len(targets.values)
     complete = inputs.complete & targets.scored.reshape(count, -1).any(1)
     divided = np.flatnonzero(complete[: how.own])
@@ -132,7 +132,7 @@ def _windows_overlap(inputs: Inputs, splits: Ids) -> bool:
 def _kept(
     inputs: Inputs, targets: Targets, same: Ids, complete: Mask, splits: Ids, shuffle: bool
 ) -> tuple[dict[Split, Ids], dict[str, Mask]]:
-    """The rows of each split, and by their reason those that are left out."""
+    """The rows of each split, and a mask of the rows left out for each reason."""
     dropped = {"incomplete": ~complete}
     if targets.forecast:
         seen = seen_in_earlier_split(inputs.values, splits)

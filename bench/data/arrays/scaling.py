@@ -1,4 +1,4 @@
-"""Scaling is part of the encoder and the head, so that a predictor takes and gives the user's own units."""
+"""Standardisation. It is part of the encoder and the head, so a predictor works in the user's own units."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -29,7 +29,7 @@ class Scale:
 
     @staticmethod
     def of(values: NDArray[Any], train: Ids | Mask | slice = slice(None)) -> "Scale":
-        """The scale of the rows `train`. Columns lie along the last axis, and NaN is passed over."""
+        """The scale of the rows `train`. Columns lie along the last axis, and NaN is ignored."""
         rows = values[train].reshape(-1, values.shape[-1]).astype(np.float64)
         rows[:, np.isnan(rows).all(0)] = 0
         std = np.where(varies(rows, values), np.nanstd(rows, axis=0), 1)
@@ -52,12 +52,12 @@ class Scale:
         return Model(linear.init, lambda params, hidden: linear.apply(params, hidden) * self.std + self.mean)
 
     def forecast(self, shape: tuple[int, ...]) -> Forecast:
-        """For a flat scale of targets in this shape, which are the first of the input's channels."""
+        """A flat scale's `Forecast` for targets of this shape, which are the input's first channels."""
         channels = math.prod(shape[1:])
         return Forecast(shape[0], lambda y: (y[:, :channels].ravel() * self.std + self.mean).reshape(shape))
 
     def repeated(self, horizon: int, channels: int | None = None) -> "Scale":
-        """The flat scale of this many rows of the first channels."""
+        """The scale of the first `channels`, repeated for `horizon` rows and flattened."""
         columns = np.tile(np.arange(len(self.mean))[:channels], horizon)
         return Scale(self.mean[columns], self.std[columns])
 
@@ -72,14 +72,14 @@ class Scale:
 
 
 def varies(train: NDArray[Any], values: NDArray[Any]) -> Mask:
-    """For each column, whether its training rows differ by more than rounding, beside all its `values`."""
+    """A mask of the columns whose training rows differ by more than the rounding error of `values`."""
     flat = values.reshape(-1, values.shape[-1])
     largest = np.fmax(np.fmax.reduce(flat), -1.0 * np.fmin.reduce(flat))
     return np.fmax.reduce(train) - np.fmin.reduce(train) > _ROUNDING * largest
 
 
 def of_fold(stacked: NDArray[Any], fold: Fold) -> Any:
-    """A fold's row. For a plain number it stays in NumPy, so that building a track starts no device."""
+    """A fold's row of `stacked`. A plain index stays in NumPy, so that building a track starts no device."""
     return jnp.asarray(stacked)[fold] if isinstance(fold, Array) else stacked[fold]
 
 

@@ -1,7 +1,7 @@
 """Sequences of unequal length, and tokens.
 
-They are padded to the longest, with NaN or with the token -1, so that an input tells its own length.
-What the user padded with, and how far, is dropped here and reaches nothing.
+They are padded to the longest, with NaN or with the token -1, so that an input shows its own length.
+The user's own padding is dropped here, so its value and length have no effect.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -32,7 +32,7 @@ _PADDING_TOKEN = -1
 
 
 def is_ragged(given: Any) -> bool:
-    """Whether it holds sequences that NumPy does not see as one array of values."""
+    """Whether `given` holds sequences that NumPy cannot stack into one array of values."""
     is_objects = getattr(given, "ndim", 0) == 1 and getattr(given, "dtype", None) == np.dtype(object)
     if not (is_objects or isinstance(given, list | tuple)) or not len(given):
         return False
@@ -59,7 +59,7 @@ def trimmed(name: str, given: Any, lengths: Any) -> list[Any]:
 
 
 def padded(name: str, sequences: Sequence[Any], least: int = 1) -> tuple[NDArray[Any], Ids]:
-    """One array, and the lengths. Each sequence is padded with its last step, so no new value appears."""
+    """The sequences as one array, and their lengths. Each repeats its last step, so no new value appears."""
     rows = []
     for at, sequence in enumerate(sequences):
         if _is_sequence(sequence) and not len(sequence):
@@ -136,7 +136,7 @@ def _length(x: Array) -> Array:
 
 
 def _digest(x: Array) -> Array:
-    """The mean, spread, sum and last value of each feature, and the length. All 0 for mere padding."""
+    """The mean, deviation, sum and last value of each feature, and the length. All 0 for pure padding."""
     statistics = [statistic(x, axis=0) for statistic in (jnp.nanmean, jnp.nanstd, jnp.nansum)]
     return jnp.nan_to_num(jnp.concatenate([*statistics, x[_length(x) - 1], _length(x)[None]]))
 
@@ -192,7 +192,7 @@ def _tokens(sequences: Sequence[Any], vocabulary: int, least: int = 1) -> tuple[
 
 
 def _counts(bins: int) -> Callable[[Array], Array]:
-    """How often each token occurs. Those of a larger vocabulary share the bins."""
+    """A function that counts each token. In a vocabulary larger than `bins`, tokens share bins."""
     return lambda tokens: jnp.zeros(bins).at[tokens % bins].add(tokens != _PADDING_TOKEN)
 
 

@@ -46,9 +46,9 @@ def fixed_examples(examples: Mapping[Split, PyTree]) -> Callable[[Array, Split, 
 def rows_of_folds(
     folds: Sequence[Mapping[Split, Ids]], labels: Ids | None
 ) -> Callable[[Fold, Array, Split, int], Array]:
-    """A track's `generate` once it is given a fold. A sample is stratified by `labels`.
+    """A track's `generate`, with the fold as a first argument. A sample is stratified by `labels`.
 
-    Lanes must have one shape, so a smaller fold is filled up with `~row`, for rows of its own split.
+    All runs need arrays of one shape, so a smaller fold is padded with `~row`, for rows of its own split.
     """
 
     @functools.cache
@@ -70,7 +70,7 @@ def _require_enough(split: Split, count: int, available: int) -> None:
 
 
 def _sample(available: int, count: int, labels: Ids | None = None) -> Ids:
-    """At random, because a regular stride could meet a season at the same phase every time."""
+    """A random sample of indices. A regular stride could meet a season at the same phase every time."""
     order = np.random.RandomState(0).permutation(available)
     if labels is not None:
         places, sizes = places_in_class(labels[order])
@@ -94,7 +94,7 @@ def example_ids(x: NDArray[Any]) -> Ids:
 
 
 def assign_splits(units: Ids, held_out: int, holdout: float, shuffle: bool, noun: str) -> Ids:
-    """For each example, 0 for training or the number of a held-out split. Equal `units` stay together."""
+    """Each example's split: 0 for training, or a held-out split's number. Equal `units` stay together."""
     _, first, unit_of = np.unique(units, return_index=True, return_inverse=True)
     each = max(1, round(holdout * len(first)))
     sizes = [len(first) - held_out * each, *[each] * held_out]
@@ -109,7 +109,7 @@ def assign_splits(units: Ids, held_out: int, holdout: float, shuffle: bool, noun
 
 
 def strata_of(units: Ids, labels: Ids) -> Ids:
-    """For each example, the rank by rarity of the rarest class in its unit."""
+    """Each example's stratum, which is the rank by rarity of the rarest class in its unit."""
     _, first, unit_of = np.unique(units, return_index=True, return_inverse=True)
     _, seen_at, labels, counts = np.unique(labels, return_index=True, return_inverse=True, return_counts=True)
     rarity = np.argsort(np.lexsort((seen_at, counts)))
@@ -119,14 +119,17 @@ def strata_of(units: Ids, labels: Ids) -> Ids:
 
 
 def stratified_splits(units: Ids, labels: Ids, held_out: int, holdout: float) -> Ids:
-    """As `assign_splits`, within each class. A unit counts for its rarest class. Training comes first."""
+    """Each example's split, drawn within each class. A unit counts for its rarest class.
+
+    Training always keeps at least one unit of a class.
+    """
     places, sizes = _shuffled_places(units, strata_of(units, labels))
     each = np.minimum(np.maximum(1, np.round(holdout * sizes)), (sizes - 1) // held_out).astype(np.intp)
     return np.where(places < held_out * each, 1 + places // np.maximum(each, 1), 0)
 
 
 def folded_splits(units: Ids, strata: Ids, folds: int, holdout: float | None) -> list[Ids]:
-    """For each fold, as `stratified_splits`. By default the folds' tests hold every unit once.
+    """Each example's stratified split in each fold. By default every unit is tested in one fold.
 
     Each stratum's units stand in a ring. A fold tests an arc of it, and validates on the next. A test has
     two units where there are six, so that their luck can be measured, and folds may then share some.
@@ -146,7 +149,7 @@ def folded_splits(units: Ids, strata: Ids, folds: int, holdout: float | None) ->
 
 
 def _shuffled_places(units: Ids, strata: Ids) -> tuple[Ids, Ids]:
-    """For each example, its unit's place in a shuffle of its stratum, and the units in that stratum."""
+    """The position of each example's unit in a shuffle of its stratum, and the units in that stratum."""
     _, first, unit_of = np.unique(units, return_index=True, return_inverse=True)
     order = np.argsort(first)[np.random.RandomState(0).permutation(len(first))]
     places, sizes = places_in_class(strata[first][order])
@@ -155,7 +158,7 @@ def _shuffled_places(units: Ids, strata: Ids) -> tuple[Ids, Ids]:
 
 
 def places_in_class(labels: Ids) -> tuple[Ids, Ids]:
-    """For each label, how many of its class come before it, and how many there are."""
+    """Each label's position within its class, and the size of that class."""
     sizes, order = np.bincount(labels), np.argsort(labels, kind="stable")
     places = np.empty_like(order)
     places[order] = np.arange(len(labels)) - np.repeat(sizes.cumsum() - sizes, sizes)

@@ -31,9 +31,9 @@ def without_suspects(
     keep: Container[str],
     advice: Callable[[str], str],
 ) -> tuple[Inputs, list[str]]:
-    """The inputs without such columns, and their names. `advice` says how to keep one.
+    """The inputs without leaking columns and ids, and the names of those. `advice` says how to keep one.
 
-    Where no other column is left, they are what the task is about, and stay with a warning.
+    If no other column would be left, they are what the task is about, so they stay with a warning.
     """
     rows = np.flatnonzero(
         (targets.scored.reshape(len(targets.values), -1).any(1) & inputs.complete)[: how.own]
@@ -64,7 +64,7 @@ def without_suspects(
 
 
 def _one_row_of_each_case(inputs: Inputs, targets: Targets, how: Splitting, rows: Ids) -> Ids:
-    """Shuffled rows without copies, or equal targets in a group, which make any column look like a leak."""
+    """Shuffled rows without copies or a group's repeated targets, which make any column look like a leak."""
     cases = (
         equal_inputs(inputs, targets, how.inputs_may_recur)[0][rows]
         if how.groups is None

@@ -30,7 +30,7 @@ class Targets:
 
     @property
     def scored(self) -> Mask:
-        """In the shape of a batch's weights."""
+        """A mask of the targets that are known, in the shape of a batch's weights."""
         rows = self.values.shape[: 1 + self.every_position]
         return np.asarray(~np.isnan(self.values).reshape(*rows, -1).any(-1))
 

@@ -1,4 +1,4 @@
-"""From a user's targets to the head, loss, metric and references."""
+"""Chooses the head, loss, metric and reference predictors for a user's targets."""
 
 from collections.abc import Callable
 from typing import Any
@@ -58,13 +58,14 @@ def task_fields(
     """The fields of a `Track` that follow from its task.
 
     Args:
-        scale, shape: The scale of targets that are amounts, and the shape of one target.
+        scale: The scale of the targets, in a regression.
+        shape: The shape of one target.
         last_step: Gives an input's latest values, where the targets continue them.
         positive: The one class that F1 scores.
     """
     simple: dict[str, Reference]
     linear: Reference
-    # Which prediction does best without the input depends on the metric. The user's own meets them all.
+    # The best prediction that ignores the input depends on the metric. A custom metric gets all of them.
     is_own = metric not in (*OF_LABELS.values(), *OF_AMOUNTS.values())
     if classes is None:
         assert scale is not None

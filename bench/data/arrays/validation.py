@@ -48,7 +48,7 @@ def require_few_values(name: str, given: object) -> None:
 
 
 def joined(name: str, parts: Sequence[ArrayLike]) -> NDArray[Any]:
-    """A copy of the first part, followed by the test's if there is one."""
+    """The parts as one new array: the user's own examples, then the test's if there are any."""
     columns = [list(getattr(part, "columns", ())) for part in parts]
     if all(columns) and columns[0] != columns[-1]:
         raise InputError(

@@ -1,4 +1,4 @@
-"""From files to the track, with the account of what was read and what was left out."""
+"""Builds the `series` track from files, with a summary of what was read and what was left out."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -60,28 +60,37 @@ def series_track(
     separator: str | None = None,
     summary_rows: int | Sequence[int] | None = None,
 ) -> Track:
-    """Forecasting or simulation of the column `target` of the file at `path`.
+    """Builds a track that forecasts or simulates columns of a time series.
 
     Args:
+        path: The file, with one time step in each row.
         target: A column, a list of them, or `all` for every column of numbers.
         inputs: Columns that the model sees beside the target's own past.
         time: The column, or columns such as [Date,Time], that order the rows. None keeps the file's order.
         group: The column, or columns, that tell separate series apart.
-        window: Rows that the model sees; in a free run, those whose measured target sets the state.
-        horizon: Rows that it predicts.
-        free_run: Simulate: after the window, the model sees the inputs and never the target.
-        difference: Predict the target's change from its last value, for a series with a trend.
-        missing: Numbers or words that mark a missing value: in all columns, or in a mapping for single ones.
-        max_step: The longest step in time, in usual steps, that is not a gap.
+        window: How many rows the model sees. In a free run, the rows whose measured target sets the state.
+        horizon: How many rows the model predicts.
+        free_run: Whether to simulate: after the window, the model sees the inputs and never the target.
+        difference: Whether to predict the target's change from its last value, for a series with a trend.
+        missing: Numbers or words that mark a missing value: a list for all columns, or a mapping by column.
+        max_step: The longest step in time that is not a gap, as a multiple of the usual step.
         holdout: The fraction of the rows for validation, and as much again for the test.
-        folds, fold: Rolling origin: the test block is number `fold`, from 1, of the last `folds` blocks.
-        test_path, test_target, test_inputs: A separate test record, in another file or other columns.
-        sheet, decimal, date_order, encoding, header, separator: Settle what a file leaves open.
-        summary_rows: The rows of the file that sum up the others, and are left out. Empty for none.
+        folds: The number of test blocks at the end of the series, for rolling-origin evaluation.
+        fold: Which of those blocks is the test, counted from 1.
+        test_path: A file with a separate test record.
+        test_target: The target's column in a separate test record, if it differs from `target`.
+        test_inputs: The input columns of that record, one for each of `inputs`.
+        sheet: The sheet to read, in a workbook that has several tables.
+        decimal: The decimal mark, "." or ",", where the file is ambiguous.
+        date_order: "dmy", "mdy" or "ymd", where the dates are ambiguous.
+        encoding: The encoding of a text file. By default it is detected.
         split: The rows, or fractions, for training, validation and test. A window's inputs may then reach
             back into the split before, as in the forecasting benchmarks.
         score: `rmse` in the file's units, or `standardized_mse`, which is the default for several targets.
         keep: Columns whose values are all measurements, though one looks like a marker.
+        header: The header's row, counted from 1, or whether there is a header. By default it is detected.
+        separator: The character between fields, or its name, such as "tab". By default it is detected.
+        summary_rows: The file's rows that summarise the others, to leave out. Empty if there are none.
     """
     times = None if time == "auto" else as_names("time", time)
     columns = SeriesColumns(
@@ -223,7 +232,7 @@ def _in_words(
 
 
 def _drift(series: SplitSeries, windowing: WindowOptions) -> list[ResultWarning]:
-    """Judged on validation rows, since nothing may be chosen by looking at the test."""
+    """Warns of a trend. It looks at validation rows, since nothing may be chosen by looking at the test."""
     train, validation = (series.rows_of(split)[:, : series.targets] for split in SPLITS[:2])
     outside = np.mean((validation < train.min(axis=0)) | (validation > train.max(axis=0)))
     if windowing.difference or outside < 0.25:

@@ -20,7 +20,7 @@ _MOST_WARNINGS = 5  # of one kind, since hundreds of channels may share a fault
 
 
 def without_markers(table: DataTable, names: Sequence[str], markers: Markers) -> DataTable:
-    """With the words that mark a missing value erased from these columns."""
+    """The table with the words that mark a missing value erased from these columns."""
     markers.require_columns(table)
     words = {at: markers.words(name) for at, name in enumerate(table.names) if name in names}
     if not any(words.values()):
@@ -33,7 +33,7 @@ def without_markers(table: DataTable, names: Sequence[str], markers: Markers) ->
 
 
 def all_channels(table: DataTable, taken: Sequence[str]) -> tuple[str, ...]:
-    """Every other column that mostly holds numbers, but for a first one that counts in equal steps."""
+    """The mostly numeric columns that are not `taken`, except a first one that counts in equal steps."""
 
     def is_channel(at: int) -> bool:
         cells = table.cells[:, at]
@@ -49,7 +49,7 @@ def all_channels(table: DataTable, taken: Sequence[str]) -> tuple[str, ...]:
 
 
 def read_values(table: DataTable, names: Sequence[str], markers: Markers) -> NDArray[np.float64]:
-    """(rows, names), with NaN for what is missing."""
+    """The values of these columns, as (rows, columns), with NaN where one is missing."""
     return np.stack([_read_column(table, name, markers.numbers(name)) for name in names], axis=1)
 
 

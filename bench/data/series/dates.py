@@ -1,4 +1,4 @@
-"""Dates and times of day, as dateutil reads them. A date that reads two ways is refused."""
+"""Parses dates and times of day with dateutil. An ambiguous date is refused."""
 
 import contextlib
 import datetime
@@ -70,7 +70,7 @@ def parse_dates(cells: Texts, place: Callable[[int], str], order: str | None) ->
 def parse_times_of_day(
     texts: Sequence[str], place: Callable[[int], str], days: Floats | None = None
 ) -> Floats:
-    """Seconds since midnight. A zone's name that all rows share shifts them alike, so it is passed over."""
+    """Seconds since midnight. A time zone that all rows share shifts them alike, so it is ignored."""
     seconds, zones = {}, {}
     for text in dict.fromkeys(texts):
         if (moment := _time_of_day(text)) is None:
@@ -126,7 +126,7 @@ def _time_of_day(text: str) -> datetime.datetime | None:
 
 
 def _days(texts: Sequence[str], place: Callable[[int], str], order: str | None) -> Floats:
-    """Of several orders in which every date can be read, the one that keeps the rows in order is meant."""
+    """Days since 1970. If several date orders fit every date, the one that keeps the rows sorted is used."""
     spellings = list(dict.fromkeys(texts))
     # Nobody puts the month first between dots.
     usual = ("dmy", "ymd") if all("." in text for text in spellings) else DATE_ORDERS
@@ -171,7 +171,7 @@ def _across_centuries(days: Floats) -> Floats:
 
 
 def _day(text: str, order: str) -> int | None:
-    """Days since 1970, or None for what is no date in this order."""
+    """Days since 1970, or None if the text is not a date in this order."""
     text, is_short = text.removeprefix("'").upper(), not re.search(r"\d{4}", text)
     with contextlib.suppress(ValueError, OverflowError):
         periods = (spelt(found) for form, spelt in _PERIODS if (found := re.fullmatch(form, text, re.I)))

@@ -20,7 +20,7 @@ _MOST_FOR_RIDGE = 2**23  # values in the windows that it is fitted on
 def forecast_track(
     series: SplitSeries, window: int, horizon: int, difference: bool, scoring: Scoring
 ) -> Track:
-    """A prediction is `(horizon,)` for one target, and `(horizon, targets)` for several."""
+    """A forecasting track. It predicts `(horizon,)` for one target, and `(horizon, targets)` for several."""
     starts = {
         split: stretches.pieces(stretches.fitting(window + horizon))[0].astype(np.int32)
         for split, stretches in series.stretches.items()
@@ -55,7 +55,7 @@ def forecast_track(
         return jnp.asarray(standard).at[:, own].set(changes)
 
     def mean_of_rows(train: Batch, validation: Batch) -> Predict:
-        """From the scale, since a mean of the windows would copy them all."""
+        """Predicts the training mean. It comes from the scale, since averaging windows would copy them."""
         return lambda x: jnp.broadcast_to(targets.mean.reshape(shape), (len(x), *shape))
 
     def no_change(train: Batch, validation: Batch) -> Predict:
@@ -101,7 +101,7 @@ def forecast_track(
 
 
 def _scale_of_changes(series: SplitSeries, last_rows: NDArray[np.int32], horizon: int) -> Scale:
-    """For each step ahead and each target, of the change from a window's last row."""
+    """The scale of the change from a window's last row, for each step ahead and each target."""
     last = last_rows[:: 1 + len(last_rows) * series.targets // _MOST_FOR_SCALE, None]
     values = series.values[:, : series.targets]
     return Scale.of((values[last + 1 + np.arange(horizon)] - values[last]).reshape(len(last), -1))
@@ -123,7 +123,7 @@ def _shared_ridge(levels: Scale, difference: bool) -> Reference:
 
     def by_target(batch: Batch) -> Batch:
         most = max(1, _MOST_FOR_RIDGE // (batch.x[0].size + batch.y[0].size))
-        chosen = np.sort(np.random.RandomState(0).permutation(len(batch.y))[:most])  # no stride: seasons
+        chosen = np.sort(np.random.RandomState(0).permutation(len(batch.y))[:most])  # a stride may alias
         x, y, weights = (part[chosen] for part in batch)
         return Batch(pasts(x), apart((y - offset) / levels.std), jnp.repeat(weights, count))
 

@@ -1,5 +1,6 @@
-"""Simulation: the measured target sets the state, and from then on only the inputs are seen. The model
-predicts at every position, so it is trained on the error that it is scored by, over shorter runs.
+"""Simulation: the measured target sets the state, and from then on the model sees only the inputs.
+
+It predicts at every position, so it trains on the error that it is scored by, over shorter simulations.
 """
 
 from typing import NamedTuple
@@ -47,7 +48,7 @@ def free_run_track(series: SplitSeries, window: int, horizon: int | None, scorin
         return Batch(measured.at[:, window:, 0].set(0), measured[..., :1], scored.astype(jnp.float32))
 
     def encode(x: Array) -> Array:
-        """One more feature tells the model whether the target is measured."""
+        """Standardises the inputs, and adds a feature that says whether the target is measured."""
         is_measured = (jnp.arange(len(x)) < window).astype(x.dtype)
         return jnp.column_stack([jnp.asarray(inputs.standardise(x)).at[window:, 0].set(0), is_measured])
 
@@ -107,13 +108,13 @@ def _runs(first: np.ndarray, left: np.ndarray, length: int) -> Runs:
 
 
 def _consecutive(stretches: Stretches, window: int, horizon: int) -> Runs:
-    """Runs that score each row after a stretch's first window once."""
+    """Simulations that together score each row after a stretch's first window once."""
     counts = -(-stretches.fitting(window + 1) // horizon)
     return _runs(*stretches.pieces(counts, stride=horizon), window + horizon)
 
 
 def _sliding(stretches: Stretches, window: int, horizon: int) -> Runs:
-    """A run from every row, and a shorter one from a stretch that holds no whole run."""
+    """A simulation from every row, and a shorter one from a stretch that is too short for a whole one."""
     counts = np.maximum(stretches.fitting(window + horizon), stretches.lengths > window)
     return _runs(*stretches.pieces(counts), window + horizon)
 

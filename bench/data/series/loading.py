@@ -158,7 +158,7 @@ def _with_empty_rows(
 
 
 def _stray_labels(table: DataTable, name: str, groups: NDArray[np.int64]) -> list[ResultWarning]:
-    """A group of one row among long ones is more likely a slip in its label."""
+    """Warns of a group with one row among long groups, which is likely a typing error in its label."""
     sizes = np.bincount(groups)[groups]
     if sizes.min() > 1 or np.median(sizes) < 10:
         return []
@@ -187,7 +187,7 @@ def _direction(
     groups: NDArray[np.int64],
     guessed: bool,
 ) -> str:
-    """How the file's rows were ordered, in words. A column that only may be the time never shuffles them."""
+    """Says in words how the rows were ordered. A time column that was only guessed never shuffles them."""
     steps = np.where(np.diff(groups[order]) == 0, np.diff(timeline.times[order]), 0)
     if (steps >= 0).all():
         return ""
@@ -211,7 +211,7 @@ def _repeats(
     groups: NDArray[np.int64],
     values: NDArray[np.float64],
 ) -> NDArray[np.bool_]:
-    """Which sorted rows say the same as the one before. Other values at the same time are refused."""
+    """A mask of the sorted rows that repeat the one before. Different values at one time are refused."""
     repeated = np.append(False, (np.diff(times[order]) == 0) & (np.diff(groups[order]) == 0))
     later, earlier = order[repeated], order[np.roll(repeated, -1)]
     differs = ~np.isclose(values[later], values[earlier], rtol=0, atol=0, equal_nan=True).all(axis=1)

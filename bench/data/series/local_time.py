@@ -48,7 +48,7 @@ def with_repeated_hours(times: Floats, groups: NDArray[np.int64], values: Floats
 
 
 def _occurs_twice(moment: float) -> bool:
-    """Whether any place's clock shows this time twice. Meters name an hour by its end, so that counts too."""
+    """Whether this local time occurs twice in any zone. An hour's end counts too, as meters use that."""
     readings = (_readings(zone, local) for local in (moment, moment - 1) for zone in _zones())
     return any(first.timestamp() < second.timestamp() for first, second in readings)
 

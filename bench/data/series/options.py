@@ -77,7 +77,7 @@ class ReadOptions:
             require_choice("track.date_order", self.date_order, DATE_ORDERS)
 
     def table(self, path: str | os.PathLike[str], expected: Sequence[str], is_test: bool) -> DataTable:
-        """The file's rows of data. The numbers in `summary_rows` are not those of a test file."""
+        """Reads the file's rows of data. `summary_rows` does not apply to a test file."""
         table = read_table(
             user_path(path),
             expected,
@@ -137,7 +137,7 @@ class WindowOptions:
             require_holdout("track.holdout", self.holdout, blocks=1 if self.separate_test else self.folds + 1)
 
     def ends(self, rows: int) -> list[int]:
-        """After how many of a record's rows training, validation and test end."""
+        """The row counts at which the training, validation and test splits end."""
         if not self.split:
             return [round(end * rows) for end in self._fractions]
         if self.split[0] < 1:  # rounded as the forecasting benchmarks do: validation takes what is left
@@ -157,7 +157,7 @@ class WindowOptions:
 
 
 def as_name(option: str, given: object) -> str:
-    """The command line turns a name such as 2024 into a number."""
+    """A column's name as text, since the command line turns a name such as 2024 into a number."""
     if not isinstance(given, str | Real) or given == "":
         raise InputError(f"track.{option} must name one column, not {given!r:.60}.")
     return str(given)

@@ -25,7 +25,7 @@ _LEAST_TIMES = 3
 def falling_columns(
     table: DataTable, names: Sequence[str], order: NDArray[np.intp], groups: NDArray[np.int64]
 ) -> list[str]:
-    """Those of `names` that only fall within each group, in `order`, as the time of a file read backwards.
+    """The columns in `names` that decrease within each group, in `order`, as a reversed time column does.
 
     Text is judged by its digits, so that a date needs no known spelling to be noticed.
     """
@@ -42,14 +42,14 @@ def falling_columns(
 def ask_for_the_time(table: DataTable, name: str) -> InputError:
     option = quoted(plain(f"track.time={name}"))
     return InputError(
-        f"{table.source}: the column {name!r} only falls, so the file may have its newest row first. If this "
-        f"is the time, set {option}. If the oldest row is first, set track.time=null."
+        f"{table.source}: the column {name!r} is decreasing, so the file may have its newest row first. If "
+        f"this is the time, set {option}. If the oldest row is first, set track.time=null."
     )
 
 
 def falling_warning(name: str, time: Sequence[str]) -> ResultWarning:
     order = f"the order of {listed(time)}" if time else "the file's order"
-    message = f"The column {name!r} only falls, in {order}. If it is the time, the series runs backwards."
+    message = f"The column {name!r} is decreasing, in {order}. If it is the time, the series runs backwards."
     return ResultWarning("falling_column", f"{message} Then set track.time to it.")
 
 

@@ -1,4 +1,4 @@
-"""What a series is scored by, and on how much of its test split."""
+"""The metric of a series track, and how much of its test split is scored."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -27,7 +27,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Stretches(NamedTuple):
-    """Runs of complete rows that cross no split, group or gap."""
+    """Sequences of consecutive complete rows that cross no split, group or gap."""
 
     starts: Indices
     lengths: Indices
@@ -54,7 +54,7 @@ class SplitSeries:
     times: NDArray[np.float64]  # of each row, in its own record
 
     def reaching_back(self, window: int) -> "SplitSeries":
-        """With each stretch begun up to a window earlier, so that its first row is the first target."""
+        """The series with each stretch extended back by up to a window, so its old first row is a target."""
         more = {split: np.minimum(self.history[split], window) for split in SPLITS}
         stretches = {
             split: Stretches(starts - more[split], lengths + more[split])
@@ -72,12 +72,12 @@ class SplitSeries:
         return blocks
 
     def rows_of(self, split: Split) -> NDArray[np.float64]:
-        """Those that have all their values."""
+        """The rows of a split that have no missing value."""
         return self.values[(self.splits == SPLITS.index(split)) & ~np.isnan(self.values).any(axis=1)]
 
 
 def split_in_time(record: TimeSeries, test: TimeSeries | None, windowing: WindowOptions) -> SplitSeries:
-    """All groups are cut at the same moments, so that none trains on another's future."""
+    """Splits a series in time. All groups are cut at the same times, so none trains on another's future."""
     times = record.timeline.times
     moments = np.append(np.sort(times), np.inf)[windowing.ends(len(times))]
     values, continues, splits = record.values, record.continues, np.searchsorted(moments, times, side="right")
@@ -103,7 +103,7 @@ def split_in_time(record: TimeSeries, test: TimeSeries | None, windowing: Window
 
 
 def choose_window(series: SplitSeries, given: int | None, ahead: int) -> int:
-    """Unless it is given, the longest usual window that keeps half the examples of every split."""
+    """The given window, or else the longest usual one that keeps half the examples of every split."""
 
     def counts(window: int) -> Indices:
         stretches = series.reaching_back(window).stretches
@@ -159,10 +159,10 @@ def _overlap_in_time(own: Timeline, test: Timeline) -> list[str]:
 
 
 def copied_runs(own: NDArray[np.float64], test: NDArray[np.float64]) -> tuple[int, int, int]:
-    """How many of the test's non-constant runs are in `own`, how many it has, and their length.
+    """Counts the test's non-constant subsequences that are also in `own`. Returns that, all, and the length.
 
-    Few levels or an exact period repeat short runs without any copying. So runs grow until `own` seldom
-    repeats them, and one that it still repeats is no evidence.
+    Few levels or an exact period repeat short subsequences without any copying. So they grow until `own`
+    seldom repeats them, and one that it still repeats is no evidence.
     """
     own, test = own[~np.isnan(own)], test[~np.isnan(test)]
     shorter, length = min(len(own), len(test)), _SHORTEST_RUN
@@ -179,7 +179,7 @@ def copied_runs(own: NDArray[np.float64], test: NDArray[np.float64]) -> tuple[in
 
 
 def _runs(values: NDArray[np.float64], length: int) -> NDArray[np.uint64]:
-    """A hash of each non-constant run. `length` is a power of two."""
+    """A hash of each non-constant subsequence of `length` values, which is a power of two."""
     hashes, covered = values.view(np.uint64), 1
     while covered < length:
         mixed = (hashes ^ (hashes >> np.uint64(32))) * _MIXER + np.uint64(covered)

@@ -44,7 +44,7 @@ class Timeline:
 
 
 def find_time(table: DataTable, taken: tuple[str, ...]) -> tuple[str, ...]:
-    """The first column of dates with any time of day; else year, month and so on; else one named as time."""
+    """Finds the time columns: dates with any time of day; else year, month and so on; else by name."""
     free = [name for name in table.names if folded(name) not in map(folded, taken)]
     free = [name for name in free if table.names.count(name) == 1 or _TIME_NAME.fullmatch(folded(name))]
     by_name = {folded(name): name for name in free}
@@ -104,7 +104,7 @@ def past_midnight(times: Floats, groups: Integers) -> Floats:
 
 
 def gaps(timeline: Timeline, groups: Integers, max_step: float) -> NDArray[np.bool_]:
-    """For each step between sorted rows, whether it is too long. A month of 31 days never is."""
+    """A mask of the steps between sorted rows that are too long. A month of 31 days never is."""
     steps, same_group = np.diff(timeline.times), np.diff(groups) == 0
     if not same_group.any():
         return same_group
@@ -121,7 +121,7 @@ def _starts(groups: Integers) -> NDArray[np.intp]:
 
 
 def _median_steps(steps: Floats, groups: Integers, count: int) -> Floats:
-    """Each group's own, since rates may differ. A group with few steps takes that of all."""
+    """Each group's median step, since sampling rates may differ. A short group gets the overall median."""
     sizes = np.bincount(groups, minlength=count)
     middles, enough = np.cumsum(sizes) - sizes + (sizes - 1) // 2, sizes >= _STEPS_FOR_A_MEDIAN
     medians = np.full(count, np.quantile(steps, 0.5, method="lower"))
@@ -130,7 +130,10 @@ def _median_steps(steps: Floats, groups: Integers, count: int) -> Floats:
 
 
 def _weekends_within(days: Integers, groups: Integers) -> Integers:
-    """For each step, the weekend days in it on which its group, or for a brief one the file, has no row."""
+    """The number of weekend days in each step on which its group never has a row.
+
+    A group that spans less than two weeks is judged by the whole file.
+    """
     within = np.zeros(len(days) - 1, np.int64)
     if np.ptp(days) < _DAYS_FOR_A_WEEKEND:
         return within
@@ -152,7 +155,7 @@ def _mostly(sample: list[str], holds: Callable[[str], bool]) -> bool:
 
 
 def _finite(table: DataTable, name: str, most: int | None = None) -> Floats:
-    """A column without gaps. With `most`, it must hold quarters from 0 to that."""
+    """A numeric column without gaps. With `most`, its values must be multiples of 0.25 from 0 to `most`."""
     values = table.numbers(name)
     if not (fits := np.isfinite(values) if most is None else np.isin(4 * values, range(4 * most + 1))).all():
         at = int(fits.argmin())
@@ -167,7 +170,7 @@ def _from_dates(cells: Texts, place: Callable[[int], str], order: str | None) ->
 
 
 def _from_numbers(table: DataTable, name: str, sample: list[str]) -> Timeline:
-    """Numbers that stand for dates are read as such, or 20240131 to 20240201 would be a gap."""
+    """The timeline of a numeric column. Dates are recognised, or 20240131 to 20240201 would be a gap."""
     values = _finite(table, name)
     if all(len(text) == len(sample[0]) and _PACKED.fullmatch(text) for text in sample):
         padded = (text + "00000001000000"[len(text) :] for text in table.texts(name).tolist())
@@ -184,7 +187,7 @@ def _from_numbers(table: DataTable, name: str, sample: list[str]) -> Timeline:
 
 
 def _from_counts(table: DataTable, year: str, period: str) -> Timeline:
-    """A year and any count that starts again, such as a week."""
+    """The timeline of a year and a count that restarts each year, such as a week."""
     years, counts = _finite(table, year), _finite(table, period)
     if (years % 1).any() or (counts % 1).any():
         raise _cannot_combine(table, (year, period))

@@ -1,1 +1,1 @@
-"""Tables as people save them. `bench.data.tables.reading.read_table` is the one way in."""
+"""Reads tables in the formats that people save. The entry point is `reading.read_table`."""

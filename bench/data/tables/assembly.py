@@ -1,4 +1,4 @@
-"""From a header and rows of cells, in whichever format they came, to a `DataTable`."""
+"""Builds a `DataTable` from a header and rows of cells, whatever their format was."""
 
 import array
 import itertools

@@ -20,12 +20,12 @@ from bench.data.tables.table import DataTable
 
 
 def is_parquet(content: bytes) -> bool:
-    """The byte after the signature tells it from a text whose first column is named PAR1."""
+    """Whether a file is Parquet. The fifth byte rules out a text whose first column is named PAR1."""
     return content.startswith(b"PAR1\x15")
 
 
 def is_numpy(content: bytes) -> bool:
-    """An NPZ is a zip archive, as a workbook is, but its first member is named *.npy."""
+    """Whether a file is NPY or NPZ. A workbook is a zip archive too, but its first member is not *.npy."""
     name = content[30 : 30 + int.from_bytes(content[26:28], "little")]
     return content.startswith(b"\x93NUMPY") or (content.startswith(b"PK\x03\x04") and name.endswith(b".npy"))
 
@@ -54,7 +54,7 @@ def read_parquet(content: bytes, source: str) -> DataTable:
 
 
 def _arrow_texts(column: Any) -> Texts | None:
-    """None for bytes, and for any type that Arrow cannot write as text: lists, tensors, UUIDs."""
+    """A column as text. None for bytes, and for types that Arrow cannot print: lists, tensors, UUIDs."""
     import pyarrow
 
     stored = getattr(column.type, "storage_type", column.type)
@@ -71,7 +71,7 @@ def _arrow_texts(column: Any) -> Texts | None:
 
 
 def read_numpy(content: bytes, source: str) -> DataTable:
-    """A vector is a column; the columns of a matrix `a` are a_1, a_2 and so on."""
+    """Reads NPY or NPZ. A vector is a column, and the columns of a matrix `a` are a_1, a_2 and so on."""
     columns: list[tuple[str, Texts]] = []
     left_out, longest, text = [], 0, set()
     try:
@@ -123,7 +123,7 @@ def _texts(array: NDArray[Any]) -> Texts:
 
 
 def _table(source: str, columns: list[tuple[str, Texts]], left_out: list[str], text: set[str]) -> DataTable:
-    """A shorter column, such as a test record, ends in empty cells."""
+    """The table of these columns. A shorter one, such as a test record, is padded with empty cells."""
     rows = max((len(texts) for _, texts in columns), default=0)
     if not rows:
         raise InputError(f"{source} has no rows of data.")

@@ -1,4 +1,4 @@
-"""Finds a table's header among its first rows. DuckDB and frictionless take a padded title for it.
+"""Finds a table's header among its first rows. DuckDB and frictionless mistake a padded title for one.
 
 Columns are asked for by name, so a header that is found wrongly ends in an unknown column, not in a verdict.
 """
@@ -44,11 +44,11 @@ def first_rows(rows: Iterable[RawRow]) -> list[RawRow]:
 def find_header(
     head: Sequence[RawRow], source: str, expected: Sequence[str], given: bool | int | None
 ) -> Header:
-    """The header is a row of words above the first row of numbers, or else the first full row.
+    """Finds the header: a row of words above the first row of numbers, or else the first full row.
 
     Args:
-        expected: the names asked for, which choose among such rows. They are never looked for in the data.
-        given: the header's row, or whether there is a header, where the user said so.
+        expected: The names asked for, which choose among such rows. They are never looked for in the data.
+        given: The header's row, or whether there is a header, where the user said so.
     """
     # Rows with numbers show the shape of the data, unless they are few. Titles are in the first half.
     sample = [row.cells for row in head if any(map(is_number, row.cells[:_SAMPLE]))]

@@ -23,7 +23,7 @@ def looks_like_json(text: str) -> bool:
 
 
 def read_json(text: str, source: str, expected: Sequence[str], given: bool | int | None) -> DataTable:
-    """Rows are numbered by their place among the records, from 1."""
+    """Reads a table in JSON. Its rows are numbered by their place among the records, from 1."""
     if opening := _FIRST_RECORD.search(text, 0, 10_000):  # records open alike, so they are counted unparsed
         require_size(text.count(opening[0]), 1, source)
     values = list(json_values(text, source)) or [_whole(text, source)]

@@ -13,7 +13,7 @@ _SAMPLE = 50  # the last rows, which tell what a column holds
 
 
 def lower_header(table: DataTable) -> list[list[str]]:
-    """The first rows, as long as they have words or a dash where the others have numbers or dates.
+    """Further header rows: the first rows that have words or a dash where others have numbers or dates.
 
     A row is data if it has a number, a date, or a word that recurs in its column, such as a class or an arm.
     """
@@ -37,7 +37,7 @@ def without_lower_header(table: DataTable) -> DataTable:
 
 
 def without_repeated_header(table: DataTable) -> DataTable:
-    """Among words alone such a row may be data, so it stays."""
+    """The table without rows that repeat its header. In a table of words alone they may be data, and stay."""
     named = {at: name for at, name in enumerate(table.names) if name not in table.index}
     if table.header and any(is_number(table.cells[-1, at]) > is_number(name) for at, name in named.items()):
         again = np.logical_and.reduce([table.cells[:, at] == name for at, name in named.items()])
@@ -46,7 +46,10 @@ def without_repeated_header(table: DataTable) -> DataTable:
 
 
 def with_lower_names(table: DataTable) -> DataTable:
-    """As in pandas' levels, a repeated name takes on the words below it, and a lone word names the index."""
+    """The table with the names of a multi-level header, as pandas writes one.
+
+    A repeated name takes on the words below it, and a lone word names the index.
+    """
     names, lower = list(table.names), lower_header(table)
     if len(lower) > 1 and not any(lower[-1][1:]):
         names[0] = lower.pop()[0]

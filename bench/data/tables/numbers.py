@@ -64,11 +64,11 @@ def parse_numbers(
     """A column's values, with NaN where one is missing.
 
     Args:
-        place: names the row and column of a cell, for messages.
-        decimal: the decimal mark, where the user stated it.
-        marks_nearby: the marks that the rest of the table proves.
-        separator: between the fields, where the table was text.
-        missing_option: the caller's option for words that mark a missing value, for messages.
+        place: Names the row and column of a cell, for messages.
+        decimal: The decimal mark, where the user stated it.
+        marks_nearby: The decimal marks that the rest of the table proves.
+        separator: The character between the fields, where the table was text.
+        missing_option: The caller's option for words that mark a missing value, for messages.
     """
     usual = frozenset(decimal or marks_nearby or (".," if _may_be_thousands(cells, separator) else "."))
     if len(usual) == 1 and (values := _parse_plain(cells, *usual)) is not None:
@@ -78,7 +78,7 @@ def parse_numbers(
     readings = {text: _readings(text) for text in dict.fromkeys(texts) if not is_missing(text)}
     proofs = {text: mark for text, found in readings.items() if len(found) == 1 for mark in found}
     marks = frozenset(decimal or proofs.values()) or usual
-    # Beside 0,5 a cell 1.234 may be a slip of the hand. Only beside 1.234,5 is it surely a thousand.
+    # Beside 0,5 a cell 1.234 may be a typing error. Only beside 1.234,5 is it surely a thousand.
     grouped = bool(decimal) or any(_OTHER_MARK[mark] in text for text, mark in proofs.items())
     in_percent = any(text.endswith("%") for text in readings)
 
@@ -124,7 +124,7 @@ def _may_be_thousands(cells: Texts, separator: str | None) -> bool:
 
 
 def _parse_plain(cells: Texts, mark: str) -> NDArray[np.float64] | None:
-    """The quick way, for a column that holds nothing but digits, one kind of mark and gaps."""
+    """Parses a column of only digits, one decimal mark and gaps quickly. None for any other column."""
     # Python's own parser would read 1_000.
     if any((np.strings.find(cells, sign) >= 0).any() for sign in (_OTHER_MARK[mark], "_")):
         return None

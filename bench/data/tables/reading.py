@@ -31,13 +31,13 @@ def read_table(
     """Reads CSV, TSV, whitespace-separated text, a workbook, JSON, Parquet or NPZ.
 
     Args:
-        expected: names of columns that the caller will ask for. They settle which sheet is meant, and
+        expected: Names of columns that the caller will ask for. They settle which sheet is meant, and
             whether an object's keys are rows or columns.
-        sheet: the sheet of a workbook that has several tables.
+        sheet: The sheet of a workbook that has several tables.
         decimal: "." or ",", for a file in which 1,234 or 1.234 could be read both ways.
-        encoding: of a text file, by any name that Python knows. By default it is detected.
-        header: the header's row, counted from 1, or whether there is a header. By default it is detected.
-        separator: the character between fields, or its name, such as "tab". By default it is detected.
+        encoding: The encoding of a text file, by any name that Python knows. By default it is detected.
+        header: The header's row, counted from 1, or whether there is a header. By default it is detected.
+        separator: The character between fields, or its name, such as "tab". By default it is detected.
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")

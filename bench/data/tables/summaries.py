@@ -1,4 +1,4 @@
-"""Rows that sum up the others. A plain label is believed; arithmetic only raises the question."""
+"""Finds summary rows, such as a total. A clear label is trusted; matching arithmetic is only a hint."""
 
 import math
 import re
@@ -36,10 +36,10 @@ _STATISTICS: Mapping[str, Callable[[Floats], float]] = {
 
 
 def labelled_summaries(labels: Sequence[str], ends_table: bool = True) -> Mask:
-    """Which labels plainly name a summary.
+    """A mask of the labels that clearly name a summary.
 
-    Among numbered rows any such word does. Among words, such as names or ways of pooling, only a last block
-    with a mean or a total does, and only where these rows end the table.
+    Among numbered rows, any word such as "mean" or "max" counts. Among words, such as names or ways of
+    pooling, only a last block with a mean or a total counts, and only where these rows end the table.
     """
     central = np.array([bool(_CENTRAL.fullmatch(label)) for label in labels], dtype=bool)
     found = central | np.array([bool(_OTHER.fullmatch(label)) for label in labels], dtype=bool)
@@ -55,7 +55,10 @@ def labelled_summaries(labels: Sequence[str], ends_table: bool = True) -> Mask:
 
 
 def possible_summary(columns: Sequence[tuple[Texts, Floats]]) -> tuple[slice, str] | None:
-    """The last or first rows, if they are the mean or sum of the rest, then other statistics."""
+    """The last or first rows and their statistic, if they begin with the mean or sum of the other rows.
+
+    Each further row in the block must be another statistic, such as the median.
+    """
     most = min(_MOST_SUMMARIES, min(len(values) for _, values in columns) - _LEAST_ROWS)
     for count in range(most, 0, -1):
         for block, rest in ((slice(-count, None), slice(-count)), (slice(count), slice(count, None))):
@@ -80,7 +83,7 @@ def possible_summary(columns: Sequence[tuple[Texts, Floats]]) -> tuple[slice, st
 
 
 def without_rows(table: DataTable, rows: Sequence[int], reason: str) -> DataTable:
-    """The table less these rows of the file, which are named in its account."""
+    """The table without these rows of the file, and with a note that names them."""
     dropped = np.isin(table.rows, rows)
     if not dropped.any():
         return table
@@ -101,7 +104,7 @@ def without_named_summaries(table: DataTable, rows: Sequence[int]) -> DataTable:
 
 
 def without_footer(table: DataTable) -> DataTable:
-    """A track's table less its last rows, if their first word is one such as Total that no other row has."""
+    """The table without its last rows, if their label is a word such as Total that no other row has."""
     cells = table.cells[:, int(np.argmax([bool(cell) and not is_number(cell) for cell in table.cells[-1]]))]
     labels = cells[-_ROWS_FOR_DIGITS:].tolist()
     found = np.logical_and.accumulate(labelled_summaries(labels)[::-1])[::-1]
@@ -111,7 +114,10 @@ def without_footer(table: DataTable) -> DataTable:
 
 
 def with_summary_noted(table: DataTable, numbers: Mapping[str, Floats]) -> DataTable:
-    """Refuses a track's possible summary if it lies outside the data, where it would distort every score."""
+    """The table with a note on a possible summary row. One outside the data's range is refused.
+
+    Such a row would distort every score.
+    """
     # A summary leaves out a column that it makes no sense for, such as an id.
     for end in (-1, 0):
         filled = [(table.texts(name), own) for name, own in numbers.items() if not np.isnan(own[end])]

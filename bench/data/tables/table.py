@@ -16,14 +16,14 @@ _ROWS_FOR_DECIMAL_MARK = 200
 
 
 def folded(name: str) -> str:
-    """A name without the differences that nobody means: letter case, spacing and Unicode's forms."""
+    """A name in normal form, without differences of letter case, spacing or Unicode form."""
     visible = "".join(sign for sign in name if unicodedata.category(sign) != "Cf")
     return " ".join(unicodedata.normalize("NFKC", visible).casefold().split())
 
 
 @dataclass(frozen=True, eq=False)
 class DataTable:
-    """Cells stay text until a column is asked for, so a fault in an unused column does no harm."""
+    """A table of text cells. A column is parsed only on request, so a fault in an unused one does no harm."""
 
     source: str
     names: tuple[str, ...]  # a column that has none is called column1, column2, ... by its position
@@ -66,7 +66,7 @@ class DataTable:
         return folded(name) in map(folded, self.names)
 
     def position(self, name: str) -> int:
-        """The exact name wins; failing that, letter case and spacing do not count."""
+        """The index of a column. Without an exact match, letter case and spacing are ignored."""
         matches = [index for index, own in enumerate(self.names) if own == name] or [
             index for index, own in enumerate(self.names) if folded(own) == folded(name)
         ]

@@ -34,9 +34,9 @@ Grid = list[list[Any]]  # a sheet's values from A1 on
 def read_workbook(
     content: bytes, source: str, expected: Sequence[str], given: bool | int | None, sheet: str | None
 ) -> DataTable:
-    """Reads the sheet named; else the only one that is filled, or the only one with the `expected` columns.
+    """Reads the named sheet; else the only filled one, or the only one with the `expected` columns.
 
-    A hidden sheet is never what the user means while a visible one will do.
+    A hidden sheet is used only if no visible one fits.
     """
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))

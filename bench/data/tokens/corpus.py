@@ -31,7 +31,7 @@ class Corpus:
 
 
 def read_corpus(path: object, encoding: str | None = None) -> Corpus:
-    """Line ends and accents are brought to one form, so that it does not matter what saved the file."""
+    """Reads a text file. Line ends and accents are normalised, so the program that saved it has no effect."""
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise InputError(f"track.path must be the path of a text file, not {path!r:.80}.")
     file = user_path(path)
@@ -74,7 +74,7 @@ def _code_points(text: str) -> Iterator[np.ndarray]:
 
 
 def _guessed_encoding(content: bytes, source: str) -> Iterator[ResultWarning]:
-    """One damaged byte, or any older encoding, is read as Western text without an error."""
+    """Warns if the file is not Unicode, since a damaged byte or an old encoding reads as Western text."""
     if content.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in content.rstrip(b"\0"):  # UTF-16 or UTF-32
         return
     try:

@@ -23,6 +23,13 @@ from bench.parts.metrics import ACCURACY, is_correct
 
 @dataclass(frozen=True, kw_only=True)
 class LongerTest(Size):
+    """The size of a track whose test sequences are longer than its training sequences.
+
+    Args:
+        test_length: The length of a test sequence.
+        one_answer: Whether training scores only one random position, as if it had sequences of all lengths.
+    """
+
     test_length: int
     one_answer: bool = False  # training sees it at one random position, as if it had strings of all lengths
 
@@ -30,7 +37,14 @@ class LongerTest(Size):
 def chosen_lengths(
     sizes: Mapping[str, LongerTest], size: str, length: int | None, test_length: int | None
 ) -> LongerTest:
-    """A `length` alone keeps the size's ratio of the two lengths."""
+    """The named size, with the training and test lengths that the user set.
+
+    Args:
+        sizes: The track's sizes, by name.
+        size: The name of the size to start from.
+        length: The training length, or None to keep the size's.
+        test_length: The test length. None keeps the size's ratio of the two lengths.
+    """
     named = chosen_size(sizes, size)
     if length is not None:
         require_between("length", length, 8, LONGEST)
@@ -52,7 +66,15 @@ def extrapolation_track(
     targets: Callable[[Array], Array],
     answers: range,
 ) -> Track:
-    """`tokens(key, length)` draws a sequence, and `targets` gives its answer at every position."""
+    """Builds a track that scores a running answer at positions past the training length.
+
+    Args:
+        name: The track's name.
+        size: The vocabulary, lengths and budget.
+        tokens: A function `(key, length)` that draws one sequence.
+        targets: A function that gives a sequence's answer at every position.
+        answers: The tokens that can be an answer.
+    """
     lengths: dict[Split, int] = {
         "train": size.length,
         "validation": (size.length + size.test_length + 1) // 2,

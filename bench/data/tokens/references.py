@@ -11,7 +11,7 @@ PRIOR_COUNTS = np.logspace(-1, 4, 11, dtype=np.float32)  # the weights that a bi
 
 
 def chance(vocabulary: int, answers: range) -> Reference:
-    """Finds all possible answers equally likely. Under an accuracy, that names the first each time."""
+    """A predictor that finds all answers equally likely. Under an accuracy, it always picks the first."""
     logits = np.where(np.isin(np.arange(vocabulary), answers), 0, -np.inf).astype(np.float32)
     return lambda train, validation: _everywhere(logits)
 
@@ -21,7 +21,7 @@ def unigram(vocabulary: int) -> Reference:
 
 
 def bigram(vocabulary: int) -> Reference:
-    """Counts of each token after the one before, drawn to the unigram as strongly as validates best."""
+    """A bigram predictor, smoothed towards the unigram with the weight that validates best."""
 
     def fit(train: Batch, validation: Batch) -> Predict:
         counts = jnp.zeros((vocabulary, vocabulary)).at[train.x, train.y].add(train.weights)
@@ -38,7 +38,7 @@ def bigram(vocabulary: int) -> Reference:
 
 
 def _frequencies(train: Batch, vocabulary: int) -> Array:
-    """With one more of each token, so that none is impossible."""
+    """The frequency of each token, with add-one smoothing so that none is impossible."""
     counts = jnp.ones(vocabulary).at[train.y].add(train.weights)
     return counts / counts.sum()
 

@@ -1,4 +1,4 @@
-"""From a way to draw one sequence of tokens to a whole track, in which no two splits share a sequence."""
+"""Builds a track from a function that draws one sequence of tokens. No two splits share a sequence."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -25,6 +25,13 @@ _of_unit_variance = uniform(3**0.5)
 
 
 class Example(NamedTuple):
+    """One sequence of tokens with its targets.
+
+    Args:
+        x: The input tokens, with the shape `(time,)`.
+        y: The target token at each position, or `UNSCORED`.
+    """
+
     x: Array  # (time,) tokens
     y: Array  # (time,) tokens, or UNSCORED
 
@@ -44,11 +51,18 @@ def synthetic_track(
     baseline: str = "transformer_tiny",
     version: int = 1,
 ) -> Track:
-    """A track that scores a token at every position that `draw` does not leave UNSCORED.
+    """Builds a track on generated tokens, scored at every position whose target is not `UNSCORED`.
 
     Args:
+        name: The track's name.
+        draw: A function `(key, split)` that draws one `Example`.
+        size: The vocabulary, length and budget.
         answers: The tokens that a scored position can ask for.
-        references: Those besides chance.
+        caveat: What a reader of the report should know about the track's limits.
+        references: Reference predictors besides chance, by name.
+        metric: The metric that is scored.
+        baseline: The name of the default baseline.
+        version: The track's version.
     """
     return Track(
         name=name,
@@ -82,7 +96,7 @@ def embedding(vocabulary: int) -> Callable[[int], Model]:
 
 
 def draw_disjoint(draw: Draw, prefix: int, key: Array, split: Split, count: int) -> Example:
-    """A hash of an input's first `prefix` tokens names its one split. Draws for the others are dropped.
+    """Draws examples for one split. A hash of an input's first `prefix` tokens decides its only split.
 
     A track must refuse options that leave so few possible inputs that a split could get none.
     """
@@ -110,7 +124,7 @@ def draw_disjoint(draw: Draw, prefix: int, key: Array, split: Split, count: int)
 
 
 def distinct(key: Array, count: int, among: int) -> Array:
-    """`count` different numbers below `among`, in random order, at a cost that is free of `among`."""
+    """Draws `count` different numbers below `among`, in random order. The cost is independent of `among`."""
     places = np.arange(count)
 
     def step_over(back: Array, ranks: Array) -> Array:
@@ -122,17 +136,24 @@ def distinct(key: Array, count: int, among: int) -> Array:
 
 
 def first_places(values: Array) -> Array:
-    """For each value, where it first occurs."""
+    """The index at which each value first occurs."""
     order = jnp.argsort(values, stable=True)
     return order[jnp.searchsorted(values[order], values)]
 
 
 def interleaved(even: Array | int, odd: Array | int) -> Array:
+    """One sequence with `even` at positions 0, 2, 4, ... and `odd` between them. A scalar is repeated."""
     return jnp.stack(jnp.broadcast_arrays(even, odd), axis=-1).ravel()
 
 
 def next_token_example(tokens: Array, recalled: Array, split: Split) -> Example:
-    """Training predicts every next token. A score counts only those that can be `recalled`."""
+    """An example of next-token prediction.
+
+    Args:
+        tokens: The sequence.
+        recalled: A mask of the tokens that can be recalled from earlier ones.
+        split: Training predicts every next token. The other splits score only those in `recalled`.
+    """
     targets = tokens if split == "train" else jnp.where(recalled, tokens, UNSCORED)
     return Example(tokens, jnp.append(targets[1:], UNSCORED))
 

@@ -42,7 +42,16 @@ def text_track(
     encoding: str | None = None,
     tokenizer: str | os.PathLike[str] | None = None,
 ) -> Track:
-    """Next-token prediction on windows of the file at `path`. `budget` shrinks to fit a short file."""
+    """Builds a track of next-token prediction on windows of a text file.
+
+    Args:
+        path: The text file.
+        window: The number of tokens in a window.
+        budget: The training budget, which shrinks to fit a short file.
+        holdout: The fraction of the text for validation, and as much again for the test.
+        encoding: The file's encoding. By default it is detected.
+        tokenizer: A Hugging Face tokenizer's name, or a tokenizer.json. By default a token is a character.
+    """
     require_between("length", window, 2, LONGEST)
     require_holdout("track.holdout", holdout, blocks=2)
     corpus = read_corpus(path, encoding)
@@ -137,7 +146,7 @@ def split_in_order(corpus: Corpus, window: int, holdout: float) -> dict[Split, s
 
 
 def fitted(budget: Budget, counts: dict[Split, int]) -> Budget:
-    """A short text is read several times, for about as many steps as a long one gets."""
+    """The budget cut to fit the text. A short text gets more epochs, for about the same number of steps."""
     n_train = min(budget.n_train, counts["train"])
     short = replace(
         budget,

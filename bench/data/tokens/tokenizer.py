@@ -29,7 +29,7 @@ class Tokenized:
 
 
 def tokenized(texts: Sequence[str], name: object) -> Tokenized:
-    """Each split is encoded by itself, so all tokenizers meet the same characters. The test comes last."""
+    """Encodes each split's text by itself, so all tokenizers get the same characters. The test is last."""
     tokenizer, encoded, is_lossy = _loaded(name), list[np.ndarray](), False
     for text in texts:
         pieces = []

@@ -45,11 +45,11 @@ class CommandArm:
     particular: Sequence[str] = ()
 
     def identity(self, read: Iterable[str]) -> str:
-        """A digest of the command and these files of its tree, the same in any clone on any machine."""
+        """A fingerprint of the command and these files of its tree, the same in any clone or machine."""
         return digest([self.template.words, self._replaced, self.inputs.identity(read)])[:16]
 
     def key(self, values: Setting) -> str:
-        """A digest of all that is known of a run before it starts."""
+        """A hash of everything that is known about a run before it starts."""
         arguments = self.template.filled({OUT: "{out}", **values}, self.secrets.values)
         executable = shutil.which(arguments[0]) if os.sep not in arguments[0] else None
         executable = executable or (arguments[0] if Path(arguments[0]).is_absolute() else None)
@@ -132,7 +132,7 @@ class CommandArm:
         return ""
 
     def _without_secrets(self, series: Mapping[str, Series]) -> dict[str, Series]:
-        """A secret may be a number, a word before one, or stand on a metric's line."""
+        """The series without any whose name or value is a secret, and with secrets masked in their lines."""
         scrubbed = self.secrets.scrubbed
         if scrubbed(text := "\n".join(f"{name}\n{each.line}" for name, each in series.items())) == text:
             return dict(series)
@@ -199,7 +199,7 @@ def _environment(folder: Path, guard: Path, variables: Mapping[str, str]) -> dic
 
 
 def _moved(word: str, copy: WorkingCopy) -> str:
-    """Turns an argument that is an absolute path into the user's tree to the copy."""
+    """Redirects an argument that is an absolute path in the user's tree to the working copy."""
     option, sign, path = word.rpartition("=")
     own = copy.snapshot
     if not Path(path).is_absolute() or is_under(path, str(copy.place)):

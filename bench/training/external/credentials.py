@@ -1,4 +1,4 @@
-"""Keeps secrets out of all that is stored or shown. `{env:NAME}` stands in their place."""
+"""Keeps secrets out of everything that is stored or shown, by replacing each with `{env:NAME}`."""
 
 import functools
 import itertools
@@ -89,7 +89,7 @@ class Secrets:
         return _masked(text, _IN_TEXT, self._taken, _looks_secret)
 
     def require(self, texts: Sequence[str]) -> None:
-        """Takes from the environment what the texts ask for with placeholders of their own."""
+        """Reads from the environment each secret that the texts name with `{env:NAME}`."""
         names = dict.fromkeys(name for text in texts for name in PLACEHOLDER.findall(text))
         if missing := [name for name in names if name not in self.values and name not in os.environ]:
             raise InputError(
@@ -99,7 +99,7 @@ class Secrets:
         self.values.update({name: os.environ[name] for name in names if name not in self.values})
 
     def scrubbed(self, text: str) -> str:
-        """Output, a patch or a message without these secrets, the environment's, or any that it names."""
+        """The text with secrets masked: these, the environment's, and any that the text itself assigns."""
         known = {value: name for name, value in (_of_environment() | self.values).items()}
         for value, name in list(known.items()):  # a program may print the password of a URL alone
             known.setdefault(value.partition(":")[2] * name.startswith(_URL), name)
@@ -111,7 +111,7 @@ class Secrets:
         return _masked(text, _IN_TEXT, lambda name, value: f"{{env:{_variable(name)}}}", _looks_secret)
 
     def _taken(self, name: str, value: str) -> str:
-        """Two values under one name get two variables, so that the arms still differ."""
+        """Records a secret and returns its placeholder. A second value of one name gets its own."""
         value, first = value.replace("{{", "{").replace("}}", "}"), _variable(name)
         names = itertools.chain([first], (f"{first}_{number}" for number in itertools.count(2)))
         return f"{{env:{next(each for each in names if self.values.setdefault(each, value) == value)}}}"
@@ -134,7 +134,7 @@ def _is_secret(name: str, value: str) -> bool:
 
 
 def _looks_secret(name: str, value: str) -> bool:
-    """Whether text that the kit was not told of is a secret. In code, `key = "weights"` is none."""
+    """Whether a value found in code or output is a secret. In code, `key = "weights"` is not."""
     is_plain = name in _UNNAMED or _CERTAIN.search(name)
     return _is_secret(name, value) and bool(is_plain or (len(value) >= 16 and re.search(r"\d", value)))
 

@@ -11,7 +11,7 @@ Figure: TypeAlias = tuple[str, float]  # a whole name, and one value of it
 PARAMETERS = ("params", "parameters", "n_params", "num_params")  # the last word of a model's size
 
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\(B)")
-# tqdm's, whose figures are rounded and may be drawn again after the last print.
+# A tqdm bar, whose numbers are rounded and may be drawn again after the last print.
 _BAR = re.compile(r"(?:\d%\||\dit \[\d).*?(?:it/s|s/it|\w/s|s/\w+)[^\]]*\]")
 _POWERS = {"k": 3, "K": 3, "M": 6, "B": 9, "G": 9, "T": 12}
 _WORD = r"[^\W\d][\w/.@-]{0,80}+"
@@ -64,7 +64,7 @@ class LineParser:
     """
 
     def __init__(self, wanted: Collection[str] = ()):
-        """A name with digits or brackets between its words is found only if it is `wanted`."""
+        """Sets up the parser. A name that contains numbers or brackets is found only if it is `wanted`."""
         names = "|".join([*map(re.escape, sorted(wanted, key=len, reverse=True)), _WORD])
         self._pattern = re.compile(f"{_START}(?P<name>{names}){_VALUE}")
         self.header: Sequence[str] = ()
@@ -91,7 +91,7 @@ class LineParser:
             yield name if name.lower().startswith(split.lower()) else f"{split} {name}", _value(found)
 
     def _row(self, cells: Sequence[str]) -> list[Figure]:
-        """The figures in a row under the last header. Words in its first cell begin each name."""
+        """The metrics in a row under the last header. A label in the first cell is put before each name."""
         if len(cells) != len(self.header) or not cells:
             return []
         label = cells[0] if cells[0][0].isalpha() else ""

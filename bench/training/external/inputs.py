@@ -1,4 +1,4 @@
-"""Fingerprints of what an arm's runs read. A stored run counts only while its own still match."""
+"""Fingerprints of the inputs that an arm's runs read. A stored run is valid only while they match."""
 
 import contextlib
 import hashlib
@@ -19,7 +19,7 @@ from bench.training.cache import COMPILED, NOTE_SUFFIX, private_cache
 from bench.training.external.inside.paths import is_cache, is_under, package_of
 from bench.training.external.snapshot import LARGEST_COPY, Snapshot, files_under
 
-MOST_WRITTEN = 5000  # paths outside the tree that are remembered as some run's work
+MOST_WRITTEN = 5000  # paths outside the tree that are remembered as written by a run
 
 _NOTE_LOCK = threading.Lock()
 
@@ -35,10 +35,10 @@ class Opened:
 
 
 class Inputs:
-    """An input's name is relative where it is in the snapshot, and absolute where it lies outside."""
+    """An arm's inputs. Those in the snapshot have relative names, and those outside it absolute ones."""
 
     def __init__(self, snapshot: Snapshot, ignored: Sequence[str], watched: Sequence[str]):
-        """`ignored` and `watched` are absolute paths."""
+        """Records the present state of the inputs. `ignored` and `watched` hold absolute paths."""
         self._snapshot, self._ignored, self._root = snapshot, ignored, str(snapshot.root)
         self._began = time.time_ns()
         # Only digests are kept, since a launcher writes this object to disk.
@@ -52,7 +52,7 @@ class Inputs:
         self.watched = digest({self._name(file): self._watched(file) for file in found})
 
     def fingerprint(self, name: str) -> str:
-        """A frozen file's covers the environment variables that its text names."""
+        """The fingerprint of one input. A frozen file's includes the environment variables that it names."""
         if os.path.isabs(name):  # noqa: PTH117
             return self._of_file(name)
         if name not in self._known:
@@ -60,7 +60,7 @@ class Inputs:
         return self._known[name]
 
     def identity(self, names: Iterable[str]) -> str:
-        """A digest of these names in the tree that is the same in any clone. Data counts by its size."""
+        """A fingerprint of these files of the tree, the same in any clone. Data counts by its size."""
         own = self._snapshot
 
         def mark(name: str) -> object:
@@ -93,26 +93,26 @@ class Inputs:
         return read
 
     def admit(self, read: Mapping[str, str]) -> None:
-        """Requires that all runs of an experiment have read the same, caches aside."""
+        """Checks that all runs of an experiment read the same version of each input, except caches."""
         for name, fingerprint in read.items():
             if self._admitted.setdefault(name, fingerprint) != fingerprint and not is_cache(name, self._root):
                 raise _changed(self._name(name))
 
     def require_apart(self, read_back: Collection[str]) -> None:
-        """Requires that no two runs, which may have overlapped, kept their work in one file."""
+        """Checks that no two runs, which may have overlapped, wrote and read back the same file."""
         for file in read_back:
             if file in self._read_back:
                 raise _contaminated(file)
             self._read_back.add(file)
 
     def require_unchanged(self) -> None:
-        """Looks again at every file in the linked folders, which is too slow to do after each run."""
+        """Checks every file in the data folders for changes, which is too slow to do after each run."""
         for name in self._snapshot.data.keys() & self._admitted.keys():
             if self._in_tree(name) != self._admitted[name]:
                 raise _changed(name)
 
     def is_private(self, file: str) -> bool:
-        """Whether a file outside the tree is one that runs must not have in common."""
+        """Whether a file outside the tree is one that runs must not share."""
         return not (package_of(file) or is_cache(file, self._root) or is_under(file, *self._ignored))
 
     def _in_tree(self, name: str) -> str:
@@ -129,13 +129,13 @@ class Inputs:
         return digest([own.files[name].digest, named])
 
     def _of_file(self, file: str) -> str:
-        """An installed file stands for its whole package, so its date counts and not its content."""
+        """The fingerprint of a file outside the tree. An installed file's date stands for its package."""
         if not (stamp := _stamp(file)) or package_of(file):
             return str(stamp and stamp[1])
         return str(stamp) if stamp[0] > LARGEST_COPY else self._content(file)
 
     def _watched(self, file: str) -> str:
-        """A watched file's content, which in the tree is the arm's own."""
+        """The hash of a watched file's content. A file in the tree counts in the arm's own version."""
         own, name = self._snapshot, self._name(file)
         return own.files[name].digest if name in own.files else self._content(file)
 
@@ -149,7 +149,7 @@ class Inputs:
         return self._hashed[key]
 
     def _note_written(self, written: Iterable[str]) -> dict[str, int]:
-        """Adds to the files that runs of this tree have left outside it, and returns the earlier ones."""
+        """Records the files that this run left outside the tree, and returns those of earlier runs."""
         cache, key = private_cache(COMPILED), digest(["written by runs", self._root]) + NOTE_SUFFIX
         outside = (file for file in written if self.is_private(file) and not is_under(file, self._root))
         left = {file: stamp[1] for file in outside if (stamp := _stamp(file))}
@@ -169,9 +169,9 @@ def digest(value: Any) -> str:
 
 def _changed(name: str) -> InputError:
     return InputError(
-        f"{name} changed while the runs were under way, so the latest does not count. The same command goes "
-        "on once it stays as it is. If the program itself writes there, give it {out}, or name the path "
-        "with --share."
+        f"{name} changed while the runs were under way, so the latest run does not count. Repeat the command "
+        "to resume when it has stopped changing. If the program itself writes there, give it {out}, or name "
+        "the path with --share."
     )
 
 

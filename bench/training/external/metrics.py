@@ -26,7 +26,7 @@ class Series:
     count: int = 1
     least: float = math.nan  # of those that are finite
     most: float = math.nan
-    line: str = ""  # where the last one stood
+    line: str = ""  # the line of output with the last value
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,10 @@ class Metric:
         return cls(text, rule[3].strip(), rule[1] or "", int(rule[2] or 1))
 
     def whole_name(self, names: Iterable[str]) -> str | None:
-        """The name itself, or else the only one that ends with its words.
+        """The printed name that this metric means: an exact match, or the only one that ends with it.
 
         Raises:
-            InputError: Several do.
+            InputError: Several names end with it.
         """
         found = [name for name in names if ends_with(name, self.name)]
         if len(found) > 1 and self.name not in found:
@@ -86,7 +86,7 @@ class Metric:
 
 @dataclass
 class Tally:
-    """Gathers values by name in bounded memory."""
+    """Collects values by name, in bounded memory."""
 
     metrics: Sequence[Metric]
     series: dict[str, Series] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Starts a program to which some folders are copy-on-write, in any language. Linux only; run as a script.
+"""Starts a program in any language with some folders mounted copy-on-write. Linux only; run as a script.
 
 Its arguments are an empty folder for what is written, the folders to cover, `--`, the paths within those that
 stay writable, `--`, and the command. Only that command sees the mounts, and they end with it. Without a
@@ -26,7 +26,7 @@ def _handle(path: str) -> str:
 
 
 def _enter_namespace() -> str:
-    """Returns the options that an overlay needs there."""
+    """Enters a private mount namespace, and returns the mount options that an overlay needs there."""
     user, group = os.geteuid(), os.getegid()
     try:
         _call("unshare", _NEW_MOUNTS)

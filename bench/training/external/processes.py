@@ -1,4 +1,4 @@
-"""Starts programs, passes their output on, and sees to it that none outlives the kit."""
+"""Starts programs, passes their output on, and makes sure that none outlives the kit."""
 
 import contextlib
 import signal
@@ -24,12 +24,12 @@ _WINDOWS_CTRL_C, _WINDOWS_NEW_GROUP = 0xC000013A, 0x200  # a status, and a flag 
 class Outcome:
     """How one run ended."""
 
-    series: Mapping[str, Series] = field(default_factory=dict)  # all that it gave, by whole names
+    series: Mapping[str, Series] = field(default_factory=dict)  # every metric that it gave, by full name
     seconds: float = 0.0
     failure: str = ""  # as the end of a sentence; empty if it ran to its end
     log: str = ""  # the end of its output
     timed_out: bool = False
-    was_killed: bool = False  # by a person, a scheduler or the want of memory, which may not happen again
+    was_killed: bool = False  # by a person, a scheduler or a lack of memory, which may not recur
     read: Mapping[str, str] = field(default_factory=dict)  # fingerprints of its inputs
     read_back: Sequence[str] = ()  # files outside its working copy that it wrote and then read
     is_whole: bool = True  # whether `series` is complete even for names that were not sought
@@ -37,10 +37,10 @@ class Outcome:
 
 
 class Processes(contextlib.AbstractContextManager):
-    """Any thread may call `run`. Leaving the block ends whatever still runs."""
+    """The programs that are running. Any thread may call `run`, and leaving the block kills them all."""
 
     def __init__(self, scratch: Path) -> None:
-        """`scratch` is the folder of the working copies, which goes too if this process is killed."""
+        """Takes `scratch`, the folder of the working copies, to remove it if this process is killed."""
         self.scratch = scratch
         self._running: set[int] = set()
         self._lock, self._is_over = threading.Lock(), False

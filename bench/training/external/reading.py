@@ -23,13 +23,13 @@ EAGER_BYTES = 1_000_000  # after so much output, only lines that mention a wante
 class Sought:
     """What to read from each run."""
 
-    metrics: Sequence[Metric]  # the first selects
+    metrics: Sequence[Metric]  # the first is the selection metric
     patterns: Mapping[str, str] = field(default_factory=dict)  # by name, a regular expression with one group
     is_required: bool = True  # whether a run fails without its metrics
 
 
 class Reader:
-    """Takes one stream piece by piece, or one file. It keeps the figures, and the stream's end."""
+    """Reads the metrics in one file, or in one stream piece by piece. It also keeps the stream's end."""
 
     def __init__(self, sought: Sought):
         self.tally = Tally(sought.metrics)
@@ -97,13 +97,13 @@ class Reader:
 
 
 def merged(readers: Sequence[Reader]) -> tuple[dict[str, Series], bool]:
-    """The series by name, each from the last reader that has it, and whether nothing was passed over."""
+    """The series by name, each from the last reader that has it, and whether no value was skipped."""
     series = {name: each for reader in readers for name, each in reader.finished().series.items()}
     return series, all(reader.tally.is_whole for reader in readers)
 
 
 def _in_json(path: Path) -> Iterator[Figure]:
-    """One document, or several in a row."""
+    """The metrics in a file of one JSON document, or of several in a row."""
     text, decoder, documents, at = read_text(path).strip(), json.JSONDecoder(parse_int=float), [], 0
     try:
         while at < len(text):
@@ -116,7 +116,7 @@ def _in_json(path: Path) -> Iterator[Figure]:
 
 
 def _in_table(path: Path) -> Iterator[Figure]:
-    """Each column of numbers, without its empty cells. A first column of words labels the rows."""
+    """The metrics in a table's numeric columns, without empty cells. A first text column labels the rows."""
     from bench.data.tables.reading import read_table  # slow to import, and few programs need it
 
     table, columns = read_table(path), {}

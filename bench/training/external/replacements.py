@@ -45,7 +45,7 @@ class Replacement:
         return cls(found[1], old, new)
 
     def span_in(self, content: bytes, whose: str, secrets: Secrets) -> tuple[int, int]:
-        """Where the old text stands. It does not count within a longer word or number, as 42 in 0.425.
+        """The span of the old text. A match within a longer word or number, as 42 in 0.425, is ignored.
 
         Raises:
             InputError: It is absent, or stands more than once.

@@ -1,4 +1,4 @@
-"""What the kit asks of git. Nothing here writes to the user's tree, index or refs."""
+"""Queries to git. Nothing here writes to the user's tree, index or refs."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench.core.errors import InputError
 
-# A hook sets these, and they would turn a command in the copy upon the user's repository.
+# A git hook sets these, and they would point a command in the working copy at the user's repository.
 GIT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 _SUBMODULE = "160000"
 _LINK = "120000"
@@ -44,7 +44,7 @@ class Diff:
 
 
 def root_of(folder: Path) -> Path | None:
-    """None outside a repository."""
+    """The root of the repository that holds a folder, or None outside a repository."""
     if not any(os.path.lexists(each / ".git") for each in (folder, *folder.parents)):
         return None
     return Path(_git(folder, "rev-parse", "--show-toplevel").rstrip("\n")).resolve()
@@ -65,7 +65,7 @@ def own_folder(root: Path) -> Path:
 
 
 def new_code(root: Path) -> list[str]:
-    """The Python files that git would show as new. What it ignores is generated, or this machine's."""
+    """The untracked Python files. Those that git ignores are left out, as generated or local."""
     names = _names(root, "ls-files", "--others", "--exclude-standard", "*.py")
     folders = {folder for name in names for folder in Path(name).parents[:-1]}
     installed = {each for each in folders if any((root / each / mark).exists() for mark in ENVIRONMENT_MARKS)}
@@ -73,7 +73,7 @@ def new_code(root: Path) -> list[str]:
 
 
 def modules_among(files: Iterable[str], others: Collection[str]) -> dict[str, str]:
-    """Python files by each name under which they could have been installed. `others` are the tree's files.
+    """Maps each module name that a Python file could have to the file. `others` are the tree's files.
 
     `data/datasets.py` is `data.datasets`, and no copy of the library `datasets`.
     """
@@ -102,7 +102,7 @@ def commit_of(root: Path, revision: str) -> str:
 
 
 def commits_between(root: Path, first: str, last: str) -> list[tuple[str, str]]:
-    """Each commit after `first` on the way to `last`, with its subject. A merge is one step."""
+    """Each commit after `first` up to `last`, with its subject. A merge counts as one commit."""
     span = f"{commit_of(root, first)}..{commit_of(root, last)}"
     lines = _names(root, "log", "--first-parent", "--reverse", "--no-show-signature", "--format=%H %s", span)
     return [(commit, subject) for commit, _, subject in (line.partition(" ") for line in lines)]
@@ -114,7 +114,10 @@ def head_of(root: Path) -> str:
 
 
 def diff_of(root: Path, commit: str, place: Path, prefix: str = "") -> Diff:
-    """Works in a temporary folder within `place`. `prefix` is a submodule's path in its repository."""
+    """The working tree's differences from a commit.
+
+    Temporary files go within `place`. `prefix` is a submodule's path in its repository.
+    """
     with tempfile.TemporaryDirectory(dir=place) as scratch:
         # `git diff` refreshes the index that it reads, and `git add` writes an empty object.
         index, objects = (_own_path(root, name) for name in ("index", "objects"))
@@ -147,7 +150,7 @@ def diff_of(root: Path, commit: str, place: Path, prefix: str = "") -> Diff:
 
 
 def stand_in(root: Path, commit: str, folder: Path) -> Path:
-    """Makes a `.git` at this commit that borrows the user's objects, so that no run writes to theirs."""
+    """Makes a `.git` at this commit that borrows the user's objects, so that runs never write to theirs."""
     form = ["--object-format=sha256"] * (len(commit) == 64)
     _git(root, "init", "--quiet", "--template=", *form, "--", str(folder))
     _borrow_objects((own := folder / ".git") / "objects", _own_path(root, "objects"))
@@ -162,7 +165,7 @@ def stand_in(root: Path, commit: str, folder: Path) -> Path:
 
 
 def _entry(root: Path, commit: str, name: str, mode: str) -> Entry:
-    """Goes through the repository's own filters, such as LFS and `core.autocrlf`."""
+    """A file of a commit, passed through the repository's filters, such as LFS and `core.autocrlf`."""
     content = _git(root, "cat-file", "blob" if mode == _LINK else "--filters", f"{commit}:{name}")
     return Entry(content.encode(errors="surrogateescape"), int(mode, 8) & 0o777, mode == _LINK)
 

@@ -31,7 +31,7 @@ class Reuse:
     """Gives the outcomes of runs, from the store where that is safe."""
 
     def __init__(self, runner: Runner, start: Start, experiment: str, say: Callable[[str], None]):
-        """`experiment` is a digest by which an interrupted one is recognised."""
+        """Starts or resumes an attempt. `experiment` is the hash that identifies an interrupted one."""
         self._runner, self._start, self._say = runner, start, say
         self._key = digest(["unfinished", experiment])
         self._attempt = (runner.runs.note(self._key) or [secrets.token_hex(8)])[0]
@@ -68,7 +68,7 @@ class Reuse:
         return self._trust.setdefault(arm, _Trust())
 
     def _candidate(self, run: Run) -> StoredRun | None:
-        """A stored run that is trusted, or may still come to be."""
+        """A stored run that is trusted, or that a repeat could still confirm."""
         trust = self._of(run.arm)
         for stored in self._runner.stored(run):
             is_open = not trust.varies and stored.origin.batch not in trust.repeats
@@ -90,7 +90,7 @@ class Reuse:
     def _compare(self, run: Run, stored: StoredRun, outcome: Outcome) -> None:
         trust, batch = self._of(run.arm), stored.origin.batch
         if self._runner.has_diverged(stored.outcome) and self._runner.has_diverged(outcome):
-            return  # it would fail on any data, so it speaks for no other run
+            return  # it would fail on any data, so it confirms no other run
         if _agree(stored.outcome, outcome):
             trust.batch = trust.batch if any(trust.repeats.values()) else batch
             trust.repeats[batch] = True

@@ -1,4 +1,4 @@
-"""Does external runs in the order given, here or through a launcher, and stores them."""
+"""Executes external runs in the order given, locally or through a launcher, and stores them."""
 
 import contextlib
 import functools
@@ -39,7 +39,7 @@ class Run:
     arm: ExternalArm
     values: Setting  # the seed and the setting
     is_first: bool = False  # of its arm
-    origin: Origin | None = None  # with which it is stored, if it is
+    origin: Origin | None = None  # stored with the run; None if the run is not stored
 
     @functools.cached_property
     def key(self) -> str:
@@ -51,7 +51,7 @@ Start: TypeAlias = Callable[[Sequence[Run]], Iterator[tuple[Run, Outcome]]]
 
 @dataclass(frozen=True)
 class _Place:
-    """Where one run at a time goes."""
+    """One job's slot, which holds one run at a time."""
 
     number: int
     variables: Mapping[str, str]
@@ -86,7 +86,7 @@ class Runner:
         )
 
     def judged(self, outcome: Outcome) -> Outcome:
-        """The outcome with its metrics. A run that ends well without them has failed all the same."""
+        """The outcome with its metrics filled in. A run that exits normally without them has failed."""
         if outcome.failure or not self.sought.is_required:
             return outcome
         figures = self._figures(outcome)
@@ -102,7 +102,7 @@ class Runner:
 
     @contextlib.contextmanager
     def started(self) -> Iterator[Start]:
-        """Gives a function that yields each run as it ends. Leaving the block stops those under way."""
+        """Yields a function that executes runs and yields each as it ends. Leaving the block stops them."""
         gpus = visible_gpus() if self.jobs > 1 else []
         places: queue.SimpleQueue[_Place] = queue.SimpleQueue()
         for job in range(self.jobs):
@@ -200,7 +200,7 @@ class Runner:
         return {metric.text: metric.value(outcome.series[name]) for metric, name in names.items() if name}
 
     def _is_nan(self, outcome: Outcome) -> bool:
-        """Whether the metric that selects is not finite. A program may stop there, and give no others."""
+        """Whether the selection metric is not finite. A program may then stop without printing others."""
         first = self.sought.metrics[0]
         series = outcome.series.get(first.whole_name(outcome.series) or "")
         return series is not None and not math.isfinite(series.recent[-1])

@@ -1,4 +1,4 @@
-"""Temporary folders that do not stay for good, even where their owner was killed."""
+"""Temporary folders that are cleaned up even if the process that made them was killed."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ PREFIX = "pairedbench-copies-"
 
 @contextlib.contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """A private folder, by default in the temporary one. Those whose lock nobody holds are removed first."""
+    """Makes a private folder, by default under TMPDIR. Abandoned ones, which are unlocked, are removed."""
     parent = (parent or Path(tempfile.gettempdir())).resolve()
     folder = parent / f"{PREFIX}{secrets.token_hex(6)}"
     with contextlib.ExitStack() as stack:
@@ -36,7 +36,7 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def making_copies(folder: Path) -> Iterator[None]:
-    """Turns the system's refusal into bad input."""
+    """Turns an `OSError` into an `InputError` that says how to make room."""
     try:
         yield
     except OSError as error:

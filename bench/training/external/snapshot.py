@@ -32,7 +32,7 @@ class Frozen:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Names are relative to `root`, with forward slashes."""
+    """A tree at one moment. Its names are relative to `root`, with forward slashes."""
 
     root: Path  # the user's tree
     objects: Path  # the frozen contents
@@ -40,14 +40,14 @@ class Snapshot:
     files: Mapping[str, Frozen] = field(default_factory=dict)
     data: Mapping[str, str] = field(default_factory=dict)  # large files and folders, with their real paths
     aliases: Mapping[str, str] = field(default_factory=dict)  # the tree's links into itself
-    environments: Mapping[str, str] = field(default_factory=dict)  # which count package by package
+    environments: Mapping[str, str] = field(default_factory=dict)  # virtual and conda environments
     git: Path | None = None  # a repository's own folder, for programs that ask for their commit
 
     def content(self, name: str) -> bytes:
         return (self.objects / self.files[name].digest).read_bytes()
 
     def with_entries(self, entries: Mapping[str, Entry | None]) -> "Snapshot":
-        """The snapshot with these files of a revision, and without those that are None."""
+        """The snapshot with these files replaced by a revision's versions. None removes a file."""
 
         def without(own: Mapping) -> dict:
             return {name: each for name, each in own.items() if name not in entries}

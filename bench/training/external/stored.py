@@ -26,9 +26,9 @@ _NOTE_LOCK = threading.Lock()
 
 @dataclass(frozen=True)
 class Origin:
-    """When a run was made."""
+    """The batch and the attempt in which a run was made."""
 
-    batch: str  # runs with one batch met the same world, so a repeat of one speaks for all
+    batch: str  # runs of one batch had the same data and environment, so repeating one checks them all
     attempt: str  # an experiment from its first start to its report, however often it was interrupted
 
 

@@ -16,7 +16,8 @@ _BRACES = "A placeholder is a name alone, as in {lr}. For a literal brace, write
 
 @dataclass(frozen=True)
 class Template:
-    """
+    """A command, split into arguments that may hold placeholders.
+
     >>> Template.parse("train --name 'a {kind}' --json {{}}").filled({"kind": "b; c"})
     ['train', '--name', 'a b; c', '--json', '{}']
     """
@@ -54,7 +55,7 @@ def words_of(command: str) -> list[str]:
 
 
 def fill(word: str, values: Setting, secrets: Mapping[str, str] | None = None) -> str:
-    """Without `secrets`, each `{env:NAME}` stays as it is."""
+    """Fills the placeholders in one argument. Without `secrets`, each `{env:NAME}` stays as it is."""
 
     def value(key: str, variable: str | None) -> str:
         if not variable:
@@ -69,7 +70,7 @@ def keys_in(word: str) -> Sequence[str]:
     try:
         fields = [field for _, *field in string.Formatter().parse(PLACEHOLDER.sub("", word))]
     except ValueError:
-        raise InputError(f"{word!r} has a brace without its partner. {_BRACES}") from None
+        raise InputError(f"{word!r} has an unmatched brace. {_BRACES}") from None
     if any(key == "" or form or conversion for key, form, conversion in fields):
         raise InputError(f"Cannot fill {word!r}. {_BRACES}")
     return [key for key, _, _ in fields if key]

@@ -1,7 +1,7 @@
-"""Ends the programs of a process that was killed before it could. It runs as a script, beside that process.
+"""Kills the programs of a parent process that was itself killed. It runs as a script, beside the parent.
 
-Each line of standard input is a program's id as it starts, the negative of that once it has ended, or 0 when
-the process ends in good order. Without that, the folder of working copies that is its argument is removed.
+Each line of standard input is a program's id when it starts, the negative id when it has ended, or 0 when the
+parent exits normally. If the 0 never comes, the folder of working copies in its argument is removed too.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ def end_group(pid: int) -> None:
 
 
 def end_family(pid: int) -> None:
-    """Also the descendants that have left its group, as the workers of `torchrun` do."""
+    """Kills a process and its descendants, even those that left its group, as `torchrun`'s workers do."""
     import psutil  # here, so that the watchdog starts at once
 
     family = []

@@ -1,4 +1,4 @@
-"""The kit's side of `inside/`: sets it up for a run, and reads its notes afterwards."""
+"""Installs the guard in `inside/` for a run, and reads its records afterwards."""
 
 import compileall
 import contextlib
@@ -22,11 +22,11 @@ _START = (
 
 @dataclass(frozen=True)
 class OwnCode:
-    """What keeps an arm from running other code than its own."""
+    """The rules that keep an arm from running another arm's code."""
 
     forbidden: Sequence[str] = ()  # files of the user's tree that the arm has in another version
     modules: Mapping[str, str] = field(default_factory=dict)
-    must_load: bool = False  # whether a run is refused if no Python in it took the guard
+    must_load: bool = False  # whether a run is refused if none of its Python processes loaded the guard
 
 
 def install(copy: WorkingCopy, code: OwnCode) -> Path:
@@ -54,7 +54,7 @@ def install(copy: WorkingCopy, code: OwnCode) -> Path:
 
 
 def objection(folder: Path, code: OwnCode, has_failed: bool) -> str:
-    """Why the run does not count, as the rest of a sentence about its arm. Empty if it does."""
+    """The reason why a run is invalid, as the rest of a sentence about its arm. Empty for a valid run."""
     if (refused := folder / guard.REFUSED).exists():
         return refused.read_text(encoding="utf-8")
     if code.must_load and not has_failed and not (folder / guard.OPENED).exists():
@@ -67,7 +67,7 @@ def objection(folder: Path, code: OwnCode, has_failed: bool) -> str:
 
 def opened(copy: WorkingCopy) -> Opened:
     folder, lines = copy.place / _FOLDER, []
-    with contextlib.suppress(OSError):  # no Python took the guard
+    with contextlib.suppress(OSError):  # no Python process loaded the guard
         lines = (folder / guard.OPENED).read_bytes().split(b"\n")[:-1]
     read, written, read_back = dict[str, int](), set[str](), set[str]()
     for file, modified in map(json.loads, lines):

@@ -78,7 +78,7 @@ class WorkingCopy:
         return os.path.normpath(os.path.join(self.root, name))
 
     def command(self, arguments: Sequence[str]) -> list[str]:
-        """The command under an overlay, where one can be had, so that no write reaches the user's tree."""
+        """The command, wrapped in an overlay where one is available, so that it cannot change the tree."""
         return self._under_overlay(self.covered, arguments) if self.covered else list(arguments)
 
     def write(self, contents: Mapping[str, bytes]) -> None:
@@ -93,9 +93,9 @@ class WorkingCopy:
         return sorted(path for path in matches if is_under(os.path.realpath(path.parent), str(self.place)))
 
     def names_read(self, overwritten: Collection[str] = (), deleted: Collection[Path] = ()) -> set[str]:
-        """The names that the last run may have read, in whatever language.
+        """The names of the files that the last run may have read, in any language.
 
-        The file system's times of access tell. Where it keeps none, every name counts.
+        Access times show that. Where the file system keeps none, every name counts.
 
         Args:
             overwritten: Paths that the run emptied while they still looked unread.
@@ -145,7 +145,7 @@ class WorkingCopy:
             self._stamps[path] = _stamp(_status(path))
 
     def _is_intact(self, path: str) -> bool:
-        """Whether a path is as it was made. A folder is, as long as its own entries are the same."""
+        """Whether a path is unchanged and unread. A folder is unchanged if its own entries are the same."""
         if not (status := _status(path)) or _stamp(status) != self._stamps.get(path):
             return False
         return path not in self._names or not self._sees[path in self._links] or status.st_atime_ns == UNREAD
@@ -159,7 +159,7 @@ class WorkingCopy:
         elif path in self._git:
             shutil.copytree(self._git[path], path)
         else:
-            # The tree's neighbours are a courtesy, and on Windows some cannot be linked.
+            # Links to the tree's neighbours are optional, and on Windows some cannot be made.
             with contextlib.suppress(*[OSError] * (not is_under(path, str(self.root)))):
                 link(self._links[path], path)
                 if self._sees[True]:
@@ -170,7 +170,7 @@ class WorkingCopy:
         return self.place.joinpath("tree", *path.parts[1:])
 
     def _times_of_access(self) -> tuple[bool, bool]:
-        """Whether reading marks a file here, and whether it marks a link on the way. It is tried."""
+        """Tests whether reading updates the access time of a file here, and that of a link to it."""
         file, alias = self.place / "probe", self.place / "probe link"
         file.touch()  # empty, as many an `__init__.py` is until it is edited
         os.utime(file, ns=(UNREAD, file.stat().st_mtime_ns))
@@ -181,7 +181,7 @@ class WorkingCopy:
             os.utime(alias, ns=(UNREAD, UNREAD), follow_symlinks=False)
             alias.read_bytes()
             sees_links = alias.lstat().st_atime_ns != UNREAD
-        return sees_files and os.name != "nt", sees_links  # NTFS may put off its marks for an hour
+        return sees_files and os.name != "nt", sees_links  # NTFS may update them an hour late
 
     def _coverable(self) -> list[str]:
         """The tree and the folders that it links to, as far as this system lets an overlay cover them."""

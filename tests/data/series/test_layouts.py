@@ -62,7 +62,7 @@ def test_a_change_that_no_clock_makes_is_refused(tmp_path, times, message):
 @pytest.mark.parametrize("spelling", ["16400{:02}000", "{}. Dezember 2020", "run-{}"])
 def test_a_column_that_only_falls_is_asked_about(tmp_path, spelling):
     path = write(tmp_path, "wann,y", [(spelling.format(24 - at), y) for at, y in enumerate(Y)])
-    with pytest.raises(InputError, match=r"only falls.*track.time=wann.*track.time=null"):
+    with pytest.raises(InputError, match=r"track.time=wann.*track.time=null"):
         track(path, "y")
     assert read(track(path, "y", time=None)) == Y
 

@@ -46,7 +46,7 @@ class ProgramBackend:
     secrets: Secrets  # of the commands and of `replace`, which hold placeholders for them
     launch: Launch | None = None
     trees: Trees | None = None  # in place of the working tree and `against`
-    must_start: bool = True  # whether an arm whose first run fails is bad input, and no failed run
+    must_start: bool = True  # whether an arm whose first run fails is an error, and not just a failed run
     # By role, the files that an earlier report's runs read. Until its own have run, they identify an arm.
     inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
 

@@ -12,7 +12,7 @@ from bench.training.external.template import Template
 
 
 def names_of(baseline: Program, idea: Program, against: str | None, name: str | None) -> tuple[str, str]:
-    """The two names. The baseline's does not depend on the idea, so that a board has one column for it."""
+    """The two arms' names. The baseline's never depends on the idea, so a board has one column for it."""
     if isinstance(baseline, str) and isinstance(idea, str):
         theirs, ours = (Template.parse(command).words for command in (baseline, idea))
         changes = difflib.SequenceMatcher(None, theirs, ours, autojunk=False).get_opcodes()

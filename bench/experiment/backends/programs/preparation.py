@@ -34,7 +34,7 @@ class Prepared:
 
     @property
     def source(self) -> list[dict[str, str]]:
-        """For each command, the digests of its tree's code, whether or not a run reads it."""
+        """The hashes of each command's source files, whether or not a run reads them."""
         trees = [arm.snapshot.files for arm in (self.baseline, self.idea) if isinstance(arm, CommandArm)]
         return [
             {
@@ -107,7 +107,7 @@ def _in_two_trees(
     trees: Trees,
     edited: Sequence[str] = (),
 ) -> tuple[CommandArm, CommandArm]:
-    """Each arm is held to its own tree. `edited` may add links and data, which a snapshot does not freeze."""
+    """Two arms, each confined to its own tree. `edited` adds changed links and data, which are not frozen."""
     changed = sorted({*edited, *differing(trees.baseline, trees.idea)})
     modules = repository.modules_among(changed, {*trees.baseline.files, *trees.idea.files})
     in_python = [name.endswith(".py") for name in changed]
@@ -129,7 +129,7 @@ def frozen_tree(
     changed: Sequence[str] = (),
     apart: Sequence[Path] = (),
 ) -> Snapshot:
-    """A snapshot, kept in `scratch`, of the repository, or else of the working folder, without `apart`."""
+    """Takes a snapshot of the repository, or else the working folder, into `scratch`, leaving out `apart`."""
     home = Path.cwd().resolve()
     root, shared = repo or home, _shared(backend)
     if above := [path for path in shared if home.is_relative_to(path)]:

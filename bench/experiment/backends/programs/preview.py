@@ -18,7 +18,7 @@ from bench.training.external.runner import Run, first_run_failed
 class Preview:
     command: str
     outcome: Outcome
-    metrics: dict[str, str]  # by option, what it would read or why it cannot
+    metrics: dict[str, str]  # for `select` and `score`, the value that was read, or why there is none
     is_sound: bool  # whether each option can be read
     runs: int
     seconds: float

@@ -26,7 +26,7 @@ LOG_SPAN = 10  # a range whose ends lie this many times apart is searched on a l
 
 
 def provenance_of(plan: ProgramPlan, arms: Prepared, inputs: Mapping[str, Collection[str]]) -> Provenance:
-    """`inputs` has, by role, the files that the runs read. With its command, they identify an arm."""
+    """The report's provenance. `inputs` has the files that each role read, for the arms' fingerprints."""
     backend, (theirs, ours) = plan.backend, (inputs.get(role, ()) for role in ("baseline", "idea"))
     ranges = {key: asdict(axis) for key, axis in backend.grid.items() if isinstance(axis, Range)}
     are_commands = isinstance(plan.idea.program, str)
@@ -138,7 +138,7 @@ def with_runs(
 
 
 def _unsettled(plan: ProgramPlan, chosen: Sequence[Outcome]) -> dict[str, str]:
-    """For each metric whose last value is in doubt in at least half of these runs, the prefix to consider."""
+    """The prefix to suggest for each metric whose last value is doubtful in at least half of these runs."""
     backend, found = plan.backend, {}
     for text, is_higher in {
         backend.select: backend.selects_higher,

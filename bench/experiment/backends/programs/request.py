@@ -1,4 +1,4 @@
-"""Checks what was asked of two programs or functions, before either runs."""
+"""Checks the options of an experiment on two commands or functions, before either runs."""
 
 import contextlib
 import inspect
@@ -55,7 +55,7 @@ def make_plan(
     retry: bool = False,
     preview: bool = False,
 ) -> ProgramPlan:
-    """`preview` makes a plan for one run, which needs no baseline, metrics or directions."""
+    """The plan for `run_external`'s arguments. A `preview` needs no baseline, metrics or directions."""
     if baseline is None and against is None and not preview:
         raise InputError("There is no baseline. Give one, or a git revision to run against, such as HEAD.")
     secrets, replace = Secrets(), _paths(replace)
@@ -84,12 +84,12 @@ def make_plan(
         )
     if ("lr" in theirs) != ("lr" in ours):
         raise InputError(
-            "Only one arm takes the rate, and tuning alone could win. Give both {lr}, or neither."
+            "Only one arm takes the rate, so it could win by tuning alone. Give both {lr}, or neither."
         )
     if lr is not None and "lr" not in ours:
         raise InputError("A learning rate is given, but neither arm takes one. A command needs {lr}.")
     rates = _rates(RATES if lr is None else lr) if "lr" in ours else ()
-    select, score = _figures(select, score) if select or score or not preview else ("", "")
+    select, score = _metrics(select, score) if select or score or not preview else ("", "")
     scores_higher, selects_higher = (
         _directions(select, score, select_higher_is_better, higher_is_better) if score else (False, False)
     )
@@ -142,7 +142,7 @@ def make_plan(
 
 
 def grid_value(text: str) -> Any:
-    """A number only if it is written back as it was typed, so that the program gets that very text."""
+    """Parses a grid value. It is a number only if that prints as typed, so the program gets that text."""
     with contextlib.suppress(ValueError, RecursionError):
         if type(value := json.loads(text, parse_constant=str)) in (int, float) and str(value) == text:
             return value
@@ -150,7 +150,7 @@ def grid_value(text: str) -> Any:
 
 
 def _masked(program: Program, secrets: Secrets) -> Program:
-    """A command with a placeholder for each secret. One that has none keeps its spelling."""
+    """The command with a placeholder for each secret. A command without secrets keeps its spelling."""
     if not isinstance(program, str):
         return program
     without = secrets.taken_from_words(words := words_of(program))
@@ -209,7 +209,7 @@ def _keys(role: str, program: Program, axes: Mapping[str, Any], replaced: Sequen
     else:
         raise InputError(
             f"The {role} must be a command, or a function of (seed, lr) that trains a model and returns its "
-            f"figures, not {program!r:.60}."
+            f"metrics, not {program!r:.60}."
         )
     if "seed" not in keys:
         how = (
@@ -241,7 +241,7 @@ def _space(rates: tuple[float, ...], axes: Mapping[str, Axis], keys: frozenset[s
     return Space(rates, len(rates) < 2, first, varied)
 
 
-def _figures(select: str | None, score: str | None) -> tuple[str, str]:
+def _metrics(select: str | None, score: str | None) -> tuple[str, str]:
     select, score = select or score, score or select
     if not (isinstance(select, str) and isinstance(score, str) and select.strip() and score.strip()):
         raise InputError(

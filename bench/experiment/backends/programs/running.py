@@ -40,26 +40,42 @@ def run_external(
     progress: bool | None = None,
     callback: Callback | None = None,
 ) -> Report:
-    """Tunes two training functions of any framework alike, on paired seeds, and judges the idea.
+    """Tunes two training functions or commands equally, on paired seeds, and judges the idea.
 
-    Each takes `seed`, `lr` and any keys of `grid` by name, and returns its figures in a dict. Both may be
-    commands instead, as for `pairedbench script`; the arguments from `against` to `retry` are for those.
+    A function may use any framework. It takes `seed`, `lr` and any keys of `grid` by name, and returns its
+    metrics in a dict. Commands are written as for `pairedbench script`. The arguments from `against` to
+    `retry` apply only to commands.
 
     Args:
-        select: The figure by which each seed picks its setting, from validation data. After `min:`, `max:`
-            or `mean20:`, a function returns a list of values under the name.
-        score: The figure on which the arms are compared, from test data.
-        higher_is_better: The direction of `score`. It is needed unless the name tells, as a loss's does.
-        select_higher_is_better: That of `select`. It is needed unless its name tells, or it is the
-            score's metric on another split.
-        lr: The ends of the range, `(1e-4, 1e-1)` unless given, or one rate that is not tuned.
-        grid: For further hyperparameters, lists of values or ranges such as `{"low": 0, "high": 0.5}`. An
-            arm gets those that it names.
+        idea: The function or command to test.
+        baseline: The function or command to compare it with. With `against`, the default is the idea's.
+        select: The validation metric by which each seed picks its setting. With a prefix `min:`, `max:` or
+            `mean20:`, a function returns a list of values under the name.
+        score: The test metric on which the arms are compared.
+        higher_is_better: Whether a higher `score` is better. Needed unless its name tells, as `loss` does.
+        select_higher_is_better: Whether a higher `select` is better. Needed unless its name tells, or it is
+            the score's metric on another split.
+        lr: The range of learning rates, by default `(1e-4, 1e-1)`, or one rate that is not tuned.
+        grid: Further hyperparameters, each with a list of values or a range such as
+            `{"low": 0, "high": 0.5}`. An arm gets those that it names.
         seeds: A count, a list, or "auto" to add seeds in rounds until the result is clear.
-        trials: The settings that each seed of each arm tries. By default 6, and up to 12 with a grid.
+        trials: How many settings each seed of each arm tries. By default 6, and up to 12 with a grid.
         margin: The fraction of the baseline's score within which the arms count as equal.
-        name: The idea's, in the report.
-        callback: As for `bench.run`. A run's `select` is its validation score.
+        name: The idea's name in the report.
+        against: A git revision at which the baseline runs, such as "HEAD".
+        replace: Edits to each run's copy of a file, as in "train.py:1337={seed}".
+        figure: Metrics by name, each with a regular expression whose one group is the number.
+        read: Files that a run writes its metrics to, such as "{out}/metrics.json".
+        share: Files or folders that are not copied, and that all runs may write to.
+        watch: Further files or folders whose change invalidates stored runs.
+        ignore: Files or folders whose change does not invalidate stored runs.
+        jobs: How many runs execute at a time.
+        timeout: The time limit of each run, in seconds.
+        cache: Whether to use and keep stored runs.
+        retry: Whether to repeat stored runs that failed.
+        progress: Whether to show progress, as in `bench.run`.
+        callback: A function that receives each event, as in `bench.run`. A run's validation score is its
+            `select` metric.
 
     Raises:
         InputError: An argument is unusable, or an arm fails at its first run.

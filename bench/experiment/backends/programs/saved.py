@@ -1,4 +1,4 @@
-"""From the report of two commands back to a plan."""
+"""Rebuilds a plan from the report of two commands."""
 
 from dataclasses import replace
 from typing import Any
@@ -49,7 +49,7 @@ def plan_from(record: RunRecord, config: Json) -> ProgramPlan:
 
 
 def setting_from(plan: ProgramPlan, record: RunRecord, kind: str, stored: Json) -> Setting:
-    """Only values of the grid go into a command, since the user has agreed to no others."""
+    """A report's setting, checked against the grid, since the user has agreed to run no other values."""
     start = (plan.idea if kind == "idea" else plan.baseline).space.start
     if set(stored) != set(start) or any(
         not _is_on(plan.backend.grid[key], stored[key]) for key in start if key != "lr"

@@ -70,7 +70,7 @@ def runner_for(plan: ProgramPlan) -> runner.Runner:
 
 
 def runs_needed(plan: ProgramPlan, space: Space, trials: int) -> int:
-    """Seeds have rates of their own, so it takes one more run to see that the seed matters."""
+    """The trials of an arm, plus one run to check that the seed matters if seeds have different rates."""
     return trials + (len(plan.seeds) > 1 and not space.rate_is_fixed)
 
 
@@ -124,12 +124,12 @@ class ProgramSession(Session[ProgramSpec, Ran]):
         return [Ran(run.setting, run.seed, run.spec.outcomes[_call(run).key]) for run in runs]
 
     def score(self, spec: ProgramSpec, lanes: Sequence[Ran], split: Split) -> list[float]:
-        figure = self.plan.backend.score if split == "test" else self.plan.backend.select
-        return [lane.outcome.figures.get(figure, math.nan) for lane in lanes]
+        metric = self.plan.backend.score if split == "test" else self.plan.backend.select
+        return [lane.outcome.figures.get(metric, math.nan) for lane in lanes]
 
     def as_ranked(self, spec: ProgramSpec, trial: Trial, lanes: Sequence[Ran]) -> Trial:
-        is_one_figure = len({metric.name for metric in self._runner.sought.metrics}) == 1
-        picks_on_score = is_one_figure and spec.tuner.runs(spec.space, 1) > 1
+        is_one_metric = len({metric.name for metric in self._runner.sought.metrics}) == 1
+        picks_on_score = is_one_metric and spec.tuner.runs(spec.space, 1) > 1
         return replace(trial, split="test") if picks_on_score else trial
 
     def inspect(self, baseline: ProgramArm, idea: ProgramArm) -> None:
@@ -179,7 +179,7 @@ class ProgramSession(Session[ProgramSpec, Ran]):
         )
 
     def _seed_is_ignored(self, arm: ProgramArm) -> Asking[Run[ProgramSpec], Ran, bool | None]:
-        """Whether one setting gives equal figures on all seeds; None where that cannot be tried.
+        """Whether one setting gives equal metrics on all seeds; None where that cannot be tried.
 
         Each seed has rates of its own, so scores differ even where the seed does nothing. One setting is
         therefore tried on a second seed. Accuracies can tie by chance, so after a tie it is tried on all.
@@ -223,7 +223,7 @@ class ProgramSession(Session[ProgramSpec, Ran]):
         self._tell(run, outcome)
 
     def _require_same_metrics(self, outcome: Outcome) -> None:
-        """Requires that a plain word, such as `loss`, is the end of the same whole name in every run."""
+        """Checks that a short name, such as `loss`, matches the same full name in every run."""
         for metric in self._runner.sought.metrics:
             name = metric.name.isalpha() and metric.whole_name(outcome.series)
             if name and (first := self._whole_names.setdefault(metric, name)) != name:

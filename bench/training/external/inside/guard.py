@@ -1,4 +1,4 @@
-"""Notes what a process opens outside its working copy, and keeps its writes out of the user's tree."""
+"""Records what a process opens outside its working copy, and keeps its writes out of the user's tree."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ class Guard:
 
     def on_read(self, path: str) -> None:
         path = os.path.abspath(path)
-        if (path + os.sep).startswith(self.linked):  # the kit sees that from outside
+        if (path + os.sep).startswith(self.linked):  # access times show reads of data
             return
         path = real(path)
         if path in self.forbidden:
@@ -70,7 +70,7 @@ class Guard:
         path = os.path.abspath(path)
         if is_under(path, self.place):
             if last == EMPTIED and os.path.lexists(path) and os.lstat(path).st_atime_ns == UNREAD:
-                self._write_note(path, None)  # so that the checkpoint of a run by hand is no input
+                self._write_note(path, None)  # an overwritten checkpoint does not count as an input
             detach(path, self.place, self.shared, last)
         folder, name = os.path.split(path)
         path = os.path.join(os.path.realpath(folder), name) if last == LEFT else os.path.realpath(path)
@@ -92,7 +92,7 @@ class Guard:
                 self.on_write(path, last)
 
     def note(self, path: str, writes: bool) -> None:
-        """Notes a file once. Of an installed package only the first counts, since an upgrade renews all."""
+        """Records a file once. One file stands for an installed package, since an upgrade renews all."""
         entry = (package_of(path) or path, writes)
         if entry in self.noted or len(self.noted) >= MOST_NOTES * (1 + writes):
             return
@@ -128,7 +128,7 @@ class Guard:
             self.busy.discard(_thread.get_ident())
 
     def announcing(self, save: Callable[..., Any]) -> Callable[..., Any]:
-        """`torch.save`, which opens its file in C++, where Python raises no event."""
+        """Wraps `torch.save`, which opens its file in C++ and so raises no audit event."""
 
         @functools.wraps(save)
         def announced(obj: Any, f: Any, *arguments: Any, **options: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Holds a process to its own arm's code, even where an editable install points at the user's tree."""
+"""Makes a process import its own arm's code, even where an editable install points at the user's tree."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from .paths import is_standard, is_under, package_of, real
 
 class OwnImports:
     def __init__(self, tree: str, own: str, modules: dict[str, str], refuse: Callable[[str], None]):
-        """`tree` is the user's, and `own` the run's copy of it.
+        """Sets up the finder. `tree` is the user's folder, and `own` is the run's copy of it.
 
         `modules` has the files in which the arms differ, by the names that an installed copy would have.
         """
         self.tree, self.own, self.modules, self.refuse = tree, own, modules, refuse
 
     def twin(self, path: str) -> str:
-        """The run's own version of a path in the user's tree, unless that only links back."""
+        """The working copy's version of a path in the user's tree, unless that is only a link back to it."""
         found = real(path)
         if not is_under(found, self.tree) or is_under(found, self.own):
             return path
@@ -28,7 +28,7 @@ class OwnImports:
         return path if real(twin) == found else twin
 
     def find_spec(self, name: str, path: list[str] | None = None, target: None = None) -> ModuleSpec | None:
-        """Finds a module as the other finders do, whose absolute paths no search path overrides."""
+        """Asks the other finders, then redirects to the working copy, since they may ignore `sys.path`."""
         finders = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
         spec = next(filter(None, (each.find_spec(name, path, target) for each in finders)), None)
         if spec is None or not spec.has_location or not spec.origin:

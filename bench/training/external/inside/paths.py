@@ -1,18 +1,18 @@
-"""Questions about paths, cheap enough to ask for each of a library's thousand modules."""
+"""Helpers for paths, fast enough to call for each of a library's thousand modules."""
 
 from __future__ import annotations
 
 import functools
 import os
 
-UNREAD = 1_000_000_000  # a time of access, so long ago that even a `relatime` mount renews it
+UNREAD = 1_000_000_000  # an access time so old that even a `relatime` mount updates it
 
 _real_folder = functools.lru_cache(4096)(os.path.realpath)
 _STANDARD = (os.path.dirname(os.__file__), os.path.dirname(os.path.realpath(os.__file__)))
 
 
 def real(path: str) -> str:
-    """The path without links, as `realpath` gives it, but with each folder looked at once."""
+    """The path with links resolved, like `realpath`, but with a cache for folders."""
     folder, name = os.path.split(path)
     if not os.path.isabs(path) or name in ("", ".", "..") or os.path.islink(path):
         return os.path.realpath(path)
@@ -43,7 +43,7 @@ def is_cache(path: str, home: str) -> bool:
 
 
 def is_link(path: str) -> bool:
-    """Whether it is a symbolic link, or one of the junctions that stand in for them on Windows."""
+    """Whether a path is a symbolic link, or a junction on Windows."""
     try:
         return bool(os.readlink(path))
     except (OSError, ValueError):
@@ -51,7 +51,7 @@ def is_link(path: str) -> bool:
 
 
 def link(target: str, path: str) -> None:
-    """Links `path` to `target`. Windows allows a symbolic link only with a privilege, but these without."""
+    """Links `path` to `target`. Without the privilege for that, Windows gets a junction or a hard link."""
     try:
         os.symlink(target, path, os.path.isdir(os.path.join(os.path.dirname(path), target)))
     except OSError as error:

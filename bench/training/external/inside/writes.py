@@ -1,4 +1,4 @@
-"""Copy on write: before a process writes through a link in its working copy, the link gives way."""
+"""Copy on write: a link in the working copy is replaced by a copy before Python writes through it."""
 
 from __future__ import annotations
 
