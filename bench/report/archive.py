@@ -1,4 +1,4 @@
-"""The arrays of a run, by name, as `trained.npz` holds them. Nothing here needs JAX or pickle."""
+"""A report's arrays, by name, as `trained.npz` holds them. Nothing here needs JAX or pickle."""
 
 import hashlib
 import io
@@ -24,7 +24,7 @@ MOST_SAMPLES = 64  # test examples whose targets and predictions are kept
 
 @dataclass(frozen=True, eq=False)
 class Archive:
-    """An arm's curves and weights have one row for each seed, in the order of `protocol.seeds`."""
+    """A report's arrays. Curves and weights have a row for each seed, in the order of `protocol.seeds`."""
 
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
     absence: str = "it was made without them"  # why there are no arrays, where there are none
@@ -61,7 +61,7 @@ def weight_arrays(role: str, rows: Sequence[Mapping[str, np.ndarray]]) -> dict[s
 
 
 def read_archive(path: Path, record: RunRecord) -> Archive:
-    """Never raises, since the scores are worth reading without the arrays."""
+    """Reads a report's arrays. It never raises, since the scores are worth reading without them."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
             if str(stored[STAMP]) != _stamp(record):
@@ -77,7 +77,7 @@ def read_archive(path: Path, record: RunRecord) -> Archive:
 
 
 def nested(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """From `{"a/b": x}` to `{"a": {"b": x}}`."""
+    """Turns `{"a/b": x}` into `{"a": {"b": x}}`."""
     tree: dict[str, Any] = {}
     for name, array in arrays.items():
         *parents, last = map(unquote, name.split("/"))
@@ -89,6 +89,6 @@ def nested(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
 
 
 def _stamp(record: RunRecord) -> str:
-    """Ties the arrays to one result, so that a file copied from another run is not taken for this one's."""
+    """A hash that ties the arrays to one result, so that another report's file is not taken for its own."""
     result = [record.provenance.experiment, record.seeds, [arm.per_seed for arm in record.arms.values()]]
     return hashlib.sha256(json.dumps(result).encode()).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""What a report holds of one arm, and the roles that an arm can have."""
+"""A report's record of one arm, and the roles that an arm can have."""
 
 import math
 import statistics
@@ -45,8 +45,8 @@ class GridRecord(Record):
     tried: Count = 0
     subsampled: Flag = False
     lr_fixed: Flag = False
-    values: Count = 0  # that the grid lists, the learning rate and the kit's own weight decays aside
-    untried: Count = 0  # of those; where each seed tunes itself, the most that one left
+    values: Count = 0  # values in the grid, not counting learning rates and default weight decays
+    untried: Count = 0  # values never tried; where each seed tunes itself, the most for any one seed
 
 
 class Recipe(Record):
@@ -58,7 +58,7 @@ class Recipe(Record):
     schedule: str
     loss: str
     batch_size: Count
-    # Where seeds chose different ones. `batch_size` is then the most typical.
+    # Given where seeds chose different batch sizes. `batch_size` is then the most typical.
     batch_sizes: Annotated[list[Count], Field(exclude_if=lambda sizes: not sizes)] = []
     clip: Number
     aux_loss: str | None
@@ -82,7 +82,7 @@ class Scores(Record):
 
     @property
     def sample_std(self) -> float | None:
-        """With ddof 1, where the stored `std` has ddof 0."""
+        """The standard deviation with ddof 1. The stored `std` has ddof 0."""
         is_defined = len(self.per_seed) > 1 and all(map(math.isfinite, self.per_seed))
         return statistics.stdev(self.per_seed) if is_defined else None
 
@@ -104,7 +104,7 @@ class Runs(Record):
 class Arrival(Record):
     """How each seed of an arm fared against a target."""
 
-    steps: list[Score] = []  # the protocol's; not finite where it never arrives
+    steps: list[Score] = []  # at the protocol's batch size; not finite if the target is missed
     missed: Seeds = []
     whole: list[Score] = []  # the cost of its whole training
     best: list[Score] = []  # its best validation score
@@ -115,7 +115,7 @@ class Arrival(Record):
         return any(map(math.isfinite, self.steps))
 
     def costs(self, steps: int) -> list[float]:
-        """From the steps of a whole training."""
+        """Each seed's cost of reaching the target, given the `steps` of a whole training run."""
         return [own * whole / max(steps, 1) for own, whole in zip(self.steps, self.whole, strict=False)]
 
 
@@ -166,15 +166,14 @@ class ArmRecord(Scores, _Tuned):
     run_off: list[TrialRecord] = []
     recipe: Recipe | None = None
     program_hash: Hash | None = None
-    # Where each seed tunes itself. `best_cfg` is then the most typical of these.
+    # Given where each seed tunes itself. `best_cfg` is then the most typical of these.
     per_seed_cfg: Annotated[list[Hyperparameters], Field(exclude_if=lambda settings: not settings)] = []
-    # Where their choices differ in cost. `params`, `flops` and `step_s` are then the greatest.
+    # Given where those settings differ in cost. `params`, `flops` and `step_s` are then the greatest.
     per_seed_cost: Annotated[list[SeedCost], Field(exclude_if=lambda costs: not costs)] = []
     runs: Annotated[Runs | None, Field(exclude_if=lambda runs: runs is None)] = None
     arrival: Annotated[Arrival, Field(exclude_if=lambda arrival: not arrival.steps)] = Arrival()
-    jackknife: Annotated[Jackknife | None, Field(exclude_if=lambda scores: scores is None)] = (
-        None  # on fixed data
-    )
+    # Given on fixed data.
+    jackknife: Annotated[Jackknife | None, Field(exclude_if=lambda scores: scores is None)] = None
 
     @property
     def values(self) -> SeedValues:
@@ -197,7 +196,7 @@ class ArmRecord(Scores, _Tuned):
         return self.grid is not None and self.grid.lr_fixed
 
     def best_trial(self, higher_is_better: bool) -> TrialRecord | None:
-        """The one with its chosen setting, and else the one with the best score."""
+        """The trial with the arm's chosen setting, or else the trial with the best score."""
         scored = [trial for trial in self.sweep if trial.mean is not None]
         chosen = [trial for trial in scored if trial.cfg == self.best_cfg] or scored
         return (max if higher_is_better else min)(chosen, key=lambda trial: trial.mean or 0, default=None)
@@ -241,7 +240,7 @@ class AblationRecord(ControlRecord):
     off: Json = {}  # the values in which it differs from the idea
     # Whether the baseline is the same model, and has all that is switched off here too.
     in_baseline: Annotated[Flag, Field(exclude_if=lambda shared: not shared)] = False
-    share: Number = None  # of the idea's gain over the baseline, what is lost in this arm
+    share: Number = None  # the fraction of the idea's gain over the baseline that this arm loses
     share_ci95: Interval | None = None
     # With all components off: this arm's share less the sum of theirs.
     interaction: Annotated[Number, Field(exclude_if=lambda share: share is None)] = None

@@ -16,15 +16,13 @@ def data_rows(record: RunRecord) -> list[Row]:
 
 
 def limit_rows(record: RunRecord) -> list[Row]:
-    """Whether more seeds or more data would sharpen the result."""
-    if record.judge and record.data and record.data.folds == 1:
-        text = "All seeds share the validation examples that set their cost, and that luck is not in p."
+    """The row that says whether more seeds or more data would sharpen the result."""
+    if _shares_validation(record):
+        text = "The validation examples: all seeds share them, and p does not count their luck."
     elif (luck := record.comparison.examples) is None:
         return []
     elif luck.blocks < 2:
-        text = (
-            "The test examples, their groups or a class of them are too few for any verdict. Give more data."
-        )
+        text = "Too few test examples, groups or examples of one class for any verdict. Give more data."
     elif luck.limited_by == "examples":
         text = "The test examples, more than the seeds. More data would narrow the interval most."
     else:
@@ -39,17 +37,29 @@ def about_data(record: RunRecord) -> Iterator[ResultWarning]:
     if data.most_trained and data.most_trained == record.protocol.n_train and not is_asked:
         available = data.examples.get("train", 0)
         message = (
-            f"Only {data.most_trained:,} of {available:,} training examples were used, at the kit's bound "
-            f"on a run, and all of them could reverse the result. Set protocol.n_train={available}."
+            f"Only {data.most_trained:,} of {available:,} training examples were used, the default "
+            f"limit. Training on all of them could reverse the result. Set protocol.n_train={available}."
         )
         yield ResultWarning(SAMPLED_DATA, message, undermines_win=True)
     is_decided = record.comparison.verdict in (BETTER, WORSE) and not record.has_untrained_arm
-    if data.hash and data.examples and is_decided and not (record.comparison.examples or record.judge):
+    if _shares_validation(record) and record.comparison.verdict == BETTER:
+        message = (
+            "All seeds measured their cost on the same validation examples, so the verdict holds for these "
+            "examples only. Use data that is split into folds, or judge=score: both count that luck."
+        )
+        yield ResultWarning("shared_test", message, undermines_win=True)
+    elif data.hash and data.examples and is_decided and not (record.comparison.examples or record.judge):
         message = (
             "All seeds were tested on the same examples, and the luck of those was not measured. Run it "
             "again with this release, and give a track of your own its `blocks`."
         )
         yield ResultWarning("shared_test", message, undermines_win=True)
+
+
+def _shares_validation(record: RunRecord) -> bool:
+    """Whether one fixed set of validation examples decides every seed's cost of reaching the target."""
+    data = record.data
+    return bool(record.judge and data and data.hash and data.examples and data.folds < 2)
 
 
 def _sizes_used(record: RunRecord) -> Iterator[str]:

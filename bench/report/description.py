@@ -1,4 +1,4 @@
-"""A run as a document, in the order in which a reader's questions come."""
+"""A report as a document, in the order in which a reader's questions come."""
 
 from bench.core.text import number, p_text, settings, signed
 from bench.core.verdict import direction
@@ -27,13 +27,11 @@ from bench.report.record import RunRecord
 from bench.report.terms import terms_of
 
 _NO_ARRAYS = Archive()
-_NO_WARNINGS_IN_VERSION_1 = (
-    "The earlier bench gave none. `python -m bench audit` looks for faults in its reports."
-)
+_NO_WARNINGS_IN_VERSION_1 = "A version 1 report has none. `python -m bench audit` looks for faults in it."
 
 
 def describe(record: RunRecord, archive: Archive = _NO_ARRAYS) -> Document:
-    protocol = f"protocol {record.protocol.name}" if record.protocol.name else "from the earlier bench"
+    protocol = f"protocol {record.protocol.name}" if record.protocol.name else "from a version 1 report"
     seed_count = summary.paired_seeds(record)
     survived = summary.controls_survived(record)
     setup = f"Track {record.track}, {protocol}, {seed_count}"

@@ -10,7 +10,7 @@ from bench.core.warning import ResultWarning
 from bench.report.arms import ArmRecord, is_ablation, learning_rate
 from bench.report.record import RunRecord
 
-CHANCE_RUNS = 1  # that may diverge at a sound rate, as at the edge of stability, without being a pattern
+CHANCE_RUNS = 1  # so many runs may diverge by chance, as at the edge of stability
 
 
 def about_divergence(record: RunRecord) -> Iterator[ResultWarning]:
@@ -25,7 +25,7 @@ def about_divergence(record: RunRecord) -> Iterator[ResultWarning]:
         elif arm is idea and len(arm.diverged) > len(baseline.diverged):
             message = (
                 f"{arm.name} diverged on more seeds than the baseline: {seeds}. They count with the worst "
-                f"finite score, which may be far too kind.{_first_fault(arm)} Make it stable."
+                f"finite score, which may flatter it.{_first_fault(arm)} Make it stable."
             )
             yield ResultWarning("diverged", message, undermines_win=True)
         elif arm.diverged:
@@ -41,7 +41,7 @@ def about_divergence(record: RunRecord) -> Iterator[ResultWarning]:
 
 
 def _at_sound_rates(arm: ArmRecord) -> int:
-    """How many tuning runs diverged at a rate that was not too high. Any model does at some rate."""
+    """How many tuning runs diverged at or below the chosen rate. Any model diverges at a high enough one."""
 
     def point(setting: Json) -> str:
         return canonical({**setting, "lr": None, "weight_decay": None})

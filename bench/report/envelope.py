@@ -1,4 +1,4 @@
-"""`verdict.json`: version 1's envelope, computed from the report."""
+"""`verdict.json`: the wrapper around a report that version 1 defined, computed from the report."""
 
 from collections.abc import Sequence
 
@@ -32,7 +32,7 @@ class Envelope(Record):
 
 
 def envelope_of(record: RunRecord, content: Json, files: Sequence[str]) -> Envelope:
-    """`content` is the record as its own file has it."""
+    """The envelope around a report. `content` is the report as its own file has it."""
     doubts = against_the_win(record.doubts)
     rows = list(dict.fromkeys([*summary.findings(record), *summary.warning_rows(doubts, doubts)]))
     warnings = [warning.message for warning in record.warnings]

@@ -28,11 +28,11 @@ class Failure(Record):
     message: str
     details: str = ""  # a traceback, or the last lines of a process that died
     config: Json  # as it was asked for, so it may lack defaults or be the very cause
-    patch: Annotated[str, Field(exclude_if=lambda patch: not patch)] = ""  # of `script --against`
+    patch: Annotated[str, Field(exclude_if=lambda patch: not patch)] = ""  # from `script --against`
 
     @classmethod
     def of(cls, config: Json, reason: str, message: str, details: str = "") -> Self:
-        """For the experiment that a config, under the command line's keys, asks for."""
+        """The failure of the experiment that `config` asks for, under the command line's keys."""
         idea, track = (Path(config[group]["name"]).stem for group in ("idea", "track"))
         return cls(
             idea=idea, track=track, reason=reason, message=message, details=details, config=json_safe(config)
@@ -48,7 +48,7 @@ class Failure(Record):
 
     @property
     def is_dropped(self) -> bool:
-        """Whether it was given up on request, and nothing went wrong."""
+        """Whether the experiment was stopped early on request, and nothing went wrong."""
         return self.reason == DROPPED
 
     @property
@@ -60,14 +60,14 @@ class Failure(Record):
         return Config.parse(self.config, FAILURE, lenient=True)
 
     def save(self, folder: Path) -> None:
-        """Replaces an earlier failure alone. It never lies beside a report, which stays a true result."""
+        """Writes `failure.json`, unless the folder holds a report or an unrelated file of that name."""
         path = folder / FAILURE
         with files.locked(folder):
             if not os.path.lexists(folder / REPORT) and (_is_failure(path) or not os.path.lexists(path)):
                 files.write_files(folder, {FAILURE: dumps(self.to_dict())})
 
     def try_to_save(self, folder: Path) -> None:
-        """For a batch, whose summary and exit status tell of a failure that the disk could not take."""
+        """Saves the failure if the disk allows. A batch's summary and exit status report it anyway."""
         with contextlib.suppress(InputError):
             self.save(folder)
 
@@ -77,7 +77,7 @@ def read_failure(path: Path) -> Failure:
 
 
 def remove_failure(folder: Path) -> None:
-    """Any other file of that name stays."""
+    """Removes a folder's `failure.json`, but not an unrelated file of that name."""
     if _is_failure(folder / FAILURE):
         with files.writing(folder):
             (folder / FAILURE).unlink(missing_ok=True)

@@ -43,7 +43,7 @@ def read_versioned(path: Path, key: str, version: int) -> Json:
 
 
 def write_files(folder: Path, contents: Mapping[str, str | bytes]) -> None:
-    """In order, so the file by which a folder is recognised after a crash should come first."""
+    """Writes files in order. Put first the one by which the folder is recognised after a crash."""
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in contents.items():
@@ -53,12 +53,12 @@ def write_files(folder: Path, contents: Mapping[str, str | bytes]) -> None:
 
 @contextlib.contextmanager
 def writing(folder: Path) -> Iterator[None]:
-    """Turns the system's refusal to write there into bad input."""
+    """Turns an `OSError` from writing to the folder into an `InputError`."""
     try:
         yield
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        remedy = "Make room, and the same command goes on" if is_full else "Choose another `out`"
+        remedy = "Make room, and run the same command to resume" if is_full else "Choose another `out`"
         raise InputError(f"Cannot write to {plain(folder)}: {error.strerror}. {remedy}.") from None
 
 
@@ -84,7 +84,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def require_writable(folder: Path) -> None:
-    """Creates nothing, so that a run that is refused or interrupted leaves nothing behind."""
+    """Refuses a folder that cannot be written. It creates nothing, so a refused run leaves no trace."""
     with writing(folder):
         nearest = next(path for path in (folder, *folder.absolute().parents) if _is_there(path))
         if not nearest.is_dir():
@@ -98,7 +98,7 @@ def require_writable(folder: Path) -> None:
 
 
 def require_empty(folder: Path) -> None:
-    """The files that exist only while someone checks or saves there do not count."""
+    """Refuses a folder that holds anything but a lock and partly written files."""
     require_writable(folder)
     if any(path.name != LOCK and not path.match(".*.partial") for path in folder.glob("*")):
         raise InputError(f"{folder} is not empty. Give --out a new folder.")
@@ -127,7 +127,7 @@ def require_room(folder: Path, provenance: Provenance) -> RunRecord | None:
 
 
 def require_nothing_lost(folder: Path, record: RunRecord) -> None:
-    """A report is replaced only by its own results, since no identity sees every edit."""
+    """Refuses to replace a report with different results, since no fingerprint sees every edit."""
     earlier = require_room(folder, record.provenance)
     if earlier is not None and _results(earlier) != _results(record):
         raise InputError(

@@ -17,7 +17,7 @@ CEILING = 0.999  # of an accuracy
 FLOOR, SQUARED_FLOOR = 1e-6, 1e-10
 _LONGER = "Train for longer."
 _SQUARED = ("MSE", "standardized MSE", "R2")
-ROUNDING = 1e-5  # of a score; the order of a sum alone moves one this far
+ROUNDING = 1e-5  # relative; the order of summation alone moves a score this far
 # References that never look at the input, besides each track's first.
 _TRIVIAL = ("commonest", "unigram", "guess", "always_positive", "median")
 
@@ -49,10 +49,10 @@ def about_trivial_target(record: RunRecord) -> Iterator[ResultWarning]:
 
 
 def has_learnt(record: RunRecord, arm: ArmRecord) -> bool:
-    """Whether it beats the trivial predictor by more than luck with the test examples could.
+    """Whether an arm beats the trivial predictor by more than luck with the test examples could.
 
-    With n examples, a
-    model of noise gains under 10 / n of a squared error, and under two standard errors of an accuracy.
+    With n examples, a model fitted to noise gains under 10 / n of a squared error, and under two standard
+    errors of an accuracy.
     """
     name = _trivial(record)
     if name is None or (trivial := record.references[name]) is None or arm.mean is None:
@@ -90,7 +90,7 @@ def about_saturation(record: RunRecord) -> Iterator[ResultWarning]:
     elif record.comparison.verdict in (BETTER, WORSE) and math.isclose(baseline, idea, rel_tol=ROUNDING):
         yield ResultWarning(
             "saturated",
-            "The arms differ only as much as rounding moves a score. Check that the idea acts.",
+            "The arms differ only as much as rounding moves a score. Check that the idea has an effect.",
             undermines_win=True,
         )
         return
@@ -109,9 +109,7 @@ def about_saturation(record: RunRecord) -> Iterator[ResultWarning]:
             if is_small
             else "a harder track, such as a larger track.length where it has one"
         )
-        advice = (
-            f"the track cannot tell them apart. Make room with {harder}, or with less data, as in {fewer}."
-        )
+        advice = f"the track cannot tell them apart. Try {harder}, or less data, as in {fewer}."
     message = f"Both arms are {where}, so {advice}"
     yield ResultWarning("saturated", message, undermines_win=True)
 

@@ -1,11 +1,11 @@
-"""What it takes to open the files of the earlier bench and of earlier releases."""
+"""Support for version 1 reports, and for the reports of earlier releases."""
 
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from bench.core.record import Json
 
-if TYPE_CHECKING:  # with a track comes JAX, and the record is read through this module
+if TYPE_CHECKING:  # a track imports JAX, which reading a report must not need
     from bench.core.track import Track
     from bench.report.record import DataRecord, RunRecord
 
@@ -54,13 +54,13 @@ def _flat_trial(written: Json) -> Json:
 
 
 def _move(origin: Json, spelling: str, target: Json, key: str) -> None:
-    """Two spellings that disagree both stay, so that nothing stored is lost."""
+    """Moves a value to its present key. If the two keys disagree both stay, so that nothing is lost."""
     if spelling in origin and target.get(key) in (None, origin[spelling]):
         target[key] = origin.pop(spelling)
 
 
 def track_entry(record: "RunRecord", entry: Mapping[str, Any]) -> Json:
-    """A track's config, with options that give release 0.2's reading: all columns, and the second class."""
+    """A track's config, with options to read it as release 0.2 did: all columns, second class positive."""
     data = record.data
     if not data or data.folds or entry["name"] not in ("table", "series"):
         return dict(entry)

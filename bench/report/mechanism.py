@@ -13,7 +13,7 @@ from bench.report.record import CheckRecord, RunRecord
 from bench.report.shares import whole_percent
 
 LEAST_SHARE = 0.5  # of the gain, that the mechanism must account for
-SHRUNK = 2  # times fewer parameters, from which an ablation tests size and no mechanism
+SHRUNK = 2  # an ablation with this many times fewer parameters tests size, and not the mechanism
 
 
 def lacks_mechanism(checks: Sequence[CheckRecord], role: str) -> bool:
@@ -48,10 +48,10 @@ def _about_signatures(record: RunRecord) -> tuple[str, str] | None:
     if flaw := _flaw_of(record.on_scores, role):
         return (
             "signature_not_specific",
-            f"The ablation is no control, since {flaw}. Switch off only what is new.",
+            f"The ablation is not a fair control, since {flaw}. Switch off only what is new.",
         )
     if lacks_mechanism(checks, role):
-        # Or a signature of some side effect would carry a claim that nothing has put to the test.
+        # Every signature must fail, or one that measures a side effect could support an untested claim.
         untested = (each for each in _specific(checks) if _trained(each.baseline_per_seed))
         if kept := [each.name for each in untested if _passes(each, each.controls_per_seed.get(role))]:
             return (
@@ -96,7 +96,7 @@ def _about_ablation(record: RunRecord) -> tuple[str, str] | None:
     for arm in filter(None, (found[1], record.ablation)):
         if finding := _not_needed(arm) or _small_share(arm):
             return finding
-    # Each part that a signature turns on must matter, or it would ride on the others' gain.
+    # Each part that a signature depends on must matter, or it would be credited with the others' gain.
     for role, arm in ablations.items():
         if kind_of(role) in ("component", "switch") and lacks_mechanism(checks, role) and _not_needed(arm):
             return _not_needed(arm)
@@ -157,7 +157,7 @@ def _flaw_of(record: RunRecord, role: str) -> str:
 
 
 def _mostly_fails(check: CheckRecord, values: list[float] | None) -> bool:
-    """One seed is not enough, since a bound at the edge of the noise catches some seed of any model."""
+    """Whether most seeds fail a check. A bound near the noise catches some seed of any model."""
     trained = _trained(values)
     return 2 * sum(not check.holds_on([value]) for value in trained) > len(trained)
 
@@ -167,5 +167,5 @@ def _passes(check: CheckRecord, values: list[float] | None) -> bool:
 
 
 def _trained(values: list[float] | None) -> list[float]:
-    """A seed that diverged says nothing of what a trained model does."""
+    """The values of the seeds that did not diverge."""
     return list(filter(math.isfinite, values or ()))

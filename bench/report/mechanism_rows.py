@@ -28,7 +28,7 @@ def mechanism_state(record: RunRecord) -> str:
 def mechanism_tiles(record: RunRecord) -> list[tuple[str, str]]:
     state, (_, arm) = mechanism_state(record), record.decisive_ablation or ("", None)
     if state == EXPLAINS and arm and arm.share is not None:
-        return [(whole_percent(arm.share), "of the gain goes with the mechanism")]
+        return [(whole_percent(arm.share), "of the gain is due to the mechanism")]
     return [(state, "mechanism")] if state else []
 
 
@@ -51,14 +51,14 @@ def ablation_rows(record: RunRecord) -> list[Row]:
         if arm.never_trained:
             return "it diverges on every seed."
         ends = f" (95% interval {' to '.join(map(whole_percent, arm.share_ci95))})" if arm.share_ci95 else ""
-        share = "" if arm.share is None else f", and {whole_percent(arm.share)} of the gain goes{ends}"
+        share = "" if arm.share is None else f", and {whole_percent(arm.share)} of the gain is lost{ends}"
         return f"its {record.metric} is {number(arm.mean)}{share}. The idea is {evidence(arm.comparison)}."
 
     rows = []
     if (whole := record.ablation) and whole.name == record.baseline.name:
         changed = "".join(f"{name} ({value})" for name, value in whole.off.items())
         text = (
-            f"The baseline is the idea with another {changed}, so the gain goes with that change as a whole."
+            f"The baseline is the idea with another {changed}, so the gain is due to that change as a whole."
         )
         rows.append(Row("Ablation", text))
     elif whole:

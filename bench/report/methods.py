@@ -1,6 +1,6 @@
 """The paragraph of methods for a paper: what a conference's checklist asks, as far as the reports hold it.
 
-A clause is a function of one run. It begins with no name, so that it can follow "On this track, ".
+A clause is a function of one report. It never begins with a name, so that it can follow "On this track, ".
 """
 
 import math
@@ -34,7 +34,7 @@ _CONTROLS = {"recipe": "the baseline trained the idea's way", "ablation": "the i
 
 
 def methods(runs: Sequence[RunRecord], correction: str = "") -> str:
-    """Of one run, or of several that are shown together. `correction` then says how p allows for that."""
+    """The paragraph for one experiment or several. For several, `correction` says how p allows for that."""
     scored = [run for run in runs if not run.is_invalid]
     current = [run for run in scored if not run.is_version_1]
     sentences = [
@@ -54,7 +54,7 @@ def methods(runs: Sequence[RunRecord], correction: str = "") -> str:
 
 
 def _each(runs: Sequence[RunRecord], *clauses: Callable[[RunRecord], str]) -> Iterator[str]:
-    """Each clause once where it holds for all the runs, and else once for each group of them."""
+    """Each clause once if it holds for all the experiments, and otherwise once for each group of them."""
     for clause in clauses:
         groups: dict[str, list[RunRecord]] = {}
         for run in runs:
@@ -92,7 +92,7 @@ def _status(run: RunRecord) -> str:
     if run.is_invalid:
         return "a check found that a model reads the future, so no scores were compared."
     if run.is_version_1:
-        return "the results are from the earlier bench, which chose settings on test data."
+        return "the results are from a version 1 report, whose settings were chosen on test data."
     return (
         "the tuning and training were those of a smoke run, too short to support a claim."
         * run.protocol.smoke
@@ -122,7 +122,7 @@ def _differences(run: RunRecord) -> str:
 
 
 def _recipe(arm: ArmRecord) -> dict[str, str]:
-    """By the names that `changes` has. A part that the arm does without is empty."""
+    """An arm's recipe in words, under the names in `changes`. A part that the arm lacks is empty."""
     if (recipe := arm.recipe) is None:
         return {}
     is_tuned = len({canonical(trial.cfg.get("batch_size")) for trial in arm.sweep}) > 1
@@ -158,18 +158,18 @@ def _choice(run: RunRecord) -> str:
         return f"the choice was among up to {finalists} finalists, which trained again on {where}."
     if run.protocol.select_on == "test":
         baseline, idea = (max((len(trial.seeds) for trial in arm.sweep), default=0) for arm in arms)
-        return f"the baseline chose on {counted(baseline, 'paired seed')}, and the idea on {idea}."
+        return f"the baseline was tuned on {counted(baseline, 'paired seed')}, and the idea on {idea}."
     if run.protocol.trials > 1 and terms_of(run).selected_by == run.metric:
-        return "the figure that chose is also the one compared, so the scores are optimistic."
+        return "settings were chosen by the metric that is compared, so the scores are optimistic."
     return ""
 
 
 def _other_budget(run: RunRecord) -> str:
-    """Where an arm's trials were not as many as the protocol's."""
+    """The clause on why an arm had more or fewer trials than the protocol gives."""
     arms = [] if run.protocol.select_on == "test" else [run.baseline, run.idea]
     budget = run.protocol.trials * max(len(run.idea.per_seed_cfg), 1)
     clauses = {
-        "a seed whose best rate was the highest or lowest tried had further trials past it": any(
+        "a seed whose best rate was the highest or lowest tried had further trials beyond that rate": any(
             trial.stage == "moved range" for arm in arms for trial in arm.sweep
         ),
         "an arm with a fixed rate needed fewer trials": any(
@@ -181,7 +181,7 @@ def _other_budget(run: RunRecord) -> str:
 
 
 def _search(runs: Sequence[RunRecord]) -> Iterator[str]:
-    """What was tried, since a report does not hold a model's own grid."""
+    """The values that tuning tried. A report does not hold a model's whole grid."""
     theirs, ours = (_values_tried([run.arms[role] for run in runs]) for role in ("baseline", "idea"))
     what = "search" if any(run.protocol.trials > 1 for run in runs) else "runs"
     search = f"The {what}" if len(runs) == 1 else f"Over all experiments, the {what}"
@@ -259,14 +259,16 @@ def _failures(run: RunRecord) -> str:
 
 
 def _spread(run: RunRecord) -> str:
-    return "a figure after ± is the sample standard deviation over seeds." * (run.idea.sample_std is not None)
+    return "the number after ± is the sample standard deviation over seeds." * (
+        run.idea.sample_std is not None
+    )
 
 
 def _test(run: RunRecord) -> str:
     if run.is_version_1:
-        return "any p-value is as the earlier bench gave it."
+        return "any p-value is taken from the version 1 report."
     if run.repeats_one_pair:
-        return "the seeds were no independent repetitions, so no difference was called significant."
+        return "the seeds were not independent repetitions, so no difference was called significant."
     kind = "an exact" if run.comparison.p_exact else "a sampled"
     level = f" at the {ALPHA} level" * (run.comparison.threshold == ALPHA)
     return (
@@ -286,7 +288,7 @@ def _corrected_variance(run: RunRecord) -> str:
 
 
 def _test_again(run: RunRecord) -> str:
-    """A board does not take the earlier bench's p on trust."""
+    """The clause on the test for a board, which recomputes the p-values of version 1 reports."""
     again = "p-values were worked out again from the stored scores, by the two-sided sign-flip test."
     return again if run.is_version_1 else _test(run)
 
@@ -352,7 +354,7 @@ def _compute(runs: Sequence[RunRecord]) -> Iterator[str]:
 
 
 def _time(runs: Sequence[RunRecord]) -> Iterator[str]:
-    """An experiment that the store holds takes seconds, which is not what it cost."""
+    """The sentence on compute time. It is an estimate if most runs came from the store."""
     wall = sum(run.timing.total_s for run in runs)
     fresh, reused = sum(run.timing.steps for run in runs), sum(run.timing.reused_steps for run in runs)
     if fresh >= reused and math.isfinite(wall):

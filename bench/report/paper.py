@@ -1,4 +1,4 @@
-"""A run as a table for a paper, with a caption that states its method."""
+"""A report as a table for a paper, with a caption that states its method."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ _IN_THE_TABLE = ("How much", "How sure", "Same recipe", "Equal cost", "Ablation"
 
 
 def paper_table(record: RunRecord) -> Document:
-    """The idea first, then each arm that it was compared with, then the references."""
+    """A table with the idea first, then each arm that it was compared with, then the references."""
     metric = summary.metric_with_arrow(record.metric, record.higher_is_better)
     metric = metric if summary.scored(record) == record.metric else f"Test {metric}"
     unit, work = summary.work(record)
@@ -22,7 +22,7 @@ def paper_table(record: RunRecord) -> Document:
     for arm, met in [(record.idea, None), *record.comparisons]:
         test = [difference(met), p_text(met.p_holm or met.p_value)] if met else ["", ""]
         rows.append([arm.name, summary.score(arm), *test, summary.parameters(arm), work(arm)])
-    references = {} if record.judge else record.references  # which do not train, and so have no such cost
+    references = {} if record.judge else record.references  # they have no cost to a target
     rows += [[f"{name} (reference)", number(mean), "", "", "", ""] for name, mean in references.items()]
     if shares := _shares(record):
         cells = ["Share of gain [95% CI]", *(shares.get(row[0], "") for row in rows[1:])]
@@ -33,7 +33,7 @@ def paper_table(record: RunRecord) -> Document:
 
 
 def _shares(record: RunRecord) -> dict[str, str]:
-    """By the name of its row, each ablation's share of the gain."""
+    """Each ablation's share of the gain, by the name of its row."""
     arms = [arm for arm in record.ablations.values() if arm.share is not None]
     shares = {
         arm.name: share_text(arm.share, arm.share_ci95) for arm in arms if arm.name != record.baseline.name
@@ -54,7 +54,7 @@ def _caption(record: RunRecord) -> Iterator[str]:
     source = f"its interval and p are from the {kind}two-sided sign-flip test"
     source += ", widened by a jackknife over the test examples" * bool(record.comparison.examples)
     if record.is_version_1:
-        source = "p is as the earlier bench gave it"
+        source = "p is taken from the version 1 report"
     yield f"{record.title}: mean ± sample standard deviation over {summary.paired_seeds(record)}."
     yield from summary.method(record)
     yield f"The difference is {record.idea.name} minus the row's model; {source}."

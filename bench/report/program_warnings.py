@@ -1,4 +1,4 @@
-"""Reasons to distrust a result where the arms are the user's own programs, read off its record."""
+"""Reasons to distrust a result whose arms are the user's own programs."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -27,23 +27,19 @@ def about_programs(record: RunRecord) -> Iterator[ResultWarning]:
 
 def _about_request(record: RunRecord, external: External) -> Iterator[ResultWarning]:
     has_choice = record.protocol.trials > 1
-    if len(external.lr) < 2 or not has_choice:
-        message = (
-            f"{'The learning rate was not' if has_choice else 'Nothing was'} tuned, so the difference may "
-            "only show which arm the rate suits. Let both take `lr`, from a range."
-        )
-        yield ResultWarning("not_tuned", message, undermines_win=True)
     score = Metric.parse(record.metric).name
     if Metric.parse(external.select).name == score:
         harm = (
-            "The best of several runs flatters the noisier arm" if has_choice else "Picking ideas overfits it"
+            "Taking the best of several runs favours the noisier arm"
+            if has_choice
+            else "Choosing among ideas by it overfits"
         )
-        message = f"Selection and scoring share one figure, {record.metric}. {harm}. Score on held-out data."
+        message = f"Selection and scoring share one metric, {record.metric}. {harm}. Score on held-out data."
         yield ResultWarning("selection_on_test", message, undermines_win=has_choice)
     if direction_of(score) not in (None, record.higher_is_better):
         message = (
             f"{record.metric} was taken as: {record.metric_direction}. Its name suggests the opposite, which "
-            "would turn both the tuning and the verdict round. Run it again."
+            "would reverse both the tuning and the verdict. Run it again."
         )
         yield ResultWarning("wrong_direction", message, undermines_win=True)
 
@@ -66,7 +62,7 @@ def _about_arm(record: RunRecord, role: str, arm: ArmRecord) -> Iterator[ResultW
             f"Of {counted(runs.count, 'run')} of {arm.name}, {how}. They count as diverged, and the end of "
             "their output is in bench_run.log."
         )
-        # A crash at some rates is divergence. The clock, or a whole seed lost, may be no fault of the model.
+        # A crash at some rates is divergence. A timeout or a lost seed may not be the model's fault.
         yield ResultWarning(
             "failed_runs", message, role == "baseline" and bool(runs.timed_out or arm.diverged)
         )

@@ -15,8 +15,8 @@ from bench.core.record import Count, Flag, Json, Number, Record, canonical, one_
 from bench.core.verdict import direction
 from bench.version import VERSION
 
-PARTS = ("idea", "model", "track")  # of an experiment, those that are code
-_TRACERS = ("pairedbench", "jax", "jaxlib", "flax", "optax")  # whose versions shape a lowered program
+PARTS = ("idea", "model", "track")  # the parts of an experiment that are code
+_TRACERS = ("pairedbench", "jax", "jaxlib", "flax", "optax")  # their versions affect a lowered program
 
 Seeds: TypeAlias = Annotated[list[Count], Field(json_schema_extra={"uniqueItems": True})]
 Hash: TypeAlias = Annotated[str, WithJsonSchema({"type": "string", "pattern": "^[0-9a-f]+$"})]
@@ -81,7 +81,7 @@ class Device(Record):
 
     @property
     def name(self) -> str:
-        """Empty where it is not recorded."""
+        """The device in words, or an empty string if it is not recorded."""
         return "the CPU" if self.platform == "cpu" else self.kind and f"{self.count} × {self.kind}"
 
 
@@ -106,7 +106,7 @@ class External(Record):
     against: str | None = None  # the commit in which the baseline ran
     diff: list[str] = []  # the working tree against that, a line for each file
     select: str
-    select_direction: Annotated[str, one_of(direction(False), direction(True))] = ""  # or the score's
+    select_direction: Annotated[str, one_of(direction(False), direction(True))] = ""  # empty: the score's
     lr: list[float] = []  # none, one that is fixed, or the ends of the range
     grid: dict[str, list[Any]] = {}
     timeout: Number = None
@@ -120,9 +120,8 @@ class External(Record):
     patch: str = ""  # from `against` to the working tree
     inputs: dict[str, list[str]] = {}  # by role, the files of the tree that its runs read
     untracked: list[str] = []  # the inputs that are in no revision, and so the same in both arms
-    from_gate: Flag = (
-        False  # whether the arms are a gate's first and last incumbent, which `diff` then compares
-    )
+    # Whether the arms are a gate's first and last incumbent, which `diff` then compares.
+    from_gate: Flag = False
 
 
 class Provenance(Record):
@@ -163,7 +162,7 @@ class Provenance(Record):
 
     @property
     def has_older_search(self) -> bool:
-        """Whether another release proposed the trials, and so perhaps other ones than today's would."""
+        """Whether another release proposed the trials. This release might propose different ones."""
         return self.repeated_trials or self.versions.get("pairedbench") != VERSION
 
     @property
@@ -200,10 +199,10 @@ class Provenance(Record):
         return part in self.python_objects or is_file_name(self.config.code[part].name)
 
     def is_repeated_by(self, later: "Provenance") -> bool:
-        """Whether both are one experiment.
+        """Whether `later` describes the same experiment.
 
-        Where an upgrade lies between them, their identities differ, so the request and the user's own
-        source must be the same.
+        An upgrade between the two changes the fingerprint, so the request and the user's own source are
+        compared instead.
         """
         if self.experiment == later.experiment or self.programs_are_comparable:
             return self.experiment == later.experiment
@@ -219,7 +218,7 @@ class Provenance(Record):
 
 @dataclass(frozen=True)
 class Change:
-    """Something that is no longer as a report has it."""
+    """A difference between what a report recorded and what is there now."""
 
     what: str
     saved: Any

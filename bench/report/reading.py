@@ -1,4 +1,4 @@
-"""The edge at which saved reports of versions 1 and 2 become records. Nothing in a file is ever run."""
+"""Reads saved reports of versions 1 and 2 into records. Nothing in a file is ever run."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ REPORT, ENVELOPE, SUITE = "bench_report.json", "verdict.json", "suite_report.jso
 
 @dataclass(frozen=True)
 class SavedReport:
-    """A report as its file has it, which is what gets saved again, and as a record."""
+    """A report both as its file's content, which is what gets saved again, and as a record."""
 
     content: Json
     record: RunRecord
@@ -41,7 +41,7 @@ def read_report(path: str | os.PathLike[str]) -> RunRecord:
 
 
 def read_saved(path: str | os.PathLike[str]) -> SavedReport:
-    """As `read_report`, with the envelope that wraps the report or lies beside it in a run's folder.
+    """The report at a path, with the envelope that wraps it or lies beside it in its folder.
 
     Version 2's content is as written. Version 1 takes version 2's spellings, with None for what it lacks.
     NaN and infinity, which strict JSON cannot hold, become None. An envelope beside the report only repeats

@@ -28,16 +28,16 @@ Series: TypeAlias = dict[str, list[Score | list[Score]]]  # by name, a number or
 
 
 class JudgeRecord(Record):
-    """Of a run whose `metric` is the cost of reaching a target. The track's own metric is here."""
+    """The target of an experiment whose `metric` is the cost of reaching it, and the track's own metric."""
 
     cost: Annotated[str, one_of(*UNITS)]
     target: Number = None
     from_baseline: Flag = False
     metric: str = "score"
     metric_direction: Annotated[str, one_of(direction(False), direction(True))] = ""
-    steps: Count = 0  # of a whole training
+    steps: Count = 0  # in a whole training run
     resolution: Count = 0  # the most steps between two checks
-    worst: Number = None  # the cost that stands for never
+    worst: Number = None  # the cost given to a seed that never reaches the target
 
     @property
     def higher_is_better(self) -> bool:
@@ -45,7 +45,7 @@ class JudgeRecord(Record):
 
 
 def confounders(changes: Sequence[str], idea: Recipe | None, baseline: Recipe | None) -> list[str]:
-    """Those changes that could earn a win which is credited to another.
+    """The changes that could earn a win which would be credited to another change.
 
     An idea is about the first of these that it changes: the model, what is trained, the optimiser, the
     schedule or the scored weights, and the batch size.
@@ -63,14 +63,14 @@ def confounders(changes: Sequence[str], idea: Recipe | None, baseline: Recipe | 
 
 
 class Controls(Record):
-    """`not_run` says, by role, why a control that was due could not be run."""
+    """The recipe control, the partial ablations, and in `not_run` why any control could not be run."""
 
     OPTIONAL = ("recipe", "switches", "mechanism", "rest", "not_run")
 
     recipe: Annotated[ControlRecord | None, Field(exclude_if=lambda arm: arm is None)] = None
     # By hyperparameter, where an ablation sets several: the idea with that one alone switched off.
     switches: Annotated[dict[str, AblationRecord], Field(exclude_if=lambda arms: not arms)] = {}
-    # The idea without just what fails a signature, where that is less than the whole ablation.
+    # The smallest ablation that fails a signature, where that is less than the whole ablation.
     mechanism: Annotated[AblationRecord | None, Field(exclude_if=lambda arm: arm is None)] = None
     # Where both arms are one model: the idea with the baseline's values in all that no ablation names.
     rest: Annotated[AblationRecord | None, Field(exclude_if=lambda arm: arm is None)] = None
@@ -112,7 +112,7 @@ class MechanismRecord(Record):
 
 
 class ReadingsRecord(Record):
-    """A track's further figures, for each arm by its role and for each reference by its name."""
+    """A track's further metrics, for each arm by its role and for each reference by its name."""
 
     OPTIONAL = ("trained_to",)
 
@@ -156,7 +156,7 @@ class Timing(Record):
 
 
 class DataRecord(Record):
-    """A track of your own may describe its data under any keys. These are the kit's."""
+    """A description of the track's data. These keys are built in, and your own track may add any others."""
 
     LENIENT = OPTIONAL = (
         *("rows", "columns", "missing", "hash", "left_out", "examples"),
@@ -177,7 +177,7 @@ class DataRecord(Record):
     horizon: Count = 0
     class_balance: Annotated[float, Field(gt=0, le=1)] = 1.0  # what a test example is worth to the metric
     folds: Count = 0  # 1 where all seeds share a split, and 0 where it is not recorded
-    most_trained: Count = 0  # where the kit's bound is below the training examples that there are
+    most_trained: Count = 0  # the default limit on training examples, where the data has more
     columns_left_out: list[str] = []  # as leaks or ids
 
 
@@ -194,7 +194,7 @@ class RunRecord(Record):
     metric_direction: Annotated[str, one_of(direction(False), direction(True))] = ""
     judge: Annotated[JudgeRecord | None, Field(exclude_if=lambda judge: judge is None)] = None
     n_seeds: Count = 0
-    # These two are as the file states them. `verdict` is what the rest of it gives.
+    # These two are as the file states them. The property `verdict` recomputes them from the rest.
     system_verdict: Annotated[str, one_of("worked", "partial", "failed")] = ""
     practical_verdict: Annotated[str, one_of("helps", "harms", "neutral", "inconclusive", "invalid")] = ""
     changes: list[str] | None = None
@@ -237,7 +237,7 @@ class RunRecord(Record):
 
     @property
     def on_scores(self) -> "RunRecord":
-        """With the track's metric and the arms' test scores, where costs stand in their place."""
+        """The record with the track's metric and the arms' test scores, in place of costs to a target."""
         if self.judge is None:
             return self
 
@@ -271,7 +271,7 @@ class RunRecord(Record):
 
     @property
     def mechanism_holds(self) -> bool:
-        """From the checks' values and the identities. Version 1 has no checks, so its word is taken."""
+        """Whether the signatures and identities hold. A version 1 report has no checks, and is trusted."""
         if self.is_version_1:
             return self.mechanism_signature.confirmed
         checks = [check for check in self.mechanism_signature.checks if check.bounded]
@@ -298,19 +298,19 @@ class RunRecord(Record):
 
     @property
     def control_arms(self) -> dict[str, ControlRecord]:
-        """By role. One arm can have several, as when it matches two measures of cost."""
+        """The controls by role. One arm can have several roles, as when it matches two measures of cost."""
         return {**self.stronger_baselines, **self.ablations}
 
     @property
     def stronger_baselines(self) -> dict[str, ControlRecord]:
-        """By role, the baseline with the idea's recipe or cost."""
+        """The baselines that have the idea's recipe or cost, by role."""
         matched = {f"matched_{measure}": arm for measure, arm in self.matched.items()}
         arms = {"recipe": self.controls.recipe, **matched}
         return {role: arm for role, arm in arms.items() if arm}
 
     @property
     def ablations(self) -> dict[str, AblationRecord]:
-        """By role, the arms that are the idea with something switched off."""
+        """The arms that are the idea with something switched off, by role."""
         components = {f"component_{name}": arm for name, arm in self.components.items()}
         switches = {f"switch_{name}": arm for name, arm in self.controls.switches.items()}
         arms = {"ablation": self.ablation, **components, **switches}
@@ -355,7 +355,7 @@ class RunRecord(Record):
 
     @property
     def comparisons(self) -> list[tuple[ArmRecord, Comparison]]:
-        """Each arm that the idea met, and how that went."""
+        """Each arm that the idea was compared with, and that comparison."""
         controls = [(arm, arm.comparison) for arm in self.arms.values() if isinstance(arm, ControlRecord)]
         return [(self.baseline, self.comparison), *controls]
 
@@ -365,22 +365,22 @@ class RunRecord(Record):
         return (max if self.higher_is_better else min)(scored, key=scored.__getitem__, default=None)
 
     def differences(self, arm: ArmRecord, comparison: Comparison) -> SeedValues:
-        """One of its comparisons, seed by seed, with the luck of the test examples where that is known."""
+        """A comparison's differences by seed, with the luck of the test examples where that is known."""
         if comparison.examples and len(arm.per_seed) == len(self.idea.per_seed):
             return self.idea.values - arm.values
         return SeedValues.of(comparison.diffs)
 
     def lead(self, comparison: Comparison) -> float:
-        """The mean difference in one of its comparisons, positive where the idea is ahead."""
+        """A comparison's mean difference, positive where the idea is ahead."""
         return (comparison.delta_mean or 0.0) * (1 if self.higher_is_better else -1)
 
 
 def curves_of(series: Series, name: str) -> list[list[float]]:
-    """A reading's curve on each seed. A single figure is a curve of one point."""
+    """A reading's curve on each seed. A single number is a curve of one point."""
     return [row if isinstance(row, list) else [row] for row in series.get(name, ())]
 
 
 def median_curve(curves: list[list[float]]) -> list[float]:
-    """At each point, the median of the curves that are finite there."""
+    """The pointwise median of curves, ignoring values that are not finite."""
     columns = itertools.zip_longest(*curves, fillvalue=math.nan)
     return [statistics.median(list(filter(math.isfinite, column)) or [math.nan]) for column in columns]

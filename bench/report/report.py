@@ -41,16 +41,18 @@ _COLUMNS = ["track", "arm", "name", "seed", "score", "diverged", "lr", "params",
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Comes from `bench.run` or `bench.load`. Printing it gives the summary; a notebook shows its page.
+    """The result of one experiment, from `bench.run` or `bench.load`.
 
-    An `arm` is "idea", "baseline", or where they were run "recipe", "ablation", "component_NAME",
-    "matched_params", "matched_flops" or "matched_time".
-    A `seed` is one of `protocol.seeds`, by default the first.
+    Printing it gives the summary, and a notebook shows its page.
+
+    In its methods, an `arm` is "idea", "baseline", or a control that was run: "recipe", "ablation",
+    "component_NAME", "matched_params", "matched_flops" or "matched_time". A `seed` is one of
+    `protocol.seeds`, by default the first.
     """
 
     _content: Json  # as it is stored, so that keys of a later release survive
     _log: str = field(default="", compare=False)
-    # Version 1's, which was written and not computed.
+    # The `verdict.json` of a version 1 report, which cannot be recomputed from the report.
     _envelope: Json | None = field(default=None, compare=False)
     _archive: Archive = field(default_factory=Archive, compare=False)
     # The idea, the baseline and the track of a fresh report.
@@ -62,12 +64,12 @@ class Report:
 
     @property
     def practical_verdict(self) -> str:
-        """helps, harms, neutral, inconclusive or invalid."""
+        """The verdict on the scores: helps, harms, neutral, inconclusive or invalid."""
         return self._record.verdict.practical
 
     @property
     def system_verdict(self) -> str:
-        """worked, partial or failed: the result together with its mechanism and its doubts."""
+        """The verdict on the scores, the mechanism and the doubts together: worked, partial or failed."""
         return self._record.verdict.system
 
     def to_dict(self) -> Json:
@@ -75,17 +77,21 @@ class Report:
         return copy.deepcopy(self._content)
 
     def figure(self, name: str | None = None) -> "matplotlib.figure.Figure":
-        """One of the page's plots, such as "seeds", at the width of a paper's column. Needs matplotlib.
+        """One of the page's plots, at the width of a paper's column. Needs matplotlib.
+
+        Args:
+            name: The plot's name, such as "seeds".
 
         Raises:
-            InputError: No figure has this name. The message lists those that there are.
+            InputError: No plot has this name. The message lists the names.
         """
         return plots.named(document_of(self), name).to_figure()
 
     def to_frame(self, figure: str | None = None) -> "pandas.DataFrame":
-        """One row for each arm and seed, with its test score and its cost. Needs pandas.
+        """A table with a row for each arm and seed, holding its test score and its cost. Needs pandas.
 
-        With the name of a `figure`, it holds the numbers that the figure draws.
+        Args:
+            figure: The name of a plot. The table then holds the numbers in that plot instead.
         """
         if figure is not None:
             return plots.named(document_of(self), figure).to_frame()
@@ -136,11 +142,17 @@ class Report:
     ) -> Callable[[ArrayLike], np.ndarray]:
         """One seed's trained model, as a function from a batch of the track's inputs to its predictions.
 
-        A loaded report rebuilds what is built in. It runs no other code by itself, so pass your own
-        `idea`, `baseline` or `track` as you passed it to `bench.run`.
+        A loaded report rebuilds built-in models and tracks, but runs no other code by itself.
+
+        Args:
+            arm: The arm whose model to use.
+            seed: The seed whose weights to use.
+            idea: Your own idea, as you passed it to `bench.run`.
+            baseline: Your own baseline, likewise.
+            track: Your own track, likewise.
 
         Raises:
-            InputError: Something must be passed, or the saved weights do not fit what was.
+            InputError: Your own code is needed and was not passed, or the saved weights do not fit it.
 
         Example:
             >>> report = bench.run("mlp", baseline="mlp", protocol="quick", seeds=2)
@@ -149,7 +161,7 @@ class Report:
         """
         role, row = self._role(arm), self._row(seed)
         weights = self._archive.weights(role, row)
-        from bench.experiment.backends.jax.restore import restore  # with it comes JAX
+        from bench.experiment.backends.jax.restore import restore  # imports JAX
 
         parts = {"idea": idea, "baseline": baseline, "track": track}
         passed = {part: given for part, given in parts.items() if given is not None}
@@ -198,7 +210,7 @@ class Report:
         return 0 if seed is None else seeds.index(seed)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the code, whose closures would keep a worker process from returning its report."""
+        """Pickles the report without its code, whose closures a worker process could not send back."""
         return {**vars(self), "_code": {}}
 
     def __str__(self) -> str:
@@ -214,7 +226,7 @@ class Report:
 
 
 def record_of(report: Report) -> RunRecord:
-    """For the kit's own use: the record's classes are not public, and may change."""
+    """A report's typed record. Its classes are not public, and may change."""
     return report._record
 
 
@@ -227,18 +239,22 @@ def document_of(report: Report) -> Document:
 
 
 def save_alone(report: Report, folder: Path) -> Path:
-    """As `Report.save`, but only into an empty folder."""
+    """Saves a report, but only into an empty folder."""
     return report._save(folder, files.require_empty)
 
 
 def load(path: str | os.PathLike[str]) -> Report:
-    """Opens a run's folder, or a report of any version in a file. No code in it is run."""
+    """Opens a saved report of any version, without running any code in it.
+
+    Args:
+        path: An experiment's folder, or a file that holds its report.
+    """
     path = user_path(path)
     saved, folder, log = read_saved(path), path if path.is_dir() else path.parent, ""
     with contextlib.suppress(OSError):
         log = (folder / files.LOG).read_text(encoding="utf-8", errors="replace")
     if saved.record.is_version_1:
         return Report(
-            saved.content, log, saved.envelope_content, Archive(absence="the earlier bench kept none")
+            saved.content, log, saved.envelope_content, Archive(absence="a version 1 report keeps none")
         )
     return Report(saved.content, log, None, read_archive(folder / files.ARRAYS, saved.record))

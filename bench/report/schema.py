@@ -97,7 +97,7 @@ def report_schema() -> Json:
 
 
 def _laid_out(schema: Any, key: str = "", indent: str = "") -> str:
-    """With a line for each property, so that a change to a record is a short diff."""
+    """The schema as JSON with a line for each property, so that a change to a record is a short diff."""
     if not isinstance(schema, dict) or not (key in ("$defs", "properties") or "properties" in schema):
         return json.dumps(schema)
     lines = (f'{indent}  "{name}": {_laid_out(item, name, indent + "  ")}' for name, item in schema.items())

@@ -1,4 +1,4 @@
-"""How much of a win goes with each ablation: worked out from a report's differences, and put into words."""
+"""Each ablation's share of a win's gain, computed from a report's differences and put into words."""
 
 import functools
 import operator

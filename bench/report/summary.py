@@ -1,4 +1,4 @@
-"""A run's result in sentences. Every format takes its summary from `findings` and `warning_rows`."""
+"""A result in sentences. Every format takes its summary from `findings` and `warning_rows`."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -19,7 +19,7 @@ from bench.stats.comparison import COST_TOLERANCE
 
 COSTS = {"params": "parameters", "flops": "FLOPs", "time": "time per step"}  # by measure of cost
 
-# For those of `changes` whose names are no nouns.
+# Words for the entries of `changes` whose names do not read as nouns.
 _CHANGES = {
     "augment": "augmentation",
     "init": "initialisation",
@@ -30,7 +30,7 @@ _CHANGES = {
 
 
 def findings(record: RunRecord) -> list[Row]:
-    """The rows of the summary, but for the warnings."""
+    """The rows of the summary, except the warnings."""
     if record.is_invalid:
         return []
     controls, deciding = _control_rows(record), _deciding(record)
@@ -63,7 +63,7 @@ def other_warnings(record: RunRecord) -> list[Row]:
 
 
 def warning_rows(warnings: Sequence[ResultWarning], doubts: Sequence[ResultWarning] = ()) -> list[Row]:
-    """A row for each, with the doubts first."""
+    """A row for each warning, with the doubts first."""
     return [
         Row("In doubt" if warning in doubts else "Warnings", f"{warning.message} [{warning.code}]", "warn")
         for warning in dict.fromkeys([*doubts, *warnings])
@@ -95,7 +95,7 @@ def headline(record: RunRecord) -> str:
 
 
 def _reservation(record: RunRecord) -> str:
-    """What a win or a loss must not be read without."""
+    """The caveat that ends the headline of a win or a loss."""
     rivals, doubts = _rivals(record, _deciding(record)), against_the_win(record.doubts)
     if SAMPLED_DATA in codes_of(doubts):
         return ", but that is in doubt: they trained on a sample of the data"
@@ -113,7 +113,7 @@ def _reservation(record: RunRecord) -> str:
 
 
 def controls_survived(record: RunRecord) -> str:
-    """The stronger baselines of a win that holds against them all."""
+    """The stronger baselines in words, if the win holds against them all."""
     arms = record.stronger_baselines.values()
     holds = (
         record.verdict.practical == "helps"
@@ -124,7 +124,7 @@ def controls_survived(record: RunRecord) -> str:
 
 
 def _deciding(record: RunRecord) -> list[str]:
-    """By name, the controls that put a win in doubt, or that take a loss back at equal cost."""
+    """The names of the controls that put a win in doubt, or that undo a loss at equal cost."""
     verdict = record.comparison.verdict
     arms = record.matched if verdict == WORSE else record.stronger_baselines if record.doubts else {}
     return [
@@ -153,7 +153,7 @@ def paired_seeds(record: RunRecord) -> str:
 
 
 def on_devices(names: Iterable[str | None]) -> str:
-    """As the end of a sentence."""
+    """The devices' names, as the end of a sentence."""
     known = listed(list(dict.fromkeys(filter(None, names))))
     return known and f", on {known}"
 
@@ -181,7 +181,7 @@ def tuning(record: RunRecord) -> str:
 def method(record: RunRecord) -> list[str]:
     """How the arms were tuned and trained, as far as the report records it."""
     if record.is_version_1:
-        return ["The report is from the earlier bench, which chose settings on test data."]
+        return ["This is a version 1 report, whose settings were chosen on test data."]
     rules = record.protocol
     sizes = (
         f"Each seed trained on {rules.n_train} examples for {counted(rules.epochs, 'epoch')}, in batches "
@@ -200,7 +200,7 @@ def table_notes(record: RunRecord) -> list[str]:
     return [
         *filter(None, [terms_of(record).cost_note]),
         *(
-            [f"Tuning aimed at the {record.metric}. Test scores are of the last step, and decide nothing."]
+            [f"Tuning aimed at the {record.metric}. Test scores are from the last step, and are not judged."]
             if record.judge
             else []
         ),
@@ -214,7 +214,7 @@ def table_notes(record: RunRecord) -> list[str]:
 
 
 def limits(record: RunRecord) -> list[str]:
-    """What the result does not show, whatever it is."""
+    """Sentences on what the experiment cannot show, whatever its verdict."""
     tried = [
         f"{arm.name} tried {arm.grid.tried} of {arm.grid.size or 'a range of'} settings"
         for arm in record.arms.values()
@@ -263,7 +263,7 @@ def work(record: RunRecord) -> tuple[str, Callable[[ArmRecord], str]]:
 
 
 def scored(record: RunRecord) -> str:
-    """A program's figure has its own name, and may be of any split. A cost is of none."""
+    """The name of what is compared, with "test" before it only if it is known to be a test score."""
     return (
         f"test {record.metric}" if terms_of(record).knows_test_split and not record.judge else record.metric
     )
@@ -284,7 +284,7 @@ def in_words(changes: Sequence[str]) -> str:
 
 
 def recipe_parts(recipe: Recipe) -> dict[str, str]:
-    """In words, by the names that `changes` has."""
+    """Each part of a recipe in words, under the name that `changes` gives it."""
     parts = {"optimizer": recipe.optimizer, "schedule": recipe.schedule, "loss": recipe.loss}
     parts |= {"aux_loss": recipe.aux_loss or "none", "after_step": recipe.after_step or "none"}
     parts |= {"augment": recipe.augment or "none", "init": recipe.init or "the model's"}
@@ -321,7 +321,7 @@ def _how_much(record: RunRecord) -> str:
         difference += f" ({comparison.level} interval {signed(ends[0])} to {signed(ends[1])})"
     if judge := record.judge:
         outcome = "" if comparison.verdict in (BETTER, WORSE) else f"{targets.outcome(record, judge)}. "
-        return outcome + targets.how_much(record, judge, difference)  # or the headline has it
+        return outcome + targets.how_much(record, judge, difference)  # otherwise it is in the headline
     imputed = " Diverged seeds are imputed." if comparison.imputed else ""
     if comparison.ratio is None:
         return f"Its {record.metric} differs by {difference}.{imputed}"
@@ -334,7 +334,7 @@ def _how_much(record: RunRecord) -> str:
 
 
 def _factor(change: float) -> str:
-    """Three digits would write a gain of 0.4% as 1."""
+    """A relative change as a factor. A tiny gain gets four digits, since three would write 0.4% as 1."""
     return number(1 + change, 4 if 0 < change < 0.01 else 3)
 
 
@@ -367,8 +367,8 @@ def _tuning_rows(record: RunRecord) -> list[Row]:
     if record.idea.per_seed_cfg or record.is_version_1 or record.protocol.smoke:
         return []
     text = (
-        "This compares two settings, one for each arm. All seeds share them, so luck in choosing them is "
-        "not in p. By default each seed tunes itself."
+        "This compares two settings, one for each arm. All seeds share them, so p does not count the "
+        "luck in choosing them. By default each seed tunes itself."
     )
     return [Row("Tuning", text)]
 
@@ -395,7 +395,7 @@ def _against(arm: ControlRecord) -> str:
 
 
 def _control_rows(record: RunRecord) -> list[tuple[str, Row]]:
-    """Each with the name of its arm."""
+    """The summary's rows on the stronger baselines, each with the name of its arm."""
     rows = []
     if recipe := record.controls.recipe:
         rows.append((recipe.name, Row("Same recipe", f"With both trained alike, {_against(recipe)}")))

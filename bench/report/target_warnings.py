@@ -1,4 +1,4 @@
-"""Reasons to distrust a cost of reaching a target."""
+"""Reasons to distrust a result that is judged by the cost of reaching a target."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from bench.report.targets import best_scores, level, unit_of
 from bench.stats import signflip
 from bench.stats.comparison import COST_TOLERANCE
 
-FEW_CHECKS = 4  # within so many, rounding up to a check is a quarter of a cost or more
+FEW_CHECKS = 4  # for a seed that needs no more checks, rounding up is a quarter of its cost or more
 
 
 def about_target(record: RunRecord) -> Iterator[ResultWarning]:
@@ -37,9 +37,9 @@ def _about_misses(record: RunRecord, judge: JudgeRecord) -> Iterator[ResultWarni
         yield ResultWarning("target_missed", message)
     elif record.comparison.verdict == BETTER and _rests_on_misses(record):
         message = (
-            f"The win rests on seeds where {record.baseline.name} never arrives, but its training ends after "
-            f"{number(max(record.baseline.arrival.whole))} {unit_of(judge)}, and the idea is not clearly "
-            "ahead of that. Raise protocol.epochs."
+            f"The win rests on seeds where {record.baseline.name} never reaches the target, but its "
+            f"training ends after {number(max(record.baseline.arrival.whole))} {unit_of(judge)}, and the "
+            "idea is not clearly faster than that. Raise protocol.epochs."
         )
         yield ResultWarning("target_missed", message, undermines_win=True)
     elif often := [arm for arm in arms if 2 * len(arm.arrival.missed) >= seeds]:
@@ -49,7 +49,7 @@ def _about_misses(record: RunRecord, judge: JudgeRecord) -> Iterator[ResultWarni
 
 
 def _rests_on_misses(record: RunRecord) -> bool:
-    """A seed that never arrives is known only to cost more than its own arm's training."""
+    """Whether the win is lost if a baseline seed that misses the target costs only its whole training."""
     baseline, idea = record.baseline, record.idea
     rows = zip(record.seeds, baseline.per_seed, baseline.arrival.whole, idea.per_seed, strict=False)
     only_baseline = set(baseline.arrival.missed) - set(idea.arrival.missed)
@@ -65,8 +65,9 @@ def _about_resolution(record: RunRecord, judge: JudgeRecord) -> Iterator[ResultW
 
     if early := [a for a in (record.idea, record.baseline) if mostly_within(FEW_CHECKS, a.arrival.steps)]:
         message = (
-            f"Most seeds of {' and '.join(arm.name for arm in early)} arrive within {FEW_CHECKS} checks, so "
-            "their cost is coarsely measured. Choose a harder target, or lower protocol.epochs."
+            f"Most seeds of {' and '.join(arm.name for arm in early)} reach the target within "
+            f"{FEW_CHECKS} validation checks, so their cost is coarsely measured. Choose a harder target, "
+            "or lower protocol.epochs."
         )
-        # Of a baseline that is there at the first check, nothing shows that it took any steps at all.
+        # A baseline that has reached the target by the first check may have needed no steps at all.
         yield ResultWarning("coarse_target", message, mostly_within(1, record.baseline.arrival.steps))

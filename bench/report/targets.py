@@ -1,4 +1,4 @@
-"""In words, a run that is judged by the cost of reaching a target."""
+"""Sentences about an experiment that is judged by the cost of reaching a target."""
 
 import math
 
@@ -17,7 +17,7 @@ def level(judge: JudgeRecord) -> str:
 
 
 def outcome(record: RunRecord, judge: JudgeRecord) -> str:
-    """As a sentence without its full stop."""
+    """Which arm reaches the target and how soon, as a sentence without its full stop."""
     idea, baseline, comparison = record.idea, record.baseline, record.comparison
     target = "the baseline's score" if judge.from_baseline else level(judge)
     if not (idea.arrival.is_reached or baseline.arrival.is_reached):
@@ -56,7 +56,7 @@ def best_score(arm: ArmRecord, judge: JudgeRecord) -> float | None:
 
 
 def measurement(record: RunRecord, judge: JudgeRecord) -> str:
-    """What the target is, how finely its cost is measured, and who never arrives."""
+    """What the target is, how finely its cost is measured, and how many seeds never reach it."""
     origin = ": the worst final score of the tuned baseline, on separate seeds" * judge.from_baseline
     sentences = [
         f"A{level(judge)[1:]}{origin}.",
@@ -64,13 +64,13 @@ def measurement(record: RunRecord, judge: JudgeRecord) -> str:
         f"high by up to {number(100 * judge.resolution / max(judge.steps, 1), 2)}% of a whole training.",
     ]
     if judge.cost == "time":
-        sentences.append("Each seed's steps are timed anew, the arms in turn, without the checks.")
+        sentences.append("Each seed's steps are timed again without validation, with the arms taking turns.")
     idea, baseline = (len(arm.arrival.missed) for arm in (record.idea, record.baseline))
     if idea or baseline:
         sentences.append(
             f"Of {counted(len(record.seeds), 'seed')}, {idea} of the idea's and {baseline} of the baseline's "
-            f"never arrive. They count as the worst, at {number(judge.worst)} {unit_of(judge)}."
+            f"never reach it. They count with the worst cost, {number(judge.worst)} {unit_of(judge)}."
         )
     else:
-        sentences.append("Every seed of both arms arrives.")
+        sentences.append("Every seed of both arms reaches it.")
     return " ".join(sentences)

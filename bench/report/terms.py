@@ -1,4 +1,4 @@
-"""What a report's backend could measure, and the words for it. Only this tells the backends apart."""
+"""What a report's backend could measure, and the words that the report uses for it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,13 +18,13 @@ _UNCHECKED = (
 
 @dataclass(frozen=True, kw_only=True)
 class Terms:
-    """The defaults are those of JAX models."""
+    """One backend's abilities and wording. The defaults describe JAX models."""
 
     track: str | None  # None where the kit knows nothing of the task
     selects_higher: bool  # whether a higher score is better in tuning
     counts_steps: bool = True  # whether a step's FLOPs and time are known, or only a whole run's time
     knows_test_split: bool = True
-    selected_by: str | None = None  # the figure that tuning reads, where it is not the validation score
+    selected_by: str | None = None  # the metric that tuning reads, where it is not the validation score
     work_unit: str = "training steps"
     seed_fixes: str = "a seed's data and order"
     bad_ending: str = "diverged"

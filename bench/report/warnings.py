@@ -1,4 +1,4 @@
-"""Every reason to distrust a run, read off its record. A run, a suite and `audit` all use these rules."""
+"""Every reason to distrust a result, derived from its record. Suites and `audit` use the same rules."""
 
 from collections.abc import Iterable, Iterator
 
@@ -20,21 +20,21 @@ from bench.stats import family, paired, signflip
 from bench.stats.comparison import COST_TOLERANCE, cost_ratio
 
 # These follow from a smoke run, or from an arm that diverged on every seed, and then add nothing.
-_OF_TOO_LITTLE_TRAINING = (
+_FROM_TOO_LITTLE_TRAINING = (
     *("grid_edge", "grid_untried", "no_learning", "beaten_by_reference", "underpowered"),
     *("dominant_seed", "target_missed", "coarse_target"),
 )
 
 
 def warnings_of(record: RunRecord) -> list[ResultWarning]:
-    """The warnings of a run that has scores, with those first that could explain a win."""
+    """The warnings of a report that has scores. Those that could explain a win come first."""
     found = [
         *_about_protocol(record),
         *about_data(record),
+        *(list(_about_recipe(record)) or _about_shared_rate(record)),
         *about_programs(record),
         *about_divergence(record),
         *_about_tuning(record),
-        *_about_recipe(record),
         *_about_cost(record),
         *learning.about_learning(record.on_scores),
         *about_target(record),
@@ -45,10 +45,10 @@ def warnings_of(record: RunRecord) -> list[ResultWarning]:
         *paired.warnings(record.comparison),
         *family.warnings(len(record.components), len(record.seeds)),
     ]
-    if any(each.undermines_win for each in against_the_win(found)):  # that comes before asking for a cause
+    if any(each.undermines_win for each in against_the_win(found)):  # a doubted win needs no cause yet
         found = [each for each in found if each.code != "no_ablation"]
     is_explained = record.protocol.smoke or record.has_untrained_arm
-    kept = (each for each in found if not (is_explained and each.code in _OF_TOO_LITTLE_TRAINING))
+    kept = (each for each in found if not (is_explained and each.code in _FROM_TOO_LITTLE_TRAINING))
     return sorted(kept, key=lambda each: not each.undermines_win)
 
 
@@ -63,7 +63,7 @@ def _about_protocol(record: RunRecord) -> Iterator[ResultWarning]:
         yield ResultWarning("smoke_run", message, undermines_win=True)
     if record.protocol.select_on == "test":
         message = (
-            "This replays the earlier bench: settings come from a fixed grid and are chosen on test data, "
+            "This is protocol v1: settings come from a fixed grid and are chosen on test data, "
             "the baseline's on four seeds and the idea's on all. Use protocol=fair for a claim."
         )
         yield ResultWarning("selection_on_test", message, undermines_win=True)
@@ -96,7 +96,7 @@ def _edge(record: RunRecord, arm: ArmRecord) -> str:
 
 
 def _edges_of_seeds(record: RunRecord, arm: ArmRecord) -> str:
-    """Where each seed tunes itself, a few choose an end by chance."""
+    """The end of the range that most seeds chose, in words. A few seeds may choose an end by chance."""
     choices = [
         (learning_rate(setting), _rates(trial for trial in arm.sweep if seed in trial.seeds))
         for seed, setting in zip(record.seeds, arm.per_seed_cfg, strict=False)
@@ -109,6 +109,28 @@ def _edges_of_seeds(record: RunRecord, arm: ArmRecord) -> str:
 
 def _rates(trials: Iterable[TrialRecord]) -> list[float]:
     return sorted({trial.lr for trial in trials if trial.lr})
+
+
+def _about_shared_rate(record: RunRecord) -> Iterator[ResultWarning]:
+    """Warns if neither arm's learning rate was tuned. A rate frozen after a screen counts as tuned."""
+    if external := record.provenance.external:  # a program may take no rate at all
+        has_choice = record.protocol.trials > 1
+        if has_choice and len(external.lr) > 1:
+            return
+        fact = "The learning rate was not tuned" if has_choice else "Nothing was tuned"
+        remedy = "Let both take `lr`, from a range."
+    elif _share_one_rate(record):
+        fact = f"Both arms were held to a learning rate of {_rate(record.idea):g}"
+        remedy = "Let both be tuned."
+    else:
+        return
+    message = f"{fact}, so the difference may only show which arm the rate suits. {remedy}"
+    yield ResultWarning("not_tuned", message, undermines_win=True)
+
+
+def _share_one_rate(record: RunRecord) -> bool:
+    baseline, idea = record.baseline, record.idea
+    return baseline.lr_is_fixed and idea.lr_is_fixed and _rate(idea) == _rate(baseline)
 
 
 def _about_recipe(record: RunRecord) -> Iterator[ResultWarning]:
@@ -131,7 +153,7 @@ def _about_recipe(record: RunRecord) -> Iterator[ResultWarning]:
             f"The arms differ in the {recipe} as well as the {credited}, and "
             f"{baseline.name} was not trained the idea's way: {why}"
         )
-    elif not control and baseline.lr_is_fixed and not (idea.lr_is_fixed and _rate(idea) == _rate(baseline)):
+    elif not control and baseline.lr_is_fixed and not _share_one_rate(record):
         message = (
             f"{baseline.name} was held to a learning rate of {_rate(baseline):g}, and {idea.name} was not. "
             "Let both be tuned."
@@ -150,7 +172,7 @@ def _about_cost(record: RunRecord) -> Iterator[ResultWarning]:
         record.controls.recipe or record.baseline,
     )
     winner, loser = (idea, baseline) if verdict == BETTER else (baseline, idea)
-    # To be no worse for less is what such an idea set out to show.
+    # An idea with a margin aims to be no worse at a lower cost, so the baseline's extra cost is no fault.
     is_saving = verdict == WORSE and record.comparison.no_worse
     for measure, unit in () if is_saving else COSTS.items():
         control, factor = record.matched.get(measure), cost_ratio(winner.costs(measure), loser.costs(measure))
@@ -161,7 +183,8 @@ def _about_cost(record: RunRecord) -> Iterator[ResultWarning]:
             gap = f"The baseline could not be given the idea's {unit}: {obstacle}."
         elif control and control.comparison.verdict != verdict:
             gap = (
-                f"Against {control.name}, of the idea's {unit}, the result is: {control.comparison.verdict}."
+                f"Against {control.name}, which matches the idea's {unit}, the result is: "
+                f"{control.comparison.verdict}."
             )
         elif has_advantage and not control:
             gap = "No baseline of the idea's cost was run."
@@ -197,15 +220,16 @@ def _about_dominance(record: RunRecord) -> Iterator[ResultWarning]:
     at = int(np.abs(diffs).argmax())
     seed = record.seeds[at] if at < len(record.seeds) else at
     message = (
-        f"Seed {seed} carries {abs(diffs[at]) / np.abs(diffs).sum():.0%} of the difference. Its mean is "
-        f"{signed(comparison.delta_mean)}, and its median {signed(float(np.median(diffs)))}."
+        f"Seed {seed} accounts for {abs(diffs[at]) / np.abs(diffs).sum():.0%} of the difference. "
+        f"The mean difference is {signed(comparison.delta_mean)}, "
+        f"and the median {signed(float(np.median(diffs)))}."
     )
     needs_it = signflip.p_value(np.delete(diffs, at)) > comparison.threshold
     yield ResultWarning("dominant_seed", message + " Run more seeds." * needs_it, undermines_win=needs_it)
 
 
 def _ratio(arm: ArmRecord, other: ArmRecord, measure: str) -> float:
-    """Of their costs; 1 where either is not recorded."""
+    """The ratio of two arms' costs, or 1 if either is not recorded."""
     cost, unit = arm.cost(measure), other.cost(measure)
     return cost / unit if cost and unit else 1.0
 

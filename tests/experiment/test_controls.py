@@ -208,5 +208,5 @@ def test_a_constant_that_beats_an_overfitted_baseline_on_noise_has_not_learnt():
     constant = bench.Idea(lambda: layer(gain=0.0), name="constant", signatures=[BOUNDED], fixed={"lr": 0.02})
     report = run(constant, track, baseline=replace(LINEAR, fixed={"lr": 0.02}))
     assert (report.practical_verdict, report.system_verdict) == ("helps", "partial")
-    assert codes(report.to_dict(), "doubts") == {"no_learning"}
+    assert codes(report.to_dict(), "doubts") == {"no_learning", "not_tuned"}
     assert decide([record_of(report)])[0].outcome == "doubted"

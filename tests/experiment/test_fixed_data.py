@@ -24,7 +24,7 @@ from bench.workflows.compare.runs import compare_runs
 from bench.workflows.confirm.selection import decide
 from bench.workflows.suite.judging import judge_suite
 from tests.data.arrays.support import rows_of
-from tests.support import CURVED, LINEAR, codes
+from tests.support import CURVED, LINEAR, RATES, codes
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(160, 2))
@@ -39,9 +39,16 @@ def run(track, idea=CURVED, baseline=LINEAR, **options):
     )
 
 
+def tuned(track, **options):
+    """A win is in doubt unless the learning rate was tuned."""
+    protocol = PROTOCOL | {"trials": 6}
+    options = {"baseline": LINEAR, "protocol": protocol, "sweep": RATES, "progress": False, **options}
+    return bench.run(CURVED, track, **options)
+
+
 @functools.cache
 def on_folds():
-    return run(track := bench.Track.from_arrays(X, Y)), track
+    return tuned(track := bench.Track.from_arrays(X, Y)), track
 
 
 @functools.cache
@@ -147,7 +154,7 @@ def test_a_long_run_says_how_long_and_how_to_shorten_it_and_scores_the_same(monk
     monkeypatch.setattr(duration, "_WORTH_TIMING", 0)
     monkeypatch.setattr(duration, "LONG_SECONDS", 0)
     report, track = on_folds()
-    again = run(track, progress=None, ablate=False)
+    again = tuned(track, progress=None, ablate=False)
     assert "protocol.epochs" in capsys.readouterr().err
     assert again.to_dict()["idea"]["per_seed"] == report.to_dict()["idea"]["per_seed"]
 
@@ -162,6 +169,12 @@ def test_a_report_from_before_folds_predicts_on_its_one_split_and_audit_doubts_i
     predict = bench.load(path).predictor(seed=3, idea=CURVED, track=bench.Track.from_arrays(X, Y))
     np.testing.assert_array_equal(predict(X), report.predictor(seed=3)(X))
     assert "shared_test" in codes(bench.audit(path).to_dict(), "doubts")
+
+
+def test_a_win_on_the_way_to_a_target_is_doubted_on_one_split():
+    report = run(bench.Track.from_arrays(X, Y, folds=1), judge="steps", target=0.7, ablate=False)
+    assert report.practical_verdict == "helps"
+    assert "shared_test" in codes(report.to_dict(), "doubts")
 
 
 class Everything(nn.Module):

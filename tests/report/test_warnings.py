@@ -1,10 +1,11 @@
-"""The rules that make a win a result, each on the record of a real win with other figures in it."""
+"""The rules that make a win a result, each on the record of a real win with other numbers in it."""
 
 import statistics
 
 import numpy as np
 import pytest
 
+from bench.core.verdict import WORSE
 from bench.report import summary
 from bench.report.provenance import Group
 from bench.report.record import Controls, DataRecord
@@ -12,7 +13,7 @@ from bench.report.report import record_of
 from bench.report.warnings import doubts_among, warnings_of
 from bench.stats.gain import gains
 from bench.stats.paired import compare_paired
-from tests.support import a_win
+from tests.support import a_race, a_win
 
 JITTER = np.array([0.3, -0.2, 0.1, -0.4, 0.5, 0.0, -0.1, 0.2])
 
@@ -108,7 +109,7 @@ def test_a_seed_that_carries_the_difference_is_named_with_the_median():
     baseline[5] *= 40
     record = scored(baseline, around(0.02) - 0.001, 1.0)
     assert found(record)["dominant_seed"] is False  # the other seven win by themselves
-    assert message(record, "dominant_seed").startswith("Seed 5 carries 99%")
+    assert all(fact in message(record, "dominant_seed") for fact in ("Seed 5", "99%"))
     assert "median -1" in message(record, "dominant_seed")
     assert "dominant_seed" not in found(scored(around(0.5), around(0.2), 1.0))
 
@@ -168,6 +169,37 @@ def test_a_control_that_was_due_and_is_missing_is_a_doubt():
     assert found(record.replace(changes=["model", "optimizer"]))["confounded"] is True
     broken = record.replace(ablation=None, controls=Controls(not_run={"ablation": "It raised."}))
     assert found(broken)["mechanism_not_needed"] is True
+
+
+def held_to(record, baseline, idea):
+    def held(arm, rate):
+        return arm.replace(grid=arm.grid.replace(lr_fixed=True), best_cfg={"lr": rate}) if rate else arm
+
+    return record.replace(baseline=held(record.baseline, baseline), idea=held(record.idea, idea))
+
+
+@pytest.mark.parametrize(
+    ("rates", "changes", "expected"),
+    [
+        ((0.1, 0.1), ["model"], ["not_tuned"]),
+        ((0.1, 0.1), ["model", "optimizer"], ["confounded"]),
+        ((0.1, 0.2), ["model"], ["confounded"]),
+        ((0.1, None), ["model"], ["confounded"]),
+        ((None, 0.1), ["model"], []),
+    ],
+)
+def test_a_baseline_that_was_held_to_a_rate_gives_one_doubt(rates, changes, expected):
+    record = held_to(record_of(a_win()), *rates).replace(changes=changes)
+    assert [doubt.code for doubt in doubts_among(warnings_of(record), record)] == expected
+
+
+@pytest.mark.parametrize(("folds", "is_doubted"), [(0, True), (1, True), (5, False)])
+def test_a_win_in_steps_is_doubted_where_all_seeds_share_their_validation_examples(folds, is_doubted):
+    race = record_of(a_race())
+    assert "shared_test" not in found(race)
+    fixed = race.replace(data=DataRecord(hash="a", examples={"validation": 128}, folds=folds))
+    assert found(fixed).get("shared_test", False) == is_doubted
+    assert "shared_test" not in found(fixed.replace(comparison=fixed.comparison.replace(verdict=WORSE)))
 
 
 def test_people_read_the_sample_deviation_and_the_json_keeps_the_population_s():

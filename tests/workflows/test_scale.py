@@ -322,6 +322,7 @@ def test_over_the_rate_both_arms_take_each_value_and_the_summary_tests_their_sen
         [0.001, 0.001],
         [0.1, 0.1],
     ]
+    assert all("not_tuned" in point["warnings"] for point in content["points"])
     assert content["sensitivity"]["best"]["idea"] <= content["points"][1]["arms"]["idea"]["score"]["mean"]
     assert "learning rate" in Path("out/scaling.html").read_text()
 

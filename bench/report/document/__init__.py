@@ -1,1 +1,1 @@
-"""A result describes itself once, in `blocks`. One writer for each format lays that out and escapes it."""
+"""Documents: a result is described once, in `blocks`, and a writer for each format lays it out."""

@@ -34,7 +34,7 @@ class Header:
     headline: str
     subtitle: str = ""
     verdict: str = ""
-    tiles: Sequence[tuple[str, str]] = ()  # key figures and their meanings, which a page repeats in large
+    tiles: Sequence[tuple[str, str]] = ()  # key numbers and their meanings, in large type on a page
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Code:
 
 @dataclass(frozen=True)
 class Table:
-    """The first row is the header. A later row of one cell is a heading for those below it."""
+    """A table whose first row is the header. A later row of one cell is a heading for those below it."""
 
     rows: Sequence[Sequence[Cell]]
     caption: str = ""
@@ -81,17 +81,19 @@ class Table:
 
 @dataclass(frozen=True)
 class Figure:
+    """One plot: a chart, or a set of bars."""
+
     title: str
     drawing: Chart | Sequence[Bar]
     note: str = ""
     badge: Span | None = None
-    name: str = ""  # what it is asked for by, where its title is long or varies
-    keys: Sequence[tuple[str, str]] = ()  # more of the legend, for where it stands without the notes
+    name: str = ""  # the name that users ask for, if the title is long or varies
+    keys: Sequence[tuple[str, str]] = ()  # extra legend entries, for a plot shown without its notes
 
 
 @dataclass(frozen=True)
 class Figures:
-    """Figures that share a legend. A format that cannot draw shows `as_text` in their place."""
+    """Plots that share a legend. A format that cannot draw shows `as_text` in their place."""
 
     figures: Sequence[Figure | None]
     legend: Sequence[tuple[str, str]] = ()  # each mark's style, and its meaning
@@ -101,7 +103,7 @@ class Figures:
 
 @dataclass(frozen=True)
 class Section:
-    """It is left out of a format in which none of its blocks shows anything."""
+    """A titled group of blocks. A format in which none of them shows anything leaves it out."""
 
     title: str
     blocks: Sequence["Block"]
@@ -110,7 +112,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Detail:
-    """What a saved file has, and the summary in a terminal does not."""
+    """Blocks that a saved file shows, and the summary in a terminal does not."""
 
     blocks: Sequence["Block"]
 
@@ -129,7 +131,7 @@ def text_of(cell: Cell) -> str:
 
 
 def labelled_once(rows: Sequence[Row]) -> list[Row]:
-    """For a format with a column of labels: a row that has the label of the one above leaves it out."""
+    """The rows without any label that repeats the one above, for a format with a column of labels."""
     above = [None, *(row.label for row in rows)]
     return [
         replace(row, label="") if row.label == label else row for row, label in zip(rows, above, strict=False)

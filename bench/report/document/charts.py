@@ -25,11 +25,11 @@ class Axis:
 
     @property
     def has_rows(self) -> bool:
-        """Whether a place on it only sets marks apart, and measures nothing."""
+        """Whether the axis only sets marks apart in rows, and measures nothing."""
         return self.start > self.end
 
     def place(self, value: float) -> float:
-        """From 0 at the start to 100 at the end. What lies beyond an end is drawn on it."""
+        """A value's position, from 0 at the start to 100 at the end. Values beyond an end are clipped."""
         if self.log and value <= 0:
             return 0.0
         at, start, end = (math.log10(v) if self.log else v for v in (value, self.start, self.end))
@@ -38,7 +38,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Tag:
-    """What a mark stands for, in the table of a figure's numbers."""
+    """What a mark stands for, in the table of a plot's numbers."""
 
     kind: str = ""  # by default the mark's shape
     series: str = ""  # by default what the legend calls its style
@@ -54,7 +54,7 @@ class _Tagged:
 
 @dataclass(frozen=True)
 class Line(_Tagged):
-    """Broken wherever a value is not finite."""
+    """A line, broken wherever a value is not finite."""
 
     xs: Sequence[float]
     ys: Sequence[float]
@@ -136,13 +136,13 @@ def fitted_axis(values: Iterable[float], title: str = "", *, log: bool | None = 
 
 
 def counting_axis(last: int, title: str) -> Axis:
-    """For steps or positions, from 0 to `last`."""
+    """An axis for steps or positions, from 0 to `last`."""
     ticks = {tick: f"{tick:,.0f}" for tick in _even_ticks(0, max(last, 1)) if tick == round(tick)}
     return Axis(0, max(last, 1), ticks, title)
 
 
 def row_axis(labels: list[str], title: str = "") -> Axis:
-    """Row 0 is on top. An empty label gives its row no tick."""
+    """An axis of labelled rows, with row 0 on top. An empty label gives its row no tick."""
     return Axis(len(labels) - 0.4, -0.6, {row: label for row, label in enumerate(labels) if label}, title)
 
 
@@ -178,7 +178,7 @@ def _log_ticks(start: float, end: float) -> dict[float, str]:
 
 
 def _label(tick: float, size: float) -> str:
-    """`size` decides the notation, so that one axis has one."""
+    """A tick's label. `size` decides the notation, so that a whole axis uses the same one."""
     if tick == 0:
         return "0"
     if 0.999e-3 <= size < 1e5:

@@ -1,7 +1,7 @@
-"""Draws one figure with matplotlib, for a paper's column. Only this module imports it, and never pyplot.
+"""Draws one plot for a paper's column. Only this module imports matplotlib, and never pyplot.
 
 Each style has a marker and a dash of its own, so nothing rests on colour. Artists hold the true values, and
-take their font from the user's settings, so a figure can be restyled and added to.
+take their font from the user's settings, so a plot can be restyled and added to.
 """
 
 import io
@@ -27,12 +27,12 @@ from bench.report.document.charts import Axis, Band, Bar, Chart, Dot, Label, Lin
 
 _WIDTH = 3.25  # inches: a column at ICML and CVPR
 _POINTS = 8  # the size of the text
-_LETTERS = 48  # that fit across the figure
+_LETTERS = 48  # how many fit across the plot
 _INCHES_PER_PIXEL, _INCHES_PER_LINE = 0.0075, 0.15
 _INK, _MUTED, _GRID = "#1a1f27", "#5d6673", "#e2e5ea"
 # Type 3, matplotlib's default, is refused by publishers. It reads these only as it saves.
 _SAVING: dict[Any, Any] = {"pdf.fonttype": 42, "ps.fonttype": 42, "svg.hashsalt": "pairedbench"}
-_AS_TYPED = {"parse_math": False, "usetex": False}  # a name with dollar signs is no formula
+_AS_TYPED = {"parse_math": False, "usetex": False}  # a name with dollar signs is not a formula
 _LEGEND: dict[str, Any] = {
     "loc": "outside upper center",
     "fontsize": _POINTS - 1,
@@ -84,7 +84,7 @@ _FILLS: dict[str, dict[str, Any]] = {
 
 
 class PaperFigure(matplotlib.figure.Figure):
-    """It embeds its fonts however it is saved, and shows in a notebook that has not loaded pyplot."""
+    """A matplotlib figure that always embeds its fonts, and shows in a notebook without pyplot."""
 
     def savefig(self, *args: Any, **options: Any) -> None:
         if matplotlib.rcParams["savefig.dpi"] == "figure":
@@ -98,7 +98,7 @@ class PaperFigure(matplotlib.figure.Figure):
 
 
 def draw(figure: Figure, legend: Sequence[tuple[str, str]]) -> matplotlib.figure.Figure:
-    """A caption is the paper's own, so the title only names an axis that has no name."""
+    """Draws a plot with no heading, as a paper has its own caption. The title labels an untitled axis."""
     sheet, drawing = PaperFigure(layout="constrained", facecolor="white"), figure.drawing
     axes = sheet.add_subplot(facecolor="white")
     axes.spines[["top", "right"]].set_visible(False)
@@ -153,7 +153,7 @@ def _mark(axes: Axes, mark: Mark, x: Axis, y: Axis) -> Artist:
 
 
 def _inside(values: Sequence[float], axis: Axis) -> np.ndarray:
-    """As on the page, what lies beyond an end is drawn on it, and what is not finite is left out."""
+    """Values clipped to the axis, as on the page, with NaN for any that is not finite."""
     given, (low, high) = np.asarray(values, float), sorted((axis.start, axis.end))
     return np.where(np.isfinite(given), given.clip(low, high), np.nan)
 
@@ -184,7 +184,7 @@ def _shade(style: str) -> dict[str, Any]:
 
 
 def _legend(sheet: PaperFigure, marks: Sequence[Mark], legend: Sequence[tuple[str, str]]) -> float:
-    """In as few rows as fit the width. Returns its height, in inches."""
+    """Draws the legend in as few rows as fit the width, and returns its height in inches."""
     keys = [(key, _text(meaning)) for style, meaning in legend for key in _key(style, marks)]
     has_lines = any(isinstance(key, Line2D) and key.get_linestyle() != "None" for key, _ in keys)
     for rows in range(1, len(keys) + 1):
@@ -205,7 +205,7 @@ def _legend(sheet: PaperFigure, marks: Sequence[Mark], legend: Sequence[tuple[st
 
 
 def _key(style: str, marks: Sequence[Mark]) -> Iterator[Artist]:
-    """A sample of the marks in this style, if there are any: a legend may be shared by several figures."""
+    """A sample of the marks in this style, if there are any: a legend may be shared by several plots."""
     colour, _, variant = style.partition(".")
     # A muted key explains a variant in every colour.
     wanted = {variant} if colour == "muted" and variant in _FILLS else set(style.split("."))
@@ -224,7 +224,7 @@ def _key(style: str, marks: Sequence[Mark]) -> Iterator[Artist]:
 
 
 def _also(wanted: set[str]) -> Iterator[str]:
-    """What else a mark's style may have, and still be meant by a key."""
+    """The further parts that a mark's style may have and still match a legend entry."""
     return itertools.chain(LOOKS, () if wanted & set(_FILLS) else ("", "hollow", "sample", "interval"))
 
 
@@ -241,14 +241,14 @@ def _bars(axes: Axes, bars: Sequence[Bar], title: str) -> None:
 
 
 def _text(text: str, letters: int = _LETTERS - 8) -> str:
-    """In two lines at most."""
+    """Text wrapped and shortened to two lines at most."""
     whole = _glyphs(text)
     wrapped = (textwrap.wrap(shortened(whole, most), letters) for most in range(2 * letters, 0, -1))
     return "\n".join(next(lines for lines in wrapped if len(lines) <= 2))
 
 
 def _glyphs(text: str) -> str:
-    """A letter that the fonts lack would be an empty box, so it is written as its code, as in LaTeX."""
+    """Text with each letter that the fonts lack written as its code, as in LaTeX, and not as a box."""
     families = (font_manager.FontProperties(family=[name]) for name in matplotlib.rcParams["font.family"])
     fonts = [font_manager.get_font(font_manager.findfont(family)) for family in families]
     return "".join(

@@ -58,7 +58,7 @@ def write(document: Document) -> str:
 
 
 def fragment(document: Document) -> str:
-    """For a notebook. Every style applies inside this element alone."""
+    """The document as one element for a notebook. Its styles apply inside that element alone."""
     # The last two classes keep MathJax from typesetting a name that has dollar signs.
     frame = Markup('<div class="pb-report tex2jax_ignore mathjax_ignore"><style>{}</style>{}</div>')
     return str(frame.format(_styles(), _tag("div.page", _blocks(document.blocks))))
@@ -147,7 +147,7 @@ def _header(header: Header) -> Markup:
 
 
 def _table(table: Table) -> Markup:
-    """A table that is wider than the page scrolls by itself."""
+    """A table, which scrolls by itself if it is wider than the page."""
     header, *body = table.rows
     titles = (_breakable(title) if table.matrix else title for title in map(text_of, header))
     head = _tag("tr", (_tag("th", title, scope="col") for title in titles))
@@ -178,7 +178,7 @@ def _linked(span: Span) -> Content:
 
 
 def _breakable(name: str) -> Content:
-    """It may wrap after an underscore."""
+    """A name that may wrap after an underscore."""
     *parts, last = name.split("_")
     return [*([f"{part}_", Markup("<wbr>")] for part in parts), last]
 

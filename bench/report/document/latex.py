@@ -1,4 +1,4 @@
-"""Writes a document as LaTeX that every engine sets, and in which no user's text is a command."""
+"""Writes a document as LaTeX that any engine compiles, and in which no user's text is a command."""
 
 import re
 import unicodedata
@@ -61,7 +61,7 @@ _ACCENTS = dict(
 
 
 def write(document: Document) -> str:
-    """Needs the packages `booktabs` and `graphicx`."""
+    """The document as LaTeX, which needs the packages `booktabs` and `graphicx`."""
     return _blocks(document.blocks) + "\n"
 
 
@@ -97,7 +97,7 @@ def _item(item: str | Row) -> str:
 
 
 def _table(rows: list[list[str]], caption: str) -> str:
-    """It shrinks where it would be wider than the text, and goes on in further floats where too long."""
+    """A table that shrinks to the text's width, and continues in further floats if it is too long."""
     header, *body = rows
     first, *rest = _pages(body)
     continued = (_float(header, page, "Continued from the table before.") for page in rest)
@@ -106,7 +106,7 @@ def _table(rows: list[list[str]], caption: str) -> str:
 
 
 def _pages(body: list[list[str]]) -> list[list[list[str]]]:
-    """No page ends with a heading, and each begins with the one in force."""
+    """Splits rows into pages. No page ends with a heading, and each begins with the current one."""
     pages: list[list[list[str]]] = [[]]
     heading: list[list[str]] = []
     for row in body:
@@ -142,7 +142,7 @@ def _float(header: list[str], body: list[list[str]], caption: str) -> str:
 
 
 def escape(text: str) -> str:
-    r"""pdfLaTeX stops at a letter that it has no glyph for, so such a one is written as its code.
+    r"""Escapes text for LaTeX. A letter without a glyph would stop pdfLaTeX, so it is written as its code.
 
     >>> print(escape("Müller_β 中"))
     M\"{u}ller\_$\beta$ U+4E2D

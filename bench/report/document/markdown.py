@@ -78,7 +78,7 @@ def _item(item: str | Row) -> str:
 
 
 def _tables(rows: Sequence[Sequence[Cell]]) -> list[str]:
-    """Markdown has no cell that spans a table, so a heading begins a new one."""
+    """A table in parts. Markdown has no cell that spans a table, so each heading begins a new part."""
     header, *body = rows
     opening, parts, is_open = f"{_line(header)}\n|{'---|' * len(header)}", list[str](), False
     for row in body:

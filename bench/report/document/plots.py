@@ -1,4 +1,4 @@
-"""A document's figures, one by one: each has a name, its numbers, and a matplotlib drawing."""
+"""A document's plots, one by one: each has a name, its numbers, and a matplotlib drawing."""
 
 import itertools
 import math
@@ -31,7 +31,7 @@ class Datum(NamedTuple):
 
 @dataclass(frozen=True)
 class Plot:
-    """A figure that stands alone."""
+    """A plot with its legend, taken out of its document."""
 
     figure: Figure
     legend: Sequence[tuple[str, str]]
@@ -50,7 +50,7 @@ class Plot:
         return frame
 
     def numbers(self) -> tuple[list[str], list[list[object]]]:
-        """The columns of `Datum` that this figure fills, and a row for each point."""
+        """The columns of `Datum` that this plot fills, and a row for each point."""
         drawing = self.figure.drawing
         if isinstance(drawing, Chart):
             data = [datum for mark in drawing.marks for datum in _data(mark, drawing, dict(self.legend))]
@@ -65,7 +65,7 @@ class Plot:
 
 
 def plots_of(document: Document) -> dict[str, Plot]:
-    """By name: a figure's own, or else its title or its section's, in lower case and with hyphens."""
+    """A document's plots by name. The default name is the plot's or its section's title, hyphenated."""
     plots: dict[str, Plot] = {}
     for plot in _plots(document.blocks, ""):
         letters = unicodedata.normalize("NFKD", plot.figure.name or plot.figure.title).lower()
@@ -115,7 +115,7 @@ def _data(mark: Mark, chart: Chart, legend: dict[str, str]) -> Iterator[Datum]:
 
 
 def _points(mark: Line | Dot | Band, chart: Chart) -> Iterable[tuple[float, float]]:
-    """As they were measured, even where an axis cuts them off. What spans a whole axis has no place on it."""
+    """A mark's points, unclipped. A mark that spans a whole axis has NaN on that axis."""
     if isinstance(mark, Dot):
         return [(mark.x, mark.y)]
     if isinstance(mark, Band):

@@ -34,7 +34,7 @@ _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "muted": "dim", "fai
 
 
 def write(document: Document) -> str:
-    """Without colours, and without the spaces that pad each line of a table."""
+    """The summary as text, without colours or the spaces that pad each line of a table."""
     buffer = io.StringIO()
     console = Console(file=buffer, width=WIDEST, color_system=None, force_jupyter=False)
     console.print(_spaced(_blocks(document.blocks, WIDEST)))
@@ -42,7 +42,7 @@ def write(document: Document) -> str:
 
 
 def show(document: Document) -> None:
-    """Prints it, in colour where standard output is a terminal."""
+    """Prints the summary, in colour if standard output is a terminal."""
     tolerate_any_letter()
     console = Console()
     if console.is_terminal:
@@ -53,7 +53,7 @@ def show(document: Document) -> None:
 
 
 def tolerate_any_letter() -> None:
-    """A Latin-1 or ASCII pipe has no ≤, and gets its escape."""
+    """Makes standard output escape the letters that it cannot encode, such as ≤ in an ASCII pipe."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
@@ -110,7 +110,7 @@ def _grid(rows: Sequence[Sequence[Cell]]) -> Grid:
 
 
 def _fitting(table: Table, width: int) -> Iterator[list[list[Cell]]]:
-    """Its rows without the minor columns. A matrix comes in parts, each as wide as the terminal allows."""
+    """A table's rows without the minor columns. A matrix comes in parts that fit the terminal's width."""
     columns = [at for at, title in enumerate(table.rows[0]) if title not in table.minor]
     if not table.matrix:
         yield [[row[at] for at in columns if at < len(row)] for row in table.rows]

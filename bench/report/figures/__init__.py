@@ -1,1 +1,1 @@
-"""The evidence in a run's document: its figures, and the tables that go with them."""
+"""The evidence in a report's document: its plots, and the tables that go with them."""

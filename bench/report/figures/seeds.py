@@ -58,7 +58,7 @@ def paired_seeds(record: RunRecord) -> list[Figures]:
     arms = {"baseline": record.baseline, "idea": record.idea}
     legend = legend_of(arms)
     if any(arm.arrival.missed for arm in arms.values()):
-        legend.append(("muted.hollow", "never arrives: counts as the worst"))
+        legend.append(("muted.hollow", "misses the target: counts as the worst"))
     elif any(arm.diverged for arm in arms.values()):
         legend.append(("muted.hollow", "diverged: counts with the worst score"))
     pairs = list(zip(record.seeds, record.baseline.per_seed, record.idea.per_seed, strict=False))
@@ -115,7 +115,7 @@ def _differences(record: RunRecord, pairs: list[tuple[int, float, float]]) -> Fi
             f"The bar is the {comparison.level} interval of the mean, {signed(ends[0])} to {signed(ends[1])}."
         )
     elif record.is_version_1:
-        note = "The earlier bench gave no interval."
+        note = "A version 1 report has no interval."
     else:
         note = "These seeds are too few for an interval."
     return Figure(

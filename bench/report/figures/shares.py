@@ -7,7 +7,7 @@ from bench.report.record import RunRecord
 from bench.report.shares import ALL_OFF, INTERACTION, components_table, share_text, shares_of
 
 _ABOUT = (
-    "A share is the part of the idea's gain that goes when the component alone is off. The interaction is "
+    "A share is the part of the idea's gain that is lost with only that component off. The interaction is "
     "what all of them take away together, less the sum of their shares. It is negative where they need each "
     "other, and positive where one can stand in for another."
 )

@@ -80,7 +80,7 @@ def _figure(record: RunRecord, check: CheckRecord, measured: dict[str, list[floa
 
 
 def _axis(values: list[float]) -> Axis:
-    """Errors of 0, 1e-15 and 1 need a logarithmic axis, so 0 gets a place of its own at its start."""
+    """An axis for a signature. Errors of 0, 1e-15 and 1 need a log scale, so 0 gets a place at its start."""
     finite = list(filter(math.isfinite, values))
     positive = [value for value in finite if value > 0]
     if not positive or min(finite) != 0 or not (wide := fitted_axis(positive)).log:

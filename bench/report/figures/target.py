@@ -1,4 +1,4 @@
-"""The cost of reaching a target: when each arm's seeds arrive, and the idea's share of the baseline's."""
+"""Plots of when each arm's seeds reach the target, and of the idea's cost relative to the baseline's."""
 
 import math
 from collections.abc import Iterator
@@ -66,9 +66,9 @@ def _ratios(record: RunRecord, judge: JudgeRecord) -> Figure | None:
         tag = Tag("imputed" if seed in missed else "seed", series, seed)
         marks.append(Dot(ratio, 1.3 * at / len(ratios) - 0.3, tone, f"seed {seed}: {number(ratio)}", tag=tag))
     marks += interval_marks(mean, ends, 2, series, "ink", f"geometric mean: {number(mean)}")
-    note = "Left of the line, the idea arrives sooner."
+    note = "Left of the line, the idea reaches the target sooner."
     note += f" The bar is the {comparison.level} interval of the geometric mean." * bool(ends)
-    note += " On a hollow seed, an arm never arrives." * bool(missed)
+    note += " On a hollow seed, an arm misses the target." * bool(missed)
     chart = Chart(x, y, marks, "Each seed's ratio of costs")
-    keys = [*difference_keys(record), ("muted.hollow", "an arm never arrives")]
+    keys = [*difference_keys(record), ("muted.hollow", "an arm misses the target")]
     return Figure("The idea's share of the cost", chart, note, name="ratios", keys=keys)

@@ -18,7 +18,7 @@ from bench.report.terms import terms_of
 
 _MOST_POINTS, _MOST_LINES = 100, 8
 _REFERENCE = "muted.bound"  # the style of a reference's curve
-_MARKED = "ink.bound"  # that of a target, or of the training length
+_MARKED = "ink.bound"  # the style of a target, or of the training length
 _CURVES_NOTE = (
     f"A bold line is the median of all seeds, and a faint one a single seed ({_MOST_LINES} at most)."
 )
@@ -51,7 +51,7 @@ def learning_curves(record: RunRecord, archive: Archive) -> Section:
 
 
 def readings(record: RunRecord) -> Section | None:
-    """A track's further figures, of each arm and of the best reference. The table gives a curve's ends."""
+    """A track's further metrics, for each arm and the best reference. The table gives a curve's ends."""
     if (taken := record.readings) is None:
         return None
     columns = [
@@ -79,12 +79,12 @@ def readings(record: RunRecord) -> Section | None:
         for style, title, _ in columns
     ]
     legend += [(_MARKED, f"the training length, {taken.trained_to}")] if taken.trained_to else []
-    about = "Readings are medians over the seeds, on test data. They decide nothing."
+    about = "Readings are medians over the seeds, on test data. They do not affect the verdict."
     return Section("Readings", [Figures(figures, legend, _CURVES_NOTE), Table(rows), Detail([note(about)])])
 
 
 def _averaged(curve: np.ndarray) -> tuple[list[float], list[list[float]]]:
-    """Means over runs of steps, which keep the page small and the noise of single batches out."""
+    """Means over blocks of steps, which keep the page small and smooth the noise of single batches."""
     # Where every seed diverged early, the few steps before that are what there is to see.
     steps = int(np.flatnonzero(np.isfinite(curve).any(0)).max(initial=0)) + 1
     blocks = np.array_split(np.arange(steps), min(steps, _MOST_POINTS))
@@ -102,7 +102,7 @@ def _curves(
     name: str = "",
     trained_to: int | None = None,
 ) -> Figure | None:
-    """From each style's steps, and its curve on each seed."""
+    """A plot of the seeds' curves and their median. `arms` maps a style to its steps and its curves."""
     seeds, medians = [], []
     for style, (steps, curves) in arms.items():
         shown = curves[:_MOST_LINES] if style != _REFERENCE else []
@@ -161,7 +161,7 @@ def tuning(record: RunRecord) -> Section | None:
 def _sweep(
     role: str, arm: ArmRecord, trials: list[TrialRecord], seeds: list[int], worst: float
 ) -> Iterator[Mark]:
-    """The line joins the largest set of trials that differ in the learning rate alone."""
+    """An arm's trials as marks. A line joins the largest set that differ only in the learning rate."""
     groups = defaultdict[str, list[TrialRecord]](list)
     for trial in trials:
         groups[settings({**trial.cfg, "lr": None})].append(trial)
@@ -200,17 +200,18 @@ def cost(record: RunRecord) -> Section:
                 factor = f" · {number(size / unit)}×" if unit and role != "baseline" else ""
                 bars.append(Bar(arm.name, size, written(size) + factor, style_of(role)))
         figures.append(Figure(title, bars))
-    about = "× is against the baseline. A step is one seed's; memory is one training call's, on one device."
+    about = "× is the ratio to the baseline. Steps are per seed; memory is per training call, on one device."
     if any(arm.per_seed_cost for arm in record.arms.values()):
         about += " Where seeds chose different architectures, a bar shows the most expensive."
     timing, device = record.timing, record.provenance.device
     if not terms_of(record).counts_steps:
         about = (
-            "× is against the baseline. The time is the median of an arm's finished runs, start-up included."
+            "× is the ratio to the baseline. The time is the median of an arm's finished runs, "
+            "start-up included."
         )
     elif math.isfinite(timing.total_s):
         about += (
-            f" The whole run took {number(timing.total_s)} s on {device.count} × {device.kind}, "
+            f" The whole experiment took {number(timing.total_s)} s on {device.count} × {device.kind}, "
             f"with {number(timing.compile_s)} s of compiling."
         )
     return Section("Cost", [Figures(figures, note=about)])
