@@ -26,7 +26,7 @@ _IN_EVALUATION = causality()
 
 
 def _in_either_mode(probe: Probe) -> Array:
-    """What batch statistics let through while training does not count: scores use the running ones."""
+    """The larger leak of the two modes. Batch statistics do not count, as scoring uses running ones."""
     return jnp.fmax(jnp.asarray(_IN_EVALUATION.measure(probe)), leak_in_training(probe))
 
 
@@ -36,7 +36,7 @@ _CAUSALITY = replace(_IN_EVALUATION, measure=_in_either_mode)
 class LeakTest:
     """Finds a model that reads the future in either mode, on a track where that would be cheating.
 
-    One that reads the padding is refused, since its score would depend on the longest sequence.
+    It also refuses a model that reads the padding, whose score would depend on the longest sequence.
     """
 
     def __init__(self, context: RunContext):
@@ -56,7 +56,7 @@ class LeakTest:
         generator = np.random.default_rng(0)
 
         def shaken(leaf: np.ndarray) -> np.ndarray:
-            """A gate that starts at zero would hide the leak behind it."""
+            """Adds noise to a weight, since a gate that starts at zero would hide the leak behind it."""
             is_float = jnp.issubdtype(leaf.dtype, jnp.floating)
             return (leaf + 0.05 * generator.normal(size=leaf.shape)).astype(leaf.dtype) if is_float else leaf
 
@@ -64,7 +64,7 @@ class LeakTest:
         return self._leak(spec, [Trained(lane.setting, lane.seed, weights, lane.diagnostics, math.nan)])
 
     def after_training(self, arm: ModelArm) -> float | None:
-        """Tuning may have chosen another architecture than the one that was checked."""
+        """Tests the trained models, since tuning may have chosen an architecture that was not checked."""
         return self._leak(arm.spec, arm.lanes)
 
     def _leak(self, spec: ModelSpec, lanes: Sequence[Trained]) -> float | None:

@@ -45,7 +45,7 @@ class SignatureChecker:
                 raise obstacle
 
     def measure(self, spec: ModelSpec, lanes: Sequence[Trained]) -> list[list[float] | None]:
-        """For each signature, its value on each lane."""
+        """Each signature's value on each run, or None for a signature that cannot be measured."""
         rows = [
             self.compiled_for(spec, lane.setting).measure(
                 spec.trainer.lane(lane.setting, lane.seed),

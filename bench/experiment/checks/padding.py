@@ -21,7 +21,7 @@ REMEDY = (
 
 
 class PaddingEffects(NamedTuple):
-    """How far each moves, relative to its size, when only the values in the padding change."""
+    """How far results move, relative to their size, when only the values in the padding change."""
 
     model: Array  # predictions in either mode, and state such as batch statistics
     aux_loss: Array
@@ -30,7 +30,7 @@ class PaddingEffects(NamedTuple):
 def padding_effects(
     job: Job, source: PyTree, lane: Lane, examples: PyTree, weights: Weights
 ) -> PaddingEffects:
-    """The shape stays, since a model's parameters and its dropout may depend on it."""
+    """Measures the effect of other padding values. The shape stays, as parameters and dropout may use it."""
     predictor = job.predictor(lane)
     batch = job.track.batch(source, jax.tree.map(lambda column: column[:EXAMPLES], examples))
     x = jax.vmap(functools.partial(predictor.encode, weights))(batch.x)
@@ -52,7 +52,7 @@ def padding_effects(
 
 
 def _gap(pairs: PyTree) -> Array:
-    """Between the two rows of any array. What the padding turns to NaN, or from it, has moved too."""
+    """The largest relative gap between the two rows of any array. A change to or from NaN counts too."""
 
     def gap(pair: Array) -> Array:
         finite = jnp.isfinite(pair)

@@ -1,4 +1,4 @@
-"""The idea without its mechanism, without each component, and without as little as fails a signature."""
+"""Ablations: the idea without its mechanism or a component, and the least change that fails a signature."""
 
 import functools
 import inspect
@@ -27,13 +27,13 @@ class Ablations:
     _tried: list[tuple[Setting, ModelArm | None]] = field(default_factory=list)
 
     def declared(self) -> None:
-        """All off, and each named component alone."""
+        """Runs the idea with everything switched off, and with each named component off alone."""
         self._add("ablation", self.idea.all_off, "ablated")
         for name, off in self.idea.components.items():
             self._add(f"component_{name}", off, f"without {name}")
 
     def narrowed(self, lacks_mechanism: Callable[[str], bool]) -> None:
-        """Finds the least that must be off for a signature to fail, which is what `worked` rests on.
+        """Finds the smallest ablation that fails a signature. The verdict `worked` rests on it.
 
         An ablation that also switched off something else could credit the mechanism with that thing's gain.
         So it is cut down to the components that fail a signature, and those to the values that do.
@@ -58,7 +58,7 @@ class Ablations:
             self._add("mechanism", off, settings(off))
 
     def rest(self, differences: Setting) -> None:
-        """The idea with its mechanism, and the baseline's values in all that no ablation names.
+        """Runs the idea with its mechanism on, and the baseline's values wherever no ablation applies.
 
         If that loses the gain too, the mechanism may only be what those other changes need to work.
         """
@@ -89,7 +89,7 @@ def only_difference(plan: JaxPlan, baseline: Setting) -> Setting | None:
 
 
 def model_differences(plan: JaxPlan, baseline: Setting) -> Setting:
-    """Where both arms are one model, the hyperparameters in which they differ, at the baseline's setting."""
+    """The hyperparameters in which two arms of one model differ, with the baseline's values."""
     arms = plan.idea, plan.baseline
     is_one_class = definition_of(arms[0].build) is definition_of(arms[1].build)
     if not (
@@ -114,7 +114,7 @@ def _values(arm: Idea) -> dict[str, Any]:
 
 
 def _binds_by_position(build: Any) -> bool:
-    """Whether a partial or a wrapper may hold values that are no hyperparameters."""
+    """Whether a partial or a wrapper may hold values that are not hyperparameters."""
     if isinstance(build, functools.partial):
         return bool(build.args) or _binds_by_position(build.func)
     return inspect.unwrap(build) is not build and isinstance(inspect.unwrap(build), functools.partial)

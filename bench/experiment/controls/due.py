@@ -1,4 +1,4 @@
-"""The arms that test other explanations of a result: the recipe, the cost, and no mechanism at all."""
+"""Runs the controls that a result calls for: the idea's recipe, equal cost, and ablations."""
 
 from collections.abc import Callable
 
@@ -25,7 +25,7 @@ def run_controls(
     verdict: str,
     tested: Callable[[ModelSpec], ModelArm],
 ) -> tuple[dict[str, ModelArm], dict[str, str]]:
-    """By role, each control that was due, and why any such could not be run.
+    """Runs the controls that are due. Returns them by role, with the reason for any that could not run.
 
     Each is tuned like any arm. An idea that does not win gets only those that were asked for, and a
     smaller baseline where the baseline wins at a higher cost.
@@ -48,7 +48,7 @@ def run_controls(
     if is_win and confounders_of(plan) and (arm := run("recipe", recipe_control(plan))):
         arms["recipe"] = arm
 
-    # It is the recipe's control that is resized, or size could win against it and the recipe against size.
+    # Resize the recipe's control, or the idea could beat one control by size and the other by its recipe.
     control = arms.get("recipe", baseline)
     is_one_size = all(len(set(matching.costs_of(control, each))) == 1 for each in ("params", "flops"))
     # Measures that ask for one width share one arm.

@@ -19,7 +19,7 @@ _REACHING_IN = ("aux_loss", "after_step", "init", "eval_params")  # the hooks th
 
 
 def require_hooks_act(context: RunContext, control: ModelSpec, idea: ModelArm) -> None:
-    """A penalty on what only the idea sows would leave the control a plain baseline, and so no control."""
+    """Refuses a control in which a hook does nothing, such as a penalty on what only the idea sows."""
     chosen = idea.choice.by_seed.values() or [idea.setting]
     distinct_choices = {idea.spec.trainer.programs(setting): setting for setting in chosen}
     for hook in _REACHING_IN:
@@ -46,5 +46,5 @@ def _is_idle(context: RunContext, spec: ModelSpec, hook: str, setting: Setting) 
 
 
 def _live_code(step: Traced) -> str:
-    """Lowering removes what no result depends on."""
+    """A step's lowered text, from which lowering has removed what no result depends on."""
     return without_names(jax.jit(jaxpr_as_fun(step.jaxpr)).lower(*step.jaxpr.in_avals).as_text())

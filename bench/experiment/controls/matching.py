@@ -61,7 +61,7 @@ def measures_to_match(context: RunContext, baseline: ModelArm, idea: ModelArm, v
 
 
 def resize(context: RunContext, baseline: ModelArm, idea: ModelArm, measure: str) -> Resized:
-    """The baseline at the cost of the idea's most expensive seed, so that no seed's win is one of size."""
+    """Resizes the baseline to the cost of the idea's most expensive seed, so that no seed wins by size."""
     original, width = baseline.spec.trainer.idea, width_of(baseline)
     if not isinstance(width, int):
         return Resized(None, f"{original.name} has no `width` to adjust")
@@ -73,7 +73,7 @@ def resize(context: RunContext, baseline: ModelArm, idea: ModelArm, measure: str
         context.log.stage(f"{original.name}: timing width {width}")
         return baseline.spec.trainer.step_seconds(setting, baseline.seeds)
 
-    # The time that came with a stored lane was taken under another load.
+    # The time that came with a stored run was measured under another load.
     own = cost_at(width)
     is_timed = measure == "time"
     costs = costs_of(idea, measure)
@@ -90,9 +90,9 @@ def resize(context: RunContext, baseline: ModelArm, idea: ModelArm, measure: str
 
 
 def _held_architecture(baseline: ModelArm) -> Setting:
-    """The rest of the architecture, which stays as it was chosen, or tuning could undo the match.
+    """The rest of the baseline's architecture, held fixed so that tuning cannot undo the match.
 
-    What the seeds chose differently at no cost, such as an activation, each goes on choosing for itself.
+    A choice that varies between seeds at no cost, such as an activation, is still tuned.
     """
     typical = baseline.setting
 
@@ -110,7 +110,10 @@ def _held_architecture(baseline: ModelArm) -> Setting:
 def closest_width(
     cost_at: Callable[[int], float], known: dict[int, float], target: float, enough: float, most: int
 ) -> tuple[int, float]:
-    """The secant method on logarithms, since cost grows like a power of the width."""
+    """The width nearest to a target cost, and its cost.
+
+    It uses the secant method on logarithms, since cost grows like a power of the width.
+    """
     costs, refused = dict(known), set[int]()
 
     def distance(width: int) -> float:

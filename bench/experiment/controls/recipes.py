@@ -28,9 +28,9 @@ from bench.training.hooks import is_in, paths_of
 from bench.training.predictor import assemble
 from bench.training.runtime import numerics
 
-PARTS = (*HOOKS, "frozen", "batch_size")  # of a recipe, as `changes` names them
+PARTS = (*HOOKS, "frozen", "batch_size")  # a recipe's parts, as `changes` names them
 _KEYS = {"eval_params": "ema", "batch_size": "batch_size"}  # the kit's hyperparameters, by their part
-_MOST_NAMES = 6  # of those that a hook uses
+_MOST_NAMES = 6  # how many of the names that a hook uses are shown
 
 
 def changes_of(plan: JaxPlan) -> list[str]:
@@ -53,7 +53,7 @@ def is_one_builder(plan: JaxPlan) -> bool:
 
 
 def model_keys(idea: Idea, names: Iterable[str]) -> list[str]:
-    """Those of these hyperparameters that belong to the model, and not to how it is trained."""
+    """The hyperparameters among `names` that belong to the model, and not to how it is trained."""
     of_recipe = {*RECIPE_KEYS, *_taken_by(idea, PARTS)} - set(Idea(idea.build).defaults)
     return [name for name in names if name not in of_recipe]
 
@@ -88,7 +88,7 @@ def recipe_of(
     """How an arm trains at a setting.
 
     Args:
-        optimizer_state: It may be shapes. It tells what an optimiser of the idea's own asks for.
+        optimizer_state: The optimiser's state or its shapes, which show clipping and evaluation weights.
         chosen: Each seed's setting, where `setting` is only the most typical.
     """
     rules = plan.protocol
@@ -141,7 +141,7 @@ def _hook_differs(plan: JaxPlan, hook: str) -> bool:
 
 
 def _values_of(idea: Idea, name: str, usual: object) -> object:
-    """Those that tuning may give one of the kit's own hyperparameters."""
+    """The values that tuning may give a built-in hyperparameter, such as `ema`."""
     if name in idea.training_keys and name in idea.grid and name not in idea.fixed:
         return idea.grid[name]
     value = idea.training_value(name, idea.fixed)
@@ -151,7 +151,7 @@ def _values_of(idea: Idea, name: str, usual: object) -> object:
 def _frozen_alike(plan: JaxPlan) -> list[str]:
     """What the baseline would freeze if it trained as the idea does.
 
-    To freeze a parameter that the other arm does not have is part of a model, and not of its recipe.
+    Freezing a parameter that the other arm lacks is part of a model, and not of its recipe.
     """
     idea, baseline = plan.idea, plan.baseline
     if set(idea.frozen) == set(baseline.frozen):

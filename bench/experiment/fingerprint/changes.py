@@ -37,7 +37,7 @@ _TOLERANCE = 1e-3  # of the predictions' size; well above the rounding of anothe
 
 
 def changes(report: Report, plan: JaxPlan, unchecked: Container[str] = ()) -> list[Change]:
-    """In the whole experiment. `unchecked` has those of idea, model and track whose source may differ."""
+    """Changes to the whole experiment. `unchecked` names the parts whose source may differ."""
     record = record_of(report)
     arms = {role: plan.idea if is_of_the_idea(role) else plan.baseline for role in record.arms}
     if record.controls.recipe:  # it, and what was resized from it, are made of both arms' code
@@ -63,10 +63,10 @@ def code_changes(
     files: Mapping[str, str],
     unchecked: Container[str] = (),
 ) -> Iterator[Change]:
-    """In the plan's track and in `arms`, which are by role. `files` has the hashes of the files in use now.
+    """Changes to the plan's track and to `arms`, which are by role. `files` holds the present file hashes.
 
-    Programs decide. Where the report has none, or an upgrade may have changed them, source hashes do,
-    except that a built-in which still predicts as it did has only been moved or tidied.
+    The hashes of lowered programs decide. If the report has none, or an upgrade may have changed them,
+    source hashes decide, except that a built-in which still predicts as it did counts as unchanged.
     """
     record = record_of(report)
     saved = record.provenance
@@ -111,7 +111,7 @@ def code_changes(
 
 
 def stored_setting(idea: Idea, stored: Json | None) -> Setting:
-    """JSON keeps a function as its name and a tuple as a list, so each value is looked up in the idea."""
+    """A stored setting with the idea's own values, since JSON turns functions and tuples into other types."""
 
     def original(name: str, value: Any) -> Any:
         known = [values[name] for values in (idea.fixed, idea.all_off, idea.defaults) if name in values]
@@ -128,7 +128,7 @@ def stored_setting(idea: Idea, stored: Json | None) -> Setting:
 
 
 def _name_as_saved(saved: str, idea: Idea) -> str:
-    """Release 0.1 named an arm for what builds it, even where the other arm had that name too."""
+    """The saved name if it still fits. Release 0.1 named an arm for its builder, even if both shared it."""
     return saved if saved in (idea.former_name, idea.name.removesuffix(" (idea)")) else idea.name
 
 
@@ -161,7 +161,7 @@ def _is_built_in(idea: Idea) -> bool:
 def _predicts_as_saved(report: Report, plan: JaxPlan, role: str, idea: Idea) -> bool:
     """Whether the saved weights give the saved predictions, on test examples that are drawn again.
 
-    A report without its arrays cannot say otherwise.
+    A report without its arrays is taken to pass.
     """
     record, archive, track = record_of(report), archive_of(report), plan.backend.track
     role = "idea" if is_of_the_idea(role) else "baseline"  # the controls have no predictions

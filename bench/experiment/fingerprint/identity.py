@@ -1,4 +1,4 @@
-"""What makes an experiment this one: its config, its claims, and the programs that it runs.
+"""An experiment's fingerprint: a hash of its config, its claims, and the programs that it runs.
 
 As in the store, code is known by the program that it lowers to, so moving or tidying it changes nothing.
 """
@@ -86,7 +86,7 @@ def experiment_id(plan: JaxPlan) -> str:
 
 
 def arm_hash(plan: JaxPlan, idea: Idea, setting: Setting) -> str | None:
-    """Of an arm's start, step and score at one setting, on the plan's track but under no special protocol."""
+    """The hash of an arm's initialisation, step and scoring at one setting, under the default protocol."""
     track = plan.backend.track
     with numerics(), contextlib.suppress(Exception):  # the run itself reports a faulty model
         job, one_lane = job_for(idea, setting, track, Protocol(), track.budget)
@@ -97,7 +97,7 @@ def arm_hash(plan: JaxPlan, idea: Idea, setting: Setting) -> str | None:
 
 
 def track_hash(plan: JaxPlan) -> str | None:
-    """Of its data, and of what judges a score. Its head, loss and metric are part of each arm's program."""
+    """The hash of a track's data, references and readings. Its head, loss and metric are in `arm_hash`."""
     track = plan.backend.track
     readings: list[Any] = [track.readings.tally, track.readings.finish] if track.readings else []
     readings += [track.metric.finish] if track.metric.in_numpy else []
@@ -140,7 +140,7 @@ def config_of(plan: JaxPlan) -> Json:
 
 
 def _nan_as_text(value: Any) -> Any:
-    """An option of NaN or infinity as a word, since strict JSON would make it null: another option."""
+    """Options with NaN and infinity as words, since strict JSON would confuse them with null."""
     if isinstance(value, Mapping):
         return {key: _nan_as_text(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -149,7 +149,7 @@ def _nan_as_text(value: Any) -> Any:
 
 
 def program_hashes(plan: JaxPlan) -> dict[str, str]:
-    """The arms are taken where tuning starts, and the idea with its claims."""
+    """The hashes of the track, and of both arms where tuning starts. The idea's covers its claims."""
     arms = {"idea": plan.idea, "model": plan.baseline}
     hashes = {
         part: arm_hash(plan, arm, space_for(arm, plan.backend.sweep).start) for part, arm in arms.items()
@@ -163,13 +163,13 @@ def _declared(arm: Idea) -> list[Any]:
 
 
 def _claims(arm: Idea) -> list[Any]:
-    """They count, so that moving a bound cannot erase the report in which it failed."""
+    """An arm's signatures, ablation and identities, hashed so that a changed bound is a new experiment."""
     signatures = [(each.name, each.low, each.high, _text_of(each.measure)) for each in arm.signatures]
     return [signatures, arm.ablation, arm.identities and _text_of(arm.identities)]
 
 
 def _text_of(function: Any) -> Any:
-    """Code that is in no hashed program: a user's function by its own lines, and a built-in by its name."""
+    """Text that identifies code outside the hashed programs: a user's source, or a built-in's name."""
     if isinstance(function, functools.partial):
         arguments = [_text_of(each) if callable(each) else each for each in function.args]
         return [_text_of(function.func), arguments, function.keywords]

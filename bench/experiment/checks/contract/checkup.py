@@ -1,4 +1,4 @@
-"""`bench.check`: everything about an idea that can be told in seconds, before a run."""
+"""`bench.check`: everything that can be found out about an idea in seconds, before an experiment."""
 
 import inspect
 from dataclasses import asdict, dataclass, replace
@@ -26,18 +26,27 @@ from bench.report.summary import recipe_parts
 
 @dataclass(frozen=True, repr=False)
 class Checkup:
-    """The result of `bench.check`. Printing it gives a line for each clause."""
+    """The result of `bench.check`. Printing it gives a line for each clause, and it is true if it passed.
+
+    Attributes:
+        idea: The idea's name.
+        track: The track's name.
+        clauses: The outcome of each check, with its `name`, `passed`, `message` and `required`.
+        place: The file and line of the model's forward pass, if known.
+    """
 
     idea: str
     track: str
     clauses: tuple[Clause, ...]
-    place: str | None = None  # where the model's forward pass is written
+    place: str | None = None
 
     @property
     def passed(self) -> bool:
+        """Whether every required clause passed."""
         return all(clause.passed for clause in self.clauses if clause.required)
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as plain data for JSON."""
         return {**asdict(self), "clauses": list(map(asdict, self.clauses)), "passed": self.passed}
 
     def __bool__(self) -> bool:
@@ -60,9 +69,12 @@ class Checkup:
 def check(
     idea: Idea | Named, track: Track | Named = "dynamics", *, baseline: Idea | Named | None = None
 ) -> Checkup:
-    """Holds an idea to the contract on a few examples, and takes the steps that a run takes before training.
+    """Checks an idea on a few examples, and rehearses what an experiment does before training.
 
-    The arguments are those of `bench.run`. The baseline matters only to an idea without a model.
+    Args:
+        idea: The idea to check, as for `bench.run`.
+        track: The track to check it on, as for `bench.run`.
+        baseline: The baseline, which matters only to an idea without a model.
 
     Raises:
         InputError: The idea or the track cannot be loaded. A broken model is a failed clause instead.

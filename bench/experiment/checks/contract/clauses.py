@@ -27,7 +27,7 @@ from bench.training.lane import DIAGNOSTICS, Job
 from bench.training.runtime import numerics
 
 LEAST_FALL = 0.05  # of the first loss
-LEAST_EFFECT = 1e-5  # of what the model learns, on predictions and relative to their size
+LEAST_EFFECT = 1e-5  # the least relative change in predictions that counts as the model learning
 TOLERANCE = 1e-3  # relative to the outputs' size; well above float32's rounding
 
 
@@ -47,7 +47,7 @@ class Clause:
 
 
 def check_shapes(idea: Idea, track: Track, setting: Setting | None = None) -> Clause:
-    """The first clause alone: the model builds, and a training step traces. Nothing is compiled."""
+    """Checks only that the model builds and a training step traces. Nothing is compiled."""
     try:
         with numerics(), blamed_on(idea.name):
             job, one_lane = dry_run.small_job(idea, track, setting)
@@ -70,7 +70,7 @@ def check_contract(idea: Idea, track: Track, setting: Setting | None = None) -> 
         with numerics(), blamed_on(idea.name):
             job, one_lane = dry_run.small_job(idea, track, setting)
             measure, rate = dry_run.quickly(dry_run.measure, job), one_lane.traced["lr"]
-            # A rate that is too high for a model is no fault of the model's, so it gets one lower.
+            # A rate that is too high for a model is not the model's fault, so a lower one is tried too.
             for tried in (rate,) if "lr" in (setting or {}) else (rate, rate / np.float32(3)):
                 one_lane = one_lane._replace(traced={**one_lane.traced, "lr": tried})
                 arguments = (track.source, one_lane, dry_run.examples_of(track))
@@ -92,7 +92,7 @@ def check_contract(idea: Idea, track: Track, setting: Setting | None = None) -> 
                 *([_padding(seen.padding)] if seen.padding else []),
                 _mapping(seen),
                 learning,
-                # To freeze weights is no advice for a model that learns nothing.
+                # Advice to freeze weights would mislead where the model learns nothing.
                 *(clause for clause in _frozen(idea, idle) if clause.passed or learning.passed),
             ]
     except InputError as error:
@@ -100,7 +100,7 @@ def check_contract(idea: Idea, track: Track, setting: Setting | None = None) -> 
 
 
 def check_signatures(idea: Idea, track: Track) -> Clause:
-    """Each signature's `measure` traces in float64. Its bounds can be judged only after training."""
+    """Checks that each signature's `measure` traces in float64. Bounds are judged only after training."""
     try:
         with numerics(), blamed_on(idea.name):
             job, one_lane = dry_run.small_job(idea, track, None)
@@ -148,7 +148,7 @@ def _clause(name: str, passed: object, seen: str, remedy: str) -> Clause:
 
 def _within(name: str, gap: Array, most: float, seen: str, remedy: str) -> Clause:
     if np.isnan(gap):
-        return Clause(name, False, "Its outputs are not finite, so this cannot be told. Fix that first.")
+        return Clause(name, False, "Its outputs are not finite, so this cannot be checked. Fix that first.")
     return _clause(name, gap <= most, f"{seen} by {gap:.2g} of their size.", remedy)
 
 
@@ -222,14 +222,14 @@ def _mapping(seen: Measurements) -> Clause:
         "vmapped equals looped",
         seen.mapping_gap,
         TOLERANCE,
-        "Mapped over lanes and examples, and run one by one, predictions differ",
+        "Run under vmap and run one by one, predictions differ",
         "An example's prediction must not depend on its place in a batch. Give `__call__` a `training` "
         "argument, and use dropout, noise and batch statistics only while training.",
     )
 
 
 def _frozen(idea: Idea, idle: PyTree) -> Iterator[Clause]:
-    """What is frozen, and a note on what perhaps should be. `idle` marks what no gradient reaches."""
+    """Clauses on what is frozen, and on what perhaps should be. `idle` marks what no gradient reaches."""
     paths, frozen = paths_of(idle), jax.tree.leaves(frozen_in(idea, idle))
     if idea.frozen:
         yield Clause(

@@ -92,7 +92,7 @@ def train(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> tuple[L
 
 
 def measure(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> Measurements:
-    """Every measurement, in one program."""
+    """Takes every measurement of the dry run, in one program."""
     first, last, diagnostics = train(job, source, one_lane, examples)
     batch, predictor = job.track.batch(source, examples), job.predictor(one_lane)
     x = batch.x
@@ -155,14 +155,14 @@ def _gap(one: PyTree, other: PyTree) -> Array:
 
 
 def finite_gradients(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> PyTree:
-    """For each parameter, whether its first gradient is finite."""
+    """A tree that says whether each parameter's first gradient is finite."""
     weights = lane.start(job, source, one_lane, examples).learner.weights
     gradients = _gradients(job, source, one_lane, examples, weights)
     return jax.tree.map(lambda gradient: jnp.isfinite(gradient).all(), gradients)
 
 
 def without_gradient(job: Job, source: PyTree, one_lane: Lane, examples: PyTree) -> PyTree:
-    """For each parameter, whether the loss has no gradient by it after the dry run."""
+    """A tree that says whether each parameter's gradient is zero after the dry run."""
     weights = train(job, source, one_lane, examples)[1].weights
     gradients = _gradients(job, source, one_lane, examples, weights)
     return jax.tree.map(lambda gradient: ~gradient.any(), gradients)

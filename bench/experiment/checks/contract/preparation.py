@@ -1,4 +1,4 @@
-"""Takes the steps that a run takes before it trains, at the run's own sizes, and compiles next to nothing."""
+"""Rehearses what an experiment does before training, at its real sizes, and compiles almost nothing."""
 
 import functools
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from bench.training.runtime import Runtime
 
 
 def prepare_run(plan: JaxPlan) -> None:
-    """Raises the `InputError` with which a run would stop before training."""
+    """Raises any `InputError` that would stop the experiment before training."""
     with (
         blamed_on(plan.idea.name),
         context_for(replace(plan, cache=False), ProgressLog()) as eager,
