@@ -1,10 +1,11 @@
 """pairedbench: is this idea better than a tuned baseline, and for the reason its author claims?
 
->>> report = bench.run("mlp", "dynamics", baseline="mlp", protocol="quick", seeds=2)
->>> print(report.save("runs/first").as_posix())
-runs/first
+Each name is imported when it is first used, so code that trains nothing starts without JAX.
 
-Each name is imported when it is first used, so whatever trains nothing starts without JAX.
+Examples:
+    >>> report = bench.run("mlp", "dynamics", baseline="mlp", protocol="quick", seeds=2)
+    >>> print(report.save("runs/first").as_posix())
+    runs/first
 """
 
 import sys
@@ -81,7 +82,7 @@ _HERE = Path(__file__).resolve().parent
 
 
 class _CheckoutFinder:
-    """Finds the three subpackages that a checkout keeps beside this one, and no other folder there."""
+    """Finds `conf`, `models` and `tracks` as subpackages in a checkout, where they lie beside `bench`."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:

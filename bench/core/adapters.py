@@ -1,4 +1,4 @@
-"""Turns what an idea builds into the internal form."""
+"""Adapts a model from Flax linen, Flax nnx, Equinox or plain functions to a `Network`."""
 
 import functools
 import inspect
@@ -36,8 +36,8 @@ def as_network(model: object) -> Network:
     if framework := objects.framework_of(model):
         argument = "rngs" if framework == "flax.nnx" else "key"
         raise InputError(
-            f"{type(model).__name__} was built without the kit's `{argument}`, so all seeds would start from "
-            f"the same weights. Give what builds it an argument `{argument}`, with no default."
+            f"{type(model).__name__} was built without the `{argument}` of its seed, so all seeds would "
+            f"start from the same weights. Give its constructor an argument `{argument}`, with no default."
         )
     raise InputError(
         "An idea must build a module of Flax linen, Flax nnx or Equinox, or a bench.Model(init, apply), "
@@ -51,7 +51,7 @@ def _named_by(function: Callable[..., Any], **offers: Any) -> dict[str, Any]:
 
 
 def _call(function: Callable[..., Any], *inputs: Any, training: bool, **offers: Any) -> tuple[PyTree, Sown]:
-    """Calls with those of the flag, `sow` and the offers that the function names."""
+    """Calls a function, passing the mode flags, `sow` and the `offers` that its signature names."""
     sown: Sown = {}
 
     def sow(name: str, value: PyTree) -> None:
@@ -124,7 +124,7 @@ def _features(inputs: tuple[Any, ...]) -> Any:
 
 
 def _from_sized(blueprint: Blueprint) -> Network:
-    """For a constructor that wants `in_features` alone."""
+    """Adapts a constructor that needs `in_features` but no random key."""
 
     def network(inputs: tuple[Any, ...]) -> Network:
         return as_network(blueprint.construct(None, _features(inputs)))

@@ -1,4 +1,4 @@
-"""A model that cannot be built until the kit has a seed's key and the track's inputs."""
+"""A model whose construction waits for a seed's key and the size of the track's inputs."""
 
 import functools
 import inspect
@@ -16,7 +16,7 @@ _SUPPLIED = _RANDOMNESS | {"in_features"}
 
 @dataclass(frozen=True)
 class Blueprint:
-    """A constructor with its hyperparameters. Making one initialises nothing."""
+    """A constructor with its hyperparameters. Creating a blueprint initialises no weights."""
 
     constructor: Callable[..., Any]
     hyperparameters: Setting
@@ -42,7 +42,7 @@ def model_or_blueprint(constructor: Callable[..., Any], hyperparameters: Setting
 
 
 def supplied_to(constructor: Callable[..., Any]) -> set[str]:
-    """The arguments that the kit fills in. One that has a value of its own is a hyperparameter."""
+    """The constructor's arguments that pairedbench supplies. A default makes one a hyperparameter."""
     return {
         name
         for name, parameter in signature_of(constructor).parameters.items()
@@ -55,7 +55,7 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
 
 
 def _revealed(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A stand-in that shows a class's own arguments, which a metaclass's `__call__` would hide."""
+    """A stand-in whose signature shows a class's own arguments, which a metaclass's `__call__` hides."""
     if isinstance(function, functools.partial):
         return functools.partial(_revealed(function.func), *function.args, **function.keywords)
     if isinstance(function, type) and type(function).__call__ is not type.__call__:

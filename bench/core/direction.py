@@ -1,7 +1,7 @@
-"""Whether a metric is better when higher or when lower. The user says so, or a name that leaves no doubt.
+"""Whether a higher or a lower value of a metric is better, from the user or from an unambiguous name.
 
-A name counts only if every word of it is known. Any other word may turn it round, as in `neg_loss` and
-`accuracy_drop`, and no list of such words would be complete.
+A name counts only if every word of it is known. Any other word may reverse the direction, as in `neg_loss`
+and `accuracy_drop`, and no list of such words would be complete.
 """
 
 import re
@@ -52,7 +52,7 @@ def direction_of(name: str) -> bool | None:
     # A metric that is named twice may be a gap or a ratio, as in `train_loss-val_loss`.
     if not _PLAIN.fullmatch(name) or len(directions) != 1 or len(set(said)) < len(said):
         return None
-    if {"epoch", "step"} & {*words} and {"best", "min", "max", "at"} & {*words}:  # when, and not how good
+    if {"epoch", "step"} & {*words} and {"best", "min", "max", "at"} & {*words}:  # a time, not a score
         return None
     (is_higher,) = directions
     for before, word in zip(["", *words], words, strict=False):
@@ -64,24 +64,22 @@ def direction_of(name: str) -> bool | None:
 
 
 def directions_mentioned(text: str) -> set[bool]:
-    """The directions of the metrics that a text mentions, whatever else it says. They only raise doubts."""
+    """The directions of all metrics that a text mentions. They can raise a doubt, but never decide."""
     return {word in _HIGHER for word in _words_in(text) if word in _HIGHER | _LOWER}
 
 
 def higher_is_better(name: str | None, given: bool | None, option: str = "") -> bool:
-    """The direction of a metric, from what the user has given or else from its name.
+    """The direction of a metric, from the user's argument or else from the metric's name.
 
     `option` is the prefix of the argument that gives it, for messages.
 
     Raises:
-        InputError: Neither tells, or they contradict each other.
+        InputError: Neither gives the direction, or they contradict each other.
     """
     named, flag = None if name is None else direction_of(name), f"--{option.replace('_', '-')}"
     if given is None:
         if named is None:
-            cause = (
-                "The scores have no metric's name to" if name is None else f"The name {name!r:.60} does not"
-            )
+            cause = "The scores have no name to" if name is None else f"The name {name!r:.60} does not"
             raise InputError(
                 f"{cause} tell whether higher or lower is better. Give {flag}higher-is-better or "
                 f"{flag}lower-is-better (in Python, {option}higher_is_better=True or False)."
@@ -98,7 +96,7 @@ def higher_is_better(name: str | None, given: bool | None, option: str = "") -> 
 
 
 def is_one_metric(one: str, other: str) -> bool:
-    """Whether two names differ in their split at most.
+    """Whether two names refer to the same metric, possibly on different splits.
 
     >>> is_one_metric("val_top1", "test/top1"), is_one_metric("val_top1", "test_hd95")
     (True, False)
@@ -111,7 +109,7 @@ def is_one_metric(one: str, other: str) -> bool:
 
 
 def _words_in(name: str) -> list[str]:
-    """The words of snake case, camel case or a path, in lower case. `top5` is two, and `f1` is one."""
+    """Splits snake case, camel case or a path into lower-case words. `top5` is two words, `f1` is one."""
     words: list[str] = []
     for piece in re.findall(r"[A-Za-z0-9]+", name.replace("@", " at ")):
         for part in map(str.lower, [piece] if piece.lower() in _KNOWN else _PART.findall(piece)):

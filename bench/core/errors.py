@@ -1,4 +1,4 @@
-"""The error that bad input raises, and the checks that word it."""
+"""The errors that bad input raises, and checks that raise them with a helpful message."""
 
 import contextlib
 import difflib
@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-# For words in an exception's type or text, what a model's author most likely has to change.
+# Maps words in an exception's type or text to what the model's author most likely has to change.
 _REMEDIES = {
     "TracerBoolConversionError": "Python's `if` cannot see an array's value. Use jnp.where, or take the "
     "hyperparameter out of `traced`.",
@@ -35,7 +35,7 @@ _NNX_REMEDY = "This Flax's nnx does not load on this JAX. Run `pip install -U fl
 
 
 class InputError(ValueError):
-    """Something the user gave cannot be used. The message names the cause and the fix."""
+    """An argument, a file or the user's code cannot be used. The message names the cause and the fix."""
 
 
 class TooLarge(InputError):
@@ -47,11 +47,11 @@ class TooLarge(InputError):
 
 
 class Dropped(Exception):
-    """A screen's idea was too far behind to be worth the rest of its training."""
+    """A screen stopped training an idea that was too far behind the baseline."""
 
 
 class Unloadable(InputError):
-    """A file that gives no idea."""
+    """A file from which no idea can be loaded."""
 
 
 class MissingPackage(InputError, ImportError):
@@ -59,6 +59,13 @@ class MissingPackage(InputError, ImportError):
 
 
 def import_optional(module: str, purpose: str, extra: str) -> ModuleType:
+    """Imports an optional dependency, or raises an `InputError` that says how to install it.
+
+    Args:
+        module: The module to import. The message also gives it as the package to install.
+        purpose: What needs the module, as the subject of the message, such as "The track mnist1d".
+        extra: The extra of pairedbench that installs it.
+    """
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -69,7 +76,7 @@ def import_optional(module: str, purpose: str, extra: str) -> ModuleType:
 
 
 def is_exhaustion(error: BaseException | None) -> bool:
-    """Whether an error, or one that led to it, is a want of memory."""
+    """Whether an error, or one that caused it, means that memory ran out."""
     if error is None:
         return False
     from_xla = isinstance(error, RuntimeError) and any(
@@ -79,7 +86,7 @@ def is_exhaustion(error: BaseException | None) -> bool:
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
-    """The error for a name that does not exist, with the nearest one that does."""
+    """The error for an unknown name, which suggests the nearest known name and lists them all."""
     names = sorted(set(known))
     by_lowercase = {option.lower(): option for option in names}
     nearest = difflib.get_close_matches(str(name).lower(), by_lowercase, n=1, cutoff=0.5)
@@ -89,6 +96,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
 
 
 def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    """Raises `InputError` unless the value of the option `name` is one of `choices`."""
     if value not in choices:
         raise unknown(name, value, choices)
 
@@ -100,17 +108,25 @@ def require_arguments(names: Iterable[str], function: Callable[..., Any], apart:
 
 
 def require_switch(name: str, value: object) -> None:
+    """Raises `InputError` unless the value of the option `name` is True or False."""
     if not isinstance(value, bool):
         raise InputError(f"{name} must be true or false, not {value!r}.")
 
 
 def require_count(name: str, value: object, least: int = 1) -> None:
+    """Raises `InputError` unless the value of the option `name` is an integer of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def require_number(name: str, value: object, *, zero: bool = False) -> None:
-    """Refuses anything but a finite number above zero, or from zero on where `zero` allows it."""
+    """Raises `InputError` unless a value is a finite, positive number.
+
+    Args:
+        name: The option's name, for the message.
+        value: The value to check.
+        zero: Whether 0 is allowed too.
+    """
     number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
     if not math.isfinite(number) or number < 0 or (number == 0 and not zero):
         raise InputError(f"{name} must be a number {'of at least' if zero else 'above'} 0, not {value!r}.")
@@ -118,9 +134,9 @@ def require_number(name: str, value: object, *, zero: bool = False) -> None:
 
 @contextlib.contextmanager
 def blamed_on(subject: str, function: Callable[..., Any] | None = None) -> Iterator[None]:
-    """Turns a failure of the user's code into bad input, with the line of theirs that it came from.
+    """Turns an exception in the user's code into an `InputError` that points at their line.
 
-    Where it came from none, the line is the one that defines `function`.
+    If the traceback has no line of the user's, the error points at the definition of `function`.
     """
     try:
         yield
@@ -136,7 +152,7 @@ def blamed_on(subject: str, function: Callable[..., Any] | None = None) -> Itera
 
 @contextlib.contextmanager
 def located() -> Iterator[None]:
-    """Adds the user's line to bad input that their code passed to the kit."""
+    """Adds the user's line to an `InputError` that their call into pairedbench raised."""
     try:
         yield
     except InputError as error:
@@ -165,7 +181,7 @@ def _place_of(error: Exception) -> str:
 
 
 def definition_line(function: Any) -> str:
-    """Where the user defines a function, as the end of a message. Nothing for a library's."""
+    """The line that defines a user's function, to append to a message. Empty for a library's function."""
     while isinstance(function, functools.partial):
         function = function.func
     code = getattr(

@@ -1,4 +1,4 @@
-"""Users' paths, and files that are written whole or not at all."""
+"""Paths that users give, and atomic writing of files."""
 
 import os
 import secrets
@@ -6,12 +6,12 @@ from pathlib import Path
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
-    """With `~` expanded. An unknown user's stays as it is, as in a shell, where pathlib would raise."""
+    """The path with `~` expanded. An unknown `~user` is kept, as in a shell, whereas pathlib raises."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def partial_for(path: Path) -> Path:
-    """A hidden name beside it, for a file that is about to be renamed or removed."""
+    """A hidden temporary name beside `path`, for a file that will soon be renamed or removed."""
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
 
 

@@ -25,9 +25,9 @@ from bench.core.sweep import RECIPE_KEYS, TRAINING_KEYS, as_grid, dotted, ends_o
 from bench.core.types import Setting
 
 REQUIRED = inspect.Parameter.empty
-FROM_TRACK = ("horizon", "every_position")  # what a model gets from the track, where it has no value for it
+FROM_TRACK = ("horizon", "every_position")  # the track supplies these to a model that has no value for them
 _FLAX_FIELDS = ("parent", "name")
-# For each way to change training, how many leading arguments the kit supplies.
+# The number of leading arguments that the trainer passes to each hook.
 _HOOK_ARGUMENTS = {
     "optimizer": 1,
     "schedule": 1,
@@ -48,7 +48,15 @@ _ABLATION_FORMS = (
 
 @dataclass(frozen=True)
 class Replay:
-    """How the earlier bench ran an idea, for `protocol=v1`."""
+    """An idea's settings under `protocol=v1`, which replays the PyTorch bench that wrote version 1 reports.
+
+    Args:
+        learning_rates: The learning rates that both arms try.
+        grid: The grid that replaces the idea's own.
+        fixed: Further fixed hyperparameters. The idea's own `fixed` takes precedence.
+        claim: The claim that replaces the idea's own, if any.
+        signatures: The signatures that replace the idea's own, if any.
+    """
 
     learning_rates: Sequence[float] = (0.001, 0.003, 0.01)  # for both arms
     grid: Mapping[str, Any] = field(default_factory=dict)
@@ -59,7 +67,12 @@ class Replay:
 
 @dataclass(frozen=True)
 class Claim:
-    """A mechanism in a sentence, and the measurements that confirm it."""
+    """A claim about a mechanism, with the signatures that confirm it.
+
+    Args:
+        text: The mechanism, in a sentence.
+        signatures: The measurements that confirm it.
+    """
 
     text: str
     signatures: Sequence[Signature]
@@ -67,42 +80,56 @@ class Claim:
 
 @dataclass(frozen=True, eq=False)
 class Idea:
-    """One arm of an experiment. A baseline is an `Idea` too.
+    """A model or a way of training one, with the hyperparameters to tune and the mechanism that it claims.
+
+    Each arm of an experiment is an `Idea`, including the baseline.
+
+    The hooks, such as `optimizer` and `loss`, are functions that change how the model is trained.
+    Any further keyword arguments of a hook are hyperparameters, like those of `build`.
 
     Args:
-        build: From hyperparameters to a module of Flax linen, Flax nnx or Equinox, or a `bench.Model`.
-            The kit supplies `in_features`, `rngs` and `key` where it names them, and the track's `horizon`
-            and `every_position` where they have no value. None takes the baseline's model, with its
-            initial weights, to train it another way.
-        name: By default that of the model's class, the part swapped into a built-in, or the idea's file.
-        grid: For each hyperparameter to tune, a list of values or `{"low":, "high":, "log":}`. Beside the
-            idea's own there are `lr`, `weight_decay`, `batch_size`, and a part's, such as `attention.state`.
-        fixed: Hyperparameters that are set and not tuned.
-        traced: Float hyperparameters that may be JAX tracers. Their values share one compilation.
+        build: A class or function that takes hyperparameters and returns a module of Flax linen, Flax nnx
+            or Equinox, or a `bench.Model`. If it has arguments named `in_features`, `rngs` or `key`,
+            pairedbench supplies them. The track supplies `horizon` and `every_position` unless they have a
+            value. With None, the idea trains the baseline's model, from the same initial weights.
+        name: The idea's name in reports. The default is the name of the model's class, of the part that
+            was swapped into a built-in model, or of the idea's file.
+        grid: The hyperparameters to tune, each with a list of values or a range `{"low":, "high":, "log":}`.
+            Besides the idea's own, it may name `lr`, `weight_decay`, `batch_size`, and the hyperparameters
+            of a part, such as `attention.state`.
+        fixed: Values for hyperparameters that are not tuned.
+        traced: The names of float hyperparameters that the model accepts as JAX tracers. All their values
+            then share one compilation.
         claim: The mechanism, in a sentence.
         signatures: The measurements that confirm the claim.
-        identities: `() -> {name: value}`, facts that need no training. A False one voids the claim.
-        ablation: The hyperparameters that switch the mechanism off, such as `{"gate": False}`. For an idea
-            of several components, those of each by its name: `{"norm": {"norm": False}, "sink": {...}}`.
-        justification: For a track's name, why that track suits the idea.
-        optimizer: `(lr) -> optax optimiser`, in place of the protocol's. `lr` is a schedule.
-        schedule: `(steps) -> (step -> factor)`, in place of warm-up and cosine decay.
-        loss: `(predictions, targets) -> losses` of a batch, to train on. The metric stays the track's.
-        objective: `(predict, batch, key) -> loss`, to train on, where the loss must call the model itself.
+        identities: `() -> {name: value}`, facts that can be checked without training. A value of False
+            voids the claim.
+        ablation: The values that switch the mechanism off, such as `{"gate": False}`. An idea with several
+            components gives them by component: `{"norm": {"norm": False}, "sink": {...}}`.
+        justification: A mapping from a track's name to the reason why that track suits the idea.
+        optimizer: `(lr) -> Optax optimiser`, which replaces the protocol's. `lr` is a schedule.
+        schedule: `(steps) -> (step -> factor)`, a factor on the learning rate that replaces warm-up and
+            cosine decay.
+        loss: `(predictions, targets) -> losses`, the training loss of a batch. The track's metric still
+            scores the model.
+        objective: `(predict, batch, key) -> loss`, a training loss that calls the model itself.
             `predict(x)` takes a batch, and `predict.loss(predictions, batch)` is the usual mean loss.
-        augment: `(key, x, y) -> (x, y)` of a training batch. Labels may come back as probabilities.
-        init: `(key, params) -> params`, run on the model's parameters before the first step.
+        augment: `(key, x, y) -> (x, y)`, applied to each training batch. It may return labels as
+            probabilities.
+        init: `(key, params) -> params`, applied to the model's parameters before the first step.
         aux_loss: `(params, intermediates) -> number`, added to each example's loss.
-        after_step: `(params, step) -> params`, run after each update of the model's parameters.
-        eval_params: `(params, state) -> params`, what is scored, probed and saved. `params` are all that
-            the optimiser updates, and `state` is its state.
-        ema: The decay of a moving average of the weights, which is then what is scored.
-        tied: Whether the embedding of a track of tokens is its readout too.
-        frozen: Parts of parameters' paths, such as "encoder". Those parameters keep their first values.
+        after_step: `(params, step) -> params`, applied to the model's parameters after each update.
+        eval_params: `(params, state) -> params`, the parameters to score, probe and save. It is given all
+            the parameters that the optimiser updates, and the optimiser's state.
+        ema: The decay of a moving average of the weights. The idea is then evaluated with that average.
+        tied: Whether the readout shares its weights with the embedding, on a track of tokens.
+        frozen: Pieces of parameter paths, such as "encoder". Matching parameters keep their initial values.
+        v1: The idea's settings under `protocol=v1`.
+        claims: The claims of a built-in model with several mechanisms, by the hyperparameter that switches
+            each on. The default claim comes last.
+        former_name: The default name that pairedbench 0.1 wrote into its reports. It is set automatically.
 
-    Further keyword arguments of these functions are hyperparameters, like those of `build`.
-
-    Example:
+    Examples:
         >>> idea = bench.Idea(lambda width=32: nn.Dense(width), name="linear", grid={"width": [64, 32]})
         >>> idea.grid
         {'width': (32, 64)}
@@ -132,9 +159,7 @@ class Idea:
     tied: bool = False
     frozen: Sequence[str] = ()
     v1: Replay | None = None
-    # Of a built-in, each mechanism's claim by its switch. The usual one comes last.
     claims: Mapping[str, Claim] = field(default_factory=dict, repr=False)
-    # Where the kit chose the name, the one that pairedbench 0.1 chose and wrote into its reports.
     former_name: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
@@ -146,7 +171,7 @@ class Idea:
         self._check_functions()
         if self.tied and "tied" in self._of_functions:
             raise InputError(
-                "This idea sets `tied`, and its model has a hyperparameter of that name. Rename that one."
+                "This idea sets `tied`, and its model has a hyperparameter of that name. Rename the latter."
             )
         if not isinstance(self.ablation, Mapping | None):
             raise InputError(f"`ablation` cannot be a {type(self.ablation).__name__}. {_ABLATION_FORMS}")
@@ -169,6 +194,7 @@ class Idea:
 
     @property
     def functions(self) -> dict[str, Callable[..., Any]]:
+        """The idea's `build` and hooks by argument name, without those that are None."""
         given = {role: getattr(self, role) for role in ("build", *_HOOK_ARGUMENTS)}
         return {role: function for role, function in given.items() if function is not None}
 
@@ -176,7 +202,7 @@ class Idea:
     def defaults(self) -> dict[str, Any]:
         """Every hyperparameter of the idea's functions, with its default or `REQUIRED`.
 
-        Of a part's, only those that the idea names, since the model may supply the others.
+        A part's hyperparameters are included only if the idea names them: the model may supply the rest.
         """
         of_parts = {name: value for name, value in self._of_parts.items() if name in self._named}
         of_the_kit = ({} if self.ema is None else {"ema": self.ema}) | ({"tied": False} if self.tied else {})
@@ -184,13 +210,13 @@ class Idea:
 
     @functools.cached_property
     def from_track(self) -> tuple[str, ...]:
-        """Those of `FROM_TRACK` that the model has no default for."""
+        """The arguments of `build` that the track supplies: those in `FROM_TRACK` without a default."""
         keywords = _keywords(self.build, "build") if self.build else {}
         return tuple(name for name in FROM_TRACK if keywords.get(name) is REQUIRED)
 
     @functools.cached_property
     def training_keys(self) -> tuple[str, ...]:
-        """Those of `TRAINING_KEYS` that are the kit's to act on."""
+        """The names in `TRAINING_KEYS` that the trainer applies, and no function of the idea takes."""
         own: tuple[str, ...] = () if self._is_open_ended else TRAINING_KEYS
         own += () if self.ema is None else ("ema",)
         own += ("tied",) if self.tied else ()
@@ -202,7 +228,7 @@ class Idea:
         given = self.ablation or {}
 
         def is_component(name: str, value: object) -> bool:
-            """A mapping may also be a hyperparameter's value, or hold the values of a part."""
+            """Whether an entry is a component. A mapping may also be a hyperparameter's or a part's value."""
             now = self.fixed.get(name), self._of_functions.get(name)
             takes_one = any(isinstance(each, Mapping) or _is_part(each) for each in now)
             return isinstance(value, Mapping) and (
@@ -233,11 +259,11 @@ class Idea:
         return found
 
     def training_value(self, name: str, setting: Setting) -> Any:
-        """That of one of `TRAINING_KEYS`, or None."""
+        """The value of a hyperparameter in `training_keys` at a setting. None for any other name."""
         return setting.get(name, self.defaults.get(name)) if name in self.training_keys else None
 
     def with_dots(self, values: Setting) -> dict[str, Any]:
-        """With a mapping that is given for a part spelled out, as `attention.state`."""
+        """The values with each part's nested mapping flattened to dotted names, like `attention.state`."""
 
         def is_part(name: str, _: object) -> bool:
             return any(map(_is_part, (self.fixed.get(name), self._default_of(name))))
@@ -245,10 +271,16 @@ class Idea:
         return dotted(values, is_part)
 
     def call(self, role: str, setting: Setting, *arguments: Any) -> Any:
-        """Calls one of the idea's functions with those hyperparameters that it takes."""
+        """Calls one of the idea's functions with the hyperparameters that it takes.
+
+        Args:
+            role: The function's key in `functions`, such as "build" or "loss".
+            setting: The values of the hyperparameters.
+            *arguments: A hook's leading arguments, such as the predictions and targets of `loss`.
+        """
         function = self.functions[role]
         named = set(_keywords(function, role))
-        # Read off the setting, since a saved one may hold what only its command line named.
+        # Parts come from the setting too, since a saved one may name a part that only its command line did.
         parts = {**self._of_functions, **setting}
         of_parts = [name for name in setting if "." in name and callable(parts.get(name.partition(".")[0]))]
         if _takes_any_keyword(function):
@@ -263,7 +295,7 @@ class Idea:
         return model_or_blueprint(function, values)
 
     def fault(self, role: str, message: str) -> InputError:
-        """The error for a hook that returned something unusable."""
+        """The error for an unusable result from the hook `role`, which points at the hook's definition."""
         return InputError(f"The {role} of {self.name} {message}.{definition_line(self.functions[role])}")
 
     @property
@@ -283,7 +315,7 @@ class Idea:
 
     @functools.cached_property
     def _of_parts(self) -> dict[str, Any]:
-        """The hyperparameters, as `part.name` or `part.hook.name`, of those parts that the idea names so."""
+        """The hyperparameters of each part that the idea configures, as `part.name` or `part.hook.name`."""
         found: dict[str, Any] = {}
         pending = list(_keywords(self.build, "build").items()) if self.build else []
         for name, default in pending:
@@ -300,7 +332,7 @@ class Idea:
         return found
 
     def _default_of(self, name: str) -> Any:
-        """The value that the model has for a hyperparameter of its own or of a part, or None."""
+        """The model's default for a hyperparameter of its own or of a part, or None."""
         owner, _, keyword = name.rpartition(".")
         owners = (self.fixed.get(owner), self._default_of(owner)) if owner else (self.build,)
         function = next(filter(_is_part, owners), None)
@@ -309,7 +341,7 @@ class Idea:
     def _check_ema(self) -> None:
         if "ema" in self._of_functions:
             raise InputError(
-                f"{self.name} sets `ema`, and has a hyperparameter of that name. Rename that one."
+                f"{self.name} sets `ema`, and has a hyperparameter of that name. Rename the latter."
             )
         self._check_value("ema", self.ema)
 
@@ -349,7 +381,7 @@ class Idea:
             self._check_value(name, value)
 
     def _check_value(self, name: str, value: object) -> None:
-        """Holds a value to the kind of its default. Ranges beyond that are the model's to check."""
+        """Checks that a value has the type of its default. The model checks any further limits."""
         default, subject = self.defaults.get(name), f"{name} of {self.name}"
         is_number = isinstance(value, int | float) and not isinstance(value, bool) and not math.isnan(value)
         if name in RECIPE_KEYS:
@@ -372,7 +404,7 @@ def _is_part(value: object) -> bool:
 
 
 def _bound(part: Callable[..., Any], path: str, value: Any) -> Callable[..., Any]:
-    """The part with a value for one of its arguments, or, along a dotted path, for one of a hook's."""
+    """The part with one argument bound to a value. A dotted path binds an argument of one of its hooks."""
     keyword, _, rest = path.partition(".")
     if rest:
         hook = _keywords(part, "part").get(keyword)
@@ -399,7 +431,7 @@ def _takes_any_keyword(function: Callable[..., Any]) -> bool:
 
 def _keywords(function: Callable[..., Any], role: str) -> dict[str, Any]:
     reserved = {*_FLAX_FIELDS, *(supplied_to(function) if role == "build" else ())}
-    # A part that is a function takes the stream first.
+    # A part that is a function takes its input array first.
     given = (
         not isinstance(naming.definition_of(function), type)
         if role == "part"

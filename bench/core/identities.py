@@ -1,4 +1,4 @@
-"""An idea's identities: facts that need no training, of which a false one voids the claim."""
+"""An idea's identities: facts that are checked without training. A false one voids the claim."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -14,10 +14,10 @@ _NAMES_AN_ERROR = re.compile("error|residual|gap|diff|violation|mismatch|count",
 
 
 def identities_of(idea: "Idea") -> Mapping[str, Any] | None:
-    """Their values as JSON holds them. True and False are judged, and a finite number is only recorded.
+    """The values of an idea's identities, as JSON. Booleans are judged; finite numbers are only recorded.
 
     Raises:
-        InputError: They cannot be computed, or one has a 0 that may stand for False.
+        InputError: The identities cannot be computed, or one has a 0 that may stand for False.
     """
     if idea.identities is None:
         return None
@@ -29,7 +29,7 @@ def identities_of(idea: "Idea") -> Mapping[str, Any] | None:
 
 
 def is_broken(identity: object) -> bool:
-    """Whether an identity's value, as JSON holds it, has anything false or not finite in it."""
+    """Whether an identity's JSON value contains False, or a number that was not finite."""
     return any(leaf is False or leaf is None for leaf in _leaves(identity))
 
 
@@ -47,7 +47,7 @@ def _require_plain_meaning(subject: str, name: str, value: object) -> None:
     integers = {leaf for leaf in _leaves(value) if type(leaf) is int}
     if 0 in integers and integers <= {0, 1}:
         raise InputError(
-            f"{subject} {name!r} has the whole number 0, which could mean false or an error of none. "
+            f"{subject} {name!r} has the whole number 0, which could mean either false or zero error. "
             "Return True or False, or put `error` or `count` in its name to have the number recorded."
         )
 

@@ -1,4 +1,4 @@
-"""What the arms are compared by: their test scores, or their cost of reaching a target."""
+"""The criterion that compares the arms: their test scores, or their cost of reaching a target."""
 
 import math
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from numbers import Real
 
 from bench.core.errors import InputError, require_choice
 
-UNITS = {"steps": "steps", "flops": "FLOPs", "time": "seconds"}  # by the values of `judge` that are costs
+UNITS = {"steps": "steps", "flops": "FLOPs", "time": "seconds"}  # for each `judge` that is a cost
 BASELINE = "baseline"
-CHECKS = 50  # of the validation score, evenly spaced over a lane's training
+CHECKS = 50  # how often the validation score is checked, evenly spaced over a run
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Judge:
         if not (is_number or target is None or (isinstance(target, str) and target == BASELINE)):
             raise InputError(
                 f"target is a validation score to reach, such as 0.01, or {BASELINE}, not {target!r:.60}. "
-                "The column to predict is track.target."
+                "To name the column to predict, use track.target."
             )
         if target is not None and not self.is_cost:
             raise InputError("A target needs a cost of reaching it. Add judge=steps, flops or time.")
@@ -36,10 +36,10 @@ class Judge:
 
 
 def checks_in(steps: int, count: int = CHECKS) -> list[int]:
-    """The steps of a training after which its validation score is checked, in order."""
+    """The training steps after which the validation score is checked, in order."""
     return sorted({math.ceil(steps * check / count) for check in range(1, count + 1)})
 
 
 def open_costs(judge: str) -> tuple[str, ...]:
-    """The measures in which an advantage could explain a win. FLOPs and time charge for a step's work."""
+    """The costs in which an advantage could explain a win. Judging by FLOPs or time already counts FLOPs."""
     return ("params",) if judge in ("flops", "time") else ("params", "flops")

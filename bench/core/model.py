@@ -1,4 +1,4 @@
-"""A model as its author writes it, and the one internal form that every kind is adapted to."""
+"""A model written as plain functions, and `Network`, to which every kind of model is adapted."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,13 +13,14 @@ BATCH_AXIS = "batch"  # what `nn.BatchNorm(axis_name=...)` must name, since a mo
 
 @dataclass(frozen=True)
 class Model:
-    """A model written as two plain functions of one sequence.
+    """A model written as two plain functions, which see one sequence and no batch axis.
 
     Args:
         init: `(key, x) -> params`, where `x` has the shape `(time, features)`.
-        apply: `(params, x) -> y`, where `y` has the shape `(time, any width)`. It is also given
-            those of `key`, `training`, `sow(name, value)` and, where x is padded, `mask` that it names.
-        stateful: Then `init` returns `(params, state)`, and `apply(params, x, state)` `(y, state)`.
+        apply: `(params, x) -> y`, where `y` has the shape `(time, any width)`. It also receives `key`,
+            `training`, `sow(name, value)` and, if `x` is padded, `mask`, where it has arguments so named.
+        stateful: Whether the model has state, such as batch statistics. If so, `init` returns
+            `(params, state)`, and `apply(params, x, state)` returns `(y, state)`.
     """
 
     init: Callable[..., PyTree]
@@ -28,8 +29,8 @@ class Model:
 
 
 class Weights(NamedTuple):
-    params: PyTree  # moved by the optimiser
-    state: PyTree  # moved by the model itself, such as batch statistics
+    params: PyTree  # updated by the optimiser
+    state: PyTree  # updated by the model itself, such as batch statistics
 
 
 class Output(NamedTuple):
@@ -48,7 +49,7 @@ class Recurrence:
 
 @dataclass(frozen=True)
 class Network:
-    """The internal form: `init(key, *inputs)` and `apply(weights, *inputs, key=, training=)`.
+    """The internal form of a model: `init(key, *inputs)` and `apply(weights, *inputs, key=, training=)`.
 
     On a track with padding, both are also given `mask=`.
 

@@ -1,4 +1,4 @@
-"""The flag that tells a model whether it is training, under the names that people give it."""
+"""The flag that tells a model whether it is training, under each of its common names."""
 
 import contextlib
 import inspect
@@ -24,7 +24,7 @@ def mode_flags(training: bool) -> dict[str, bool]:
 
 
 def looks_like_mode(name: str, default: object) -> bool:
-    """Such as `evaluating=True` or `phase="train"`."""
+    """Whether an argument looks like a training flag, such as `evaluating=True` or `phase="train"`."""
     if isinstance(default, str):
         return bool(_MODE_WORD.fullmatch(default))
     return isinstance(default, bool) and bool(_MODE_WORD.search(name))

@@ -9,7 +9,7 @@ from bench.core.types import Setting
 
 
 def default_name(build: Callable[..., Any] | None, fixed: Setting) -> str:
-    """That of what builds the model, or of the parts that were swapped into a built-in one."""
+    """The names of the parts swapped into a built-in model, or else the name of the model's builder."""
     return "+".join(_swapped(build, fixed)) or builder_name(build)
 
 
@@ -18,13 +18,13 @@ def builder_name(build: Callable[..., Any] | None) -> str:
 
 
 def is_telling(build: Callable[..., Any] | None, fixed: Setting) -> bool:
-    """Whether the default name tells the idea from others. A function's, such as `build`, seldom does."""
+    """Whether the default name distinguishes the idea. A function's name, such as `build`, seldom does."""
     is_own_class = isinstance(definition_of(build), type) and not is_built_in(build)
     return is_own_class or bool(_swapped(build, fixed))
 
 
 def edited_model(build: Callable[..., Any] | None, fixed: Setting, grid: Setting) -> str | None:
-    """The name of the built-in model whose parts were swapped, set or tied, if they were."""
+    """The name of the built-in model if the idea swaps, configures or ties its parts, and otherwise None."""
     given = {**getattr(build, "keywords", {}), **fixed}
     values = [*given.values(), *(each for axis in grid.values() if isinstance(axis, tuple) for each in axis)]
     has_edit = any(map(callable, values)) or any("." in name or name == "tied" for name in (*given, *grid))
@@ -39,7 +39,7 @@ def definition_of(build: Callable[..., Any] | None) -> Any:
 
 
 def swapped_parts(build: Callable[..., Any] | None, fixed: Setting) -> list[Callable[..., Any]]:
-    """What was swapped into a built-in model. One of the kit's parts with hooks stands for those hooks."""
+    """The parts swapped into a built-in model. A built-in part with hooks is listed as those hooks."""
 
     def within(part: Callable[..., Any]) -> list[Callable[..., Any]]:
         is_the_kits = str(getattr(definition_of(part), "__module__", "")).startswith("bench.parts.")

@@ -1,6 +1,6 @@
-"""Flax nnx and Equinox, whose modules are objects that hold their own weights.
+"""Support for Flax nnx and Equinox, whose modules are objects that hold their own weights.
 
-The weights are taken out into nested dicts, and each call puts them into a hollow copy of the module.
+The weights are extracted into nested dicts, and each call puts them into a weightless copy of the module.
 """
 
 import sys
@@ -32,7 +32,7 @@ class Leaf(NamedTuple):
 
 @dataclass(frozen=True)
 class Pieces:
-    """A module taken apart. `join` makes a new one from a value for each leaf."""
+    """A module split into its leaves. `join` builds a new module from a value for each leaf."""
 
     leaves: list[Leaf]
     join: Callable[[list[Any]], Any]
@@ -55,7 +55,7 @@ class Pieces:
 
 
 def framework_of(module: object) -> Literal["flax.nnx", "equinox"] | None:
-    """The framework of a module that holds its weights. It imports neither: the module's author has."""
+    """The framework of an nnx or Equinox module, or None. It checks only those already imported."""
     for name in ("flax.nnx", "equinox"):
         if name in sys.modules and isinstance(module, sys.modules[name].Module):
             return name
@@ -63,7 +63,7 @@ def framework_of(module: object) -> Literal["flax.nnx", "equinox"] | None:
 
 
 def refuse_pytorch(model: object) -> None:
-    """A module, its class, or a partial of that. Converted to JAX, it could train wrongly without a sign."""
+    """Refuses a PyTorch module, its class or a partial: converted to JAX, it could silently train wrongly."""
     given = getattr(model, "func", model)
     kind = given if isinstance(given, type) else type(given)
     if any(base.__module__.startswith("torch.nn.") for base in kind.__mro__):
@@ -80,7 +80,7 @@ def outline(blueprint: Blueprint, in_features: int) -> Pieces:
     pieces = _shapes_only(blueprint, in_features, keep=list(traced.values()))
     if not traced:
         return replace(pieces, leaves=[_without_value(leaf) for leaf in pieces.leaves])
-    # A traced hyperparameter is an array, and would be trained. Built from plain floats, it shows as none.
+    # A traced hyperparameter is an array, and would be trained. A build from plain floats tells it apart.
     defaults = {name: p.default for name, p in signature_of(blueprint.constructor).parameters.items()}
     floats = {name: defaults[name] if isinstance(defaults.get(name), float) else 0.5 for name in traced}
     plain = Blueprint(blueprint.constructor, {**blueprint.hyperparameters, **floats})
@@ -98,7 +98,7 @@ def outline(blueprint: Blueprint, in_features: int) -> Pieces:
 def weights_of(module: Any, layout: Pieces) -> Weights:
     """The leaves of `module` that its outline counts as weights."""
     found = {leaf.path: leaf.value for leaf in take_apart(module).leaves}
-    # An explicit type, because one that Python's scalars leave open would change in the first step.
+    # An explicit dtype, because the weak type of a Python scalar would change in the first step.
     leaves = [
         leaf._replace(value=jnp.asarray(found[leaf.path], jnp.result_type(found[leaf.path])))
         for leaf in layout.leaves
@@ -185,7 +185,7 @@ def _names(path: Any) -> Path:
 
 
 def _fresh_noise(shape: jax.ShapeDtypeStruct, key: Array) -> Array:
-    """An nnx stream's key or its count. Both start anew in each call, so no two examples share a mask."""
+    """A new key or count for an nnx stream. Both are reset in each call, so no examples share a mask."""
     if jnp.issubdtype(shape.dtype, jax.dtypes.prng_key):
         return jax.random.split(key, shape.shape) if shape.shape else key
     return jnp.zeros(shape.shape, shape.dtype)

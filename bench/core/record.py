@@ -27,7 +27,7 @@ from bench.core.warning import ResultWarning
 
 Json: TypeAlias = dict[str, Any]
 
-LARGEST_SCORE = 1e300  # leaves room for sums
+LARGEST_SCORE = 1e300  # so that sums of scores do not overflow
 
 
 def _finite_or_none(value: float | None) -> float | None:
@@ -51,7 +51,7 @@ Interval: TypeAlias = tuple[Score, Score]
 
 
 def one_of(*words: str) -> WithJsonSchema:
-    """The words that the kit writes in a field, for the schema. Version 1 may have others there."""
+    """A schema that lists a field's values. It is not enforced: version 1 reports may hold others."""
     return WithJsonSchema({"enum": list(words)})
 
 
@@ -64,17 +64,17 @@ class Record(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
 
-    LENIENT: ClassVar[tuple[str, ...]] = ()  # fields that users' code fills, with whatever it likes
-    OPEN: ClassVar[bool] = False  # whether further keys are part of what it means
-    OPTIONAL: ClassVar[tuple[str, ...]] = ()  # keys that a whole file of today's version may lack
-    STRICT: ClassVar[tuple[str, ...]] = ()  # fields that must be sound even where `parse` is lenient
+    LENIENT: ClassVar[tuple[str, ...]] = ()  # fields that users' code may fill with any value
+    OPEN: ClassVar[bool] = False  # whether keys beyond the fields are part of the format
+    OPTIONAL: ClassVar[tuple[str, ...]] = ()  # keys that a complete file of the current version may lack
+    STRICT: ClassVar[tuple[str, ...]] = ()  # fields that must be valid even where `parse` is lenient
 
     @classmethod
     def parse(cls, content: object, source: str, *, lenient: bool = False) -> Self:
-        """The record in decoded JSON. `lenient` treats every field as `LENIENT`, except the `STRICT` ones.
+        """Validates decoded JSON. `lenient` treats every field as `LENIENT`, except the `STRICT` ones.
 
         Raises:
-            InputError: It names `source` and the first key at fault.
+            InputError: The content is invalid. The message names `source` and the first bad key.
         """
         try:
             return cls.model_validate(content, context=lenient)
@@ -120,12 +120,12 @@ class Record(BaseModel):
 
 
 def finite(text: str) -> float | None:
-    """For `json.loads`: a number, or None for NaN and infinity."""
+    """Parses a float for `json.loads`, with None for NaN and infinity."""
     return value if math.isfinite(value := float(text)) else None
 
 
 def json_safe(value: Any) -> Any:
-    """NaN and infinity become None, arrays and tuples lists, and a function its name."""
+    """A value as JSON can hold it: None for NaN and infinity, lists for arrays, and a function's name."""
     if hasattr(value, "tolist") and not isinstance(value, type):
         value = value.tolist()
     if isinstance(value, float):

@@ -1,4 +1,4 @@
-"""A claim about a trained model, with bounds stated before the run."""
+"""A signature: a measurement of a trained model, with bounds that are stated before training."""
 
 import math
 from collections.abc import Callable
@@ -13,28 +13,34 @@ from bench.core.errors import InputError
 
 
 class NotMeasurable(Exception):
-    """The model lacks the quantity that a signature asks for, as a baseline often does."""
+    """The error that a `measure` raises if the model lacks its quantity, as a baseline often does."""
 
 
 class TooShort(NotMeasurable):
-    """The track's sequences are too short for a sound signature. The run goes on, and its report says so."""
+    """The error that a `measure` raises if the track's sequences are too short for it.
+
+    The experiment continues, and its report says so.
+    """
 
 
 class ComplexValue(InputError):
-    """A measurement that is not real."""
+    """A signature measured a complex number."""
 
 
 @dataclass(frozen=True)
 class Signature:
-    """A quantity that must lie within bounds on every trained seed.
+    """A measurement of a trained model that must lie within bounds on every seed, to confirm a claim.
+
+    A signature with neither bound confirms nothing, and its mean is reported.
 
     Args:
-        name: What the report calls it.
-        measure: `(probe) -> number or array`, run in float64. Every element must be within bounds.
-        low: The least value allowed.
-        high: The greatest. With neither bound, the mean is reported and confirms nothing.
+        name: The signature's name in the report.
+        measure: `(probe) -> number or array`, where `probe` is a `bench.signatures.Probe`. It runs in
+            float64. Every element of its result must be within the bounds.
+        low: The smallest value allowed.
+        high: The largest value allowed.
 
-    Example:
+    Examples:
         >>> size = bench.Signature("output size", lambda probe: abs(probe.outputs), high=1.0)
         >>> size.holds(0.5), size.holds(2.0)
         (True, False)
@@ -58,10 +64,11 @@ class Signature:
 
     @property
     def bounded(self) -> bool:
+        """Whether the signature has at least one bound."""
         return self.low is not None or self.high is not None
 
     def real(self, values: Any) -> Any:
-        """The values as they are. Complex ones are refused, since a cast would drop their imaginary part."""
+        """Returns real values as they are, and refuses complex ones, which a cast would truncate."""
         if np.iscomplexobj(values):
             raise ComplexValue(
                 f"The signature {self.name!r} measures a complex number, which no bound can judge. "
@@ -77,7 +84,10 @@ class Signature:
         return np.maximum(below, above)
 
     def worst(self, values: ArrayLike) -> float:
-        """The one number that stands for a measurement: its element least in favour of the claim."""
+        """The element of a measurement that is least favourable to the claim.
+
+        Without bounds it is the mean. It is NaN if the measurement is empty or any value is not finite.
+        """
         flat = np.asarray(self.real(values), np.float64).ravel()
         if flat.size == 0 or not np.isfinite(flat).all():
             return math.nan
@@ -90,4 +100,5 @@ class Signature:
         return float(self.excess(value)), value if self.low is None else -value
 
     def holds(self, value: float) -> bool:
+        """Whether a value is finite and within the bounds."""
         return math.isfinite(self.real(value)) and bool(self.excess(value) <= 0)

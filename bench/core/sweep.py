@@ -12,16 +12,13 @@ from bench.core.errors import InputError, require_number, unknown
 from bench.core.text import label
 
 RECIPE_KEYS = ("lr", "weight_decay")  # hyperparameters of every arm, whatever its model
-TRAINING_KEYS = (
-    "batch_size",
-    "ema",
-    "tied",
-)  # that any arm may add, unless one of its functions has the name
+# Hyperparameters that any arm may add, unless one of its functions has an argument of that name.
+TRAINING_KEYS = ("batch_size", "ema", "tied")
 
 
 @dataclass(frozen=True)
 class Range:
-    """A span that is sampled quasi-randomly. Whole-number ends give whole numbers."""
+    """A range of values that is sampled quasi-randomly. Integer ends give integers."""
 
     low: float
     high: float
@@ -87,7 +84,7 @@ def as_grid(owner: str, grid: object) -> dict[str, Axis]:
 
 
 def dotted(values: Mapping[str, Any], is_part: Callable[[str, Mapping[str, Any]], bool]) -> dict[str, Any]:
-    """From `{"attention": {"state": 8}}`, as the command line gives it, to `{"attention.state": 8}`."""
+    """Flattens `{"attention": {"state": 8}}`, as the command line gives it, to `{"attention.state": 8}`."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
         if isinstance(value, Mapping) and value and is_part(name, value):
@@ -98,7 +95,7 @@ def dotted(values: Mapping[str, Any], is_part: Callable[[str, Mapping[str, Any]]
 
 
 def _is_grid(name: str, values: Mapping[str, Any]) -> bool:
-    """As against a range, whose values are numbers."""
+    """Whether a mapping is a part's nested grid. The other kind is a range, whose values are numbers."""
     return all(isinstance(value, Mapping | list | tuple) for value in values.values())
 
 
@@ -108,13 +105,13 @@ def ends_or_values(axis: Axis) -> tuple[Any, ...]:
 
 @dataclass(frozen=True)
 class Sweep:
-    """Where tuning searches. How many trials it gets is the protocol's to say.
+    """The search space of tuning. The protocol sets the number of trials.
 
     Args:
-        lr: The learning rates that the search starts from. It moves on while the best is at an edge.
-        weight_decay: The weight decays. The search for the rate uses the least.
+        lr: The learning rates that the search starts from. It goes beyond them while the best is at an edge.
+        weight_decay: The weight decays. The search for the learning rate uses the smallest.
         idea: Values for the idea's hyperparameters, which replace those of its own grid.
-        model: The same for the baseline.
+        model: Values for the baseline's hyperparameters, which replace those of its own grid.
     """
 
     name: str = "default"

@@ -1,4 +1,4 @@
-"""Numbers and users' names as text that is safe wherever it is shown."""
+"""Formats numbers and users' names as text that is safe wherever it is shown."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 
 def number(value: float | None, digits: int = 3) -> str:
-    """The notation follows from the rounded value, so 999.7 is written as 1,000 is."""
+    """A number to `digits` significant digits. Rounding comes first, so 999.7 is written like 1,000."""
     if value is None or math.isnan(value):
         return "n/a"
     size = abs(_rounded(value, digits))
@@ -28,14 +28,14 @@ def signed(value: float | None, digits: int = 3) -> str:
 
 
 def percent(fraction: float | None) -> str:
-    """With its sign, and a decimal below 10%."""
+    """A fraction as a signed percentage, with one decimal below 10%."""
     if fraction is None:
         return "n/a"
     return f"{100 * fraction:+.{1 if abs(fraction) < 0.0995 else 0}f}%" if fraction else "0%"
 
 
 def p_text(p_value: float | None) -> str:
-    """Two digits, or as many more as show on which side of 0.05 it lies."""
+    """A p-value to two digits, or to as many as show on which side of 0.05 it lies."""
     if p_value is None:
         return ""
     digits = next((digits for digits in range(2, 7) if _rounded(p_value, digits) != 0.05), 2)
@@ -47,7 +47,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def with_spread(mean: float | None, spread: float | None) -> str:
-    """The mean gets digits down to the spread's first, so that 0.9993 ± 0.0002 is not shown as 0.999."""
+    """`mean ± spread`. The mean has digits down to the spread's first, as in 0.9993 ± 0.0002."""
     if mean is None or spread is None:
         return number(mean)
     spread = _rounded(spread, 2) if spread < 1 else spread
@@ -56,7 +56,7 @@ def with_spread(mean: float | None, spread: float | None) -> str:
 
 
 def plain(text: object) -> str:
-    """One line without control characters, so that a name cannot move the cursor or break a table."""
+    """The text with control characters escaped, so that a name cannot move the cursor or break a table."""
     return "".join(
         repr(sign)[1:-1] if unicodedata.category(sign) in ("Cc", "Cf", "Cs", "Zl", "Zp") else sign
         for sign in str(text)
@@ -64,7 +64,7 @@ def plain(text: object) -> str:
 
 
 def quoted(word: str) -> str:
-    """One argument of a command, for this platform's shell: a POSIX one, or cmd.exe on Windows."""
+    """A command's argument, quoted for this platform's shell: a POSIX one, or cmd.exe on Windows."""
     if sys.platform != "win32":
         return shlex.quote(word)
     if re.fullmatch(r"[\w+=:./\\-]+", word):
@@ -79,18 +79,18 @@ def one_line(text: object, most: int = 300) -> str:
 
 
 def shortened(name: str, most: int) -> str:
-    """From the middle, since what tells two names apart is often at the end."""
+    """A name with its middle cut out, since what tells two names apart is often at the end."""
     half = (most - 3) // 2
     return name if len(name) <= most else f"{name[:half]}...{name[-half:]}"
 
 
 def listed(words: Sequence[str], last: str = "and") -> str:
-    """Words as in `a, b and c`."""
+    """The words joined as in `a, b and c`."""
     return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def some(names: Sequence[str], most: int = 10) -> str:
-    """The first few names as in `listed`, and how many more there are."""
+    """The first few names, joined by `listed`, and how many more there are."""
     return listed([*names[:most], *[f"{len(names) - most} more"] * (len(names) > most)])
 
 

@@ -1,4 +1,4 @@
-"""A task: its data, what surrounds the model, and how predictions are scored."""
+"""A track: a task's data, the encoder and head around the model, and the metric."""
 
 import functools
 import inspect
@@ -21,28 +21,41 @@ from bench.core.warning import ResultWarning
 
 
 class Batch(NamedTuple):
-    """Examples, one in each row."""
+    """A batch of examples, with one example in each row of every array.
 
-    x: PyTree  # (examples, time, features); or tokens, images, or a dict of arrays
+    Attributes:
+        x: The inputs: `(examples, time, features)`, or tokens, images or a dict of arrays.
+        y: The targets.
+        weights: The weight of each loss, in the shape of the losses. 0 marks a target that is not scored.
+    """
+
+    x: PyTree
     y: Array
-    weights: Array  # of the loss's shape; 0 marks what is not scored
+    weights: Array
 
 
 Fold: TypeAlias = Array | int
 Task: TypeAlias = Literal["regression", "classification"]
-Predict: TypeAlias = Callable[[PyTree], Array]  # a batch's x -> its predictions
-Reference: TypeAlias = Callable[[Batch, Batch], Predict]  # (training data, validation data) -> predict
+Predict: TypeAlias = Callable[[PyTree], Array]
+"""A function from a batch's `x` to its predictions."""
+Reference: TypeAlias = Callable[[Batch, Batch], Predict]
+"""A predictor that needs no training run: `(training data, validation data) -> Predict`."""
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A score of a whole split, which does not depend on how the split is cut into batches.
+    """A score of a whole split, computed so that it does not depend on how the split is cut into batches.
+
+    `Metric.from_function` makes one from an ordinary function of predictions and targets.
 
     Args:
-        tally: `(predict, batch) -> sums`. It may call `predict` many times, as a free run does.
-        finish: From the sums over a whole split to the score.
-        higher_is_better: Needed unless the name leaves no doubt, as a loss's or an accuracy's does.
-        in_numpy: `tally` gives rows in place of sums, and `finish` gets all of them as NumPy arrays.
+        name: The metric's name in the report.
+        tally: `(predict, batch) -> sums`, which are added up over the batches. It may call `predict` many
+            times, for example to feed a model its own predictions.
+        finish: `(sums) -> score`, given the sums over the whole split.
+        higher_is_better: Whether a higher score is better. It is required unless the name is unambiguous,
+            like "loss" or "accuracy".
+        in_numpy: Whether `tally` returns rows instead of sums. `finish` then gets all rows as NumPy arrays.
     """
 
     name: str
@@ -59,18 +72,22 @@ class Metric:
     def from_function(
         function: Callable[[Any, Any], Any], *, higher_is_better: bool | None = None, name: str | None = None
     ) -> "Metric":
-        """A metric from `function(predictions, targets)`, in NumPy, which sees a whole split at once.
+        """Makes a metric from a NumPy function that sees a whole split at once.
 
-        Both have a row for each scored example or position. A classifier's predictions are logits,
-        `(rows, classes)`, and its targets count classes from 0. Otherwise both are `(rows, outputs)`,
-        or for a forecast `(rows, horizon, channels)`. `higher_is_better` is needed unless the name,
-        by default the function's, leaves no doubt.
+        Args:
+            function: `(predictions, targets) -> number`. Both arrays have a row for each scored example or
+                position. A classifier's predictions are logits, `(rows, classes)`, and its targets are class
+                numbers from 0. Otherwise both are `(rows, outputs)`, or `(rows, horizon, channels)` for a
+                forecast.
+            higher_is_better: Whether a higher score is better. It is required unless the name is unambiguous.
+            name: The metric's name in the report. The default is the function's name.
 
-        >>> worst = bench.Metric.from_function(
-        ...     lambda predictions, targets: abs(predictions - targets).max(),
-        ...     name="worst error",
-        ...     higher_is_better=False,
-        ... )
+        Examples:
+            >>> worst = bench.Metric.from_function(
+            ...     lambda predictions, targets: abs(predictions - targets).max(),
+            ...     name="worst error",
+            ...     higher_is_better=False,
+            ... )
         """
         if not callable(function):
             raise InputError(f"Expected a function of (predictions, targets), not {function!r:.60}.")
@@ -86,7 +103,7 @@ class Metric:
         return Metric(name, _rows, functools.partial(_of_rows, function, name), is_higher, True)
 
     def value(self, result: PyTree) -> float:
-        """The score, from what a compiled program could compute of it."""
+        """The score as a float, from a compiled program's result: the score, or the rows if `in_numpy`."""
         return float(self.finish(result) if self.in_numpy else result)
 
 
@@ -97,7 +114,7 @@ def _rows(predict: Predict, batch: Batch) -> tuple[Array, Array, Array]:
 def _of_rows(function: Callable[[Any, Any], Any], name: str, rows: PyTree) -> float:
     *both, scored = map(np.asarray, rows)
     predictions, targets = (part[scored].astype(int if part.dtype.kind in "iu" else float) for part in both)
-    # A logit of -inf is sound beside a finite one. Anything else that is not finite has diverged.
+    # A logit of -inf is valid beside a finite one. Any other non-finite value means divergence.
     if not np.isfinite(predictions.reshape(len(predictions), -1).max(1)).all():
         return math.nan
     subject = f"The metric {name}, given predictions {predictions.shape} and targets {targets.shape},"
@@ -110,13 +127,13 @@ def _of_rows(function: Callable[[Any, Any], Any], name: str, rows: PyTree) -> fl
 
 @dataclass(frozen=True)
 class Readings:
-    """Further figures of a trained model on test data. They are reported, and decide nothing.
+    """Further metrics of a trained model on test data. They are reported, and do not affect the verdict.
 
     Args:
-        tally: As a `Metric`'s.
-        finish: From the sums over the whole split to numbers or curves, by name.
-        along: What the points of a curve count, from 1.
-        trained_to: The last point that training sees, which a plot marks.
+        tally: `(predict, batch) -> sums`, as in a `Metric`.
+        finish: `(sums) -> {name: number or curve}`, given the sums over the whole split.
+        along: The name of a curve's horizontal axis, whose points are numbered from 1.
+        trained_to: The last point of a curve that training covers. Plots mark it.
     """
 
     tally: Callable[[Predict, Batch], PyTree]
@@ -127,7 +144,13 @@ class Readings:
 
 @dataclass(frozen=True)
 class Forecast:
-    """How a track reads a model's own forecast: `(horizon, features)`, in the units of the model's input."""
+    """The link between a track and a model that makes its own forecast, and so needs no head.
+
+    Args:
+        horizon: The number of steps to forecast.
+        to_prediction: A function from the model's forecast to the track's prediction. The forecast is
+            `(horizon, features)`, in the units of the model's input.
+    """
 
     horizon: int
     to_prediction: Callable[[Array], Array]
@@ -135,12 +158,13 @@ class Forecast:
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """Several splits of fixed data. Seed s has fold s % count, and what is fitted to its training rows.
+    """Several splits of fixed data. Seed s uses fold s % count, and what was fitted to its training rows.
 
     Args:
-        fields_of: From a fold's number, which may be traced, to the fields of `Track` that are its own.
+        count: The number of folds.
+        fields_of: A function from a fold's number, which may be traced, to that fold's fields of `Track`.
         first: The first fold's fields, which the track itself has.
-        unfolded: Builds the track on one split, for a report that was run so.
+        unfolded: A function that builds the track on one split, for a report that was made without folds.
     """
 
     count: int
@@ -155,36 +179,43 @@ def _already_a_batch(source: PyTree, examples: PyTree) -> Batch:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Track:
-    """A task on which two arms are compared.
+    """A task on which the arms are compared, with its data, loss and metric.
+
+    `Track.from_arrays` and `Track.from_function` make a track from your own data, and fill in these fields.
 
     Args:
-        generate: `(key, split, count) -> examples`, arrays with one row per example, in JAX code.
-        head: From the model's output, `(time, width)`, to one prediction.
-        loss: `(predictions, y) -> losses` of a batch, in the shape of its weights.
-        references: Predictors that need no training. The first is the trivial one, whose score
+        name: The track's name in reports.
+        generate: `(key, split, count) -> examples`, in JAX code. The examples are arrays with one row each.
+        head: The model that turns the arm's output, `(time, width)`, into one example's prediction.
+        loss: `(predictions, y) -> losses` for a batch, in the shape of the batch's weights.
+        metric: The score by which the arms are tuned and compared.
+        references: Predictors that need no training, by name. The first is the trivial one, whose score
             stands in for a seed that diverged.
-        model_size: The `width`, `layers` and `heads` that the built-in stacks of blocks take on this track.
-        encoder: From the model's `width` to the model that embeds `x`. None passes `x` on as it is.
+        budget: The sizes of the splits, the batch size and the number of epochs.
+        baseline: The name of the default baseline.
+        model_size: The `width`, `layers` and `heads` that the built-in stacks of blocks use on this track.
+        encoder: A function from the arm's `width` to the model that embeds `x`. None leaves `x` unchanged.
         source: Fixed arrays that all seeds share.
         batch: `(source, examples) -> Batch`, for examples that are indices into `source`.
         every_position: Whether all positions are scored, so that a model must not read the future.
-            By default, whether a batch has a weight for each position.
-        output_scale: The spread of the targets, where the encoder standardises the inputs. Sensitivities
+            By default it is true if a batch has a weight for each position.
+        output_scale: The spread of the targets, if the encoder standardises the inputs. Sensitivities
             are divided by it, so that they do not depend on the unit.
-        v1_budget: The sizes that the earlier bench used, if it had this track.
-        quick_budget: The sizes of a smoke run, where `budget` grows with the data.
-        version: Rises whenever the data of a seed changes.
+        v1_budget: The budget under `protocol=v1`, if that protocol had this track.
+        quick_budget: The budget of a smoke test, for a track whose `budget` grows with its data.
+        version: A number to increase whenever the data that a seed draws changes.
         caveat: What a result on this track does not show.
-        data: For a user's own data, the report's `data`: `rows`, `columns`, `missing`, a `hash` of the
+        data: The report's description of a user's own data: `rows`, `columns`, `missing`, a `hash` of the
             content, `left_out`, and a `summary` in plain sentences.
-        notices: Warnings about the data, which join the report's.
-        length_of: For sequences that are padded at their end, from one `x` to the number of its real steps.
-        read: From new inputs, in the form in which the user holds them, to a batch's `x`.
-        readings: What else to report of each trained arm, such as its error against the horizon.
-        forecast: Where the targets continue the input. A model that takes `horizon` then needs no head.
-        blocks: For fixed data, from test examples in NumPy to the block of each, from 0 to 15. A verdict must
-            then hold over the blocks too. Examples that depend on each other belong in one block.
-        folds: Set by `from_arrays`, where seeds have different splits.
+        notices: Warnings about the data, which are added to the report's warnings.
+        readings: Further metrics to report for each trained arm, such as its error against the horizon.
+        length_of: A function from one `x` to its number of real steps, if sequences are padded at the end.
+        read: A function from new inputs, in the form in which the user holds them, to a batch's `x`.
+        forecast: How to read a model's own forecast, if the targets continue the input. A model that takes
+            `horizon` then needs no head.
+        blocks: A function from test examples, in NumPy, to the block of each, from 0 to 15. It is for fixed
+            data, where a verdict must also hold over the blocks. Put dependent examples in the same block.
+        folds: The splits of the data, if seeds use different ones. `from_arrays` sets it.
     """
 
     name: str
@@ -215,7 +246,7 @@ class Track:
     folds: Folds | None = field(default=None, repr=False)
 
     def for_seed(self, seed: Array | int) -> "Track":
-        """The track as this seed has it. A field that the user has replaced stays as it is."""
+        """The track with this seed's fold of the data. A field that the user has replaced is kept."""
         if self.folds is None or self.generate is not self.folds.first["generate"]:
             return self
         own, first = self.folds.fields_of(seed % self.folds.count), self.folds.first
@@ -225,6 +256,7 @@ class Track:
 
     @functools.cached_property
     def needs_causality(self) -> bool:
+        """Whether every position is scored, so that a model must not read later inputs."""
         if self.every_position is not None:
             return self.every_position
         batch = jax.eval_shape(
@@ -257,30 +289,36 @@ class Track:
         positive: object = None,
         keep: Sequence[str | int] | str | int = (),
     ) -> "Track":
-        """A track on fixed examples, scaled by their training split and scored in their own units.
+        """Makes a track from a fixed data set.
 
-        >>> x = jax.random.normal(jax.random.key(0), (200, 10, 1))
-        >>> track = bench.Track.from_arrays(x, x.sum(axis=(1, 2)))
+        The data is scaled with the statistics of the training split, and scored in its original units.
 
         Args:
-            x: `(examples, time, features)`, `(examples, features)`, a list of sequences of any lengths,
-                images as `(examples, height, width, channels)`, a DataFrame, or a dict of arrays.
-            y: For each example, or each position of it, a number, a vector or a label.
-            task: By default floats mean regression, and text, booleans or a few integers classes.
-            every_position: Whether `y` has a time axis, where its shape does not tell.
+            x: The inputs: `(examples, time, features)`, `(examples, features)`, a list of sequences of any
+                lengths, images as `(examples, height, width, channels)`, a DataFrame, or a dict of arrays.
+            y: The targets: a number, a vector or a label for each example, or for each of its positions.
+            task: "regression" or "classification". By default floats mean regression, and text, booleans
+                or a few distinct integers mean classification.
+            every_position: Whether `y` has a time axis. It is needed only if the shape is ambiguous.
             groups: A label for each example, such as its patient. A group stays in one split.
-            shuffle: False keeps the order: training first, then validation, then test.
-            holdout: The fraction that is kept for validation, and as much again for the test.
-                By default an eighth with folds, and otherwise 0.15.
-            folds: Seeds take turns among so many splits, unless `test` or `shuffle=False` sets the split.
-            test: `(x, y)` of a separate test set; with `lengths`, `(x, y, lengths)`.
-            lengths: The number of real steps in each sequence, where `x` is padded at the end.
-            vocabulary: How many tokens there are, where `x` holds their ids, from 0.
-            forecast: `y` is what follows `x`, as `(examples, horizon, channels)`.
+            shuffle: Whether to shuffle before splitting. False keeps the order: training, validation, test.
+            holdout: The fraction held out for validation. The test split is as large. The default is an
+                eighth with folds, and otherwise 0.15.
+            folds: The number of different splits, which the seeds use in turn. There is only one split if
+                `test` or `shuffle=False` determines it.
+            test: A separate test set, as `(x, y)`, or as `(x, y, lengths)` if `lengths` is given.
+            name: The track's name in reports.
+            lengths: The number of real steps in each sequence, if `x` is padded at the end.
+            vocabulary: The number of different tokens, if `x` holds token ids from 0.
+            forecast: Whether `y` is the continuation of `x`, as `(examples, horizon, channels)`.
             metric: accuracy, auc, f1, balanced_accuracy, log_loss, mse, mae, rmse, r2, or a `Metric`.
-            positive: The class that f1 scores. By default the rarer of two.
-            keep: Columns, by name or number, to use as they are, though they look like a leak or an id, or
-                seem to hold a marker for missing values. "y" is the target.
+            positive: The class that f1 scores. The default is the rarer of two classes.
+            keep: Columns, by name or number, to use unchanged even if they look like a leak or an id, or
+                seem to hold a marker for missing values. "y" names the target.
+
+        Examples:
+            >>> x = jax.random.normal(jax.random.key(0), (200, 10, 1))
+            >>> track = bench.Track.from_arrays(x, x.sum(axis=(1, 2)))
         """
         from bench.data.arrays.build import track_from_arrays  # which builds on this module
 
@@ -312,18 +350,20 @@ class Track:
         name: str | None = None,
         metric: Metric | str | None = None,
     ) -> "Track":
-        """A track on which each seed draws its own examples.
-
-        >>> def total(key):
-        ...     x = jax.random.normal(key, (10, 1))
-        ...     return x, x.sum()
-        >>> track = bench.Track.from_function(total)
+        """Makes a track from a function that draws one example. Each seed draws its own data.
 
         Args:
-            example: `key -> (x, y)` in JAX code, shaped as one example of `from_arrays`.
-            classes: How many there are, where `y` holds labels from 0. None means regression.
-            every_position: Whether `y` has a time axis, where its shape does not tell.
-            metric: As in `from_arrays`.
+            example: `key -> (x, y)` in JAX code, shaped like one example of `from_arrays`.
+            classes: The number of classes, if `y` holds labels from 0. None means regression.
+            every_position: Whether `y` has a time axis. It is needed only if the shape is ambiguous.
+            name: The track's name in reports.
+            metric: A `Metric`, or one of the names that `from_arrays` takes.
+
+        Examples:
+            >>> def total(key):
+            ...     x = jax.random.normal(key, (10, 1))
+            ...     return x, x.sum()
+            >>> track = bench.Track.from_function(total)
         """
         from bench.data.arrays.function import track_from_function  # which builds on this module
 

@@ -1,4 +1,4 @@
-"""The verdict table: from a comparison, the mechanism and the doubts to the two verdict words."""
+"""The practical verdict and the system verdict, from a comparison, the mechanism and any doubts."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,8 @@ BETTER = "idea better (significant)"
 NO_DIFFERENCE = "no significant difference"
 WORSE = "idea worse (significant)"
 INVALID = "invalid"
-FAILED = "failed"  # also in place of a practical verdict, for a run that gave no report
-DROPPED = "dropped"  # in place of both, for an idea that a screen gave up on
+FAILED = "failed"  # also the practical verdict of an experiment that wrote no report
+DROPPED = "dropped"  # both verdicts of an idea that a screen gave up on
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ def direction(higher_is_better: bool) -> str:
 
 
 def judge(comparison: str, *, mechanism_confirmed: bool, doubted: bool, equivalent: bool) -> Verdict:
-    """Only a significant win, with its mechanism confirmed and no doubt left, has `worked`."""
+    """The verdict. It is `worked` only for a significant win with a confirmed mechanism and no doubts."""
     if comparison == INVALID:
         return Verdict("invalid", "failed")
     if comparison == BETTER:

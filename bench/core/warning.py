@@ -39,5 +39,5 @@ def against_the_win(doubts: Iterable[ResultWarning]) -> list[ResultWarning]:
 
 
 def codes_of(warnings: Iterable[ResultWarning]) -> list[str]:
-    """Each code once, in order."""
+    """The distinct codes of the warnings, in order."""
     return list(dict.fromkeys(warning.code for warning in warnings))
