@@ -1,9 +1,10 @@
 """The parts that the built-in models and tracks are made of, for use in your own.
 
->>> from bench.parts import Linear, RMSNorm
->>> idea = bench.Idea(lambda width=32: nn.Sequential([Linear(width), RMSNorm()]))
+Each name is imported when it is first used, so a model does not load the code that reads data files.
 
-Each name is imported when it is first used, so a model does not load the readers of files.
+Examples:
+    >>> from bench.parts import Linear, RMSNorm
+    >>> idea = bench.Idea(lambda width=32: nn.Sequential([Linear(width), RMSNorm()]))
 """
 
 from typing import TYPE_CHECKING, Any

@@ -5,7 +5,7 @@ bits, `any` (load ≥ 1) and `full` (load = 2), which makes each rule linear in 
 
     any' = bit + (1 - bit) full      full' = bit any      out = (1 - bit) any + bit full
 
-So the derivative by a bit is exactly the effect of flipping it, however far in the past it lies.
+So the derivative with respect to a bit is exactly the effect of flipping it, however long ago it came.
 """
 
 from typing import NamedTuple
@@ -21,9 +21,17 @@ class Load(NamedTuple):
 
 
 def carry(bits: Array, load: Array | int = 0, scan: str = "sequential") -> tuple[Array, Array]:
-    """The output bits and the final load, for bits with time first and the load at the start.
+    """Passes a carrier that holds up to two ones along a string of bits.
 
-    `scan` is "sequential" or "associative", and changes only the cost.
+    The carrier picks up a 1 if it has room, and puts one down at a 0 if it holds any.
+
+    Args:
+        bits: Zeros and ones, with time as the first axis.
+        load: The number of ones that the carrier holds at the start: 0, 1 or 2.
+        scan: "sequential" or "associative". It changes the cost, not the result.
+
+    Returns:
+        The output bits and the final load.
     """
     start = Load(*(jnp.broadcast_to(load >= least, bits.shape[1:]).astype(bits.dtype) for least in (1, 2)))
     last, before = (_in_turn if scan == "sequential" else _by_composition)(start, bits)
@@ -39,7 +47,7 @@ def _in_turn(start: Load, bits: Array) -> tuple[Load, Load]:
 
 
 def _by_composition(start: Load, bits: Array) -> tuple[Load, Load]:
-    """A stretch of bits is a map on three loads, and maps compose, in log(time) rounds."""
+    """Scans in log(time) rounds: a stretch of bits is a map on the three loads, and maps compose."""
     every_load = Load(*jnp.array([[0, 1, 1], [0, 0, 1]], bits.dtype))
 
     def look_up(table: Load, load: Load) -> Load:

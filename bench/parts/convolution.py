@@ -11,17 +11,29 @@ DIRECT_BLOCK = 64  # positions that are convolved as a matrix product
 
 
 def short_convolution(x: Array, taps: Array) -> Array:
-    """`result[t] = Σ taps[lag] x[t - lag]`, for a few taps of the shape `(lags, channels)`."""
+    """Convolves each channel causally with its own short filter.
+
+        result[t] = Σ taps[lag] x[t - lag]
+
+    Args:
+        x: The sequence, `(time, channels)`.
+        taps: The filters, `(lags, channels)`, with only a few lags.
+    """
     shifted = (jnp.pad(x, ((lag, 0), (0, 0)))[: len(x)] * tap for lag, tap in enumerate(taps))
     return sum(shifted, jnp.zeros_like(x))
 
 
 def long_convolution(x: Array, taps: Array) -> Array:
-    """The same sum for a filter as long as `x`, in O(time log² time).
+    """Convolves each channel causally with a filter as long as the sequence, in O(time log² time).
 
-    One FFT of the whole sequence would spread the rounding of late inputs over early outputs. Here
-    blocks are convolved directly, and then, for ever larger pairs of neighbouring blocks, an FFT carries
-    the earlier one into the later. So no output is computed from a later input.
+    It computes the same sum as `short_convolution`. One FFT of the whole sequence would spread the rounding
+    errors of late inputs over early outputs. Instead, blocks are convolved directly, and then, for ever
+    larger pairs of neighbouring blocks, an FFT carries the earlier one into the later. So no output is
+    computed from a later input.
+
+    Args:
+        x: The sequence, `(time, channels)`.
+        taps: The filters, in the same shape.
     """
     length, channels = x.shape
     size = min(length, DIRECT_BLOCK)

@@ -8,7 +8,12 @@ from bench.parts.layers import uniform
 
 
 def linear_head(outputs: int, *, every_position: bool = False) -> Model:
-    """A linear readout of the last position, or of each."""
+    """A linear readout, for use as a track's `head`.
+
+    Args:
+        outputs: The size of a prediction.
+        every_position: Whether to predict at every position. By default only the last is read.
+    """
 
     def init(key: Array, features: Array) -> dict[str, Array]:
         width = features.shape[-1]

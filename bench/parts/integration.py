@@ -8,7 +8,17 @@ from jax import Array
 
 
 def runge_kutta(slope: Callable[[Array], Array], state: Array, interval: float, longest_step: float) -> Array:
-    """The state one interval later, by equal steps of the classical method of order 4."""
+    """Integrates a differential equation over one interval, by the classical Runge-Kutta method of order 4.
+
+    Args:
+        slope: A function from the state to its time derivative.
+        state: The state at the start.
+        interval: The time to advance by.
+        longest_step: The largest step allowed. The interval is divided into equal steps.
+
+    Returns:
+        The state at the end of the interval.
+    """
     steps = math.ceil(interval / longest_step)
     dt = interval / steps
 

@@ -5,11 +5,16 @@ from jax import Array
 
 
 def by_lag(x: Array, lags: int) -> Array:
-    """`result[lag, time] = x[time - lag]`, and 0 before the start.
+    """Stacks delayed copies of a sequence, with zeros before its start.
 
-    Copies of the padded sequence are laid end to end and cut one short, which shifts each by one more
-    than the last. A gather would do the same, but its gradient is a slow scatter.
+        result[lag, time] = x[time - lag]
+
+    Args:
+        x: The sequence, `(time, width)`.
+        lags: The number of copies. The result is `(lags, time, width)`.
     """
+    # Copies of the padded sequence are laid end to end and cut one short, which shifts each by one more
+    # than the last. A gather would do the same, but its gradient is a slow scatter.
     length, width = x.shape
     period = length + lags
     copies = jnp.tile(jnp.pad(x, ((0, lags), (0, 0))), (lags, 1))

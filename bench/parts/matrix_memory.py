@@ -1,10 +1,4 @@
-"""Attention whose memory is one matrix for each head, which decays and is written to at every step.
-
-    S ← α S (I - β k kᵀ) + v kᵀ      y = S q
-
-Without β this is Mamba-2's recurrence, and with it the gated delta rule. Arrays are `(heads, time, size)`,
-and α and β are `(heads, time)`. All heads may share one set of queries and keys.
-"""
+"""Linear attention, whose memory is one matrix for each head that decays and is written to at every step."""
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +6,28 @@ import numpy as np
 from jax import Array
 
 CHUNK = 32  # positions that are mixed by products of matrices; only the state passes between chunks
-LEAST_DECAY = 1e-6  # of |α|, so that its logarithm is finite
+LEAST_DECAY = 1e-6  # a floor on |α|, so that its logarithm is finite
 State = Array  # (heads, key size, value size), the transpose of S
 
 
 def linear_attention(q: Array, k: Array, v: Array, alpha: Array, beta: Array | None = None) -> Array:
-    """The recurrence from S = 0, in chunks: Dao and Gu (2024), and Yang et al. (2024) for the delta rule."""
+    """Linear attention with a decay: Mamba-2's recurrence without β, and the gated delta rule with it.
+
+        S ← α S (I - β k kᵀ) + v kᵀ      y = S q
+
+    S starts at 0. The recurrence is computed in chunks, after Dao and Gu (2024), and Yang et al. (2024) for
+    the delta rule.
+
+    Args:
+        q: The queries, `(heads, time, key size)`. With a first axis of 1, all heads share them.
+        k: The keys, in the shape of `q`.
+        v: The values, `(heads, time, value size)`.
+        alpha: The decay α, `(heads, time)`.
+        beta: The fraction β of a key's old value that is erased, `(heads, time)`. None erases nothing.
+
+    Returns:
+        The outputs y, in the shape of `v`.
+    """
     heads, length, size = v.shape
     if length <= CHUNK:
         return _chunk(None, q, k, v, alpha, beta)[1]
@@ -47,7 +57,7 @@ def _chunk(
 
 
 def _products(alpha: Array) -> tuple[Array, Array]:
-    """Of α up to each time t, `(heads, t, 1)`, and over s < r ≤ t, `(heads, t, s)`, which is 0 for s > t."""
+    """The products of α up to each t, `(heads, t, 1)`, and over s < r ≤ t, `(heads, t, s)`, or 0 if s > t."""
     is_past = np.tri(alpha.shape[-1], dtype=bool)
     running_sum = is_past.T.astype(alpha.dtype)
     logs = jnp.log(jnp.maximum(jnp.abs(alpha), LEAST_DECAY)) @ running_sum
@@ -58,7 +68,7 @@ def _products(alpha: Array) -> tuple[Array, Array]:
 
 @jax.custom_jvp
 def _inverse(lower: Array) -> Array:
-    """Of I + L, for a strictly lower triangle L. Each round doubles the diagonal blocks that are inverted.
+    """The inverse of I + L, for strictly lower triangular L. Each round inverts blocks twice as large.
 
     The power series in L takes as many products, but its terms grow and cancel where β is near 2.
     """

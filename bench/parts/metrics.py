@@ -19,12 +19,13 @@ from bench.core.track import Batch, Metric, Predict
 
 
 def weighted_sums(values: Array, weights: Array) -> tuple[Array, Array]:
-    """The weighted sum and the sum of weights. What has no weight cannot spoil them, even as NaN."""
+    """The weighted sum and the sum of the weights. A value of weight 0 is ignored, even if it is NaN."""
     chex.assert_equal_shape([values, weights])
     return jnp.where(weights > 0, values * weights, 0).sum(), weights.sum()
 
 
 def squared_error(predictions: Array, y: Array) -> Array:
+    """The squared error, averaged over the last axis, for use as a track's `loss`."""
     chex.assert_equal_shape([predictions, y])
     return jnp.mean((predictions - y) ** 2, axis=-1)
 
@@ -58,8 +59,10 @@ def mean_of(
 
 
 MSE = mean_of("MSE", squared_error)
+"""The mean squared error, as a `Metric`."""
 RMSE = Metric("RMSE", MSE.tally, lambda sums: jnp.sqrt(MSE.finish(sums)))
 ACCURACY = mean_of("accuracy", is_correct, higher_is_better=True)
+"""The fraction of scored targets whose class has the largest logit, as a `Metric`."""
 BITS_PER_CHARACTER = mean_of(
     "bits per character", lambda *both: cross_entropy(*both) / math.log(2), higher_is_better=False
 )
@@ -72,7 +75,7 @@ def _tally_by_class(predict: Predict, batch: Batch) -> tuple[Array, Array]:
 
 
 def _mean_over_classes(sums: tuple[Array, Array]) -> Array:
-    """Of the classes that are asked for."""
+    """The mean of a ratio of sums over the classes that occur."""
     right, asked = sums
     return jnp.mean(right / jnp.where(asked > 0, asked, 1), where=asked > 0)
 
@@ -103,9 +106,9 @@ def _tally_by_output(predict: Predict, batch: Batch) -> tuple[Array, Array]:
 
 
 def _auc(logits: NDArray[Any], labels: NDArray[Any]) -> float:
-    """The area under the ROC curve. Of more than two classes, the mean of each against the rest."""
+    """The area under the ROC curve. With more than two classes, it is the mean of each against the rest."""
     if len(present := np.unique(labels)) < 2:
-        raise InputError("AUC needs two classes in each split, but the examples of one are all of a class.")
+        raise InputError("AUC needs two classes in each split, but one split has only a single class.")
     if logits.shape[1] == 2:  # probabilities would round to 1, and tie
         return _outranks(logits[:, 1] - logits[:, 0], labels == 1)
     log_probabilities = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
@@ -120,18 +123,18 @@ def _outranks(scores: NDArray[Any], positive: NDArray[np.bool_]) -> float:
 
 
 def _r2(predictions: NDArray[Any], targets: NDArray[Any]) -> float:
-    """The mean over outputs. One that never varies counts as 1 if it is met exactly, and else as 0."""
+    """R², averaged over the outputs. A constant output counts as 1 if predicted exactly, and else as 0."""
     errors, varies = ((predictions - targets) ** 2).mean(0), np.ptp(targets, axis=0) > 0
     return float(np.where(varies, 1 - errors / np.where(varies, targets.var(0), 1), errors == 0).mean())
 
 
-# The mean over the classes that are asked for or named.
+# Macro F1: the mean over the classes that occur in the targets or the predictions.
 F1 = Metric("F1", _tally_f1, lambda sums: 2 * _mean_over_classes(sums), higher_is_better=True)
 RMSE_BY_OUTPUT = Metric("RMSE", _tally_by_output, lambda sums: jnp.sqrt(sums[0] / sums[1]).mean())
 AUC = Metric.from_function(_auc, name="AUC", higher_is_better=True)
 MAE = mean_of("MAE", absolute_error)
 
-# By the names that `metric=` takes. The first of each kind is the default.
+# The metrics by the names that `metric=` takes. The first of each kind is the default.
 OF_LABELS: Mapping[str, Metric] = {
     "accuracy": ACCURACY,
     "auc": AUC,
@@ -143,5 +146,5 @@ OF_AMOUNTS: Mapping[str, Metric] = {
     "mse": MSE,
     "mae": MAE,
     "rmse": RMSE_BY_OUTPUT,
-    "r2": Metric.from_function(_r2, name="R2", higher_is_better=True),  # whose sums would cancel in float32
+    "r2": Metric.from_function(_r2, name="R2", higher_is_better=True),  # its sums would cancel in float32
 }

@@ -1,4 +1,7 @@
-"""Predictors that need no training. Each takes one target per example, unless `at_each_position`."""
+"""Reference predictors, which need no training run, for a track's `references`.
+
+Each expects one target for each example, unless it is wrapped in `at_each_position`.
+"""
 
 from collections.abc import Callable
 
@@ -14,18 +17,19 @@ from bench.parts.metrics import cross_entropy, squared_error
 __all__ = ["commonest", "last_value", "mean", "ridge"]  # public, as `bench.parts.references`
 
 RIDGE_PENALTIES = np.logspace(-6, 2, 17, dtype=np.float32)  # on features of unit variance
-RIDGE_FEATURES = 1024  # of a longer window the latest are used, since the cost is cubic in them
-MOST_TABULATED = 2**24  # values in a table by token
-SHARPNESSES = 2.0 ** np.arange(7, dtype=np.float32)  # powers of 2, which round nothing
+RIDGE_FEATURES = 1024  # a longer window is cut to its latest features, since the cost is cubic
+MOST_TABULATED = 2**24  # the most values in the table of `by_token`
+SHARPNESSES = 2.0 ** np.arange(7, dtype=np.float32)  # powers of 2, so that scaling adds no rounding error
 
 
 def mean(train: Batch, validation: Batch) -> Predict:
+    """Predicts the weighted mean of the training targets."""
     average = jnp.average(train.y, axis=0, weights=train.weights)
     return _constant(average)
 
 
 def median(train: Batch, validation: Batch) -> Predict:
-    """The best constant under an absolute error."""
+    """Predicts the median of the training targets, the best constant under an absolute error."""
     scored = jnp.expand_dims(train.weights > 0, range(1, train.y.ndim))
     return _constant(jnp.nanmedian(jnp.where(scored, train.y, jnp.nan), axis=0))
 
@@ -35,7 +39,7 @@ def _constant(value: Array) -> Predict:
 
 
 def last_value(feature: int) -> Reference:
-    """Repeats the latest value of one input feature."""
+    """Makes a reference that predicts the latest value of the input feature with this index."""
 
     def fit(train: Batch, validation: Batch) -> Predict:
         return lambda x: jnp.broadcast_to(x[:, -1, feature, None], (len(x), train.y.shape[-1]))
@@ -49,7 +53,7 @@ def repeated(train: Batch, validation: Batch) -> Predict:
 
 
 def ridge(train: Batch, validation: Batch) -> Predict:
-    """Ridge regression on the flattened window, with the penalty that validates best."""
+    """Fits ridge regression to the flattened input, with the penalty that is best on validation data."""
     if train.y.ndim > 2:  # a forecast of several channels
         predict = ridge(*(batch._replace(y=jax.lax.collapse(batch.y, 1)) for batch in (train, validation)))
         return lambda x: predict(x).reshape(len(x), *train.y.shape[1:])
@@ -81,10 +85,10 @@ def ridge(train: Batch, validation: Batch) -> Predict:
 
 
 def majority(classes: int) -> Reference:
-    """Always the training labels' frequencies, as logits. It takes labels per example or per position."""
+    """Predicts the training labels' frequencies, as logits. Labels may be per example or per position."""
 
     def fit(train: Batch, validation: Batch) -> Predict:
-        counts = jnp.maximum(jnp.zeros(classes).at[train.y].add(train.weights), 0.5)  # none is impossible
+        counts = jnp.maximum(jnp.zeros(classes).at[train.y].add(train.weights), 0.5)  # no class gets 0
         logits = jnp.log(counts / counts.sum())
         return lambda x: jnp.broadcast_to(logits, (*jax.tree.leaves(x)[0].shape[: train.y.ndim], classes))
 
@@ -92,13 +96,13 @@ def majority(classes: int) -> Reference:
 
 
 def guess(classes: int) -> Reference:
-    """Names a class at random, as often as training has it. Under a macro F1 that beats any constant."""
+    """Predicts a random class, with its training frequency. Under macro F1 that beats any constant."""
 
     def fit(train: Batch, validation: Batch) -> Predict:
         frequencies = majority(classes)(train, validation)
 
         def predict(x: PyTree) -> Array:
-            # From the inputs' bits, so that batches do not all get the same guesses.
+            # The seed comes from the inputs' bits, so that batches do not all get the same guesses.
             seed = jnp.asarray(jax.tree.leaves(x)[0], jnp.float32).view(jnp.uint32).sum(dtype=jnp.uint32)
             return jax.nn.one_hot(jax.random.categorical(jax.random.key(seed), frequencies(x)), classes)
 
@@ -108,12 +112,20 @@ def guess(classes: int) -> Reference:
 
 
 def always(label: int, classes: int) -> Reference:
-    """Names one class every time: the best constant under that class's F1."""
+    """Predicts one class every time: the best constant under that class's F1."""
     return lambda train, validation: _constant(jax.nn.one_hot(label, classes))
 
 
 def commonest(vocabulary: int, answers: range, *, looks_ahead: bool = False) -> Reference:
-    """Names the answer that the input has shown most often: what a model gets that ties no key to a value."""
+    """Makes a reference that predicts the answer token that has occurred most often in the input.
+
+    Its score is what a model can reach without linking any key to its value.
+
+    Args:
+        vocabulary: The number of different tokens.
+        answers: The tokens that can be answers.
+        looks_ahead: Whether to count over the whole sequence. By default it counts up to each position.
+    """
     is_answer = np.isin(np.arange(vocabulary), answers)
 
     def predict(x: Array) -> Array:
@@ -126,17 +138,17 @@ def commonest(vocabulary: int, answers: range, *, looks_ahead: bool = False) -> 
 
 
 def by_token(vocabulary: int, classes: int | None) -> Reference:
-    """The mean target, or the labels' frequencies, beside each token. An example is a single token."""
+    """Predicts each token's mean target, or its labels' frequencies. An example is a single token."""
 
     def fit(train: Batch, validation: Batch) -> Predict:
         outputs = classes or train.y.shape[-1]
-        rows = min(vocabulary, MOST_TABULATED // outputs)  # tokens beyond that share them
+        rows = min(vocabulary, MOST_TABULATED // outputs)  # any further tokens share rows
         tokens, sums = train.x[:, 0] % rows, jnp.zeros((rows, outputs))
         if classes:
             sums = sums.at[tokens, train.y].add(train.weights)
         else:
             sums = sums.at[tokens].add(train.weights[:, None] * train.y)
-        # Each token gets one average example more, so that an unseen one has an answer.
+        # Each token gets one extra, average example, so that an unseen token has a prediction.
         average = (sums.sum(0) + (0.5 if classes else 0)) / train.weights.sum()
         means = (sums + average) / (jnp.ones(rows).at[tokens].add(train.weights)[:, None])
         return lambda x: (jnp.log(means) if classes else means)[x[:, 0] % rows]
@@ -145,7 +157,7 @@ def by_token(vocabulary: int, classes: int | None) -> Reference:
 
 
 def ridge_classifier(classes: int) -> Reference:
-    """Ridge regression on one-hot labels, made into logits by the factor that validates best."""
+    """Ridge regression on one-hot labels, scaled into logits by the factor with the best validation loss."""
 
     def fit(train: Batch, validation: Batch) -> Predict:
         predict = ridge(
@@ -161,7 +173,7 @@ def ridge_classifier(classes: int) -> Reference:
 
 
 def on_features(reference: Reference, features: Callable[[PyTree], Array]) -> Reference:
-    """Shows the reference `features(x)` in place of each example."""
+    """Wraps a reference so that it sees `features(x)` instead of each example `x`."""
 
     def fit(train: Batch, validation: Batch) -> Predict:
         predict = reference(*(batch._replace(x=jax.vmap(features)(batch.x)) for batch in (train, validation)))

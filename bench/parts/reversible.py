@@ -20,22 +20,27 @@ Halves: TypeAlias = tuple[Array, Array]
 
 @dataclass(frozen=True)
 class Coupling:
-    """A stack of layers, whose parameters lie along the first axis of `layers`.
+    """A stack of reversible layers, each of which updates the two halves `(a, b)` of its input.
+
+        a' = a + f(b)      b' = b + g(a')
+
+    The methods take `layers`, the parameters of all layers stacked along the first axis. Neither `f` nor `g`
+    may close over a traced value.
 
     Args:
         f: `(layer's parameters, b) -> (update, anything to record)`.
-        g: `(layer's parameters, a) -> update`. Neither may close over a traced value.
+        g: `(layer's parameters, a) -> update`.
     """
 
     f: Callable[[PyTree, Array], tuple[Array, PyTree]]
     g: Callable[[PyTree, Array], Array]
 
     def forward(self, layers: PyTree, halves: Halves) -> tuple[Halves, PyTree]:
-        """The output and each layer's record, for plain autodiff."""
+        """The stack's output and what `f` recorded in each layer. Autodiff stores activations as usual."""
         return jax.lax.scan(lambda halves, layer: self.step(layer, halves), halves, layers)
 
     def inverse(self, layers: PyTree, halves: Halves) -> tuple[Halves, PyTree]:
-        """The input that gave `halves`, and the records as they are rebuilt on the way."""
+        """The input that gave the output `halves`, and what `f` recorded as each layer was undone."""
 
         def undo(halves: Halves, layer: PyTree) -> tuple[Halves, PyTree]:
             b = halves[1] - self.g(layer, halves[0])
@@ -45,11 +50,11 @@ class Coupling:
         return jax.lax.scan(undo, halves, layers, reverse=True)
 
     def forward_without_storing(self, layers: PyTree, halves: Halves) -> Halves:
-        """`forward`'s output and gradient, in memory that does not grow with depth.
+        """The output of `forward`, with a backward pass whose memory does not grow with depth.
 
         Under `vmap`, a custom backward pass gives parameter gradients per example, which are summed
-        when it returns. One for the whole stack would hold examples × layers of them, so each layer
-        has its own. They hand the rebuilt activations down as the cotangent of a `courier`, a value
+        when it returns. One pass for the whole stack would hold examples × layers of them, so each layer
+        has its own. The layers hand the rebuilt activations down as the cotangent of a `courier`, a value
         that the forward pass carries along and never uses.
         """
 
@@ -60,6 +65,7 @@ class Coupling:
         return _dispatch(halves, courier)
 
     def step(self, layer: PyTree, halves: Halves) -> tuple[Halves, PyTree]:
+        """One layer's output and what its `f` recorded."""
         update, record = self.f(layer, halves[1])
         a = halves[0] + update
         return (a, halves[1] + self.g(layer, a)), record

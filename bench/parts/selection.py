@@ -1,4 +1,4 @@
-"""What the selective recurrences share: a short convolution, and a decay that the input chooses."""
+"""Layers that the selective recurrences share: a short convolution and an input-dependent decay."""
 
 import flax.linen as nn
 import jax
@@ -10,11 +10,15 @@ from bench.parts.convolution import short_convolution
 from bench.parts.layers import uniform
 
 TAPS = 4
-RATES, STEPS = (1.0, 16.0), (0.001, 0.1)  # a and Δ at the start, as in Mamba-2
+RATES, STEPS = (1.0, 16.0), (0.001, 0.1)  # the initial ranges of a and Δ, as in Mamba-2
 
 
 class ShortConvolution(nn.Module):
-    """Of each channel with its own filter, over the last four positions."""
+    """A causal convolution of `(time, channels)` over four positions, with a learned filter for each channel.
+
+    Attributes:
+        use_bias: Whether to add a learned bias to each channel.
+    """
 
     use_bias: bool = False
 
@@ -25,7 +29,12 @@ class ShortConvolution(nn.Module):
 
 
 class Decay(nn.Module):
-    """From `(time, heads)` to the step Δ = softplus(x + bias) and the decay exp(-Δ a), for a learned a."""
+    """Mamba-2's input-dependent step size and decay, with a learned `bias` and rate `a` for each head.
+
+        Δ = softplus(x + bias)      decay = exp(-Δ a)
+
+    It takes `x` as `(time, heads)`, and returns `(Δ, decay)`, both in that shape.
+    """
 
     @nn.compact
     def __call__(self, x: Array) -> tuple[Array, Array]:

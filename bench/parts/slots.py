@@ -13,17 +13,22 @@ from bench.core.errors import InputError, definition_line
 from bench.core.modes import mode_flags
 from bench.core.text import counted, listed
 
-Part: TypeAlias = Callable[..., Any]  # a Flax module's class, or a function of the stream
+Part: TypeAlias = Callable[..., Any]
+"""A swappable part of a model: a Flax module's class, or a function of the input arrays."""
 
 
 class Slot(nn.Module):
-    """Runs a part under a name of the slot's own.
+    """A place in a model for a swappable part, which it runs under the slot's own name.
 
-    Flax derives a layer's initial weights from its path, so no choice of part changes another layer's.
-    A part is given those of `offers` that it names and has not bound itself, and the mode likewise.
+    Flax derives a layer's initial weights from its path, so swapping a part changes no other layer's weights.
+
+    Call it as `slot(*inputs, **offers)`. The part receives the input arrays, and each keyword in `offers`
+    that it has an argument for and has not bound itself. `training` is also offered under its other common
+    names, such as `deterministic`.
 
     Attributes:
-        results: How many arrays the part returns, in the shapes of its first inputs.
+        part: A Flax module's class, or a function of the input arrays.
+        results: The number of arrays that the part returns. They must have the shapes of its first inputs.
     """
 
     part: Part
@@ -34,7 +39,7 @@ class Slot(nn.Module):
         place = "/".join(name for name in self.path if not name[:1].isupper())  # without Flax's own names
         if not callable(self.part):
             raise InputError(
-                f"{place} must be a Flax module's class or a function of the stream, not {self.part!r}."
+                f"{place} must be a Flax module's class or a function of its input, not {self.part!r}."
             )
         if "training" in offers:
             offers |= mode_flags(offers["training"])
@@ -60,8 +65,8 @@ class Slot(nn.Module):
             signature.bind(*inputs, **keywords)
         except TypeError as error:
             raise InputError(
-                f"{place} is given {counted(len(inputs), 'array')}, and those of {listed(list(offers))} "
-                f"that it names, but that does not fit: {error}.{definition_line(self.part)}"
+                f"{place} is given {counted(len(inputs), 'array')}, and any of {listed(list(offers))} "
+                f"that it names, but its arguments do not match: {error}.{definition_line(self.part)}"
             ) from None
         returned = layer(*inputs, **keywords)
         outputs = returned if self.results > 1 and isinstance(returned, tuple | list) else [returned]
@@ -86,7 +91,7 @@ def _wanted(function: Part, offers: dict[str, Any], inputs: int = 0) -> dict[str
 
 
 def _unfrozen(value: Any) -> Any:
-    """Flax would make a frozen copy of a dict in a module's field, so it gets a view of that dict."""
+    """A view of a dict, since Flax would make a frozen copy of a plain dict in a module's field."""
     if not isinstance(value, dict):
         return value
     view = UserDict[str, Any]()

@@ -1,7 +1,14 @@
-"""Ready signatures, so that a claim takes one line.
+"""Ready-made signatures for common claims, and the `Probe` for writing your own.
 
->>> gru = bench.recurrent(nn.GRUCell)
->>> idea = bench.Idea(gru, fixed={"features": 16}, signatures=[bench.signatures.jacobian_norm(high=1.0)])
+Each function returns a `bench.Signature`. Its `low` and `high` are the bounds that the measurement must
+keep on every seed, and its `name` labels it in the report. A signature with neither bound is only reported.
+
+A *quantity* is the name of an intermediate that the model sows, or a function of the `Probe`. J is the
+Jacobian of a recurrent model's next state with respect to its current state.
+
+Examples:
+    >>> gru = bench.recurrent(nn.GRUCell)
+    >>> idea = bench.Idea(gru, fixed={"features": 16}, signatures=[bench.signatures.jacobian_norm(high=1.0)])
 """
 
 from bench.core.signature import NotMeasurable, TooShort

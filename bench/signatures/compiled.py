@@ -33,9 +33,9 @@ NEEDS_VALUES = (
 
 
 class CompiledSignatures:
-    """Signatures as one program for one architecture.
+    """A list of signatures, compiled into one program for one architecture.
 
-    `obstacles` says, by a signature's position, why this model cannot be measured with it.
+    `obstacles` maps a signature's index to the error that prevents measuring it on this model.
     """
 
     def __init__(self, signatures: Sequence[Signature], programs: Programs, data: Data, runtime: Runtime):
@@ -57,7 +57,7 @@ class CompiledSignatures:
     def measure(
         self, lane: Lane, weights: Weights, diagnostics: np.ndarray, examples: PyTree
     ) -> dict[int, float]:
-        """Each measurable signature's worst value on one trained model, by its position."""
+        """The worst value of each measurable signature on one trained model, by the signature's index."""
         x = self._inputs(self._data.track.source, examples)
         arguments = jax.tree.map(_widened, (lane, weights, diagnostics, x))
 
@@ -72,7 +72,7 @@ class CompiledSignatures:
                 for at in self._uncompiled:
                     try:
                         values[at] = np.asarray(measured(self.signatures[at], probe))
-                    except Exception as error:  # the training that is done must not be lost to it
+                    except Exception as error:  # a failing measure must not waste the finished training
                         self.obstacles[at] = error
         return {at: self.signatures[at].worst(value) for at, value in values.items()}
 
@@ -105,7 +105,7 @@ def measured(signature: Signature, probe: Probe) -> Array:
 
 
 def require_real(signature: Signature, job: Job, *shapes: PyTree) -> None:
-    """Runs a measure that cannot be traced on invented values, only to see the type of its result."""
+    """Refuses an untraceable measure whose result is complex, by running it on random values."""
     try:
         with np.errstate(all="ignore"):
             values = signature.measure(probe_of(job, *_invented(shapes)))
@@ -139,7 +139,7 @@ def describe(obstacle: Exception) -> str:
 
 @contextlib.contextmanager
 def _in_float64() -> Iterator[None]:
-    """On the CPU, since TPUs have no float64, and only the CPU has every factorisation."""
+    """Computes in float64 on the CPU, since TPUs have no float64 and only the CPU has every factorisation."""
     with numerics(float64=True), jax.default_device(host_device()):
         yield
 
@@ -149,7 +149,7 @@ def _widened(leaf: Any) -> np.ndarray:
 
 
 def _invented(shapes: PyTree) -> PyTree:
-    """Stands in for a trained model before there is one."""
+    """Random values that stand in for a trained model before training."""
     generator = np.random.default_rng(0)
 
     def draw(leaf: Any) -> Array:

@@ -1,4 +1,4 @@
-"""Claims that a quantity is kept, bounded or can be recovered."""
+"""Signatures for claims that a quantity is conserved, bounded or recoverable."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -23,7 +23,14 @@ def _read(quantity: Quantity, probe: Probe) -> Array:
 def recorded(
     quantity: Quantity, *, low: float | None = None, high: float | None = None, name: str | None = None
 ) -> Signature:
-    """Bounds an intermediate as it is."""
+    """A signature that bounds every element of a quantity.
+
+    Args:
+        quantity: The name of an intermediate that the model sows, or a function of the probe.
+        low: The smallest value allowed.
+        high: The largest value allowed.
+        name: The signature's name in the report. The default is the quantity's name.
+    """
     label = name or (quantity if isinstance(quantity, str) else getattr(quantity, "__name__", "recorded"))
     return Signature(label, lambda probe: _read(quantity, probe), low, high)
 
@@ -31,7 +38,14 @@ def recorded(
 def conservation(
     before: Quantity, after: Quantity, *, high: float = 1e-9, name: str = "conservation error"
 ) -> Signature:
-    """Two quantities are equal, element by element."""
+    """A signature that checks that two quantities are equal, element by element.
+
+    Args:
+        before: The name of an intermediate that the model sows, or a function of the probe.
+        after: The quantity that must equal `before`, given in the same way.
+        high: The largest absolute difference allowed.
+        name: The signature's name in the report.
+    """
     return Signature(name, lambda probe: jnp.abs(_read(after, probe) - _read(before, probe)), high=high)
 
 
@@ -42,7 +56,15 @@ def invertibility(
     high: float = 1e-9,
     name: str = "inversion error",
 ) -> Signature:
-    """`inverse(*results)` gives back `original`. It is called on whole arrays, as the probe holds them."""
+    """A signature that checks that `inverse(*results)` recovers `original`.
+
+    Args:
+        inverse: The inverse function. It is called on whole arrays, as the probe holds them.
+        original: The name of an intermediate that the model sows, or a function of the probe.
+        *results: The quantities to pass to `inverse`, given in the same way.
+        high: The largest absolute error allowed.
+        name: The signature's name in the report.
+    """
 
     def restored(probe: Probe) -> Array:
         return inverse(*(_read(result, probe) for result in results))
@@ -53,7 +75,14 @@ def invertibility(
 def unit_norm(
     quantity: Quantity = lambda probe: probe.outputs, *, high: float = 1e-9, name: str = "unit-norm error"
 ) -> Signature:
-    """Vectors along the last axis have length 1. By default they are the model's outputs."""
+    """A signature that checks that the vectors along a quantity's last axis have length 1.
+
+    Args:
+        quantity: The name of an intermediate that the model sows, or a function of the probe. The default is
+            the model's outputs.
+        high: The largest difference from 1 allowed.
+        name: The signature's name in the report.
+    """
     return Signature(
         name, lambda probe: jnp.abs(jnp.linalg.norm(_read(quantity, probe), axis=-1) - 1), high=high
     )
@@ -70,7 +99,15 @@ def energy_balance(
     high: float = 1e-9,
     name: str = "energy gained beyond supply",
 ) -> Signature:
-    """No step of a recurrent model gains more energy than is `supplied` in it (by default, none)."""
+    """A signature that checks that no step of a recurrent model gains more energy than it is supplied.
+
+    Args:
+        supplied: The energy supplied in each step, as the name of an intermediate or a function of the
+            probe. By default none is supplied.
+        energy: A function from states, `(..., size)`, to their energies. The default is |state|² / 2.
+        high: The largest excess allowed in a step.
+        name: The signature's name in the report.
+    """
 
     def measure(probe: Probe) -> Array:
         gain = jnp.diff(energy(probe.states), axis=1)
@@ -86,7 +123,16 @@ def unforced_energy(
     high: float = 1e-9,
     name: str = "energy gained unforced",
 ) -> Signature:
-    """Released from the last state of each example, with zero input, no step gains energy."""
+    """A signature that checks that a recurrent model gains no energy while its input is zero.
+
+    The model starts from the last state of each example.
+
+    Args:
+        steps: The number of steps to run with zero input.
+        energy: A function from states, `(..., size)`, to their energies. The default is |state|² / 2.
+        high: The largest gain allowed in a step.
+        name: The signature's name in the report.
+    """
 
     def measure(probe: Probe) -> Array:
         silence = jnp.zeros((steps, probe.inputs.shape[-1]), probe.inputs.dtype)
@@ -97,10 +143,11 @@ def unforced_energy(
 
 
 def causality(*, high: float = 1e-5, name: str = "effect of the future") -> Signature:
-    """How far outputs move, relative to their size, when only later inputs change.
+    """A signature that checks that no output depends on later inputs.
 
-    They become those of another example, read backwards. A derivative would miss a leak through a
-    threshold or `stop_gradient`, and noise could leave the model's domain.
+    It measures how far outputs move, relative to their size, when the later inputs are replaced by those of
+    another example, read backwards. A derivative would miss a leak through a threshold or `stop_gradient`,
+    and noise could leave the model's domain.
     """
 
     def measure(probe: Probe) -> Array:
@@ -110,7 +157,7 @@ def causality(*, high: float = 1e-5, name: str = "effect of the future") -> Sign
 
 
 def effect_of_the_future(model: Callable[[Array], Array], x: Array) -> Array:
-    """What `causality` measures, for a function of a whole batch."""
+    """The quantity that `causality` measures, for a function of a whole batch."""
     length = x.shape[1]
     cuts = np.unique(np.linspace(1, max(length - 1, 1), MOST_CUTS).round())
 

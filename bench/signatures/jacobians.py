@@ -1,4 +1,4 @@
-"""Claims about derivatives. J is the Jacobian of a recurrent model's transition."""
+"""Signatures for claims about derivatives. J is the Jacobian of a recurrent model's transition."""
 
 import jax.numpy as jnp
 from jax import Array
@@ -9,14 +9,20 @@ from bench.signatures.probe import Probe
 
 
 def log_det(*, high: float | None = 1e-6, name: str = "|log det J|") -> Signature:
-    """The transition keeps volume."""
+    """A signature that checks that a recurrent model's transition preserves volume.
+
+    It measures |log |det J||, where J is the transition's Jacobian.
+    """
     return Signature(
         name, lambda probe: jnp.abs(jnp.linalg.slogdet(probe.transition_jacobians)[1]), high=high
     )
 
 
 def symplecticity(*, high: float | None = 1e-6, name: str = "max |JᵀΩJ - Ω|") -> Signature:
-    """The transition keeps the symplectic form, for a state that is q followed by p."""
+    """A signature that checks that a recurrent model's transition preserves the symplectic form Ω.
+
+    It measures max |JᵀΩJ - Ω|, where J is the transition's Jacobian. The state must be q followed by p.
+    """
 
     def measure(probe: Probe) -> Array:
         jacobians = probe.transition_jacobians
@@ -30,14 +36,20 @@ def symplecticity(*, high: float | None = 1e-6, name: str = "max |JᵀΩJ - Ω|"
 
 
 def jacobian_norm(*, low: float | None = None, high: float | None = None, name: str = "‖J‖") -> Signature:
-    """The largest singular value of J: at most 1 where no step expands."""
+    """A signature that bounds the largest singular value of a recurrent model's transition Jacobian.
+
+    With `high=1`, it checks that no step expands the distance between nearby states.
+    """
     return Signature(name, lambda probe: jnp.linalg.matrix_norm(probe.transition_jacobians, ord=2), low, high)
 
 
 def spectral_radius(
     *, low: float | None = None, high: float | None = None, name: str = "spectral radius of J"
 ) -> Signature:
-    """The largest |eigenvalue| of J, which governs a linear recurrence in the long run."""
+    """A signature that bounds the largest |eigenvalue| of a recurrent model's transition Jacobian.
+
+    That value governs a linear recurrence in the long run.
+    """
 
     def measure(probe: Probe) -> Array:
         return jnp.abs(jnp.linalg.eigvals(probe.transition_jacobians)).max(-1)
@@ -48,9 +60,16 @@ def spectral_radius(
 def sensitivity(
     lags: int | slice, *, low: float | None = None, high: float | None = None, name: str | None = None
 ) -> Signature:
-    """The norm of the last prediction's derivative by the inputs at some lags, as a mean over examples.
+    """A signature that bounds how strongly the last prediction depends on the inputs at some lags.
 
-    Lag 0 is the last input, and `slice(2, None)` is all but the last two.
+    It measures the norm of the prediction's derivative with respect to those inputs, averaged over examples.
+
+    Args:
+        lags: One lag, or a slice without a step. Lag 0 is the last input, and `slice(2, None)` is all but
+            the last two.
+        low: The smallest value allowed.
+        high: The largest value allowed.
+        name: The signature's name in the report. The default names the lags.
     """
     if not isinstance(lags, slice):
         require_count("A lag", lags, least=0)
@@ -74,5 +93,5 @@ def sensitivity(
 def input_jacobian_norm(
     *, low: float | None = None, high: float | None = None, name: str = "input Jacobian norm"
 ) -> Signature:
-    """`sensitivity` to the whole window."""
+    """A signature that bounds the `sensitivity` of the last prediction to the whole input sequence."""
     return sensitivity(slice(None), low=low, high=high, name=name)

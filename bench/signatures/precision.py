@@ -24,8 +24,8 @@ def call_in_float64(function: Callable[..., PyTree], *arguments: PyTree) -> PyTr
     """Calls a function on float64 arguments, which must be all the arrays that it depends on.
 
     A loop whose carry starts as float32 refuses them. The function is then traced in float32, as it
-    was trained, and every number in that program is widened. So is one with a Pallas kernel, which the
-    CPU can only interpret.
+    was trained, and every number in that program is widened. The same is done for a function with a Pallas
+    kernel, which the CPU can only interpret.
     """
 
     @functools.cache
@@ -48,7 +48,7 @@ def _interpreted(kernel: JaxprEqn, *inputs: Any) -> Sequence[Any]:
 
 
 def inlined(program: ClosedJaxpr) -> ClosedJaxpr:
-    """The same values, without calls. Hand-written derivatives give way to those of what is computed."""
+    """The program with its calls inlined. Custom derivatives are dropped, so autodiff sees the real code."""
 
     def body_of(call: JaxprEqn, *inputs: Any) -> Sequence[Any]:
         body = call.params.get("jaxpr") or call.params["call_jaxpr"]

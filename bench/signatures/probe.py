@@ -1,4 +1,4 @@
-"""What a signature's `measure` is given: one trained model, in float64, and held-out inputs."""
+"""The argument of a signature's `measure`: one trained model, in float64, and held-out inputs."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -22,11 +22,14 @@ TOLERANCE = 0.02
 
 
 class Probe:
-    """One seed's trained model.
+    """One seed's trained model, in float64, with held-out inputs. A signature's `measure` receives it.
+
+    `transition`, `rollout`, `states` and `transition_jacobians` need a model made with `bench.recurrent`,
+    and raise `NotMeasurable` for any other.
 
     Attributes:
-        inputs: Held-out sequences as the model sees them, `(examples, time, features)`. One that
-            would be padded repeats its steps instead.
+        inputs: Held-out sequences as the model sees them, `(examples, time, features)`. A short sequence
+            repeats its steps instead of being padded.
         params: The model's parameters, without the track's encoder and head.
         hyperparameters: The chosen setting, with the defaults filled in.
         diagnostics: `loss`, `gradient_norm` and `update_norm` at every training step.
@@ -56,7 +59,10 @@ class Probe:
         return self._predictor.head.apply(self._head, self._predictor.for_head(self.model(x), x))
 
     def training_pass(self, x: Array, key: Array) -> tuple[Array, PyTree]:
-        """The output and the new state in training mode. Map it over a batch with the axis name "batch"."""
+        """The model's output and new state for one sequence, in training mode.
+
+        Map it over a batch with `jax.vmap(..., axis_name="batch")`.
+        """
         output = self._predictor.network.apply(self._weights, x, key=key, training=True)
         return output.y, output.state
 
@@ -66,19 +72,26 @@ class Probe:
         return self._on_inputs.y
 
     def intermediates(self, name: str) -> Array:
-        """What the model sowed under a name, `(examples, places, ...)`. A cell's has time next."""
+        """The values that the model sowed under a name while it ran on `inputs`.
+
+        The shape is `(examples, places, ...)`, with one place for each call of `sow`. For a recurrent cell,
+        the third axis is time.
+
+        Raises:
+            NotMeasurable: The model sows nothing under that name.
+        """
         if name not in self._on_inputs.intermediates:
             sown = ", ".join(self._on_inputs.intermediates) or "nothing"
             raise NotMeasurable(f"the model sows no intermediate named {name!r} (it sows {sown})")
         return jnp.stack(self._on_inputs.intermediates[name], axis=1)
 
     def transition(self, state: Array, x_t: Array) -> Array:
-        """A recurrent model's next state. States are flat here, whatever their form in the cell."""
+        """A recurrent model's next state after the input `x_t`. Both states are flattened to vectors."""
         _, unflatten = ravel_pytree(self._recurrence.start(x_t))
         return ravel_pytree(self._recurrence.step(self._weights, unflatten(state), x_t))[0]
 
     def rollout(self, state: Array, x: Array) -> Array:
-        """The states that one sequence leads through from `state`, which comes first: `(time + 1, size)`."""
+        """The states visited on the sequence `x`, starting with `state` itself: `(time + 1, size)`."""
         last, before = jax.lax.scan(lambda state, x_t: (self.transition(state, x_t), state), state, x)
         return jnp.concatenate([before, last[None]])
 
@@ -90,7 +103,7 @@ class Probe:
 
     @functools.cached_property
     def transition_jacobians(self) -> Array:
-        """∂state'/∂state at visited states, `(points, size, size)`: up to 8 times in each example."""
+        """The Jacobians ∂state'/∂state at up to 8 visited states per example: `(points, size, size)`."""
         length = self.inputs.shape[1]
         times = jnp.linspace(0, length - 1, min(length, 8)).round().astype(int)
         states, inputs = (
@@ -100,7 +113,7 @@ class Probe:
 
     @functools.cached_property
     def input_jacobians(self) -> Array:
-        """∂(last prediction)/∂inputs, `(examples, outputs, time, features)`."""
+        """The Jacobians ∂(last prediction)/∂inputs: `(examples, outputs, time, features)`."""
 
         def last_prediction(x: Array) -> Array:
             return jnp.atleast_2d(self.predict(x))[-1] / jnp.asarray(self._predictor.output_scale)
@@ -125,7 +138,7 @@ def checked_jacobians(function: Callable[..., Array], points: Array, *context: A
     """The Jacobian of `function(point, *context)` at each point, or NaN if finite differences disagree.
 
     They disagree where `stop_gradient` or a straight-through estimator makes autodiff describe
-    another map than the one that is computed. Single points may lie on a kink, so the median decides.
+    a different map from the one that is computed. Single points may lie on a kink, so the median decides.
     """
     direction = np.random.default_rng(0).normal(size=points.shape[1:])
     steps = jnp.array(DIFFERENCE_STEPS)

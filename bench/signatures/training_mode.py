@@ -1,4 +1,4 @@
-"""Whether a model reads the future while it trains, and whether only its batch statistics do."""
+"""Measures whether a model reads the future in training mode, and whether only its batch statistics do."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +19,7 @@ _COLLECTIVES = ("psum", "psum_invariant", "pmax", "pmin")
 
 
 def leak_in_training(probe: Probe) -> Array:
-    """The effect of the future in training mode, with the original batch's statistics throughout."""
+    """The effect of later inputs in training mode, with batch statistics held at their original values."""
     original = probe.inputs[:CAUSAL_EXAMPLES]
     if not _has_statistics(probe):
         return _leak(probe)
@@ -38,7 +38,7 @@ def leak_in_training(probe: Probe) -> Array:
 
 
 def leak_with_statistics(probe: Probe) -> Array:
-    """The effect of the future as training has it, or 0 for a model without batch statistics."""
+    """The effect of later inputs in training mode, batch statistics included. 0 if the model has none."""
     return _leak(probe) if _has_statistics(probe) else jnp.zeros(())
 
 
@@ -50,7 +50,7 @@ def _leak(probe: Probe) -> Array:
 
 
 def _keys(x: Array) -> Array:
-    """The same for every cut, so that dropout drops the same units."""
+    """A key for each example, the same for every cut, so that dropout drops the same units."""
     return jax.random.split(jax.random.key(0), len(x))
 
 
@@ -61,7 +61,10 @@ def _has_statistics(probe: Probe) -> bool:
 
 
 def _with_held_statistics(program: ClosedJaxpr, *inputs: Array) -> Array:
-    """The program's first result. Statistics are what is pooled over the batch, or summed into the state."""
+    """The program's first result, with statistics taken from the original batch.
+
+    A statistic is anything that is pooled over the batch or summed into the state.
+    """
     program = jaxprs.rewritten(program, dict.fromkeys(_COLLECTIVES, _held))
     sums = _sums_behind(program.jaxpr, program.jaxpr.outvars[1:])
 
@@ -74,7 +77,7 @@ def _with_held_statistics(program: ClosedJaxpr, *inputs: Array) -> Array:
 
 
 def _held(equation: JaxprEqn, *inputs: Any) -> Sequence[Any]:
-    """The equation's results on the original batch, whichever of the pair asks."""
+    """The equation's results on the original batch, for both the original and the changed batch."""
     is_original = jax.lax.axis_index(_PAIR_AXIS) == 0
     results = jaxprs.bind(equation, inputs)
     return [jax.lax.psum(jnp.where(is_original, result, 0), _PAIR_AXIS) for result in results]
