@@ -1,4 +1,4 @@
-# What a launcher sees of a batch: the number of a job. The jobs themselves are composed beforehand.
+# The config that a launcher gets in a batch: only a job's number. The jobs are composed beforehand.
 defaults:
   - _self_
   - override hydra/hydra_logging: none

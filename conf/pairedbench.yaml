@@ -11,7 +11,7 @@ defaults:
 
 seeds: null  # a count, a list, or auto; by default 8, and 16 in a suite
 judge: score  # or the cost of reaching a target: steps, flops or time
-target: null  # a validation score; by default baseline
+target: null  # the validation score to reach; by default `baseline`
 match: auto  # auto, none, params, flops, time or all
 ablate: null
 margin: null

@@ -20,7 +20,7 @@ DENSE_TAPS = 5
 
 
 def patches(image: Array, size: int, stride: int) -> Array:
-    """The pixels around each, side by side, so that a convolution is one product of matrices."""
+    """Each pixel's neighbourhood, concatenated, so that a convolution is one matrix product."""
     height, width, _ = image.shape
     padded = jnp.pad(image, [((size - 1) // 2, size // 2)] * 2 + [(0, 0)])
     corners = itertools.product(range(size), repeat=2)
@@ -30,7 +30,7 @@ def patches(image: Array, size: int, stride: int) -> Array:
 
 
 def history(x: Array, size: int, dilation: int) -> Array:
-    """Each step beside those before it, the oldest first."""
+    """Each step concatenated with the steps before it, the oldest first."""
     padded = jnp.pad(x, (((size - 1) * dilation, 0), (0, 0)))
     return jnp.concatenate([padded[tap * dilation :][: len(x)] for tap in range(size)], axis=-1)
 
@@ -48,7 +48,7 @@ class CNN(nn.Module):
             raise bench.InputError("cnn takes an image or a sequence, and not a dict of arrays. Use mlp.")
 
         def layer(name: str, inputs: Array, features: int) -> Array:
-            start = uniform((6 / inputs.shape[-1]) ** 0.5)  # He's, which keeps the size through a ReLU
+            start = uniform((6 / inputs.shape[-1]) ** 0.5)  # He initialisation, for a ReLU
             return nn.relu(nn.Dense(features, kernel_init=start, name=name)(inputs))
 
         is_image = x.ndim == 3

@@ -24,7 +24,7 @@ LAG_SCALES = 2.0 ** np.arange(-1, 7)  # the code of a lag is exp(-lag / scale), 
 
 
 class EdgeFeedback(nn.Module):
-    width: int = 48  # of a node; an edge has a quarter of it
+    width: int = 48  # a node's size; an edge has a quarter of it
     rounds: int = 2
     damping: float = 0.5
     reach: int = 128
@@ -66,7 +66,7 @@ class EdgeFeedback(nn.Module):
 
 
 def beyond_local_reach(probe: Probe) -> Array:
-    """Edges between neighbours alone carry an input one token further in each round."""
+    """The sensitivity to inputs that edges between neighbours, at one token a round, could not reach."""
     rounds = probe.hyperparameters.get("rounds", EdgeFeedback.rounds)
     if probe.inputs.shape[1] <= rounds + 1:
         raise TooShort(f"{rounds} rounds between neighbours span the whole sequence")

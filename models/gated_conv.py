@@ -2,11 +2,11 @@
 
     q, k, v = short_convolution(W x)      y = W_o (q ⊙ (filter * (k ⊙ v)))
 
-Each channel's filter is a small network of the lag, under a window that decays at that channel's own
-rate. It has no parameter per position, so a trained model runs on sequences of any length.
+Each channel's filter is a small network applied to the lag, times a window that decays at that channel's
+own rate. It has no parameter per position, so a trained model runs on sequences of any length.
 
 This is Hyena's operator of order 2 (arXiv:2302.10866), with one hidden layer in the filter, and lags
-counted in steps and not in parts of the length.
+counted in steps and not in fractions of the length.
 """
 
 import flax.linen as nn
@@ -19,7 +19,7 @@ from bench.models.transformer_tiny import TransformerTiny
 from bench.parts import Linear, long_convolution, short_convolution, uniform
 
 SHORT_TAPS = 3
-FREQUENCIES = np.geomspace(2.0, 1e-3, 8)  # of a lag's code, in radians per step
+FREQUENCIES = np.geomspace(2.0, 1e-3, 8)  # in the encoding of a lag, in radians per step
 FILTER_WIDTH = 16
 WINDOWS = (2.0, 1024.0)  # the shortest and the longest, in steps
 
@@ -32,7 +32,7 @@ class Filter(nn.Module):
         lags, windows = np.arange(length)[:, None], np.geomspace(*WINDOWS, self.channels)
         code = jnp.asarray(np.hstack([np.cos(lags * FREQUENCIES), np.sin(lags * FREQUENCIES)]), dtype)
         hidden = jnp.sin(3 * Linear(FILTER_WIDTH, name="hidden")(code))
-        # A long window sums more terms, and is lower for it.
+        # A long window sums more terms, so it is scaled down.
         rates = jnp.asarray(1 / windows, dtype)
         window = jnp.exp(-jnp.arange(length, dtype=dtype)[:, None] * rates) * jnp.sqrt(2 * rates)
         taps = Linear(self.channels, name="taps")(hidden) * window

@@ -3,7 +3,7 @@
     forecast[:, channel] = W past[:, channel] + b
 
 All channels share W and b. Zeng et al. (2023), arXiv:2205.13504. On any other task the model has no weights,
-and the track's readout is the map: of the whole example, or of the last `lags` steps at each position.
+and the track's readout is the map. It reads the whole example, or the last `lags` steps at each position.
 """
 
 import flax.linen as nn

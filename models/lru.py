@@ -3,10 +3,10 @@
     s' = λ ⊙ s + √(1 - |λ|²) ⊙ B x      y = Re(C s') + D ⊙ x      λ = exp(-exp(ν) + i exp(θ))
 
 The state has `width` complex numbers, kept as real and imaginary parts. |λ| < 1 whatever is learned,
-and the root gives a long memory the same spread as a short one. The recurrence is linear: the
+and the square root gives a long memory the same variance as a short one. The recurrence is linear: the
 feed-forward blocks between the units do the rest.
 
-After Orvieto et al. (2023), with two changes: the root follows λ and is not learned apart from it,
+After Orvieto et al. (2023), with two changes: the square root follows λ and is not learned separately,
 and rates and phases start evenly spread in their logarithms.
 """
 

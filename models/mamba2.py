@@ -27,7 +27,7 @@ from bench.parts import (
 )
 from bench.signatures import NEGATIVE_EIGENVALUES, NEVER_EXPANDS, SELECTIVE
 
-EXPANSION = 2  # of x over the width
+EXPANSION = 2  # the size of x, as a multiple of the width
 
 
 class Mamba2Mixer(nn.Module):

@@ -57,7 +57,7 @@ class Mealy(nn.Module):
 
         layers = {
             "read": stacked("read", half, half),
-            # From zero, so that the bits' jumps enter the stream only as far as they help.
+            # Initialised to zero, so that the bits' jumps enter the stream only as far as they help.
             "write": self.scale * self.param("write", nn.initializers.zeros, (self.layers, half, half)),
             "up": stacked("up", half, hidden),
             "bias": self.param("bias", nn.initializers.zeros, (self.layers, hidden)),

@@ -31,7 +31,7 @@ def sequential(keep: Array, add: Array) -> Array:
 
 
 def parallel(keep: Array, add: Array) -> Array:
-    """The same in log(time) rounds, since two steps make one of the same form."""
+    """The states of `sequential` in log(time) rounds, since two steps compose into one of the same form."""
 
     def joined(first: tuple[Array, Array], then: tuple[Array, Array]) -> tuple[Array, Array]:
         return then[0] * first[0], then[0] * first[1] + then[1]

@@ -1,6 +1,6 @@
-"""A residual network that sees each position alone: the floor on any task that needs memory.
+"""A residual network that sees each position alone, and so shows the score of a model without memory.
 
-h ← h + feed_forward(norm(h))
+    h ← h + feed_forward(norm(h))
 
 It is the baseline for tables. An image or a dict of arrays is flattened into one position.
 """

@@ -1,9 +1,9 @@
-"""NLinear: `linear` on the past less its last value, which is then added back. A shift of level does no harm.
+"""NLinear: `linear` on the past minus its last value, which is added back, so level shifts do no harm.
 
     forecast = linear(past - last) + last
 
-Zeng et al. (2023), arXiv:2205.13504. On a task that is no forecast there is nothing to add the value back to,
-and it is `linear`.
+Zeng et al. (2023), arXiv:2205.13504. On any task but forecasting there is nothing to add the value back to,
+so the model is the same as `linear`.
 """
 
 import flax.linen as nn

@@ -54,7 +54,7 @@ class PortHamiltonianCell(nn.Module):
         return state, state + silu(Linear(len(state), name="output")(state))
 
     def drive(self, x: Array, size: int) -> Array:
-        """G u(x)."""
+        """The input's term in the equation, G u(x)."""
         port = Embed(2 * self.width, name="port")
         return Linear(size, use_bias=False, name="gain")(silu(port(x)) - silu(port(jnp.zeros_like(x))))
 

@@ -64,7 +64,7 @@ def track(size: str = "small", length: int | None = None, vocabulary: int | None
 
 
 def decoder(vocabulary: int) -> Model:
-    """Names a token for each position from the last position's vector and a learned code of that position."""
+    """The head, which predicts each token from the last vector and a learned code of the token's position."""
     first, second, readout = (
         linear_head(outputs, every_position=True) for outputs in (DECODER_WIDTH, DECODER_WIDTH, vocabulary)
     )

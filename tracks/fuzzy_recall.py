@@ -79,7 +79,7 @@ def track(size: str = "small", length: int | None = None, vocabulary: int | None
 
 
 def runs(key: Array, count: int, tokens: range, shortest: int) -> Array:
-    """Rows of different tokens, with -1 after each run's end."""
+    """Draws `count` rows of distinct tokens, each padded with -1 after its end."""
     keys = jax.random.split(key, count + 1)
     whole = tokens.start + jax.vmap(lambda one: distinct(one, RUN, len(tokens)))(keys[1:])
     return jnp.where(np.arange(RUN) < jax.random.randint(keys[0], (count, 1), shortest, RUN + 1), whole, -1)

@@ -1,4 +1,4 @@
-"""Name the digit that a signal of 40 values was made from: MNIST-1D.
+"""Classify the digit that a signal of 40 values was made from: MNIST-1D.
 
 A template is padded, shifted, scaled, sheared and made noisy, so a model gains by knowing which values are
 neighbours. `shuffle` takes that away, by one permutation of the positions. The data comes from the authors'
@@ -37,7 +37,7 @@ def track(size: str = "small", shuffle: bool = False) -> Track:
 
 @functools.cache
 def made() -> tuple[list[Examples], np.ndarray]:
-    """The three splits, and the authors' permutation. Validation, which they lack, is a further draw."""
+    """The three splits and the authors' permutation. They have no validation set, so one more is drawn."""
     package = import_optional("mnist1d", "The track mnist1d", "mnist1d").data
     with generators_kept():
         published = package.make_dataset()
@@ -51,7 +51,7 @@ def made() -> tuple[list[Examples], np.ndarray]:
 
 @contextlib.contextmanager
 def generators_kept() -> Iterator[None]:
-    """The package reseeds the global generators, which are the caller's."""
+    """Restores the caller's global random generators, which the `mnist1d` package reseeds."""
     of_numpy, of_python = np.random.get_state(), random.getstate()
     try:
         yield

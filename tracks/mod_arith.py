@@ -35,7 +35,7 @@ SIZES = {
 
 
 def track(size: str = "small", length: int | None = None, test_length: int | None = None) -> Track:
-    """A `length` alone keeps the size's ratio of the two lengths."""
+    """Builds the track. If only `length` is given, `test_length` grows in proportion."""
     chosen = chosen_lengths(SIZES, size, length, test_length)
     return extrapolation_track("mod_arith", chosen, expression, values, answers=range(MODULUS))
 

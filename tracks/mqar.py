@@ -65,7 +65,7 @@ SIZES = {
 def track(
     size: str = "small", length: int | None = None, vocabulary: int | None = None, pairs: int | None = None
 ) -> Track:
-    """With `size="paper"`, a published `length` brings its number of pairs, and any other needs `pairs`."""
+    """Builds the track. With `size="paper"`, a published `length` sets `pairs`, and any other needs it."""
     if size == "paper" and length is not None and pairs is None:
         pairs = published_pairs(length)
     chosen = chosen_size(SIZES, size, length=length, vocabulary=vocabulary, pairs=pairs)

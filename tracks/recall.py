@@ -53,7 +53,10 @@ def track(size: str = "small", length: int | None = None, vocabulary: int | None
 
 
 def recall_track(name: str, size: Size, noise_tokens: int = 0, noise: float = 0.0) -> Track:
-    """The vocabulary is the keys, the values and then the noise. `noise` is its fraction of the slots."""
+    """Builds a recall track whose vocabulary is the keys, the values and then `noise_tokens` tokens of noise.
+
+    `noise` is the fraction of the slots for pairs that noise fills.
+    """
     require_between("length", size.length, 16, LONGEST, even=True)
     slots, first_noise = size.length // 2, size.vocabulary - noise_tokens
     values = range(first_noise // 2, first_noise)

@@ -1,8 +1,8 @@
 """Learn one step of the pendulum of `dynamics`, then simulate it for many from your own output.
 
 The input is a window of (angle, velocity, torque), and the training target the next (angle, velocity).
-In validation and test, each prediction joins the window, with the true torque, and the oldest sample
-leaves it. Velocity is in units of √(g/l), so that it counts as much as the angle.
+Validation and test are free runs: each prediction joins the window, with the true torque, and the oldest
+sample leaves it. Velocity is in units of √(g/l), so that it counts as much as the angle.
 `track.damping=0 track.torque=0` gives a pendulum that keeps its energy.
 """
 
@@ -28,11 +28,11 @@ from bench.parts import (
 )
 from bench.tracks.dynamics import GRAVITY, swing
 
-# Half of what it takes to go over the top, since a few runs that did would outweigh all the others.
+# Half the energy needed to go over the top, since a few trajectories that did would outweigh all others.
 MOST_START_ENERGY = 1.0
 UNITS = np.array([1, GRAVITY**0.5], np.float32)
-WORST_ERROR = 4.0  # about that of the widest swing, predicted in opposite phase
-BLOWN_UP = 100.0  # an error from which a run does not count as coming back
+WORST_ERROR = 4.0  # about the error of the widest swing, predicted in opposite phase
+BLOWN_UP = 100.0  # a free run that reaches this error counts as blown up from then on
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def track(
         return jax.lax.scan(observe, start(draws[:2]), draws[2:] * torque)[1]
 
     def generate(key: Array, split: Split, count: int) -> Batch:
-        """For a free run, `y` is the rest of the trajectory with its torques: `(horizon, 3)`."""
+        """Draws examples. Outside training, `y` is the rest of the trajectory and torques: `(horizon, 3)`."""
         ahead = 1 if split == "train" else chosen.horizon
         samples = jax.vmap(trajectory)(jax.random.uniform(key, (count, 2 + length + ahead), minval=-1))
         runs = Batch(samples[:, :length], samples[:, length:], jnp.ones(count))
@@ -97,7 +97,7 @@ def track(
 
 
 def start(draws: Array) -> Array:
-    """Any energy, at any phase of its swing: a free run must not meet states that training never shows."""
+    """An initial state of any energy and phase, so that training covers the states that a free run meets."""
     radius, phase = jnp.sqrt(MOST_START_ENERGY * (draws[0] + 1)), jnp.pi * draws[1]
     return jnp.stack([2 * jnp.arcsin(radius * jnp.cos(phase) / 2), radius * jnp.sin(phase)]) * UNITS
 
@@ -121,12 +121,12 @@ def free_run(predict: Predict, windows: Array, torques: Array) -> Array:
 
 
 def energy(states: Array) -> Array:
-    """Above that of rest, in units of g/l."""
+    """The pendulum's energy above its resting state, in units of g/l."""
     return states[..., 1] ** 2 / 2 + 1 - jnp.cos(states[..., 0])
 
 
 def tally(predict: Predict, runs: Batch) -> dict[str, Array]:
-    """Sums over the runs, for each step. One run that blows up costs the worst error, not the seed."""
+    """Each step's sums over the free runs. One that blows up gets the worst error, and the seed survives."""
     predicted, true = free_run(predict, runs.x, runs.y[..., 2]), runs.y[..., :2]
     errors = squared_error(predicted, true)
     intact = jnp.cumsum(~(errors < BLOWN_UP), axis=1) == 0  # NaN is not below it either
@@ -143,7 +143,7 @@ def tally(predict: Predict, runs: Batch) -> dict[str, Array]:
 
 
 def readings(sums: dict[str, Array]) -> dict[str, Array]:
-    """Energies are over the runs that have not blown up, as fractions of the mean initial energy."""
+    """The error and energy drift. Energies omit blown-up free runs and are relative to the initial mean."""
     unit = sums["intact"] * sums["first_energy"] / sums["runs"]
     return {
         "error": sums["error"] / sums["runs"],

@@ -2,7 +2,7 @@
 
     python -m bench +idea=mealy track=series track.path=sales.csv track.target=units
 
-Windows are split in time order and scaled by the training part alone. None crosses a group, a gap in
+Windows are split in time order and scaled by the training part alone. No window crosses a group, a gap in
 time or a missing value, and no row is a target in two splits.
 """
 

@@ -3,8 +3,8 @@
     input   2 4 1 3      in Z5, which adds modulo 5
     target  2 1 2 0
 
-A token is a permutation, numbered in lexicographic order, and each is applied after those before it. Z5 turns
-five things round, S3 and S5 reorder three and five, and A5 is the even half of S5. A transformer or a
+A token is a permutation, numbered in lexicographic order, and each is applied after those before it.
+Z5 rotates five items, S3 and S5 permute three and five, and A5 is the even half of S5. A transformer or a
 diagonal recurrence of fixed depth is thought unable to track A5 or S5.
 Merrill et al. (2024), arXiv:2404.08819.
 """
@@ -52,7 +52,7 @@ SIZES = {
 def track(
     size: str = "small", group: str = "S3", length: int | None = None, test_length: int | None = None
 ) -> Track:
-    """A `length` alone keeps the size's ratio of the two lengths."""
+    """Builds the track. If only `length` is given, `test_length` grows in proportion."""
     require_choice("track.group", group, tuple(GROUPS))
     table = multiplication_table(GROUPS[group])
     chosen = replace(chosen_lengths(SIZES, size, length, test_length), vocabulary=len(table))

@@ -3,7 +3,7 @@
     python -m bench +idea=mine.py track=table track.path=loans.csv track.target=default
 
 Every other column is an input: numbers, dates or categories, with or without gaps. The report says how
-each was read. One that gives the target away, or is a row's id, is left out and named.
+each was read. A column that leaks the target, or is a row's id, is left out, and the report names it.
 """
 
 from bench.parts import table_track

@@ -40,9 +40,9 @@ def track(
     """Next-token prediction on the file at `path`.
 
     Args:
-        length: Tokens in a window.
+        length: The number of tokens in a window.
         holdout: The fraction of the text for validation, and as much again for the test.
-        encoding: The file's, by any name that Python knows. By default it is detected.
+        encoding: The file's encoding, by any name that Python knows. By default it is detected.
         tokenizer: A Hugging Face tokenizer, by its name or its file. By default a token is a character.
     """
     require_choice("track.size", size, tuple(SIZES))

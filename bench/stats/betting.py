@@ -1,11 +1,11 @@
-"""The gate's stopping rules: a cheap screen, and a bet on fresh seeds against a bar for the whole search.
+"""The gate's stopping rules: a cheap screen, and a betting test on fresh seeds at a search-wide level.
 
 Both read *gains*: the candidate's lead over the incumbent on each seed, in the order in which the seeds were
 drawn. A failed run scores minus infinity, so a gain is -inf where the candidate failed, +inf where the
 incumbent did, and NaN where both did.
 
-The bet is odd in the gain. So if the candidate is no better, the evidence ever reaches `1 / level` with a
-chance of at most `level` (Ville's inequality). The levels are those of e-LOND (Xu and Ramdas, 2024).
+The bet is an odd function of the gain. So if the candidate is no better, the chance that the evidence ever
+reaches `1 / level` is at most `level` (Ville's inequality). The levels follow e-LOND (Xu and Ramdas, 2024).
 """
 
 import abc
@@ -18,8 +18,8 @@ from typing import ClassVar
 from bench.stats.comparison import Comparison
 from bench.stats.sequential import Look
 
-_SPREAD = 20  # the first so many tests share half of alpha
-_HOPELESS = 4  # failures of the incumbent, without one sound pair, after which there is nothing to compare
+_SPREAD = 20  # this many tests at the start share half of alpha
+_HOPELESS = 4  # failures of the incumbent, without one finite pair, after which there is nothing to compare
 
 
 class Outcome(enum.StrEnum):
@@ -33,12 +33,12 @@ class Outcome(enum.StrEnum):
 @dataclass(frozen=True)
 class Stop:
     outcome: Outcome
-    seeds: int  # that count. A round may have run more.
+    seeds: int  # the number that count; a round may have run more
     evidence: float = 1.0
 
 
 def level_of(alpha: float, test: int, keeps: int) -> float:
-    """The level of a search's test with this number, from 1. Without keeps, the levels sum to `alpha`.
+    """The significance level of a search's test number `test`, from 1. Without keeps they sum to `alpha`.
 
     >>> round(1 / level_of(0.05, test=1, keeps=0))
     420
@@ -51,11 +51,11 @@ class InOrder(abc.ABC):
     """A rule that takes seeds one by one, so that the size of a round never changes its result."""
 
     at_once: int = 1  # seeds in a round
-    SEEDS: ClassVar[int]  # at most
+    SEEDS: ClassVar[int]  # the most seeds that the rule uses
 
     @abc.abstractmethod
     def stop(self, level: float, gains: Sequence[float]) -> Stop | None:
-        """Where and why it stops, or None if it needs more seeds."""
+        """Where and why the rule stops, or None if it needs more seeds."""
 
     def next_look(self, alpha: float, so_far: Comparison | None) -> Look | None:
         gains = so_far.diffs if so_far else []
@@ -67,7 +67,7 @@ class InOrder(abc.ABC):
 
 @dataclass(frozen=True)
 class Screen(InOrder):
-    """Gives up as soon as the candidate fails or is not ahead. It cannot keep, so it spends no alpha."""
+    """A rule that stops once the candidate fails or is not ahead. It never keeps, so it spends no alpha."""
 
     first: int = 1  # seeds in the first round
     SEEDS = 4
@@ -87,14 +87,14 @@ class Screen(InOrder):
 
 @dataclass(frozen=True)
 class Bet(InOrder):
-    """Goes on until the evidence reaches `1 / level`, or the lead is too small to get there."""
+    """A rule that continues until the evidence reaches `1 / level`, or the lead is too small to get there."""
 
     SEEDS = 32
 
     def stop(self, level: float, gains: Sequence[float]) -> Stop | None:
         steps, pairs, surplus, evidence = wealth(list(filter(math.isfinite, gains))), 0, 0, 1.0
         for seeds, gain in enumerate(gains, 1):
-            surplus += (gain == -math.inf) - (gain == math.inf)  # of the candidate's failures
+            surplus += (gain == -math.inf) - (gain == math.inf)  # the candidate's excess failures
             if surplus > 0:
                 return Stop(Outcome.FAILED, seeds, evidence)
             if math.isfinite(gain):
@@ -109,7 +109,7 @@ class Bet(InOrder):
 
 
 def wealth(gains: Sequence[float]) -> Iterator[tuple[float, float]]:
-    """After each finite gain, the evidence, and the sum of the gains in units of their mean size.
+    """Yields, after each finite gain, the evidence and the sum of the gains in units of their mean size.
 
     >>> [round(evidence, 4) for evidence, _ in wealth([1, 2, -0.5, 1.5])]
     [1.7616, 3.2943, 1.963, 3.5994]

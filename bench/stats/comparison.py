@@ -77,9 +77,9 @@ class Comparison(Record):
 
     @property
     def ratio(self) -> float | None:
-        """The idea's score over the other arm's, unless that points another way than their difference.
+        """The idea's score over the other arm's, or None if its direction contradicts their difference.
 
-        It can, since it is a geometric mean, in which a seed with small scores weighs as much as any.
+        That can happen, since the ratio is a geometric mean, in which a seed with small scores counts fully.
         """
         if self.relative_change is None or self.relative_change * (self.delta_mean or 0) < 0:
             return None
@@ -92,22 +92,22 @@ class Comparison(Record):
 
     @property
     def levelled_p(self) -> float:
-        """p on the scale of 0.05, where it was held to a stricter threshold. Without a test it is 1."""
+        """The p-value, rescaled so that its threshold becomes 0.05. Without a test it is 1."""
         return 1.0 if self.p_value is None else min(1.0, self.p_value * (ALPHA / self.threshold))
 
     @property
     def level(self) -> str:
-        """Of its intervals, such as "95%"."""
+        """The confidence level of the intervals, such as "95%"."""
         return f"{100 * (1 - self.threshold):.4g}%"
 
 
 def no_comparison() -> Comparison:
-    """What an invalid run has in place of one."""
+    """The empty comparison of an invalid experiment."""
     return Comparison(verdict=INVALID, per_seed_diffs=(), idea_wins=0, n_pairs=0)
 
 
 def cost_ratio(more: Sequence[float], less: Sequence[float]) -> float:
-    """How many times one arm's cost on each seed is another's; 1 where either is unknown.
+    """The ratio of two arms' costs, given the cost of each seed; 1 if either is unknown.
 
     It is the larger of the ratios of the greatest and of the mean costs, so that one expensive choice
     among the other arm's seeds hides nothing.
@@ -162,7 +162,7 @@ def verdict_of(significant: bool, delta: float, higher_is_better: bool) -> str:
 
 
 def agreeing(interval: Interval | None, significant: bool) -> Interval | None:
-    """An end that only rounding keeps from zero is put on it, as the test treats that tie."""
+    """The interval, extended to zero if the test is not significant and only rounding excludes zero."""
     if interval is None or significant:
         return interval
     return min(interval[0], 0.0) + 0.0, max(interval[1], 0.0) + 0.0  # adding zero turns -0.0 into 0.0
@@ -180,7 +180,7 @@ def within(interval: Interval | None, bound: float) -> bool:
 
 
 def against_margin(interval: Interval | None, bound: float, higher_is_better: bool) -> dict[str, bool]:
-    """`equivalent` and `no_worse`, from the interval of two one-sided tests."""
+    """The fields `equivalent` and `no_worse`, from the interval of two one-sided tests."""
     no_worse = interval is not None and (-interval[0] if higher_is_better else interval[1]) < bound
     return {"equivalent": within(interval, bound), "no_worse": no_worse}
 

@@ -22,7 +22,7 @@ class Adjusted:
 def holm(p_values: Sequence[float | None], alpha: float = ALPHA) -> list[Adjusted]:
     """Adjusts p-values by Holm's method, and returns them in the order given.
 
-    None stands for a comparison without a test, such as a run that failed. It counts with p = 1, since
+    None stands for a comparison without a test, such as a failed experiment. It counts as p = 1, since
     leaving it out would make the others' thresholds depend on what went wrong.
 
     >>> [each.p_holm for each in holm([0.5, 0.001, None, 0.25])]
@@ -42,12 +42,12 @@ def holm(p_values: Sequence[float | None], alpha: float = ALPHA) -> list[Adjuste
 
 
 def p_holm(p_values: Sequence[float]) -> list[float]:
-    """The adjusted p-values alone, where each comparison has a test."""
+    """Holm's adjusted p-values, for comparisons that all have a test."""
     return [each.p_holm or 0.0 for each in holm(p_values)]
 
 
 def warnings(n_comparisons: int, n_pairs: int, alpha: float = ALPHA) -> list[ResultWarning]:
-    """`underpowered` where even the smallest possible p would not survive the correction."""
+    """The warning `underpowered`, if even the smallest possible p would not survive the correction."""
     if n_comparisons < 2 or n_pairs >= (fewest := fewest_pairs(alpha / n_comparisons)):
         return []
     message = (

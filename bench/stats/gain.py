@@ -1,4 +1,4 @@
-"""The idea's gain on a seed: its advantage on one scale, so that unlike tracks can be averaged."""
+"""The idea's gain on a seed: its advantage on a common scale, so that different tracks can be averaged."""
 
 from collections.abc import Sequence
 
@@ -31,11 +31,11 @@ def gains(baseline: Sequence[float], idea: Sequence[float], higher_is_better: bo
     scores = np.array([baseline, idea], dtype=float)
     scores /= _sizes(scores, higher_is_better)
     advantage = scores[1] - scores[0] if higher_is_better else scores[0] - scores[1]
-    return np.clip(advantage, -1, 1)  # which binds only where the two scores differ in sign
+    return np.clip(advantage, -1, 1)  # this clips only where the two scores differ in sign
 
 
 def gains_with_luck(baseline: SeedValues, idea: SeedValues, higher_is_better: bool) -> SeedValues:
-    """The `gains`, with the luck of the test examples on their scale."""
+    """The `gains`, with the sampling noise of the test examples converted to the same scale."""
     scores = np.array([baseline.per_seed, idea.per_seed])
     slopes = (1 if higher_is_better else -1) / _sizes(scores, higher_is_better)
     return (idea - baseline).mapped(gains(scores[0], scores[1], higher_is_better), slopes)

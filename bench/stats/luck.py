@@ -1,7 +1,7 @@
-"""The two kinds of luck in a mean over seeds: that of the seeds, and on fixed data that of the test examples.
+"""Sampling noise ("luck") in a mean over seeds: from the seeds, and on fixed data from the test examples.
 
-Seeds that are tested on the same examples share their luck with them, which no test across seeds can see.
-A jackknife measures it: each seed is scored again without each block of examples. The covariance between
+Seeds that are tested on the same examples share the noise of those examples, which no test across seeds can
+see. A jackknife measures it: each seed is scored again without each block of examples. The covariance between
 seeds then widens the seeds' exact interval, and the result must also hold over the blocks alone.
 """
 
@@ -20,7 +20,7 @@ from bench.stats import signflip
 from bench.stats.power import t_quantile
 from bench.stats.signflip import Floats
 
-BLOCKS = 16  # the most that a test split is cut into
+BLOCKS = 16  # the most blocks that a test split is cut into
 _HALVINGS = 40
 
 
@@ -31,25 +31,25 @@ class Jackknife(Record):
     variance_factor: Annotated[float, Field(ge=1, le=1e9)] = 1.0
 
 
-Jackknives: TypeAlias = tuple[Jackknife | None, Jackknife | None]  # of a control and of the idea
+Jackknives: TypeAlias = tuple[Jackknife | None, Jackknife | None]  # the other arm's, and then the idea's
 
 
 def one_split_factor(tested: int, trained: int) -> float:
-    """The `variance_factor` where all seeds train on the same examples, whose luck no test set shows.
+    """The `variance_factor` if all seeds train on the same examples, whose noise no test set shows.
 
-    It takes a training example to move the result as much as a test example does (Nadeau and Bengio, 2003).
+    It assumes that a training example moves the result as much as a test example (Nadeau and Bengio, 2003).
     """
     return 1 + tested / trained
 
 
 @dataclass(frozen=True, eq=False)
 class SeedValues:
-    """A value for each seed, such as a score or a difference, with the luck of the examples behind it."""
+    """A value for each seed, such as a score or a difference, with its noise from the test examples."""
 
     per_seed: Floats
     # (seeds, BLOCKS): how far each block moves each value. A row's squares sum to its jackknife variance.
     influences: Floats | None = None
-    blocks: int = 0  # that were measured; below 2, the examples' luck is unknown
+    blocks: int = 0  # the number measured; below 2, the noise from the examples is unknown
 
     @staticmethod
     def of(per_seed: ArrayLike, jackknife: Jackknife | None = None) -> "SeedValues":
@@ -70,14 +70,14 @@ class SeedValues:
         return SeedValues(values, influences, int(present.sum()) if min(counts) > 1 else 0)
 
     def __sub__(self, other: "SeedValues") -> "SeedValues":
-        """A paired difference. A seed that diverged in either has a stand-in, which no example moves."""
+        """The paired difference. A seed that diverged has an imputed score, which no example affects."""
         if self.influences is None or other.influences is None:
             return SeedValues(self.per_seed - other.per_seed)
         influences = np.nan_to_num(self.influences - other.influences)
         return SeedValues(self.per_seed - other.per_seed, influences, min(self.blocks, other.blocks))
 
     def __add__(self, other: "SeedValues") -> "SeedValues":
-        """A sum of differences, of which some may be on fixed data. Equal blocks may depend on each other."""
+        """The sum of differences, some perhaps on fixed data. Blocks of equal index may be dependent."""
         fixed = [(each.influences, each.blocks) for each in (self, other) if each.influences is not None]
         if not fixed:
             return SeedValues(self.per_seed + other.per_seed)
@@ -85,7 +85,7 @@ class SeedValues:
         return SeedValues(self.per_seed + other.per_seed, np.sum(influences, axis=0), min(blocks))
 
     def mapped(self, values: ArrayLike, slopes: ArrayLike) -> "SeedValues":
-        """A function of each value, from its results and its slopes (the delta method)."""
+        """Applies a function to each value, given its results and its slopes (the delta method)."""
         influences = None if self.influences is None else self.influences * np.reshape(slopes, (-1, 1))
         return SeedValues(np.asarray(values, float), influences, self.blocks)
 
@@ -123,7 +123,7 @@ class SeedValues:
         return 2 * float(stdtr(self.blocks - 1, -abs(self.mean) / self.error)) if self.error else 0.0
 
     def p_value(self, rounding: Floats | float = 0.0) -> float:
-        """The least alpha at which the interval excludes zero. `rounding` is as in `signflip.p_value`."""
+        """The smallest alpha at which the interval excludes zero. See `signflip.p_value` for `rounding`."""
         p_seeds = signflip.p_value(self.per_seed, rounding)
         if self.influences is None:
             return p_seeds

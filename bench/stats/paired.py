@@ -1,4 +1,4 @@
-"""Two arms on the same seeds: the `comparison` of a report."""
+"""Compares two arms on the same seeds, which gives the `comparison` of a report."""
 
 import functools
 import math
@@ -46,12 +46,12 @@ def compare_paired(
     """Compares finite scores that are paired by position, with the sign-flip test.
 
     Args:
-        margin: the arms are `equivalent` if they differ by less than this fraction of the baseline's mean.
-        effect: the fraction of the baseline's mean that `seeds_needed` is for; 0.1 unless given.
-        alpha: the largest significant p. The intervals have level 1 - alpha, so the smaller threshold of
+        margin: The arms are `equivalent` if they differ by less than this fraction of the baseline's mean.
+        effect: The difference that `seeds_needed` is for, as a fraction of the baseline's mean (default 0.1).
+        alpha: The largest significant p. The intervals have level 1 - alpha, so the smaller threshold of
             a repeated look or of Holm's correction widens them, and they keep 95% coverage.
-        jackknives: on fixed data, each arm's scores without each block of test examples. The luck of
-            those then counts too, in p and in the intervals.
+        jackknives: Each arm's scores without each block of test examples, on fixed data. The sampling
+            noise of the examples then counts too, in p and in the intervals.
 
     >>> compare_paired([2.0, 2.1, 2.2, 2.3, 2.4, 2.5], [1.0, 1.2, 1.1, 1.4, 1.3, 1.2]).p_value
     0.03125
@@ -113,12 +113,12 @@ def compare_paired(
 
 
 def never_trained(n_pairs: int, *diverged: int) -> bool:
-    """Whether an arm diverged on every seed, from each arm's count of diverged seeds."""
+    """Whether any arm diverged on every seed, given each arm's count of diverged seeds."""
     return max(diverged) >= n_pairs
 
 
 def barring_untrained(comparison: Comparison, *diverged: int) -> Comparison:
-    """An arm that never trained shows neither that the idea beats it nor that the two are alike."""
+    """Withdraws a win or an equivalence if an arm diverged on every seed, since that shows neither."""
     if not never_trained(len(comparison.diffs), *diverged):
         return comparison
     verdict = NO_DIFFERENCE if comparison.verdict == BETTER else comparison.verdict
@@ -126,17 +126,20 @@ def barring_untrained(comparison: Comparison, *diverged: int) -> Comparison:
 
 
 def with_misses(comparison: Comparison, *missed: int) -> Comparison:
-    """From each arm's count of seeds that never reach a target. Their costs are unknown, and not alike."""
+    """Withdraws an equivalence if an arm's count of seeds that missed the target is not 0.
+
+    The costs of those seeds are unknown, so they cannot be called alike.
+    """
     return comparison.replace(imputed=True, **_NOT_SHOWN) if any(missed) else comparison
 
 
 def withheld(comparison: Comparison) -> Comparison:
-    """For pairs that are copies of one another, whose p means nothing."""
+    """The comparison without its verdict, for pairs that are copies of each other, so p means nothing."""
     return comparison.replace(verdict=NO_DIFFERENCE, system_worked=False, **_NOT_SHOWN)
 
 
 def warnings(comparison: Comparison) -> list[ResultWarning]:
-    """`underpowered` and `inexact_p`, where they apply."""
+    """The warnings `underpowered` and `inexact_p`, where they apply."""
     fewest = signflip.fewest_pairs(comparison.threshold)
     if len(comparison.diffs) >= fewest:
         return power_and_sampling_warnings(comparison, len(comparison.diffs))
@@ -150,7 +153,7 @@ def warnings(comparison: Comparison) -> list[ResultWarning]:
 def _power(
     differences: SeedValues, deviation: float, effect: float, alpha: float
 ) -> tuple[float | None, int | None]:
-    """The difference that is found 80% of the time, and the seeds that find `effect` as often."""
+    """The difference that is detected with 80% power, and the seeds needed to detect `effect` likewise."""
     detectable, n_pairs = functools.partial(power.detectable, alpha=alpha), len(differences.per_seed)
     if differences.influences is not None and differences.blocks < 2:
         return None, None
@@ -169,7 +172,7 @@ def _example_luck(differences: SeedValues, errors: Floats) -> ExampleLuck | None
         return None
     diffs = differences.per_seed
     of_seeds = spread(diffs) / math.sqrt(len(diffs)) if len(diffs) > 1 else math.inf
-    # The examples limit it where they account for half of the whole variance or more.
+    # The examples are the limit where they account for half of the whole variance or more.
     is_data = math.sqrt(2) * differences.error >= math.hypot(of_seeds, differences.shared_error)
     return ExampleLuck(
         blocks=differences.blocks,

@@ -16,11 +16,11 @@ class Pairing:
     control: Sequence[float]  # finite: a diverged seed has its imputed score
     idea: Sequence[float]
     comparison: Comparison
-    worst: float | None = None  # where they are costs, that of a seed which never reaches the target
+    worst: float | None = None  # for costs, the cost imputed to a seed that never reaches the target
 
 
 def stand_in(scores: Iterable[float], higher_is_better: bool) -> float:
-    """The score that a diverged seed counts with: the worst of those that are finite.
+    """The score imputed to a diverged seed: the worst finite score.
 
     Dropping the seed instead would reward a model for failing on its hard seeds.
     """
@@ -38,7 +38,7 @@ def pair_scores(
     alpha: float = ALPHA,
     jackknives: Jackknives = (None, None),
 ) -> Pairing:
-    """Pairs two arms. A diverged seed scores no better than any other, or than `trivial` has for it."""
+    """Compares two arms. A diverged seed gets the worst of all finite scores and its own `trivial` score."""
     theirs, ours = (
         [
             score

@@ -1,4 +1,4 @@
-"""What a number of seeds can detect, for normal scores, in standard deviations."""
+"""Power analysis for normal scores: the effect that a number of seeds detects, in standard deviations."""
 
 import functools
 import math

@@ -1,4 +1,4 @@
-"""Stopping rules: on how many seeds the arms are compared next, or that the experiment ends."""
+"""Stopping rules, which give the number of seeds for the next comparison or end the experiment."""
 
 import math
 import statistics
@@ -56,7 +56,7 @@ AUTO = Looks((Look(8, 0.008), Look(16, 0.017), Look(32, 0.025)))  # `seeds=auto`
 
 @dataclass(frozen=True)
 class Dropping:
-    """When a screen gives up on an idea. It stops without a verdict, so it spends no alpha."""
+    """The rule by which a screen gives up on an idea. It gives no verdict, so it spends no alpha."""
 
     counts: tuple[int, ...] = (2, 4, 8)  # the idea's seeds at each look
     deviations: float = 2.0

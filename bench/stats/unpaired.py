@@ -1,4 +1,4 @@
-"""Two arms whose runs share nothing: the permutation test of the difference in means.
+"""Compares two arms of independent runs, by the permutation test of the difference in means.
 
 Swapping k runs of the idea with k of the baseline gives a difference at least as extreme as a positive
 observed one exactly when the idea's k have no greater mean. So, as with sign flips, the test counts
@@ -43,7 +43,7 @@ def compare_unpaired(
     effect: float | None = None,
     alpha: float = ALPHA,
 ) -> Comparison:
-    """As `compare_paired`, for independent runs. The p-value is twice the smaller tail."""
+    """Compares independent runs, with the options of `compare_paired`. p is twice the smaller tail."""
     check_settings(alpha, margin, effect)
     baseline = np.sort(as_scores("baseline", baseline))
     idea = np.sort(as_scores("idea", idea))
@@ -100,7 +100,7 @@ def compare_unpaired(
 
 
 def warnings(comparison: Comparison) -> list[ResultWarning]:
-    """`underpowered` and `inexact_p`, where they apply."""
+    """The warnings `underpowered` and `inexact_p`, where they apply."""
     if comparison.ci95 is not None:
         return power_and_sampling_warnings(
             comparison, min(comparison.n_baseline or 0, comparison.n_idea or 0)
@@ -116,7 +116,7 @@ def warnings(comparison: Comparison) -> list[ResultWarning]:
 
 
 def _splits(n_baseline: int, n_idea: int) -> int:
-    """The ways to deal the runs to the arms. Past 64 an arm, only that they are very many matters."""
+    """The number of ways to assign the runs to the arms. Beyond 64 runs an arm, it is only a lower bound."""
     return math.comb(n_baseline + n_idea, min(n_baseline, n_idea, 64))
 
 
@@ -127,7 +127,7 @@ def _detectable(seeds: int, alpha: float) -> float:
 
 
 def _typical_rounding(scores: Floats) -> float:
-    """From the median, since one huge score must not turn every gap among the others into a tie."""
+    """The median rounding error, since one huge score must not turn every other gap into a tie."""
     errors = rounding(scores) + len(scores) * np.finfo(float).eps * np.abs(scores)
     return float(np.median(errors[scores != 0])) if scores.any() else 0.0
 
@@ -138,7 +138,7 @@ def _interval(gaps: Floats, alpha: float) -> Interval | None:
 
 
 def _gaps(baseline: Floats, idea: Floats) -> Floats:
-    """In order, for each swap: the mean of the idea's runs that leave, less that of the baseline's."""
+    """The sorted gaps of all swaps: the mean of the idea's swapped runs minus that of the baseline's."""
     if _splits(len(baseline), len(idea)) > EXACT_SPLITS:
         return np.sort(_sampled_gaps(baseline, idea))
 

@@ -1,4 +1,4 @@
-"""A moving average of the weights is what is scored, with its decay tuned."""
+"""Evaluation with a moving average of the weights, whose decay is tuned."""
 
 import bench
 

@@ -1,4 +1,4 @@
-"""A transformer whose embedding of the tokens keeps its random first values."""
+"""A transformer whose token embedding is frozen at its random initial values."""
 
 import bench
 

@@ -1,4 +1,4 @@
-"""An orthogonal start for the GRU's recurrent matrix."""
+"""Orthogonal initialisation of the GRU's recurrent matrix."""
 
 import jax
 

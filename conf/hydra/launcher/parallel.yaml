@@ -1,5 +1,5 @@
 # @package _global_
-# Several experiments at a time on this machine's CPUs. One of them keeps 8 cores busy.
+# Several experiments at a time on this machine's CPUs. One experiment keeps 8 cores busy.
 defaults:
   - joblib@hydra.launcher
 
@@ -9,4 +9,4 @@ hydra:
     batch_size: 1
   job:
     env_set:
-      JAX_PLATFORMS: cpu  # each would claim most of a GPU's memory
+      JAX_PLATFORMS: cpu  # each experiment would claim most of a GPU's memory

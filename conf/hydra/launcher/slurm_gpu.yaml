@@ -1,4 +1,4 @@
-# As slurm, with one GPU for each experiment.
+# The slurm launcher, with one GPU for each experiment.
 defaults:
   - slurm
 
