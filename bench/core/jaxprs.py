@@ -75,3 +75,9 @@ def evaluate(
         outputs = apply(equation, [read(values, variable) for variable in equation.invars])
         values.update(zip(equation.outvars, outputs, strict=True))
     return values
+
+
+def dot_like(dot: JaxprEqn, left: Any, right: Any, summed: Any, batched: Any = ((), ())) -> Any:
+    """A product over these axes, with the precision and the result type of `dot`."""
+    options = (dot.params[name] for name in ("precision", "preferred_element_type"))
+    return jax.lax.dot_general(left, right, (summed, batched), *options)

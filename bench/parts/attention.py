@@ -109,7 +109,9 @@ class Attention(nn.Module):
         length, width = x.shape
         size = max(math.ceil(width / self.heads), 2)
         projected = Linear(3 * self.heads * size, name="inputs")(x)
-        queries, keys, values = projected.reshape(length, 3, self.heads, size).transpose(1, 2, 0, 3)
+        queries, keys, values = (
+            part.reshape(length, self.heads, size).swapaxes(0, 1) for part in jnp.split(projected, 3, axis=-1)
+        )
         (queries, keys), values = hooked("qk", queries, keys), hooked("values", values)
         scaled = queries * (size**-0.5 if self.scale is None else self.scale)
         # A hook's weights cannot be made inside a loop over blocks.

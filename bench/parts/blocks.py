@@ -2,6 +2,7 @@
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from bench.parts.layers import Linear, sigmoid, uniform
@@ -44,5 +45,5 @@ class FeedForward(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         hidden = EXPANSION * x.shape[-1] * 2 // 3  # as many weights as an ungated layer has
-        both = Linear(2 * hidden, name="up")(x)
-        return Linear(x.shape[-1], name="down")(silu(both[..., :hidden]) * both[..., hidden:])
+        gate, value = jnp.split(Linear(2 * hidden, name="up")(x), 2, axis=-1)
+        return Linear(x.shape[-1], name="down")(silu(gate) * value)

@@ -25,7 +25,14 @@ from bench.training.matrices import Matrix, matrices_in
 from bench.training.objective import Forward
 from bench.training.optimizer import rate_for
 from bench.training.predictor import Predictor, assemble
-from bench.training.updates import Needs, Objective, Optimizer, evaluation_weights, has_evaluation_weights
+from bench.training.updates import (
+    Needs,
+    Objective,
+    Optimizer,
+    evaluation_weights,
+    global_norm,
+    has_evaluation_weights,
+)
 
 DIAGNOSTICS = ("loss", "gradient_norm", "update_norm")
 
@@ -156,7 +163,7 @@ def step(
         model = params["model"]
         params = {**params, "model": hooks.changed_params(idea, "after_step", setting, model, model, number)}
     params = keeping(before, params)
-    diagnostics = jnp.stack([loss, optax.tree.norm(gradients), optax.tree.norm(updates)])
+    diagnostics = jnp.stack([loss, global_norm(gradients), global_norm(updates)])
     if is_unscored:
         params, moments = _to_score(optimizer, Unscored(params, moments, average), learner.weights, number)
         params = keeping(before, params)

@@ -9,16 +9,13 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr
 
 from bench.core.errors import TooLarge, is_exhaustion
-from bench.core.jaxprs import contains
 from bench.core.judge import CHECKS
 from bench.core.types import PyTree, Split
 from bench.training import lane
 from bench.training.compilation import kernels
 from bench.training.compilation.flops import Cost, cost_of
-from bench.training.compilation.residuals import with_fewer_residuals
 from bench.training.compilation.traces import Traced, trace
 from bench.training.data import Data, batch_at
 from bench.training.devices import hosts
@@ -114,7 +111,7 @@ class Programs:
 
     @functools.cached_property
     def start(self) -> Program:
-        return self._compile_traced(self.first, self._data.shapes("train"))
+        return self._compile_traced(self.first, self._data.shapes("train"), runs_once=True)
 
     @functools.cached_property
     def advance(self) -> Program:
@@ -123,19 +120,12 @@ class Programs:
         if length := self.even_chunk:
             evenly = functools.partial(lane.advance_evenly, self.job, self.step, length)
             return self._compile(LaneFunction(lambda: evenly, *shapes, traces, (self.job.budget, length)))
-        for_cpu = functools.cache(lambda: kernels.for_cpu(self.step.jaxpr))
 
-        def advancing(
-            rewrite: Callable[[ClosedJaxpr], ClosedJaxpr] = lambda step: step,
-        ) -> Callable[..., PyTree]:
-            return functools.partial(lane.advance, self.job, replace(self.step, jaxpr=rewrite(for_cpu())))
+        def advancing() -> Callable[..., PyTree]:
+            rewritten = kernels.for_cpu(self.step.jaxpr)
+            return functools.partial(lane.advance, self.job, replace(self.step, jaxpr=rewritten))
 
-        faster = (
-            functools.partial(advancing, with_fewer_residuals)
-            if contains(self.step.jaxpr.jaxpr, ["scan"])
-            else None
-        )
-        return self._compile(LaneFunction(advancing, *shapes, traces, self.job.budget, faster))
+        return self._compile(LaneFunction(advancing, *shapes, traces, self.job.budget))
 
     @functools.cached_property
     def statistics(self) -> Program | None:
@@ -245,9 +235,9 @@ class Programs:
         order = jnp.arange(budget.n_train)
         return batch_at(self.job.track, source, examples, order, jnp.int32(0), budget.batch_size)
 
-    def _compile_traced(self, traced: Traced, *own: PyTree) -> Program:
-        shared, results = (self._source,), traced.results
-        return self._compile(LaneFunction(lambda: traced, shared, (self.lane, *own), results, [traced]))
+    def _compile_traced(self, traced: Traced, *own: PyTree, runs_once: bool = False) -> Program:
+        shapes = (self._source,), (self.lane, *own), traced.results
+        return self._compile(LaneFunction(lambda: traced, *shapes, [traced], runs_once=runs_once))
 
     def _compile(self, one_lane: LaneFunction) -> Program:
-        return self._runtime.compile_over_lanes(one_lane, self.step_flops, self.placement, self._workload)
+        return self._runtime.compile_over_lanes(one_lane, self.placement, self._workload)

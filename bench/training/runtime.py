@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import jax
@@ -118,8 +118,7 @@ class LaneFunction:
     results: PyTree
     traces: Sequence[Traced]  # of all in it that is not the code of this package
     facts: object = None  # whatever else it depends on
-    # The same arithmetic in a faster form. This one runs, and `make` names its results in the store.
-    make_faster: Callable[[], Callable[..., PyTree]] | None = None
+    runs_once: bool = False  # so that compiling it well would take longer than it saves
 
 
 @dataclass(frozen=True)
@@ -131,7 +130,7 @@ class _Draft:
     results: PyTree
     traces: Sequence[Traced]
     facts: object = None
-    lower_plain: Callable[[], jax.stages.Lowered] | None = None
+    runs_once: bool = False
 
     @property
     def shapes(self) -> PyTree:
@@ -202,9 +201,7 @@ class Runtime(contextlib.AbstractContextManager):
         draft = _Draft(traced.lower, arguments, results, [Traced(traced.jaxpr, results)])
         return self._submit(draft, [device], workload, limit_of(device))
 
-    def compile_over_lanes(
-        self, one_lane: LaneFunction, step_flops: int, placement: Placement, workload: Workload
-    ) -> Program:
+    def compile_over_lanes(self, one_lane: LaneFunction, placement: Placement, workload: Workload) -> Program:
         """A program of `(shared, own)`, where `own` has a row for each lane."""
 
         def stacked(tree: PyTree) -> PyTree:
@@ -212,22 +209,21 @@ class Runtime(contextlib.AbstractContextManager):
                 lambda leaf: jax.ShapeDtypeStruct((placement.lanes, *leaf.shape), leaf.dtype), tree
             )
 
-        def lower(make: Callable[[], Callable[..., PyTree]], *rewrite: Any) -> jax.stages.Lowered:
+        calls_lapack = any(contains(each.jaxpr.jaxpr, lapack.PRIMITIVES) for each in one_lane.traces)
+        rewrite = [lapack.one_matrix_at_a_time] if calls_lapack and not placement.is_accelerator else []
+
+        def lower() -> jax.stages.Lowered:
             return jax.jit(
-                placement.spread(make(), step_flops, *rewrite),
+                placement.spread(one_lane.make(), *rewrite),
                 in_shardings=(placement.everywhere, placement.by_lane),
                 out_shardings=placement.by_lane,
                 keep_unused=True,
             ).lower(*arguments)
 
-        arguments, facts = (one_lane.shared, stacked(one_lane.own)), (one_lane.facts, placement, step_flops)
-        plain = functools.partial(lower, one_lane.make)
-        draft = _Draft(plain, arguments, stacked(one_lane.results), one_lane.traces, facts)
-        calls_lapack = any(contains(each.jaxpr.jaxpr, lapack.PRIMITIVES) for each in one_lane.traces)
-        rewrite = [lapack.one_matrix_at_a_time] if calls_lapack and not placement.is_accelerator else []
-        if one_lane.make_faster or rewrite:
-            running = functools.partial(lower, one_lane.make_faster or one_lane.make, *rewrite)
-            draft = replace(draft, lower=running, lower_plain=plain)
+        arguments, facts = (one_lane.shared, stacked(one_lane.own)), (one_lane.facts, placement)
+        draft = _Draft(
+            lower, arguments, stacked(one_lane.results), one_lane.traces, facts, one_lane.runs_once
+        )
         return self._submit(draft, placement.devices, workload, self.memory_limit)
 
     def measured(self, program: Program, inputs: PyTree, measure: Callable[[], Any]) -> Any:
@@ -244,7 +240,7 @@ class Runtime(contextlib.AbstractContextManager):
         """Lowers here, so that an error in a model is raised at once, and compiles on another thread."""
         cache = self._code_cache
         with self.clock.phase("compile"):
-            options = options_for(devices[0].platform, self._deterministic)
+            options = options_for(devices[0].platform, self._deterministic, draft.runs_once)
             where = [(device.id, device.device_kind) for device in devices], environment_of(devices[0])
             key = (
                 trace_key(draft.traces, draft.shapes, draft.facts, options, where, self.store is None)
@@ -262,9 +258,6 @@ class Runtime(contextlib.AbstractContextManager):
                 compile_program, lowered, devices, options, cache, identity.code
             )
             if not is_stored:
-                if draft.lower_plain and self.store:
-                    plain = identity_of(draft.lower_plain(), devices, options)
-                    identity = replace(identity, results=plain.results)
                 remember(cache, key, asdict(identity))
         return Program(draft.results, identity, compiling, self.clock, workload, limit)
 

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.flatten_util import ravel_pytree
 from optax import contrib
 
 from bench.core.errors import blamed_on
@@ -21,6 +22,7 @@ from bench.training.hooks import paths_of
 from bench.training.matrices import Matrix
 from bench.training.optimizer import named_optimizer
 
+FEWEST_FLATTENED = 9  # arrays
 # Most optimisers ignore the arguments that they do not need. A line search and SAM refuse them.
 _OFFERS = (("value", "grad", "value_fn", "grad_fn", "obj_fn"), ("value", "grad", "value_fn"), ("grad_fn",))
 _ABOUT_THE_OFFER = re.compile(r"keyword argument|'function'|<function ")
@@ -46,6 +48,7 @@ class Needs(NamedTuple):
     arguments: tuple[str, ...] = ()  # of its `update`
     slow_weights: bool = False
     clipping: bool = True
+    flat: bool = False  # whether it takes all parameters as one vector
     matrices: Mapping[str, Matrix] = {}  # the model's, by path, for the protocol's Muon
 
 
@@ -105,8 +108,10 @@ class Optimizer:
 
     def fitted_to(self, params: PyTree) -> "Optimizer":
         """With the needs of the idea's own optimiser, found by tracing a step in each way of calling it."""
-        if self.idea.optimizer is None:
-            return self
+        if self.idea.optimizer is None:  # `eval_params` reads its state by the parameters' names
+            return replace(
+                self, needs=Needs(flat=self.idea.eval_params is None and is_worth_flattening(params))
+            )
         errors = []
         for schedule, arguments in itertools.product((True, False), _OFFERS):
             try:
@@ -169,9 +174,19 @@ class Optimizer:
             own = optax.GradientTransformationExtraArgs(own.init, own.update)
         if not (hasattr(own, "init") and hasattr(own, "update")):
             raise self.idea.fault("optimizer", f"must return an Optax optimiser, not a {type(own).__name__}")
-        if self._clip:
-            return optax.chain(optax.clip_by_global_norm(self._clip), own)
-        return optax.with_extra_args_support(own)
+        whole = optax.chain(optax.clip_by_global_norm(self._clip), own) if self._clip else own
+        return optax.with_extra_args_support(optax.flatten(whole) if self.needs.flat else whole)
+
+
+def is_worth_flattening(params: PyTree) -> bool:
+    """Whether to join the arrays before elementwise work, for which XLA compiles each its own kernels."""
+    leaves = jax.tree.leaves(params)
+    return len(leaves) >= FEWEST_FLATTENED and all(leaf.dtype == jnp.float32 for leaf in leaves)
+
+
+def global_norm(tree: PyTree) -> Array:
+    """The norm of all parameters, gradients or updates together."""
+    return optax.tree.norm(ravel_pytree(tree)[0] if is_worth_flattening(tree) else tree)
 
 
 def is_clipped(state: optax.OptState) -> bool:

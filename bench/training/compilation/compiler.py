@@ -13,13 +13,13 @@ from jax.experimental import serialize_executable
 from jax.stages import Compiled, Lowered
 
 from bench.training.cache import DiskCache
+from bench.training.devices.placement import host_device
 
 # Given to each compilation and not through XLA_FLAGS, so they also apply once JAX has started, and
 # leave the user's other programs alone.
 CPU_OPTIONS: dict[str, Any] = {
-    # The older code generator and a lighter LLVM pass: kernels as fast, compiled much sooner.
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_backend_optimization_level": 1,
+    "xla_backend_optimization_level": 1,  # kernels as fast, compiled sooner
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # each core has lanes of its own
     # YNNPACK for single products only: on small sums its set-up costs more than it saves.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
@@ -37,10 +37,10 @@ class Unlowered:
         return self.lower().compile(options)
 
 
-def options_for(platform: str, deterministic: bool) -> dict[str, Any]:
+def options_for(platform: str, deterministic: bool, runs_once: bool = False) -> dict[str, Any]:
     """The compiler's options. Only a GPU must be asked to repeat its results."""
     if platform == "cpu":
-        return accepted_options(**CPU_OPTIONS)
+        return accepted_options(**CPU_OPTIONS | ({"xla_backend_optimization_level": 0} if runs_once else {}))
     if platform != "gpu":
         return {}
     # To repeat itself XLA gives up autotuning, and its one tiling for Triton does not fit every product.
@@ -85,8 +85,7 @@ def on_device(device: Any) -> jax.sharding.Sharding:
 @functools.cache
 def accepted_options(**options: Any) -> dict[str, Any]:
     """Those that XLA knows and XLA_FLAGS does not set. They come and go, and an unknown one is an error."""
-    cpu = on_device(jax.local_devices(backend="cpu")[0])
-    trivial = jax.jit(lambda x: x, in_shardings=cpu).lower(np.float32(0))
+    trivial = jax.jit(lambda x: x, in_shardings=on_device(host_device())).lower(np.float32(0))
 
     def is_accepted(name: str, value: Any) -> bool:
         try:

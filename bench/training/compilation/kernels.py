@@ -1,30 +1,23 @@
 """Rewrites a training step into the forms that XLA's CPU backend runs fastest.
 
 It works on the traced program, so a user's model gains as much as a built-in one. Each rule changes
-the order of a sum and nothing else. Unrolling a scan is no faster. Transposing a product's operands
-beforehand gains up to a tenth, but changes the last bits of every stored score.
+the order of a sum and nothing else.
 """
 
-import functools
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, JaxprEqn
 
-from bench.core.jaxprs import bind, environment, evaluate, read, rewritten
-from bench.training.compilation.loops import roles_of
+from bench.core.jaxprs import dot_like, rewritten
+from bench.training.compilation.residuals import with_fewer_residuals
+from bench.training.compilation.scans import sum_after_loop, transpose_before_loop
 
 FEWEST_SUMMED = 1024  # numbers; a smaller sum is not worth a kernel of its own
-# Beyond this, a scan's kept factors leave the cache, and may be what the scan was meant to avoid.
-MOST_KEPT_NUMBERS = 2**20
-_LINEAR = ("add_any", "neg", "transpose", "reshape", "squeeze", "broadcast_in_dim")
-
-Total = Callable[[dict[Any, Array]], Array]  # from the kept values, stacked over time, to a sum over time
 
 
 class _Matrix(NamedTuple):
@@ -34,8 +27,16 @@ class _Matrix(NamedTuple):
 
 
 def for_cpu(step: ClosedJaxpr) -> ClosedJaxpr:
-    step = rewritten(step, {"scan": sum_after_loop})
-    return rewritten(step, {"dot_general": _as_matrix_product, "reduce_sum": _column_sums_as_product})
+    """The step with every rule applied, first those for loops."""
+    for rule in (sum_after_loop, transpose_before_loop):
+        step = rewritten(step, {"scan": rule})
+    rules = {"dot_general": _product, "reduce_sum": _column_sums_as_product}
+    return rewritten(with_fewer_residuals(step), rules)
+
+
+def _product(dot: JaxprEqn, left: Array, right: Array) -> list[Any] | None:
+    is_batched = dot.params["dimension_numbers"][1][0]
+    return (_transposing_the_smaller if is_batched else _as_matrix_product)(dot, left, right)
 
 
 def _as_matrix(array: Array, summed: Sequence[int]) -> _Matrix | None:
@@ -52,20 +53,31 @@ def _as_matrix(array: Array, summed: Sequence[int]) -> _Matrix | None:
 
 def _as_matrix_product(dot: JaxprEqn, left_array: Array, right_array: Array) -> list[Any] | None:
     """For a product over several axes, such as a weight's gradient, XLA would transpose an operand first."""
-    (left_axes, right_axes), (batch_axes, _) = dot.params["dimension_numbers"]
+    (left_axes, right_axes), _ = dot.params["dimension_numbers"]
     left, right = _as_matrix(left_array, left_axes), _as_matrix(right_array, right_axes)
-    if batch_axes or left is None or right is None:
+    if left is None or right is None:
         return None
 
     def product(first: _Matrix, second: _Matrix) -> Array:
-        axes = (((first.summed,), (second.summed,)), ((), ()))
-        options = (dot.params[name] for name in ("precision", "preferred_element_type"))
-        return jax.lax.dot_general(first.values, second.values, axes, *options)
+        return dot_like(dot, first.values, second.values, ((first.summed,), (second.summed,)))
 
     # A transposed left operand is slow to read, so it should be the narrower one.
     swap = left.summed == right.summed == 0 and left.values.size > right.values.size
     result = product(right, left).T if swap else product(left, right)
     return [result.reshape(left.free_shape + right.free_shape)]
+
+
+def _transposing_the_smaller(dot: JaxprEqn, left: Array, right: Array) -> list[Any] | None:
+    """A stack of products, as in attention, is fast only if the left operand is summed over its last axis."""
+    summed, batched = dot.params["dimension_numbers"]
+    stack, rows = tuple(range(left.ndim - 2)), (left.ndim - 2,)
+    if left.ndim != right.ndim or [tuple(axes) for axes in (*batched, *summed)] != [stack, stack, rows, rows]:
+        return None
+    swap = left.size > right.size
+    first, second = (right, left) if swap else (left, right)
+    barrier = jax.lax.optimization_barrier  # without it, XLA folds each transpose into the product again
+    result = dot_like(dot, barrier(first.mT), second, ((left.ndim - 1,), rows), batched)
+    return [barrier(result).mT if swap else result]
 
 
 def _column_sums_as_product(reduction: JaxprEqn, array: Array) -> list[Any] | None:
@@ -77,85 +89,3 @@ def _column_sums_as_product(reduction: JaxprEqn, array: Array) -> list[Any] | No
         return None
     ones = jax.lax.optimization_barrier(jnp.ones(len(matrix.values), array.dtype))
     return [(ones @ matrix.values).reshape(matrix.free_shape)]
-
-
-def sum_after_loop(scan: JaxprEqn, *inputs: Any) -> Sequence[Any] | None:
-    """Moves a scan's weight gradients out of its loop.
-
-    The backward pass of a recurrence adds a small product to each weight's gradient at every time step.
-    Keeping the factors, and multiplying them once after the loop, is the same sum in one large product.
-    """
-    jaxpr, length, reverse, unroll = (scan.params[key] for key in ("jaxpr", "length", "reverse", "unroll"))
-    body = jaxpr.jaxpr
-    n_consts, n_carry = roles_of(scan)
-    sliced = dict(list(zip(body.invars, inputs, strict=True))[n_consts + n_carry :])
-    carries = body.invars[n_consts : n_consts + n_carry]
-
-    producers = {var: equation for equation in body.eqns for var in equation.outvars}
-    reads = [*(var for equation in body.eqns for var in equation.invars), *body.outvars]
-    uses = Counter(var for var in reads if not isinstance(var, Literal))
-    needed: list[Any] = []
-    totals: dict[int, Total] = {}
-    for at, (before, after) in enumerate(zip(carries, body.outvars, strict=False)):
-        adding = None if isinstance(after, Literal) else producers.get(after)
-        if adding is None or adding.primitive.name != "add_any" or uses[before] != 1 or uses[after] != 1:
-            continue
-        terms = [var for var in adding.invars if var is not before]
-        factors: list[Any] = []
-        if len(terms) == 1 and (total := _total(terms[0], producers, factors)):
-            totals[at] = total
-            needed += factors
-    kept = [var for var in dict.fromkeys(needed) if var not in sliced]
-    if (
-        not totals
-        or jaxpr.effects
-        or length * sum(math.prod(var.aval.shape) for var in kept) > MOST_KEPT_NUMBERS
-    ):
-        return None
-
-    def turn(carry: list[Any], slices: list[Any]) -> tuple[list[Any], Any]:
-        values = evaluate(body.eqns, environment(jaxpr, [*inputs[:n_consts], *carry, *slices]))
-        outputs = [read(values, var) for var in body.outvars]
-        carry = [carry[at] if at in totals else outputs[at] for at in range(n_carry)]
-        return carry, (outputs[n_carry:], [values[var] for var in kept])
-
-    first = list(inputs[n_consts : n_consts + n_carry])
-    last, (ys, stacked) = jax.lax.scan(turn, first, list(sliced.values()), length, reverse, unroll)
-    over_time = {**sliced, **dict(zip(kept, stacked, strict=True))}
-    return [*(first[at] + totals[at](over_time) if at in totals else last[at] for at in range(n_carry)), *ys]
-
-
-def _total(variable: Any, producers: dict[Any, JaxprEqn], factors: list[Any]) -> Total | None:
-    """How to sum a variable over time without forming it at each step. Adds what that needs to `factors`."""
-    equation = None if isinstance(variable, Literal) else producers.get(variable)
-    if equation is None or any(isinstance(var, Literal) for var in equation.invars):
-        return None
-    name, operands = equation.primitive.name, equation.invars
-    if name in _LINEAR:
-        parts = [part for var in operands if (part := _total(var, producers, factors))]
-        if len(parts) < len(operands):
-            return None
-        return lambda kept: bind(equation, [part(kept) for part in parts])[0]
-    if name == "reduce_sum":
-        factors += operands
-        return lambda kept: kept[operands[0]].sum((0, *_later(equation.params["axes"])))
-    if name == "dot_general":
-        factors += operands
-        return functools.partial(_product_over_time, equation)
-    return None
-
-
-def _product_over_time(equation: JaxprEqn, kept: dict[Any, Array]) -> Array:
-    contracted, batched = equation.params["dimension_numbers"]
-    (left, right), (left_batch, right_batch) = map(_later, contracted), map(_later, batched)
-    return jax.lax.dot_general(
-        kept[equation.invars[0]],
-        kept[equation.invars[1]],
-        (((0, *left), (0, *right)), (left_batch, right_batch)),
-        equation.params["precision"],
-        equation.params["preferred_element_type"],
-    )
-
-
-def _later(axes: Sequence[int]) -> tuple[int, ...]:
-    return tuple(axis + 1 for axis in axes)

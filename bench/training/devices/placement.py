@@ -17,13 +17,13 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from bench.core.errors import InputError
 from bench.core.types import PyTree
 
-LANES_PER_CALL = 8  # so that all paired seeds advance together
+LANES_PER_CALL = 8  # the paired seeds
 # On a GPU or TPU, a small model's time goes to starting kernels, which all lanes of a call share.
 ACCELERATOR_LANES = 64  # a whole round of tuning, on up to 16 seeds
 SATURATING_FLOPS = 50e9  # in a step of one device; from there on, a padded lane costs its full time
 MOST_CPU_DEVICES = 32  # the default protocol never has more lanes ready at once
 # Tiny lanes share the cost of starting each kernel; larger ones would push each other out of the cache.
-BLOCK_FLOPS = 8_000_000
+CACHED_FLOPS = 8_000_000  # in a step of one core
 CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
@@ -33,7 +33,6 @@ class Placement:
 
     devices: tuple[Any, ...]
     lanes: int  # in one call; a short call is padded, so that one compiled program serves all
-    block: int | None = None  # lanes that a device works on at a time; None fits them to a CPU's cache
     threads: int = 1  # calls in flight
 
     @property
@@ -58,16 +57,19 @@ class Placement:
         return self.devices[0].platform != "cpu"
 
     def for_step(self, step_flops: int) -> "Placement":
-        """With no more lanes in a call than it takes to keep an accelerator busy."""
-        is_saturated = self.lanes > LANES_PER_CALL and self.per_device * step_flops > SATURATING_FLOPS
-        smaller = self.smaller() if self.is_accelerator and is_saturated else None
+        """The placement with no more lanes in a call than fill an accelerator, or fit a core's cache."""
+        work = self.per_device * step_flops
+        if self.is_accelerator:
+            is_too_much = self.lanes > LANES_PER_CALL and work > SATURATING_FLOPS
+        else:
+            is_too_much = self.per_device > 1 and work > CACHED_FLOPS
+        smaller = self.smaller() if is_too_much else None
         return smaller.for_step(step_flops) if smaller else self
 
     def smaller(self) -> "Placement | None":
         """The next that takes less memory: fewer lanes on each device, and then fewer CPU cores."""
         if self.per_device > 1:
-            per_device = self.per_device // 2
-            return replace(self, lanes=per_device * len(self.devices), block=self.block and per_device)
+            return replace(self, lanes=self.per_device // 2 * len(self.devices))
         if self.threads > 1:
             return replace(self, threads=self.threads // 2)
         if self.sharing_memory > 1 and not self.spans_hosts:
@@ -90,22 +92,19 @@ class Placement:
     def spread(
         self,
         one_lane: Callable[..., PyTree],
-        step_flops: int,
         rewrite: Callable[..., Any] = lambda same: same,
     ) -> Callable[[tuple, tuple], PyTree]:
         """From `one_lane(*shared, *own)` to a function of `(shared, own)`, with a lane axis on `own`.
 
         `rewrite` is given the function that each device runs.
         """
-        per_device = self.per_device
-        fitting = [
-            n for n in range(2, per_device + 1) if per_device % n == 0 and n * step_flops <= BLOCK_FLOPS
-        ]
-        block = self.block or max(fitting, default=1)
 
         def on_device(shared: tuple, own: tuple) -> PyTree:
-            # With a batch size, `lax.map` is a loop over `vmap`s of that many lanes.
-            return jax.lax.map(lambda lane: one_lane(*shared, *lane), own, batch_size=block)
+            if self.per_device > 1:
+                return jax.vmap(functools.partial(one_lane, *shared))(*own)
+            # A `vmap` over one lane would trace the whole step again, and add an axis to every kernel.
+            results = one_lane(*shared, *jax.tree.map(lambda leaf: leaf.squeeze(0), own))
+            return jax.tree.map(lambda leaf: jax.lax.expand_dims(leaf, [0]), results)
 
         specs = (PartitionSpec(), PartitionSpec("lanes"))
         return jax.shard_map(
@@ -185,7 +184,7 @@ def choose_placement() -> Placement:
 def placement_on(devices: tuple[Any, ...]) -> Placement:
     if devices[0].platform != "cpu":
         per_device = math.ceil(ACCELERATOR_LANES / len(devices))
-        return Placement(devices, per_device * len(devices), block=per_device)
+        return Placement(devices, per_device * len(devices))
     per_device = math.ceil(LANES_PER_CALL / len(devices))
     if len(devices) > 1:
         return Placement(devices, per_device * len(devices))
