@@ -30,6 +30,7 @@ _FAIR: dict[str, Any] = {
     "tuning_seeds": 0,
     "finalists": 1,
     "epoch_share": 1.0,
+    "range_share": 1.0,
     "warmup": 0.1,
     "decay": True,
 }
@@ -39,7 +40,7 @@ _SHARED = {"trials": SHARED_TRIALS, "tuning_seeds": 4, "finalists": 4}
 
 @dataclass(frozen=True)
 class Budget:
-    """How much data there is and how long a lane trains on it."""
+    """How much data there is and how long a run trains on it."""
 
     epochs: int
     batch_size: int
@@ -72,20 +73,27 @@ class Protocol:
         name: "fair", "fast", "quick" or "v1" gives that protocol's values to the arguments that are left
             out. Any other name is a label, with the values of `fair`.
         trials: The settings that each seed of each arm tries. By default 6, and up to 12 with a grid.
-            Where seeds share a setting, these are the arm's trials, and by default 12.
+            Under "fast", 3 to 5, besides the runs that stop early. Where seeds share a setting, these
+            are the arm's trials, and by default 12.
         tuning_seeds: Asks for one setting that all seeds share, found on so many further seeds.
             With 0, each paired seed tunes itself.
         finalists: Asks for a shared setting too. So many of the best trials train again on the paired
             seeds, where validation picks one. Given one of these two, the other is 4.
-        epochs, batch_size, n_train, n_val, n_test: Each replaces the track's own value.
+        epochs: Replaces the track's number of epochs.
+        batch_size: Replaces the track's batch size.
+        n_train: Replaces the track's number of training examples.
+        n_val: Replaces its number of validation examples.
+        n_test: Replaces its number of test examples.
         epoch_share: The fraction of the track's epochs to train, where `epochs` is not given. Of a
             single epoch, it is that fraction of the examples.
         warmup: The fraction of the steps in which the learning rate rises.
         decay: Whether the rate then falls to 0 along a cosine.
         clip: The greatest gradient norm, or None for no clipping.
         smoke: Marks a run as too short to support a claim.
-        select_on: "test" replays the earlier bench, with its fixed grid and its flaws.
+        select_on: "validation", or "test" for protocol v1, with its fixed grid and its flaws.
         optimizer: adamw, muon, lion or sgd, for each arm that does not bring its own.
+        range_share: Below 1, a seed that tunes itself ranks its first learning rates after this fraction
+            of the steps, and trains only the best of them to the end. "fast" has 0.25.
     """
 
     name: str = "fair"
@@ -104,6 +112,7 @@ class Protocol:
     smoke: bool = _BY_NAME
     select_on: str = _BY_NAME
     optimizer: str = "adamw"
+    range_share: float = _BY_NAME
 
     def __post_init__(self) -> None:
         self._fill(catalog.preset("protocol", self.name) if self.name in catalog.files("protocol") else {})
@@ -115,6 +124,11 @@ class Protocol:
             require_count(f"protocol.{name}", getattr(self, name))
         require_count("protocol.tuning_seeds", self.tuning_seeds, least=0)
         require_number("protocol.epoch_share", self.epoch_share)
+        require_number("protocol.range_share", self.range_share)
+        if self.range_share > 1:
+            raise InputError(
+                f"protocol.range_share is a fraction of the steps, so at most 1, not {self.range_share}."
+            )
         require_number("protocol.warmup", self.warmup, zero=True)
         if self.warmup >= 1:
             raise InputError(f"protocol.warmup is a fraction of the steps, so below 1, not {self.warmup}.")
@@ -157,7 +171,7 @@ class Protocol:
 
     @property
     def seeds_for_target(self) -> tuple[int, ...]:
-        """Those on which the baseline sets `target=baseline`."""
+        """The seeds on which the baseline sets `target=baseline`."""
         return self.seeds_for_tuning or tuple(range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + TARGET_SEEDS))
 
     def kept_seeds(self, judge: Judge) -> tuple[int, ...]:

@@ -45,6 +45,7 @@ class Run(Generic[Spec]):
     setting: Setting
     seed: int
     stage: str
+    share: float = 1.0  # of the steps to take; a backend that cannot stop early takes them all
 
 
 @dataclass(frozen=True, eq=False)

@@ -80,10 +80,10 @@ class Plan(Generic[Model, Trains]):
 
 def tuning_of(protocol: Protocol, spaces: Iterable[Space]) -> dict[str, Any]:
     """The plan's `trials`, `tuner` and `other_tuners`, for arms with these search spaces."""
-    trials = protocol.trials or trials_for(spaces)
+    trials = protocol.trials or trials_for(spaces, protocol.range_share)
     if protocol.replays_v1:
         on_fewer = {(kind, None): WholeGrid(BASELINE_SEEDS) for kind in ("baseline", "matched")}
         return {"trials": trials, "tuner": WholeGrid(), "other_tuners": on_fewer}
     if protocol.tunes_each_seed:
-        return {"trials": trials, "tuner": EachSeed(trials)}
+        return {"trials": trials, "tuner": EachSeed(trials, protocol.range_share)}
     return {"trials": trials, "tuner": Shared(trials, protocol.seeds_for_tuning, protocol.finalists)}

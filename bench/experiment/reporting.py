@@ -66,7 +66,7 @@ def scored_record(session: Session, findings: Findings) -> RunRecord:
     record = with_shares(record.with_controls(controls))
     record = session.with_measurements(record, findings)
     warnings = [*warnings_of(record), *record.warnings]
-    # The earlier bench knew no doubts, and its replay gives the verdict that it would have given.
+    # Version 1 reports had no doubts, and protocol v1 replays their verdicts.
     doubts = [] if session.plan.protocol.replays_v1 else doubts_among(warnings, record)
     return record.replace(warnings=warnings, doubts=doubts)
 
@@ -113,6 +113,7 @@ def _arm(session: Session, arm: Arm, scores: Sequence[float]) -> ArmRecord:
         grid=_grid(arm),
         sweep=list(map(_trial, choice.trials)),
         run_off=list(map(_trial, choice.run_off)),
+        short_runs=list(map(_trial, choice.short)),
     )
     record = session.with_costs(record, arm)
     is_one_cost = len({(cost.params, cost.flops) for cost in record.per_seed_cost}) == 1

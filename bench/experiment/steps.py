@@ -13,7 +13,7 @@ from bench.experiment.progress import ProgressLog
 from bench.experiment.reporting import invalid_record, report_of, scored_record
 from bench.experiment.trials import tested, tried
 from bench.experiment.tuning.dropping import deficit_of
-from bench.experiment.tuning.per_seed import RATE_TRIALS
+from bench.experiment.tuning.per_seed import RATE_TRIALS, EachSeed
 from bench.experiment.tuning.tuner import Proposal, Trial
 from bench.report.provenance import Provenance
 from bench.report.report import Report
@@ -90,8 +90,8 @@ def _drop_if_behind(session: Session[Spec, Trained], rule: Dropping, baseline: S
         return tried(session, spec, proposals)
 
     theirs, ours = ((spec.space, functools.partial(run, spec)) for spec in (baseline, idea))
-    budget = session.plan.trials if session.plan.protocol.tunes_each_seed else RATE_TRIALS
-    if deficit := deficit_of(rule, theirs, ours, session.plan.seeds, budget, idea.higher_is_better):
+    tuner = session.plan.tuner if isinstance(session.plan.tuner, EachSeed) else EachSeed(RATE_TRIALS)
+    if deficit := deficit_of(rule, theirs, ours, session.plan.seeds, tuner, idea.higher_is_better):
         metric = terms_of(record := session.unscored()).selected_by or record.metric
         raise Dropped(
             f"It was clearly behind on each of {deficit.seeds} seeds, after a first round of tuning: a "

@@ -62,7 +62,7 @@ def _tuned(
         while True:
             results = yield from _round(session, spec, proposals)
             for trial, lanes in results:
-                for lane in (lane for lane in lanes if lane.seed in seeds):
+                for lane in (lane for lane in lanes if lane.seed in seeds and trial.share == 1):
                     so_far = best.setdefault(lane.seed, (trial, lane))[0]
                     if ranked([so_far, trial], spec.higher_is_better)[0] is trial:
                         best[lane.seed] = trial, lane
@@ -78,11 +78,13 @@ def _round(
     session: Training[Spec, Trained], spec: Spec, proposals: list[Proposal]
 ) -> Asking[Run[Spec], Trained, list[tuple[Trial, list[Trained]]]]:
     """Each proposal as a trial, with its lanes. A round is scored on one split."""
-    lanes = yield [Run(spec, each.setting, seed, each.stage) for each in proposals for seed in each.seeds]
+    lanes = yield [
+        Run(spec, each.setting, seed, each.stage, each.share) for each in proposals for seed in each.seeds
+    ]
     scored, results = zip(lanes, session.score(spec, lanes, proposals[0].split), strict=True), []
     for each in proposals:
         own, scores = zip(*itertools.islice(scored, len(each.seeds)), strict=True)
-        trial = session.as_ranked(spec, Trial(each.setting, each.stage, each.split, each.seeds, scores), own)
+        trial = session.as_ranked(spec, Trial(**vars(each), scores=scores), own)
         session.log.trial(spec.role, trial)
         if len(trial.seeds) > 1:
             session.log.note(f"  {settings(trial.setting)}: {trial.split} {number(trial.mean)}")

@@ -149,6 +149,7 @@ class ArmRecord(Scores, _Tuned):
     OPTIONAL: ClassVar[tuple[str, ...]] = (
         *("fixed_params", "flops_exact", "recipe", "program_hash"),
         *("per_seed_cfg", "per_seed_cost", "runs", "arrival", "diverged_trials", "faults", "jackknife"),
+        "short_runs",
     )
 
     full: Scores = Scores()  # the scores again, where version 1 had them
@@ -164,6 +165,8 @@ class ArmRecord(Scores, _Tuned):
     grid: GridRecord | None = None
     sweep: list[TrialRecord] = []
     run_off: list[TrialRecord] = []
+    # Given where short runs found the range of learning rates. The best of each seed's is also in `sweep`.
+    short_runs: Annotated[list[TrialRecord], Field(exclude_if=lambda runs: not runs)] = []
     recipe: Recipe | None = None
     program_hash: Hash | None = None
     # Given where each seed tunes itself. `best_cfg` is then the most typical of these.

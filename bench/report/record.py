@@ -124,7 +124,7 @@ class ReadingsRecord(Record):
 
 class ProtocolRecord(Record):
     LENIENT = ("name",)
-    OPTIONAL = ("optimizer", "fresh_statistics")
+    OPTIONAL = ("optimizer", "fresh_statistics", "range_share")
 
     name: str = ""
     trials: Count = 0
@@ -144,6 +144,8 @@ class ProtocolRecord(Record):
     optimizer: str = "adamw"
     # Whether all arms were scored with batch statistics taken anew, as one of them averages its weights.
     fresh_statistics: Annotated[Flag, Field(exclude_if=lambda fresh: not fresh)] = False
+    # Given where short runs found the range of learning rates: their share of a whole run's steps.
+    range_share: Annotated[float, Field(exclude_if=lambda share: share == 1)] = 1.0
     seeds: Seeds = []
 
 

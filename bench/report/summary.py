@@ -165,8 +165,10 @@ def tuning(record: RunRecord) -> str:
         return "each seed of each arm ran once, with no tuning."
     if record.idea.per_seed_cfg:
         own = terms_of(record).selected_by or "validation score"
+        short = f" after short runs of {rules.range_share:.0%} of the steps" * bool(record.idea.short_runs)
         return (
-            f"each seed of each arm had {rules.trials} tuning trials, and chose its setting by its own {own}."
+            f"each seed of each arm had {rules.trials} tuning trials{short}, and chose its setting by its "
+            f"own {own}."
         )
     choice = (
         "each arm's setting was chosen from a fixed grid, on test data"

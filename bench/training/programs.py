@@ -26,6 +26,7 @@ from bench.training.jackknife import without_each_block
 from bench.training.lane import Job, Lane
 from bench.training.runtime import LaneFunction, Program, Runtime, shapes_of
 from bench.training.statistics import has_statistics, with_own_statistics
+from bench.training.store import StoredLane
 
 CURVE_POINTS = 8
 FIRST_CHUNK_STEPS = 2
@@ -59,6 +60,7 @@ class Programs:
             f"Training {job.idea.name} on {job.track.name}, even one seed at a time,",
             "protocol.batch_size, track.length or the model's width",
         )
+        self.paused: dict[str, StoredLane] = {}  # by key, the short runs that may yet be finished
         self._scorers: list[tuple[PyTree, Program]] = []
         self._source, examples = shapes_of(data.source), data.shapes("train")
         with runtime.clock.phase("compile"):

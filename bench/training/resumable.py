@@ -39,7 +39,7 @@ class LaneState:
 
     place: int  # among the lanes that were asked for
     lane: Lane
-    key: str
+    key: str  # of the whole run
     stored: StoredLane
 
 
@@ -65,6 +65,7 @@ class ResumableTraining:
         runtime: Runtime,
         curve: bool,
         listeners: Sequence[Callable[[Mapping[int, float]], None]] = (),
+        share: float = 1.0,
     ):
         self._listeners, self._untold = listeners, queue.SimpleQueue[tuple[int, Mapping[int, float]]]()
         self._programs, self._data, self._runtime, self._curve = programs, data, runtime, curve
@@ -74,6 +75,7 @@ class ResumableTraining:
         usual = data.budget.steps
         checks = checks_in(usual, programs.curve_points if curve else 1)
         self._stops = sorted({max(1, check * self._steps // usual) for check in checks})
+        self._last = next(stop for stop in self._stops if stop >= share * self._steps)
         self._advance, self._start, self._scorer = programs.prepare()
         self._statistics = programs.statistics
         used = [self._start, self._advance, self._statistics, self._scorer if curve else None]
@@ -102,11 +104,15 @@ class ResumableTraining:
                 for finished in self._in_flight(calls):
                     results |= finished
         self._relay()
+        self._programs.paused |= {state.key: own for state, own in results.items() if not own.finished}
         return list(results.values())
 
     def result_of(self, stored: StoredLane) -> tuple[Weights, np.ndarray]:
-        """A finished lane's weights and diagnostics."""
-        return jax.tree.unflatten(jax.tree.structure(_kept(self._programs.progress)), stored.arrays)
+        """A lane's weights and diagnostics."""
+        whole = self._programs.progress
+        if stored.finished:
+            return jax.tree.unflatten(jax.tree.structure(_kept(whole)), stored.arrays)
+        return _kept(jax.tree.unflatten(jax.tree.structure(whole), stored.arrays))
 
     def step_seconds(self, lanes: Sequence[Lane]) -> float:
         """The time of one lane's step, measured now."""
@@ -120,11 +126,16 @@ class ResumableTraining:
         data = [self._data.digest(seed, split) for split in (_SEEN if self._curve else _SEEN[:1])]
         key = digest(self._identities, digest_of_arrays(lane), data, self._stops)
         hosts.require_same(key)
-        return self._caught_up(LaneState(place, lane, key, untrained))
+        paused = self._programs.paused.pop(key, untrained) if self._last == self._steps else untrained
+        return self._caught_up(LaneState(place, lane, key, paused))
+
+    def _entry(self, state: LaneState) -> str:
+        """The lane's key in the store. A short run has its own, which the whole run does not replace."""
+        return state.key if self._last == self._steps else digest(state.key, self._last)
 
     def _calls(self, states: Sequence[LaneState]) -> Iterator[list[LaneState]]:
         """The unfinished lanes in calls. Those of one call are at one step."""
-        waiting = sorted((each for each in states if not each.stored.finished), key=_done)
+        waiting = sorted((each for each in states if each.stored.done < self._last), key=_done)
         for _, level in itertools.groupby(waiting, key=_done):
             while call := list(itertools.islice(level, self._placement.lanes)):
                 yield call
@@ -167,7 +178,7 @@ class ResumableTraining:
     def _finish_call(self, call: Sequence[LaneState]) -> dict[LaneState, StoredLane]:
         store, abandoned = self._store, self._runtime.abandoned
         is_alone = not hosts.are_several()  # other hosts would time out while the leader waits
-        with store.claim(call[0].key, abandoned) if store and is_alone else contextlib.nullcontext():
+        with store.claim(self._entry(call[0]), abandoned) if store and is_alone else contextlib.nullcontext():
             states = list(map(self._caught_up, call))  # another process may have got there first
             results = {state: state.stored for state in states}
             for rest in self._calls(states):
@@ -175,7 +186,7 @@ class ResumableTraining:
         return dict(zip(call, results.values(), strict=True))
 
     def _caught_up(self, state: LaneState) -> LaneState:
-        stored = decode(hosts.agreed_bytes(self._store.read(state.key))) if self._store else None
+        stored = decode(hosts.agreed_bytes(self._store.read(self._entry(state)))) if self._store else None
         if stored is None or stored.done <= state.stored.done or not self._fits(stored):
             return state
         self._runtime.count_reused(stored.done - state.stored.done)
@@ -199,7 +210,7 @@ class ResumableTraining:
                 if self._runtime.abandoned.is_set():
                     raise KeyboardInterrupt  # as on the thread that was interrupted
                 self._tell(call, current)
-                is_due = time.monotonic() - saved_at > CHECKPOINT_SECONDS and current.done < self._steps
+                is_due = time.monotonic() - saved_at > CHECKPOINT_SECONDS and current.done < self._last
                 if self._store and hosts.agreed(is_due):
                     self._save(call, current)
                     saved_at = time.monotonic()
@@ -229,7 +240,7 @@ class ResumableTraining:
         validation = self._examples(lanes, "validation") if self._curve else None
         done, progress, scores, fastest = current
         for stop in self._stops:
-            while done < stop:
+            while done < stop <= self._last:
                 count = min(programs.even_chunk or hosts.agreed(programs.chunk_steps), stop - done)
                 shared = self._source, placement.put(np.array([done, done + count], np.int32))
                 began = time.perf_counter()
@@ -268,7 +279,7 @@ class ResumableTraining:
         for state, stored in zip(call, results, strict=True):
             self._untold.put((state.place, stored.validation))
             if self._store:
-                self._store.write(state.key, stored)
+                self._store.write(self._entry(state), stored)
         return results
 
     def _examples(self, lanes: Sequence[Lane], split: Split) -> PyTree:

@@ -132,15 +132,23 @@ class Trainer:
         return [list(itertools.islice(flat, len(seeds))) for _ in settings]
 
     def train_lanes(
-        self, wanted: Sequence[tuple[Setting, int]], curve: bool = False, on_scores: OnScores | None = None
+        self,
+        wanted: Sequence[tuple[Setting, int]],
+        curve: bool = False,
+        on_scores: OnScores | None = None,
+        share: float = 1.0,
     ) -> list[Trained]:
-        """Trains each setting on the seed beside it. `on_scores` may hear of a point more than once."""
+        """Trains each setting on the seed beside it. `on_scores` may hear of a point more than once.
+
+        With a `share` below 1, lanes pause at the first point of their curve past that share of the steps.
+        Asked for whole, they go on from there.
+        """
         for setting, _ in wanted:
             self.programs(setting).prepare()  # so that one compiles while another trains
 
         def train(programs: Programs, own: list[tuple[Setting, int]]) -> list[Trained]:
             listeners = [functools.partial(on_scores, *lane) for lane in own] if on_scores else []
-            training = ResumableTraining(programs, self.data, self.runtime, curve, listeners)
+            training = ResumableTraining(programs, self.data, self.runtime, curve, listeners, share)
             finished = training.finish([self.lane(*lane) for lane in own])
             return [
                 Trained(*lane, *training.result_of(stored), stored.step_seconds, dict(stored.validation))

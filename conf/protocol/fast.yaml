@@ -1,5 +1,5 @@
-# As fair, but with 6 trials for each seed whatever the grid.
+# As fair, in fewer steps: each seed finds its range of rates with short runs, and then makes 3 to 5 trials.
 name: fast
-trials: 6
 tuning_seeds: 0
 finalists: 1
+range_share: 0.25

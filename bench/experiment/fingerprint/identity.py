@@ -120,7 +120,9 @@ def config_of(plan: JaxPlan) -> Json:
             },
             # Without the usual optimiser, so that an experiment from before that choice is the same one.
             "protocol": dict(
-                item for item in asdict(plan.protocol).items() if item != ("optimizer", "adamw")
+                item
+                for item in asdict(plan.protocol).items()
+                if item not in (("optimizer", "adamw"), ("range_share", 1))
             ),
             "sweep": asdict(plan.backend.sweep),
             "seeds": plan.seeds_as_asked,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from bench.experiment.tuning.per_seed import SeedSearch
+from bench.experiment.tuning.per_seed import EachSeed, SeedSearch
 from bench.experiment.tuning.space import Space
 from bench.experiment.tuning.tuner import Proposal, Trial
 from bench.experiment.turns import answered, side_by_side
@@ -22,7 +22,12 @@ class Deficit:
 
 
 def deficit_of(
-    rule: Dropping, baseline: Tried, idea: Tried, seeds: Sequence[int], budget: int, higher_is_better: bool
+    rule: Dropping,
+    baseline: Tried,
+    idea: Tried,
+    seeds: Sequence[int],
+    tuner: EachSeed,
+    higher_is_better: bool,
 ) -> Deficit | None:
     """Runs the opening of each seed's tuning, a few seeds at a time. An idea that stays finds it stored.
 
@@ -31,7 +36,7 @@ def deficit_of(
     """
 
     def opened(arm: Tried, some: Sequence[int]) -> list[SeedSearch]:
-        searches = [SeedSearch(arm[0], seed, budget, higher_is_better) for seed in some]
+        searches = [tuner.of_seed(arm[0], seed, higher_is_better) for seed in some]
         answered(side_by_side([each.opening() for each in searches]), arm[1])
         return searches
 

@@ -21,6 +21,11 @@ MOST_GRID_TRIALS = 6  # that a grid adds, unless the user gives a count
 SMALLEST_STEP = math.log(2)  # between the first rates, where the range is narrow or a single rate
 MOST_MOVES = 2
 MOVED = "moved range"
+# The same, where short runs find the range:
+SHORT_RATES = 3
+SHORT_RATE_TRIALS = 3  # the best of the short runs, and a rate on each side of the best
+MOST_SHORT_GRID_TRIALS = 2
+MOST_HALF_STEPS = 6
 
 
 @dataclass(frozen=True)
@@ -28,12 +33,19 @@ class EachSeed:
     """Gives each seed this many trials, and more only while its best rate is the highest or the lowest."""
 
     trials: int
+    range_share: float = 1.0  # below 1, short runs of this share of the steps find the range
+
+    def of_seed(self, space: Space, seed: int, higher_is_better: bool) -> "SeedSearch":
+        if self.range_share < 1 and self.trials > 1 and not space.rate_is_fixed:
+            return AfterShortRuns(space, seed, self.trials, higher_is_better, self.range_share)
+        return SeedSearch(space, seed, self.trials, higher_is_better)
 
     def search(self, space: Space, seeds: Sequence[int], higher_is_better: bool) -> Search[Choice]:
-        searches = [SeedSearch(space, seed, self.trials, higher_is_better) for seed in seeds]
+        searches = [self.of_seed(space, seed, higher_is_better) for seed in seeds]
         yield from side_by_side([each.whole() for each in searches])
         trials = [trial for each in searches for trial in each.trials]
-        return Choice(trials, by_seed={each.seed: each.best.setting for each in searches})
+        short = [trial for each in searches for trial in each.short]
+        return Choice(trials, by_seed={each.seed: each.best.setting for each in searches}, short=short)
 
     def runs(self, space: Space, seeds: int) -> int:
         return seeds * (len(space.first_settings(self.trials)) if space.rate_is_fixed else self.trials)
@@ -43,9 +55,12 @@ class EachSeed:
         return [*space.first_settings(self.trials), *(() if space.rate_is_fixed else alone)]
 
 
-def trials_for(spaces: Iterable[Space]) -> int:
+def trials_for(spaces: Iterable[Space], range_share: float = 1.0) -> int:
     """The trials that every arm gets by default: enough to try each value of the largest grid, if small."""
-    return RATE_TRIALS + min(max(map(_grid_trials, spaces)), MOST_GRID_TRIALS)
+    untried = max(map(_grid_trials, spaces))
+    if range_share < 1:
+        return SHORT_RATE_TRIALS + min(untried, MOST_SHORT_GRID_TRIALS)
+    return RATE_TRIALS + min(untried, MOST_GRID_TRIALS)
 
 
 def _grid_trials(space: Space) -> int:
@@ -61,7 +76,7 @@ class SeedSearch:
     """
 
     def __init__(self, space: Space, seed: int, budget: int, higher_is_better: bool):
-        self.seed, self.trials = seed, list[Trial]()
+        self.seed, self.trials, self.short = seed, list[Trial](), list[Trial]()
         self._space, self._budget, self._higher_is_better = space, budget, higher_is_better
         self._count = max(min(budget - budget // 3, FIRST_RATES), budget // 3)  # of the first rates
 
@@ -93,6 +108,9 @@ class SeedSearch:
             yield from self._spend("range", self._space.first_settings(self._budget))
             return
         yield from self._spend("range", self._first_round())
+        yield from self._try_grid()
+
+    def _try_grid(self) -> Search[None]:
         for name, values in _shuffled(self._space.values.items(), random.Random(self.seed)):
             seen = [trial.setting[name] for trial in self.trials]
             yield from self._spend("grid", [{**self.best.setting, name: v} for v in values if v not in seen])
@@ -161,6 +179,38 @@ class SeedSearch:
     @property
     def _step(self) -> float:
         return max(math.log(max(self._space.rates) / min(self._space.rates)) / self._count, SMALLEST_STEP)
+
+
+class AfterShortRuns(SeedSearch):
+    """One seed's search that starts at the best of a few short runs, and walks on from there with whole runs.
+
+    Short runs only say where to start. The walk ends once whole runs on both sides are worse, so a model
+    that learns late pays with more runs and not with a worse rate.
+    """
+
+    def __init__(self, space: Space, seed: int, budget: int, higher_is_better: bool, share: float):
+        super().__init__(space, seed, budget, higher_is_better)
+        self._count, self._share = SHORT_RATES, share
+
+    def whole(self) -> Search[None]:
+        yield from self.opening()
+        yield from self._spend("refine", self._leftovers())
+        for _ in range(MOST_HALF_STEPS):
+            if self.end:
+                yield from self.move(1 / 2)
+
+    def opening(self) -> Search[None]:
+        self.short += yield [
+            Proposal(each, "short run", "validation", (self.seed,), share=self._share)
+            for each in self._first_round()
+        ]
+        start = ranked(self.short, self._higher_is_better)[0].setting
+        # Upwards first: a high rate looks worse than it is until the schedule has lowered it.
+        above = {**start, "lr": rounded(start["lr"] * math.exp(self._step / 2))}
+        yield from self._spend("range", [start, above])
+        yield from self._try_grid()
+        if end := self.end:
+            yield from self._spend("range", [self._at((max if end > 0 else min)(self._rates), end / 2)])
 
 
 def _shuffled(values: Iterable[Any], draw: random.Random) -> list[Any]:

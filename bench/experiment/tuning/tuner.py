@@ -18,6 +18,7 @@ class Proposal:
     stage: str
     split: Split
     seeds: tuple[int, ...]
+    share: float = field(default=1.0, kw_only=True)  # of a whole run's steps, after which it is scored
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Choice:
     run_off: Sequence[Trial] = ()
     shared: Setting | None = None
     by_seed: Mapping[int, Setting] = field(default_factory=dict)
+    short: Sequence[Trial] = ()  # scored before their last step, and so never chosen
 
     def covers(self, seed: int) -> bool:
         return self.shared is not None or seed in self.by_seed
@@ -55,7 +57,9 @@ class Choice:
 
     def followed_by(self, later: "Choice") -> "Choice":
         trials, run_off = [*self.trials, *later.trials], [*self.run_off, *later.run_off]
-        return Choice(trials, run_off, later.shared, {**self.by_seed, **later.by_seed})
+        return Choice(
+            trials, run_off, later.shared, {**self.by_seed, **later.by_seed}, [*self.short, *later.short]
+        )
 
 
 Result = TypeVar("Result")

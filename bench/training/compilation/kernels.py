@@ -30,8 +30,8 @@ def for_cpu(step: ClosedJaxpr) -> ClosedJaxpr:
     """The step with every rule applied, first those for loops."""
     for rule in (sum_after_loop, transpose_before_loop):
         step = rewritten(step, {"scan": rule})
-    rules = {"dot_general": _product, "reduce_sum": _column_sums_as_product}
-    return rewritten(with_fewer_residuals(step), rules)
+    step = with_fewer_residuals(step)
+    return rewritten(step, {"dot_general": _product, "reduce_sum": _column_sums_as_product})
 
 
 def _product(dot: JaxprEqn, left: Array, right: Array) -> list[Any] | None:

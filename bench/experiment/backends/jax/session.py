@@ -93,7 +93,7 @@ class JaxSession(Session[ModelSpec, Trained]):
         self.log.expect(sum(count * steps(spec) for spec, count in runs.items()))
 
     def train(self, runs: Sequence[Run[ModelSpec]]) -> list[Trained]:
-        """A round is one arm's, since these arms do not take turns."""
+        """Trains a round. Its runs are of one arm, since these do not take turns, and of one length."""
         spec, log, protocol = runs[0].spec, self.log, self.plan.protocol
         stages = " and ".join(dict.fromkeys(run.stage for run in runs))
         log.stage(f"{spec.name}: {stages}, {counted(len(runs), 'run')}")
@@ -101,7 +101,8 @@ class JaxSession(Session[ModelSpec, Trained]):
         is_shared = self.plan.backend.judge.is_cost and runs[0].seed in protocol.seeds_for_tuning
         curve = is_shared or runs[0].seed not in protocol.kept_seeds(self.plan.backend.judge)
         listener = functools.partial(log.validation, spec.role) if log.callback else None
-        return spec.trainer.train_lanes([(run.setting, run.seed) for run in runs], curve, listener)
+        wanted = [(run.setting, run.seed) for run in runs]
+        return spec.trainer.train_lanes(wanted, curve, listener, runs[0].share)
 
     def score(self, spec: ModelSpec, lanes: Sequence[Trained], split: Split) -> list[float]:
         return spec.trainer.score(lanes, split)

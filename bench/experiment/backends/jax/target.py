@@ -34,7 +34,7 @@ class Target:
         """
         last, sign = len(lane.diagnostics), 1 if self.higher_is_better else -1
         met = [step for step, score in lane.validation.items() if sign * score >= sign * self.score]
-        if not (met and math.isfinite(lane.validation[last])):
+        if not (met and math.isfinite(lane.validation[max(lane.validation)])):
             return math.inf
         return float(next(check for check in checks_in(self.steps) if check * last >= min(met) * self.steps))
 
