@@ -14,6 +14,7 @@ from bench.version import VERSION
 _NAMES = (
     "new",
     "check",
+    "watch",
     "guide",
     "compare",
     "audit",
@@ -40,7 +41,8 @@ Try it
 
 Your own idea
   python -m bench new NAME        write NAME.py, a working idea to edit; --kind optimizer or loss for those
-  python -m bench check IDEA      hold it to the contract, in seconds; takes track=NAME and --json
+  python -m bench check IDEA      find its faults, in seconds; takes track=NAME and --json
+  python -m bench watch +idea=FILE protocol=fast    check it and show a verdict at each save
   python -m bench guide           how to write ideas and signatures, in Flax, Equinox or plain JAX
 
 Your own program, in PyTorch or anything else; `script --help` has the rest
@@ -56,7 +58,7 @@ Settings, written key=value
   track=NAME       the task (default: dynamics)
   suite=NAME       several tracks in its place: physics, memory, hard or all (16 seeds by default)
   model=NAME       the baseline (default: the track's own)
-  protocol=NAME    fair (default), fast, quick, or v1 to replay the earlier bench
+  protocol=NAME    fair (default), fast, quick, or v1 to replay version 1 reports
   sweep=NAME       where tuning searches
   seeds=8          a count, a list such as [3,5,8], or auto to add seeds until the result is clear
   judge=steps      compare the steps, flops or time that it takes to reach a target, and not the score
@@ -65,7 +67,7 @@ Settings, written key=value
   ablate=true      run the idea without its mechanism even if it does not win; false never does
   margin=0.05      call the arms equal if they differ by less than this fraction of the baseline's score
   effect=0.1       the fraction of the baseline's score that "seeds needed" is worked out for
-  cache=false      neither use nor keep trained lanes and compiled code (BENCH_CACHE_DIR moves them)
+  cache=false      neither use nor keep trained runs and compiled code (BENCH_CACHE_DIR moves them)
   out=DIR          where the report goes (default: a new folder under runs/)
   GROUP.KEY=VALUE  one value of a group: idea.step=0.2  model.width=32  protocol.epochs=40
   protocol.optimizer=muon  both arms' optimiser: adamw (default), muon, lion or sgd

@@ -8,6 +8,7 @@ import threading
 import time
 from typing import NoReturn
 
+from bench.cli.streams import show_cursor
 from bench.core.interrupts import ECHO_SECONDS, interrupted_by
 
 LIMIT_SECONDS = 15.0  # more than a batch gives its worker
@@ -66,9 +67,7 @@ def _watch(reader: socket.socket, heard: list[int]) -> None:
 
 
 def _exit_now(number: int) -> NoReturn:
-    with contextlib.suppress(OSError):
-        if os.isatty(2):
-            os.write(2, b"\x1b[?25h\n")  # the progress bar hides the cursor
+    show_cursor()
     os._exit(128 + number)
 
 

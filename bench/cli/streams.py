@@ -1,5 +1,6 @@
 """Standard output and error that may be closed, full or unread. No `print` fails and costs a result."""
 
+import contextlib
 import io
 import os
 import sys
@@ -57,3 +58,10 @@ def _guarded(stream: Any, descriptor: int) -> TextIO:
 
 def print_error(error: Exception | str) -> None:
     print("Error:", "\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)
+
+
+def show_cursor() -> None:
+    """Ends the line of a progress bar that was killed, and shows the cursor that it hid."""
+    with contextlib.suppress(OSError):
+        if os.isatty(2):
+            os.write(2, b"\x1b[?25h\n")

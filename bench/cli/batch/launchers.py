@@ -23,7 +23,7 @@ from bench.cli.config import hydra_started
 from bench.core.errors import InputError
 from bench.experiment.command import spelled
 from bench.report.failure import Failure
-from bench.training.devices.gpus import GpuPool, usable_gpus, visible_gpus
+from bench.training.devices.gpus import GpuPool, usable_gpus, usable_tpus, visible_gpus
 
 Call: TypeAlias = Callable[[Mapping[str, str]], Any]  # from the variables that select its GPU
 
@@ -110,7 +110,7 @@ def _launcher(
             # Left to these two, every job would take most of the first GPU, or see none.
             is_local = "joblib" in kind or kind.endswith("LocalLauncher")
             required = gpus is None and _asks_for_a_gpu(config.hydra.launcher)
-            pool = GpuPool((gpus or usable_gpus)() if is_local else [], logs, required)
+            pool = GpuPool((gpus or usable_gpus)() or usable_tpus() if is_local else [], logs, required)
             launcher = Plugins.instance().instantiate_launcher(
                 hydra_context=HydraContext(GlobalHydra.instance().config_loader(), Callbacks(config)),
                 task_function=functools.partial(_run_numbered, calls("joblib" in kind), Path.cwd(), pool),

@@ -25,6 +25,7 @@ from bench.experiment.backends.jax.request import plan_of
 from bench.experiment.fingerprint.identity import provenance_of
 from bench.report import files
 from bench.report.failure import Failure
+from bench.report.files import REPORT, read_report
 from bench.report.reading import read_saved
 from bench.report.report import Report, load
 from bench.workflows.suite.judging import judge_suite
@@ -73,13 +74,23 @@ def _check(given: Arguments, request: Request) -> None:
     for task in request.tasks:
         if not catalog.is_file_name(task.config["idea"]["name"]):
             plan = plan_of(task.config)
-            if request.out and os.path.lexists(request.out / task.place):
+            if request.out and _can_be_checked_here(request.out / task.place):
                 files.require_room(request.out / task.place, provenance_of(plan))
         elif (shared := _without_idea(task.config)) not in checked:
             checked.append(shared)
             plan_of(shared)
         if task.suite and request.out:
             require_room(request.out / task.suite.place, task.suite.name, task.suite.tracks)
+
+
+def _can_be_checked_here(folder: Path) -> bool:
+    """Whether the folder exists, and holds no report from an accelerator.
+
+    A model may trace differently there than on this process's CPU, so only a worker can recognise it.
+    """
+    with contextlib.suppress(InputError):
+        return read_report(folder / REPORT).provenance.device.platform in ("", "cpu")
+    return os.path.lexists(folder)
 
 
 def _without_idea(config: Json) -> Json:

@@ -6,6 +6,7 @@ import json
 import math
 import os
 import pickle
+import queue
 import signal
 import subprocess
 import sys
@@ -17,7 +18,9 @@ from pathlib import Path
 
 import psutil
 
-from bench.cli.batch.worker import ENDED, FORKS, GRACE_SECONDS, RESULT, BatchJob
+from bench.cli.batch.reads import Stamp, changed
+from bench.cli.batch.worker import ENDED, FORKS, GRACE_SECONDS, READ, RESULT, BatchJob
+from bench.cli.streams import show_cursor
 from bench.core.text import readable_size
 from bench.report.failure import Failure
 from bench.training.devices.memory import limit_of_host
@@ -42,11 +45,18 @@ class Supervisor(contextlib.AbstractContextManager):
         self._environment = {**os.environ, **(environment or {})}
         self._worker: _Worker | None = None
 
-    def run(self, job: BatchJob) -> Failure | None:
-        """None once the report is saved. A failure is recorded in the job's folder."""
+    def start(self) -> "_Worker":
+        """The worker, which imports the libraries while it waits for a job."""
         if self._worker is None or self._worker.process.poll() is not None:
             self._worker = _Worker(self._environment)
-        if failure := _outcome(self._worker, job):
+        return self._worker
+
+    def run(self, job: BatchJob, stamps: dict[str, Stamp] | None = None) -> Failure | None:
+        """Runs a job, and returns None once its report is saved. A failure is recorded in the job's folder.
+
+        A watched job adds each file that it reads to `stamps`, and is killed when one of them changes.
+        """
+        if failure := _outcome(self.start(), job, {} if stamps is None else stamps):
             failure.try_to_save(job.folder)
         return failure
 
@@ -63,6 +73,7 @@ class _Worker:
         self.process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         self.said: deque[str] = deque(maxlen=MOST_LINES)
         self.status: int | None = None  # of the job's process, once that has ended
+        self._reads = queue.SimpleQueue[tuple[str, Stamp]]()
         # A thread, since a process that the idea started may hold the line open.
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -72,7 +83,10 @@ class _Worker:
             for line in (each.decode(errors="replace") for each in lines):
                 if line.startswith(ENDED):
                     self.status = int(line.removeprefix(ENDED))
-                else:
+                elif line.startswith(READ):
+                    with contextlib.suppress(ValueError):  # killed while it wrote
+                        self._reads.put(json.loads(line.removeprefix(READ)))
+                elif line != "\n":
                     self.said.append(line)
 
     def give(self, job: BatchJob) -> None:
@@ -82,8 +96,8 @@ class _Worker:
             self.process.stdin.write(pickle.dumps(job))
             self.process.stdin.flush()
 
-    def watch(self, seconds: float, most_bytes: float) -> str | None:
-        """Until the job ends, or passes a limit.
+    def watch(self, seconds: float, most_bytes: float, stamps: dict[str, Stamp]) -> str | None:
+        """Waits until the job ends, and returns the limit that it passed before that, if any.
 
         All of its processes are watched. Each counts alone, since forked ones share most of their memory.
         """
@@ -91,6 +105,10 @@ class _Worker:
         while self.status is None and self.process.poll() is None:
             if time.monotonic() - began > seconds:
                 return "timeout"
+            self.note_reads(stamps)
+            if changed(stamps):
+                _kill(self._children() if FORKS else [self.process])  # the worker stays warm if it can
+                show_cursor()
             if next(polls) % FAMILY_POLLS == 0:
                 children = self._children()
             for process in (self.process, *children):
@@ -100,6 +118,10 @@ class _Worker:
             time.sleep(POLL_SECONDS)
         _kill(children)  # what the idea left running
         return None
+
+    def note_reads(self, stamps: dict[str, Stamp]) -> None:
+        while not self._reads.empty():
+            stamps.setdefault(*self._reads.get())
 
     def stop(self, grace: float) -> None:
         """Lets a job save a checkpoint, and then ends the worker and whatever it started."""
@@ -129,12 +151,13 @@ def _kill(processes: Iterable[psutil.Process]) -> None:
             process.kill()
 
 
-def _outcome(worker: _Worker, job: BatchJob) -> Failure | None:
+def _outcome(worker: _Worker, job: BatchJob, stamps: dict[str, Stamp]) -> Failure | None:
     most_bytes = limit_of_host() + OWN_BYTES
     worker.give(job)
-    breach = worker.watch(job.timeout or math.inf, most_bytes)
+    breach = worker.watch(job.timeout or math.inf, most_bytes, stamps)
     if breach or worker.status is None:
         worker.stop(0 if breach == "memory" else GRACE_SECONDS)
+    worker.note_reads(stamps)
     details, mark, result = "".join(list(worker.said)).partition(RESULT)
     if mark:
         with contextlib.suppress(ValueError):  # killed while it wrote

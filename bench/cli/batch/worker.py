@@ -23,17 +23,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NoReturn, TextIO
 
+from bench.cli.batch.reads import tell_reads
 from bench.cli.streams import guard_streams
 from bench.core.interrupts import interrupted_by, signal_main_thread
 from bench.core.record import Json
 from bench.report.failure import Failure
+from bench.training.cache import cache_folder
 
 RESULT = "\x1e"  # begins the line that holds it
 ENDED = "\x1f"  # begins the line that holds a forked job's exit status
+READ = "\x1d"  # begins a line that names a file which a watched job reads
 FORKS = sys.platform == "linux"  # macOS's system libraries do not survive a fork
 GRACE_SECONDS = 10.0  # to finish a chunk and save a checkpoint
 # A terminal or a scheduler sends these to all of a job's processes. The supervisor decides what they mean.
 _GROUP_SIGNALS = ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2")
+_IMPORTED_AHEAD = (
+    "flax.linen",
+    "bench.experiment.backends.jax.session",
+    "bench.experiment.checks.contract.checkup",
+    "bench.cli.output",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +54,7 @@ class BatchJob:
     timeout: float | None = None  # seconds
     drop: bool = False
     progress: bool = True
+    is_watched: bool = False  # whether to check the idea first, and tell which files it reads
 
 
 def main() -> NoReturn:
@@ -60,10 +70,9 @@ def main() -> NoReturn:
     guard_streams()
     faulthandler.enable(line_back, all_threads=False)
     try:
+        _warm_up()
         while True:
             job = pickle.load(orders)
-            if FORKS:
-                _warm_up()
             if not (FORKS and (child := os.fork())):
                 _serve(job, orders.fileno(), line_back)
             status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -73,9 +82,9 @@ def main() -> NoReturn:
 
 
 def _warm_up() -> None:
-    """No backend may start here, since its threads would not survive the fork."""
+    """Imports the libraries. No backend may start here, since its threads would not survive the fork."""
     with contextlib.suppress(Exception):  # the job meets the same error, and reports it
-        for name in ("flax.linen", "bench.experiment.backends.jax.session", "bench.cli.output"):
+        for name in _IMPORTED_AHEAD:
             importlib.import_module(name)
     gc.freeze()  # a collection would write to every page that the jobs share
 
@@ -85,6 +94,11 @@ def _serve(job: BatchJob, orders: int, line_back: TextIO) -> NoReturn:
     try:
         with interrupted_by([signal.SIGINT], only_if=told_to_stop.is_set):
             threading.Thread(target=_await_end, args=(orders, line_back, told_to_stop), daemon=True).start()
+            if job.is_watched:
+                tell_reads(
+                    lambda *read: print(f"\n{READ}{json.dumps(read)}", file=line_back, flush=True),
+                    ignored=[job.folder, cache_folder()],
+                )
             failure = _attempt(job)
             print(f"\n{RESULT}{json.dumps(failure and failure.to_dict())}", file=line_back, flush=True)
             sys.stdout.flush()
@@ -114,16 +128,19 @@ def _attempt(job: BatchJob) -> Failure | None:
 
 
 def _run(job: BatchJob) -> None:
-    from bench.cli.output import save_somewhere
+    from bench.cli.output import displaced_message, save_somewhere
     from bench.core.errors import InputError
     from bench.experiment.backends.jax.request import plan_of
+    from bench.experiment.checks.contract.checkup import check_plan
     from bench.experiment.fingerprint.identity import provenance_of
     from bench.experiment.steps import execute
     from bench.report.files import require_room
     from bench.stats.sequential import Dropping
 
     plan = replace(plan_of(job.config), dropping=Dropping() if job.drop else None)
+    if job.is_watched and not (checkup := check_plan(plan)):
+        raise InputError(f"The check failed.\n{checkup}")
     require_room(job.folder, provenance_of(plan))
     folder, obstacle = save_somewhere(execute(plan, job.progress), job.folder)
     if obstacle:
-        raise InputError(f"{obstacle} This run's report is in {folder}.")
+        raise InputError(displaced_message(obstacle, folder))

@@ -27,6 +27,5 @@ def add_direction(parser: argparse.ArgumentParser, of: str, option: str = "") ->
             dest=f"{option}higher_is_better",
             action="store_const",
             const=is_higher,
-            help=f"for {of}; "
-            + ("one of the two is needed unless its name tells" if is_higher else "as for a loss"),
+            help=f"{word} values of {of} are better; needed unless its name shows the direction",
         )

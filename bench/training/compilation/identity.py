@@ -6,6 +6,8 @@ import json
 import os
 import platform
 import re
+import subprocess
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -180,9 +182,12 @@ def environment_of(device: Any) -> list[object]:
 
 @functools.cache
 def _processor() -> str:
+    """The processor's model and features. The host's name is left out, since a network may change it."""
+    if sys.platform == "darwin":
+        return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True)
     try:
         first = Path("/proc/cpuinfo").read_text(encoding="utf-8").split("\n\n")[0].splitlines()
     except OSError:
-        return f"{platform.node()} {platform.machine()} {platform.processor()}"
+        return f"{platform.machine()} {platform.processor()}"
     kept = ("model name", "flags", "Features", "CPU part")
     return " ".join([platform.machine(), *(line for line in first if line.startswith(kept))])

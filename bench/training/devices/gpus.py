@@ -1,4 +1,4 @@
-"""Shares this machine's GPUs out among processes, before any of them has started JAX."""
+"""Shares this machine's GPUs, or its TPU, out among processes, before any of them has started JAX."""
 
 import contextlib
 import itertools
@@ -14,17 +14,18 @@ import filelock
 
 VISIBLE, PLATFORMS = "CUDA_VISIBLE_DEVICES", "JAX_PLATFORMS"
 DEVICE_FILES = Path("/dev")
+TPU = "tpu"  # stands for all of a host's chips, which belong to one process at a time
 
 
 @dataclass(frozen=True)
 class GpuPool:
-    gpus: Sequence[str]  # as CUDA_VISIBLE_DEVICES names them
+    gpus: Sequence[str]  # as CUDA_VISIBLE_DEVICES names them, or TPU
     locks: Path  # a folder
     required: bool = False  # whether a job that finds no GPU must stop, where JAX would take the CPU
 
     @contextlib.contextmanager
     def claim(self) -> Iterator[dict[str, str]]:
-        """Waits for a free one, and gives the environment that selects it."""
+        """Waits for a free device, and gives the environment that selects it."""
         first = os.environ.get(PLATFORMS, "").partition(",")[0]
         insisting = {PLATFORMS: "cuda"} if self.required and first in ("", "cpu") else {}
         wanted = () if first == "cpu" and not self.required else self.gpus
@@ -34,7 +35,7 @@ class GpuPool:
             except filelock.Timeout:
                 continue
             with held:
-                yield {VISIBLE: gpu, **insisting}
+                yield {} if gpu == TPU else {VISIBLE: gpu, **insisting}
                 return
         yield insisting
 
@@ -55,7 +56,7 @@ def share_of_host() -> list[int] | None:
 
 
 def usable_gpus() -> list[str]:
-    """Those that JAX would train on."""
+    """The GPUs that JAX would train on."""
     plugins = find_spec("jax_plugins")
     found = pkgutil.iter_modules(plugins.submodule_search_locations) if plugins else ()
     return visible_gpus() if any("cuda" in plugin.name for plugin in found) else []
@@ -65,3 +66,9 @@ def visible_gpus() -> list[str]:
     if VISIBLE in os.environ:
         return [name for name in os.environ[VISIBLE].replace(" ", "").split(",") if name not in ("", "-1")]
     return [str(at) for at, _ in enumerate(DEVICE_FILES.glob("nvidia[0-9]*"))]
+
+
+def usable_tpus() -> list[str]:
+    """`[TPU]` if this machine has TPU chips and their library. Loading that would claim them."""
+    chips = (file for pattern in ("accel[0-9]*", "vfio/[0-9]*") for file in DEVICE_FILES.glob(pattern))
+    return [TPU] if find_spec("libtpu") and any(chips) else []
