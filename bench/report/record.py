@@ -1,6 +1,6 @@
 """`bench_report.json` as a typed record. The JSON Schema is generated from these classes.
 
-Fields have defaults because version 1 lacks most of them. docs/report.md describes each key.
+Fields have defaults because version 1 lacks most of them. docs/reports.md describes each key.
 """
 
 import itertools

@@ -46,8 +46,8 @@ class Report:
     Printing it gives the summary, and a notebook shows its page.
 
     In its methods, an `arm` is "idea", "baseline", or a control that was run: "recipe", "ablation",
-    "component_NAME", "matched_params", "matched_flops" or "matched_time". A `seed` is one of
-    `protocol.seeds`, by default the first.
+    "component_NAME", "switch_KEY", "mechanism", "rest", "matched_params", "matched_flops" or
+    "matched_time". A `seed` is one of `protocol.seeds`, by default the first.
     """
 
     _content: Json  # as it is stored, so that keys of a later release survive
@@ -90,6 +90,9 @@ class Report:
     def to_frame(self, figure: str | None = None) -> "pandas.DataFrame":
         """A table with a row for each arm and seed, holding its test score and its cost. Needs pandas.
 
+        Its columns are `track`, `arm`, `name`, `seed`, `score`, `diverged`, `lr`, `params`, `flops` and
+        `step_s`.
+
         Args:
             figure: The name of a plot. The table then holds the numbers in that plot instead.
         """
@@ -128,7 +131,10 @@ class Report:
         return {name: curve.copy() for name, curve in self._archive.require(self._role(arm), CURVES).items()}
 
     def weights(self, arm: str = "idea", seed: int | None = None) -> dict[str, Any]:
-        """One seed's trained `params` and `state` (such as batch statistics), as nested dicts of arrays."""
+        """One seed's trained `params` and `state` (such as batch statistics), as nested dicts of arrays.
+
+        `params` has `model`, `head`, and `encoder` if the track trains one.
+        """
         return {"state": {}, **nested(self._archive.weights(self._role(arm), self._row(seed)))}
 
     def predictor(

@@ -1,1 +1,1 @@
-"""Statistics on scores, with NumPy and SciPy alone. docs/statistics.md defines and calibrates each."""
+"""Statistics on scores, with NumPy and SciPy alone. docs/method.md defines each."""

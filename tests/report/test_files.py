@@ -187,5 +187,5 @@ def test_the_docs_name_every_key_and_every_file(tmp_path):
     parts = [content[key] for key in ("comparison", "protocol", "timing", "provenance")]
     parts += [envelope, envelope["metrics"], envelope["files"], content, mechanism, mechanism["checks"][0]]
     parts += [arm, arm["grid"], arm["sweep"][0]]
-    docs = (ROOT / "docs" / "report.md").read_text(encoding="utf-8")
+    docs = (ROOT / "docs" / "reports.md").read_text(encoding="utf-8")
     assert [key for part in parts for key in part if f"`{key}`" not in docs] == []

@@ -1,4 +1,4 @@
-"""`suite_report.json` as a typed record. docs/suites.md describes each key."""
+"""`suite_report.json` as a typed record. docs/reports.md lists each key."""
 
 from typing import Annotated
 

@@ -174,4 +174,4 @@ def test_bad_input_names_its_cause(board, tmp_path):
 def test_every_stored_key_is_documented():
     suite = summarise("trial", {"a": content(HALVED)}).to_dict()
     keys = {*suite, *suite["aggregate"], *suite["tracks"]["a"], *CSV_HEADER}
-    assert keys - set(re.findall(r"`(\w+)`", (ROOT / "docs" / "suites.md").read_text())) == set()
+    assert keys - set(re.findall(r"`(\w+)`", (ROOT / "docs" / "reports.md").read_text())) == set()
