@@ -5,6 +5,9 @@
 On an image, each convolution after the first has stride 2, and the dense layer sees the whole last map.
 On a sequence, the same network runs at every position and looks only back: dilation doubles in place of
 the stride, and the dense layer sees 5 dilated positions. With the defaults, that spans 47 steps.
+
+It was checked against the network of MNIST-1D (Greydanus and Kobak, arXiv:2011.14439). Theirs has strides
+and flattens, while this one is causal and dilated on a sequence, so that it can score every position.
 """
 
 import itertools

@@ -6,6 +6,10 @@
 α is Mamba-2's decay, and the norm is each head's own. With `negative`, β is doubled, so that the
 eigenvalue along k, α (1 - β), reaches down to -1. Without `delta`, nothing is erased: S ← α S + β v kᵀ.
 Yang, Kautz and Hatamizadeh (2025), arXiv:2412.06464.
+
+It was checked against the authors' layer in flash-linear-attention, and differs in three ways. Keys and
+values are as wide as the stream, not 0.75 and 1.5 times as wide. The decay's rate starts between 1 and 16,
+not from 0. The norm's ε is 1e-6, not 1e-5. It works in chunks of 32 positions, by matrix products.
 """
 
 import functools

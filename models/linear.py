@@ -4,6 +4,8 @@
 
 All channels share W and b. Zeng et al. (2023), arXiv:2205.13504. On any other task the model has no weights,
 and the track's readout is the map. It reads the whole example, or the last `lags` steps at each position.
+
+Unlike the authors' model, its bias starts at 0. It ignores the further `inputs` of a series.
 """
 
 import flax.linen as nn

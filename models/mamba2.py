@@ -5,6 +5,10 @@
 
 Each head has one a and one D, and all share B and C. With `negative`, the decay is 2 exp(-Δ a) - 1.
 The blocks are pre-norm and residual, with no feed-forward layer. Dao and Gu (2024), arXiv:2405.21060.
+
+It was checked against the authors' `Mamba2Simple` layer, and differs in the norm's ε: 1e-6, not 1e-5.
+Negative eigenvalues were published for Mamba, and are carried over to the one decay of each head.
+It works in chunks of 32 positions, by matrix products.
 """
 
 import math

@@ -3,6 +3,9 @@
     u = short_convolution(x)      z = σ(W_z u)      h ← (1 - z) ⊙ h + z ⊙ W_h u      y = W_o h
 
 The state is twice as wide as the stream. Feng et al. (2024), arXiv:2410.01201.
+
+This is the paper's plain form, whose candidates may be negative, and not its form in logarithms. It steps
+through time on a CPU, where that is faster, and uses a parallel scan elsewhere.
 """
 
 import functools

@@ -4,6 +4,8 @@
 
 Zeng et al. (2023), arXiv:2205.13504. On any task but forecasting there is nothing to add the value back to,
 so the model is the same as `linear`.
+
+Unlike the authors' model, its bias starts at 0. It ignores the further `inputs` of a series.
 """
 
 import flax.linen as nn

@@ -43,7 +43,7 @@ def follow(tmp_path, monkeypatch):
         reports.append(run(IDEA, support.TOY, callback=callback, **options))
 
     def follow(heading):
-        manual = (support.ROOT / "docs/usage.md").read_text(encoding="utf-8")
+        manual = (support.ROOT / "docs/index.md").read_text(encoding="utf-8")
         monkeypatch.setattr(bench, "run", brief)
         exec(re.search(f"### {heading}\n\n```python\n(.*?)```", manual, re.DOTALL)[1], {})
         return reports[0]
