@@ -71,7 +71,7 @@ def traced(one_lane: LaneFunction, placement: Placement) -> jax.stages.Traced:
 
     shared = shaped(one_lane.shared, (), placement.everywhere)
     own = shaped(one_lane.own, (placement.lanes,), placement.by_lane)
-    return jax.jit(placement.spread(one_lane.make(), 0)).trace(shared, own)
+    return jax.jit(placement.spread(one_lane.make())).trace(shared, own)
 
 
 def launches(text: str) -> tuple[int, int]:

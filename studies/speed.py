@@ -44,14 +44,20 @@ from bench.training.trainer import Trainer
 
 SEEDS = range(8)
 SETTING = {"lr": 0.003, "weight_decay": 0.01}
-WORKLOADS = {"rnn_small": "dynamics", "transformer_tiny": "sequence"}
+WORKLOADS = {"rnn_small": "dynamics", "transformer_tiny": "sequence", "medium": "text"}
 BASELINES = dict.fromkeys(("mamba2", "gated_deltanet", "min_gru", "cnn", "linear", "nlinear"), "sequence")
 IDEAS = dict.fromkeys(("edge_feedback", "mealy", "port_hamiltonian", "symplectic"), "dynamics")
 IDEAS["spherical_rope"] = "sequence"
 EPOCHS, BATCHES = 5, 20
+MEDIUM_STEPS = 12
 AGREEING_STEPS, AGREEMENT = 20, 1e-3  # later on, rounding errors grow as in any training run
 KIT, EAGER, PLAIN = "pairedbench", "PyTorch, eager", "plain jit(vmap)"
-BEST_OF = ("PyTorch, a process per core", "PyTorch, torch.func.vmap", "PyTorch, torch.compile")
+BEST_OF = (
+    "PyTorch, a process per core",
+    "PyTorch, torch.func.vmap",
+    "PyTorch, torch.compile",
+    "PyTorch, a process per core with torch.compile",
+)
 MAIN_COMMAND = [sys.executable, "-m", "bench", "+idea=symplectic", "track=dynamics", "--json"]
 
 Peer = Callable[[], np.ndarray]  # trains the runs, and returns their losses
@@ -64,11 +70,13 @@ def seconds(action: Callable[[], object]) -> float:
 
 
 def run_of(trainer: Trainer, setting: Setting, seed: int) -> speed_torch.Run:
-    budget, examples = trainer.data.budget, trainer.data.examples(seed, "train")
+    budget, track = trainer.data.budget, trainer.data.track
+    examples = jax.device_get(track.batch(track.source, trainer.data.examples(seed, "train")))
     orders = [lane.epoch_order(seed, epoch, budget.n_train) for epoch in range(budget.epochs)]
     weights = flatten_dict(trainer.untrained(setting, seed).weights.params, sep="/")
     rows = np.concatenate(orders).reshape(budget.steps, budget.batch_size)
-    return speed_torch.Run(trainer.idea.name, dict(setting), weights, examples.x, examples.y, rows)
+    x = examples.x.astype(np.int64) if track.encoder else examples.x
+    return speed_torch.Run(trainer.idea.name, dict(setting), weights, x, examples.y, rows)
 
 
 def short_trainer(idea: bench.Idea, task: str, runtime: Runtime, batch_size: int | None = None) -> Trainer:
@@ -78,13 +86,28 @@ def short_trainer(idea: bench.Idea, task: str, runtime: Runtime, batch_size: int
     return Trainer(idea, bench.Protocol(), Data(track, budget, runtime), runtime)
 
 
+def medium_trainer(runtime: Runtime) -> Trainer:
+    """The baseline of `text` at the size `medium`, on Python's own documentation."""
+    with tempfile.TemporaryDirectory() as folder:
+        track = catalog.load_track("text")(speed_release.write_text(Path(folder)), size="medium")
+    idea = replace(catalog.load_idea("model", track.baseline), fixed=track.model_size)
+    budget = replace(track.budget, n_train=MEDIUM_STEPS * track.budget.batch_size, epochs=1)
+    return Trainer(idea, bench.Protocol(), Data(track, budget, runtime), runtime)
+
+
+def setting_of(trainer: Trainer) -> Setting:
+    return {**SETTING, **trainer.idea.fixed}
+
+
 def kit(trainer: Trainer) -> Peer:
-    return lambda: np.stack([each.diagnostics[:, 0] for each in trainer.train([SETTING], SEEDS)[0]])
+    return lambda: np.stack(
+        [each.diagnostics[:, 0] for each in trainer.train([setting_of(trainer)], SEEDS)[0]]
+    )
 
 
 def plain_jax(trainer: Trainer, runs: Sequence[speed_torch.Run]) -> Peer:
     """The usual JAX program: a scan over steps, vmapped over seeds, jitted for one device."""
-    job = trainer.programs(SETTING).job
+    job = trainer.programs(setting := setting_of(trainer)).job
 
     def train(own: lane.Lane, weights: lane.Weights, batches: Batch) -> jax.Array:
         learner = lane.Learner(weights, job.optimizer(own, weights.params).init(weights.params))
@@ -93,9 +116,13 @@ def plain_jax(trainer: Trainer, runs: Sequence[speed_torch.Run]) -> Peer:
 
     lanes = [
         (
-            trainer.lane(SETTING, seed),
-            trainer.untrained(SETTING, seed).weights,
-            Batch(run.x[run.rows], run.y[run.rows], np.ones(run.rows.shape, np.float32)),
+            trainer.lane(setting, seed),
+            trainer.untrained(setting, seed).weights,
+            Batch(
+                run.x[run.rows],
+                run.y[run.rows],
+                np.ones(run.y[run.rows].shape if job.track.encoder else run.rows.shape, np.float32),
+            ),
         )
         for seed, run in zip(SEEDS, runs, strict=True)
     ]
@@ -120,11 +147,13 @@ def matmul_rate() -> float:
 
 
 def throughput(model: str, runtime: Runtime, rounds: int, eager_only: bool, batch_size: int | None) -> None:
-    trainer = short_trainer(
-        catalog.load_idea("model", model), (WORKLOADS | BASELINES)[model], runtime, batch_size
-    )
+    task = (WORKLOADS | BASELINES)[model]
+    if model == "medium":
+        trainer = medium_trainer(runtime)
+    else:
+        trainer = short_trainer(catalog.load_idea("model", model), task, runtime, batch_size)
     track, budget, cores = trainer.data.track, trainer.data.budget, usable_cores()
-    runs = [run_of(trainer, SETTING, seed) for seed in SEEDS]
+    runs = [run_of(trainer, setting_of(trainer), seed) for seed in SEEDS]
     peers: dict[str, Peer] = {
         KIT: kit(trainer),
         EAGER: at_best_thread_count(runs, "eager", fused=False),
@@ -136,10 +165,7 @@ def throughput(model: str, runtime: Runtime, rounds: int, eager_only: bool, batc
                 functools.partial(in_processes, "eager"),
                 *(at_best_thread_count(runs, w) for w in ("vmap", "compile")),
             )
-            peers |= dict(zip(BEST_OF, ways, strict=True))
-            peers["PyTorch, a process per core with torch.compile"] = functools.partial(
-                in_processes, "compile"
-            )
+            peers |= dict(zip(BEST_OF, (*ways, functools.partial(in_processes, "compile")), strict=True))
             peers[PLAIN] = plain_jax(trainer, runs)
         # This first pass also compiles, so that no peer's time includes it.
         losses = {name: peer()[:, :AGREEING_STEPS] for name, peer in peers.items()}
@@ -148,7 +174,7 @@ def throughput(model: str, runtime: Runtime, rounds: int, eager_only: bool, batc
             raise SystemExit(f"The peers do not train the same {model}: their losses differ by {gaps}.")
         taken = [{name: seconds(peer) for name, peer in peers.items()} for _ in range(rounds)]
 
-    lane_steps, flops = len(SEEDS) * budget.steps, trainer.programs(SETTING).step_flops
+    lane_steps, flops = len(SEEDS) * budget.steps, trainer.programs(setting_of(trainer)).step_flops
     rows = {name: [each[name] for each in taken] for name in peers}
     if not eager_only:
         rows["PyTorch at its best"] = min((rows[name] for name in BEST_OF), key=statistics.median)
@@ -265,7 +291,7 @@ def main() -> None:
         parser.error(f"unknown part: {', '.join(unknown)}")
     if "release" in parts:
         if not given.release:
-            parser.error("release needs --release, as from: git worktree add FOLDER 216a278")
+            parser.error("release needs --release, as from: git worktree add FOLDER cfef1f9")
         speed_release.compare(given.release.absolute(), given.rounds)
     with numerics(), Runtime(choose_placement()) as runtime:
         print(f"{usable_cores()} cores; JAX {jax.__version__} on {jax.default_backend()}; ", end="")

@@ -1,6 +1,6 @@
 """Whole commands of this checkout against those of a release, run in turn in one environment."""
 
-import itertools
+import contextlib
 import json
 import os
 import statistics
@@ -8,10 +8,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from pydoc_data.topics import topics
 from typing import Any
 
 MAIN = ["+idea=symplectic", "track=dynamics"]
@@ -29,19 +29,34 @@ class Cell(nn.Module):
 idea = bench.Idea(bench.recurrent(Cell), name="{name}")
 """
 GATED = "h + nn.sigmoid(dense(h, x) + {bias}) * (nn.tanh(dense(h, x)) - h)"
-# Simpler or narrower than the baseline, as most ideas of a screen are worse. The three good ones are apart.
-UPDATES = {
-    "elman": "nn.tanh(dense(h, x))",
-    "leaky": "0.5 * h + 0.5 * nn.relu(dense(h, x))",
-    "gated_by_input": "h + nn.sigmoid(dense(x)) * (nn.tanh(dense(x)) - h)",
-}
-WIDTHS = (8, 16, 24, 32, 48, 64)
-GOOD = """
-import dataclasses
-from bench.models import port_hamiltonian
+# Traces and compiles the programs that train and score the transformer of `text` at the size `medium`.
+COMPILE = """
+import dataclasses, sys, time, bench
+from bench.core import catalog
+from bench.training.data import Data
+from bench.training.devices.placement import choose_placement
+from bench.training.runtime import Runtime, numerics
+from bench.training.trainer import Trainer
 
-idea = dataclasses.replace(port_hamiltonian.idea, name="{name}", fixed={{"width": {width}}})
+track = catalog.load_track("text")(sys.argv[1], length=64)
+model = catalog.load_idea("model", "transformer_tiny")
+with numerics(), Runtime(choose_placement(), cache=False) as runtime:
+    data = Data(track, dataclasses.replace(track.budget, batch_size=12), runtime)
+    for split in data.budget.counts:
+        data.examples(0, split)
+    began = time.perf_counter()
+    setting = {"lr": 0.003, "weight_decay": 0.0, "width": 128, "layers": 4}
+    for program in Trainer(model, bench.Protocol(), data, runtime).programs(setting).prepare():
+        program.ready()
+print(time.perf_counter() - began)
 """
+FAST = "protocol=fast"
+
+
+def write_text(folder: Path) -> Path:
+    """Writes a text that every Python has."""
+    (path := folder / "python.txt").write_text("\n".join(topics.values()), encoding="utf-8")
+    return path
 
 
 def with_spread(values: Sequence[float], form: str = ".1f") -> str:
@@ -67,8 +82,6 @@ def run_command(words: Sequence[str], cache: Path, kit: Path | None = None) -> t
 class Kit:
     checkout: Path
     scratch: Path
-    after_edit: Sequence[str] = ()  # its quickest settings that give a real verdict
-    screening: Sequence[str] = ()
 
     def run(self, cache: str, *words: str) -> tuple[float, float, Any]:
         out = tempfile.mkdtemp(dir=self.scratch)
@@ -76,51 +89,77 @@ class Kit:
         seconds, memory, printed = run_command(command, self.scratch / cache, self.checkout)
         return seconds, memory, json.loads(printed)
 
+    def compiling(self) -> float:
+        command = [sys.executable, "-c", COMPILE, str(write_text(self.scratch))]
+        return float(run_command(command, self.scratch, self.checkout)[2])
+
+    @contextlib.contextmanager
+    def watching(self, cache: str, idea: Path) -> Iterator[Callable[[], float]]:
+        """Starts `watch`, and gives a function that returns the seconds until its next verdict."""
+        command = [
+            sys.executable,
+            "-m",
+            "bench",
+            "watch",
+            f"+idea={idea}",
+            FAST,
+            f"out={self.scratch / 'watch'}",
+        ]
+        variables = os.environ | {"BENCH_CACHE_DIR": str(self.scratch / cache), "PYTHONUNBUFFERED": "1"}
+        pipes: Any = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+
+        def until_verdict() -> float:
+            began = time.perf_counter()
+            next(line for line in child.stdout if line.startswith("Saved in"))
+            return time.perf_counter() - began
+
+        with subprocess.Popen(command, env=variables, cwd=self.checkout, **pipes) as child:
+            try:
+                until_verdict()
+                yield until_verdict
+            finally:
+                child.terminate()
+
 
 def compare(release: Path, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as old, tempfile.TemporaryDirectory() as new:
-        fast = ["protocol=fast"]
-        kits = Kit(release, Path(old)), Kit(Path(__file__).parents[1], Path(new), fast, [*fast, "drop=true"])
+        kits = Kit(release, Path(old)), Kit(Path(__file__).parents[1], Path(new))
         for kit in kits:  # so that neither pays for bytecode
             kit.run("first", *MAIN, "protocol=quick", "seeds=2")
-        print("\n| Command | The release, s | Now, s | Ratio |\n|---|---|---|---|")
-        _single_runs(kits, rounds)
-        _screen(kits)
+        print("| Measure | The release | Now | Ratio |\n|---|---|---|---|")
+        main = [[kit.run(str(turn), *MAIN) for kit in kits] for turn in range(rounds)]
+        _row("The main command with empty caches, s", main, lambda run: run[0])
+        _row("Its peak memory, GB", main, lambda run: run[1])
+        _row("With everything stored, s", [[kit.run("0", *MAIN)[0] for kit in kits] for _ in range(rounds)])
+        _row(
+            "Compiling the `medium` transformer, s",
+            [[kit.compiling() for kit in kits] for _ in range(rounds)],
+        )
+        _edits(kits, rounds)
 
 
-def _single_runs(kits: Sequence[Kit], rounds: int) -> None:
-    taken, idea = defaultdict[str, list[Any]](list), kits[0].scratch / "cell.py"
-    for turn in map(str, range(rounds)):
-        taken["The main command, empty caches"].append([kit.run(turn, *MAIN) for kit in kits])
-        for _ in range(2):
-            taken["The same, everything stored"].append([kit.run(turn, *MAIN) for kit in kits])
-    for edit in range(rounds + 1):
-        idea.write_text(CELL.format(name="cell", width=64, update=GATED.format(bias=-0.1 * (edit + 1))))
-        results = [kit.run("0", f"+idea={idea}", *kit.after_edit) for kit in kits]
-        taken["After an edit, baseline stored"] += [results] if edit else []  # the first stores the baseline
-    for name, pairs in taken.items():
-        before, now = ([pair[at][0] for pair in pairs] for at in (0, 1))
-        ratios = [mine / theirs for mine, theirs in zip(now, before, strict=True)]
-        print(f"| {name} | {with_spread(before)} | {with_spread(now)} | {with_spread(ratios, '.2f')} |")
-    (_, _, theirs), (_, memory, ours) = next(iter(taken.values()))[0]
-    same = all(theirs[arm]["per_seed"] == ours[arm]["per_seed"] for arm in ("baseline", "idea"))
-    print(f"The main command's peak memory is {memory:.2f} GB. Its scores are the same: {same}.", flush=True)
+def _edits(kits: Sequence[Kit], rounds: int) -> None:
+    """Edits to a cell of width 64 under `fast`, with the baseline stored. `watch` meets the same command."""
+    idea, watched = (kit.scratch / "cell.py" for kit in kits)
+
+    def edit(file: Path, number: int) -> None:
+        file.write_text(CELL.format(name="cell", width=64, update=GATED.format(bias=-0.1 * (number + 1))))
+
+    edit(idea, 0), edit(watched, 0)
+    first, commands, saves = [kit.run("edits", f"+idea={idea}", FAST) for kit in kits], [], []
+    with kits[1].watching("watched", watched) as until_verdict:
+        for number in range(1, rounds + 1):
+            edit(idea, number)
+            commands.append([kit.run("edits", f"+idea={idea}", FAST)[0] for kit in kits])
+            edit(watched, number)
+            saves.append([commands[-1][0], until_verdict()])
+    _row("Thousands of steps under `fast`", [first], lambda run: run[2]["timing"]["steps"] / 1000)
+    _row("From an edit to the verdict under `fast`, s", commands)
+    _row("The same under `watch`, s", saves)
 
 
-def _screen(kits: Sequence[Kit]) -> None:
-    """With the baseline stored. No control runs, since the release would run none."""
-    (ideas := kits[0].scratch / "ideas").mkdir()
-    for kind, width in list(itertools.product(UPDATES, WIDTHS))[1:]:
-        source = CELL.format(name=f"{kind}{width}", width=width, update=UPDATES[kind])
-        (ideas / f"{kind}{width}.py").write_text(source)
-    for width in (56, 60, 64):
-        (ideas / f"good{width}.py").write_text(GOOD.format(name=f"good{width}", width=width))
-    results = [kit.run("0", f"+idea={ideas}", "match=none", "ablate=false", *kit.screening) for kit in kits]
-    (before, _, _), (now, _, _) = results
-    print(f"| A screen of 20 ideas | {before:.0f} | {now:.0f} | {now / before:.2f} |")
-    verdicts = [
-        [run["report"]["comparison"]["verdict"] if run["report"] else "dropped" for run in printed["runs"]]
-        for _, _, printed in results
-    ]
-    for (then, today), count in Counter(zip(*verdicts, strict=True)).items():
-        print(f"{count} of them: {then} in the release, and now {today}.")
+def _row(name: str, pairs: Sequence[Sequence[Any]], value: Callable[[Any], float] = float) -> None:
+    before, now = ([value(pair[at]) for pair in pairs] for at in (0, 1))
+    ratios = [mine / theirs for mine, theirs in zip(now, before, strict=True)]
+    cells = with_spread(before, ".3g"), with_spread(now, ".3g"), with_spread(ratios, ".2f")
+    print(f"| {name} | {' | '.join(cells)} |", flush=True)

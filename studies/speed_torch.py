@@ -1,4 +1,4 @@
-"""The PyTorch side of the speed study: twins of three models, and the ways to train them.
+"""The PyTorch side of the speed study: twins of the built-in models, and the ways to train them.
 
 It does not import JAX. Run as a script, it trains saved runs one after another, as a user's would.
 """
@@ -19,6 +19,7 @@ from torch import Tensor
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 torch.backends.cudnn.allow_tf32 = False  # the kit's products are in full float32
 WARMUP, CLIP = 0.1, 1.0
+TABLE = "encoder/table"  # which only a track of tokens has; it scores every position
 Params = dict[str, Tensor]
 
 
@@ -78,14 +79,15 @@ def embedded(params: Params, x: Tensor) -> Tensor:
 def blocks(params: Params, x: Tensor, mixer: Callable[[str, Tensor], Tensor]) -> Tensor:
     """`transformer_tiny`, with `mixer(name, stream)` for its attention."""
     stream = embedded(params, x)
-    for layer in range(2):
+    for layer in range(sum(name.endswith("down/kernel") for name in params)):
         name = f"model/block{layer}_attention"
         stream = stream + mixer(name, norm(params, f"{name}_norm/RMSNorm_0", stream))
         name = f"model/block{layer}_feed_forward"
         normed = norm(params, f"{name}_norm/RMSNorm_0", stream)
         gate, value = linear(params, f"{name}/FeedForward_0/up", normed).chunk(2, -1)
         stream = stream + linear(params, f"{name}/FeedForward_0/down", F.silu(gate) * value)
-    return norm(params, "model/final_norm/RMSNorm_0", stream)[:, -1]
+    stream = norm(params, "model/final_norm/RMSNorm_0", stream)
+    return stream if TABLE in params else stream[:, -1]
 
 
 def transformer(params: Params, x: Tensor, setting: dict[str, float], builtin: bool) -> Tensor:
@@ -209,6 +211,11 @@ MODELS = {"rnn_small": gru, "transformer_tiny": transformer, "linear": linear_fo
 def loss_of(
     model: str, builtin: bool, params: Params, x: Tensor, y: Tensor, setting: dict[str, float]
 ) -> Tensor:
+    if TABLE in params:
+        logits = linear(
+            params, "head", MODELS[model](params, F.embedding(x, params[TABLE]), setting, builtin)
+        )
+        return F.cross_entropy(logits.flatten(0, 1), y.flatten().long())
     output = MODELS[model](params, x, setting, builtin)
     return ((linear(params, "head", output) if "head/kernel" in params else output) - y).square().mean()
 
@@ -238,7 +245,12 @@ def _train(runs: Sequence[Run], way: str, fused: bool) -> np.ndarray:
 
     first, steps = runs[0], len(runs[0].rows)
     # PyTorch keeps a layer's weights as (outputs, inputs).
-    params = {name: tensor([run.weights[name].T for run in runs]).requires_grad_() for name in first.weights}
+    params = {
+        name: tensor(
+            [run.weights[name] if name == TABLE else run.weights[name].T for run in runs]
+        ).requires_grad_()
+        for name in first.weights
+    }
     x, y = tensor([run.x[run.rows] for run in runs]), tensor([run.y[run.rows] for run in runs])
     decay = first.setting["weight_decay"]
     optimizer = torch.optim.AdamW(params.values(), weight_decay=decay, fused=fused or None)

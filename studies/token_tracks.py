@@ -3,7 +3,7 @@
     python studies/token_tracks.py [TRACK ...] [--text FILE]
     python studies/token_tracks.py [TRACK ...] --hard
 
-Each model is tuned alone, with one setting for all seeds, at size=small and without the cache, so its time
+Each model is tuned alone, under the default protocol, at size=small and without the cache, so its time
 includes compiling. `--hard` sets three strong models side by side on the suite `hard`, with less tuning.
 Results are appended to a file as they come, and a second call goes on from there; delete the file after
 changing the kit.
@@ -53,7 +53,6 @@ Row = dict[str, Any]
 
 def tuned(track: dict[str, str], model: Any, **options: Any) -> Row:
     """`model` None is the track's default baseline."""
-    options = {"protocol": {"tuning_seeds": 4}, **options}
     plan = make_plan("mlp", track, baseline=model, cache=False, **options)  # the idea is never trained
     wall, cpu = time.perf_counter(), time.process_time()
     with context_for(plan, ProgressLog(None)) as context:

@@ -34,7 +34,7 @@ def one_lane(length: int, batch_size: int, steps: int) -> Iterator[Trainer]:
     """Trains `mealy` on `sequence`, one seed at a time on one device."""
     track = catalog.load_track("sequence")(length=length)
     budget = Budget(epochs=1, batch_size=batch_size, n_train=steps * batch_size, n_val=EXAMPLES, n_test=1)
-    with numerics(), Runtime(Placement(tuple(jax.local_devices()[:1]), lanes=1, block=1)) as runtime:
+    with numerics(), Runtime(Placement(tuple(jax.local_devices()[:1]), lanes=1)) as runtime:
         yield Trainer(idea, Protocol(), Data(track, budget, runtime), runtime)
 
 

@@ -99,6 +99,8 @@ def is_accepted(line, capsys):
     words = shlex.split(line.partition(" > ")[0])
     if words[0] == "check":  # which takes an idea, and then a run's settings
         words = [f"idea={words[1]}", *words[2:]]
+    elif words[0] == "watch":  # which takes a run's settings, and never ends
+        words = words[1:]
     elif words[0] in COMMANDS:
         try:
             words = passed_on_by_parser(words)

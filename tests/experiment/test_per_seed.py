@@ -140,14 +140,14 @@ def test_an_idea_is_not_dropped_for_the_first_value_of_its_grid():
         return (0.9 if setting["gain"] == 3 else 5) + 0.1 * math.log10(setting["lr"] / 0.01) ** 2
 
     idea = gridded(gain=[1.0, 3.0]), scored_by(loss)
-    assert deficit_of(Dropping(), (SPACE, bowl(0.01)), idea, SEEDS, 7, False) is None
+    assert deficit_of(Dropping(), (SPACE, bowl(0.01)), idea, SEEDS, EachSeed(7), False) is None
 
 
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
         ({}, (None, 0, 1)),
-        ({"name": "fast"}, (6, 0, 1)),
+        ({"name": "fast"}, (None, 0, 1)),
         ({"name": "quick", "trials": 2}, (2, 2, 1)),
         ({"name": "mine", "trials": 20}, (20, 0, 1)),
         ({"tuning_seeds": 4}, (12, 4, 4)),
@@ -200,7 +200,7 @@ def test_the_typical_setting_is_one_that_was_chosen():
     ],
 )
 def test_only_an_idea_that_is_clearly_behind_is_dropped(idea, after_seeds):
-    deficit = deficit_of(Dropping(), (SPACE, bowl(0.01)), (SPACE, idea), SEEDS, 6, False)
+    deficit = deficit_of(Dropping(), (SPACE, bowl(0.01)), (SPACE, idea), SEEDS, EachSeed(6), False)
     assert (deficit and deficit.seeds) == after_seeds
 
 

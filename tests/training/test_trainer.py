@@ -65,7 +65,7 @@ def test_all_eight_seeds_advance_in_one_call():
     assert sum(counted) == 8 * trainer.data.budget.steps
 
 
-@pytest.mark.parametrize("layout", [{"lanes": 8, "block": 8}, {"lanes": 3, "block": 2, "threads": 2}])
+@pytest.mark.parametrize("layout", [{"lanes": 8}, {"lanes": 1}, {"lanes": 3, "threads": 2}])
 def test_a_seed_does_not_depend_on_its_company_or_its_placement(layout):
     with trainer_for(CURVED) as trainer:
         (expected,) = trainer.train([SETTING], SEEDS)
@@ -198,3 +198,17 @@ def test_complex_parameters_train_and_count_like_pairs_of_real_ones():
         (pairs,), (packed,) = trainer.train(settings, [0])
         assert [trainer.programs(setting).parameters for setting in settings] == [21, 21]
     np.testing.assert_allclose(packed.diagnostics, pairs.diagnostics, rtol=1e-4)
+
+
+def test_the_optimiser_on_one_flat_vector_trains_as_it_does_array_by_array(monkeypatch):
+    def trained(fewest):
+        monkeypatch.setattr("bench.training.updates.FEWEST_FLATTENED", fewest)
+        with trainer_for(CURVED) as trainer:
+            setting = {"lr": 0.03, "weight_decay": 0.1}
+            moments = jax.tree.leaves(trainer.programs(setting).progress.learner.optimizer)
+            return trainer.train([setting], [3])[0][0], sum(leaf.ndim > 0 for leaf in moments)
+
+    (flat, vectors), (usual, arrays) = trained(1), trained(100)
+    assert vectors == 2 < arrays
+    assert_same_weights(flat.weights, usual.weights, 1e-4)
+    np.testing.assert_allclose(flat.diagnostics, usual.diagnostics, rtol=1e-3)

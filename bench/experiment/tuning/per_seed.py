@@ -112,7 +112,8 @@ class SeedSearch:
 
     def _try_grid(self) -> Search[None]:
         for name, values in _shuffled(self._space.values.items(), random.Random(self.seed)):
-            seen = [trial.setting[name] for trial in self.trials]
+            # Short runs settle the kit's own weight decay. They all had the grid's first point.
+            seen = [trial.setting[name] for trial in (*self.short, *self.trials)]
             yield from self._spend("grid", [{**self.best.setting, name: v} for v in values if v not in seen])
 
     def move(self, *steps: float) -> Search[bool]:

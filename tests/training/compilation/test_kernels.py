@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.extend.core import jaxpr_as_fun
+from jax.interpreters import partial_eval as pe
 
-from bench.training.compilation import kernels
+from bench.training.compilation import kernels, scans
 from bench.training.compilation.loops import roles_of
 from bench.training.compilation.residuals import with_fewer_residuals
 
@@ -31,6 +32,7 @@ MODELS = {
     "reversed and unrolled": scanned(plain_cell, reverse=True, unroll=2),
     "a weight used twice": scanned(lambda p, h, x: p["u"] @ plain_cell(p, h, x) - h @ p["u"].T),
     "a weight changed in the loop": scanned(lambda p, h, x: plain_cell({**p, "u": p["u"] * p["b"]}, h, x)),
+    "a weight scaled by the state": scanned(lambda p, h, x: plain_cell({**p, "u": p["u"] * h}, h, x)),
     "a weight in heads": scanned(
         lambda p, h, x: jnp.einsum("ab,abc->ac", h.reshape(2, 4), p["u"].reshape(2, 4, 8)).sum(0) / 2
     ),
@@ -54,13 +56,11 @@ def gradient_program(model):
 def test_rewriting_keeps_values_and_gradients(name):
     program = gradient_program(MODELS[name])
     arguments = jax.tree.leaves((WEIGHTS, X))
-    for_cpu = kernels.for_cpu(program)
-    expected, actual, lighter = (
-        jax.jit(jaxpr_as_fun(each))(*arguments) for each in (program, for_cpu, with_fewer_residuals(for_cpu))
+    expected, actual = (
+        jax.jit(jaxpr_as_fun(each))(*arguments) for each in (program, kernels.for_cpu(program))
     )
-    for mine, theirs, same in zip(actual, expected, lighter, strict=True):
+    for mine, theirs in zip(actual, expected, strict=True):
         np.testing.assert_allclose(mine, theirs, rtol=1e-4, atol=1e-5)
-        np.testing.assert_array_equal(same, mine)
 
 
 def test_the_backward_pass_of_tanh_loads_one_value_and_not_two():
@@ -79,6 +79,16 @@ def products_outside_loops(closed):
 def test_weight_gradients_leave_the_loop_unless_their_factors_are_large(monkeypatch):
     program = gradient_program(MODELS["recurrence"])
     assert products_outside_loops(program) == 0
-    assert products_outside_loops(kernels.for_cpu(program)) == 2
-    monkeypatch.setattr(kernels, "MOST_KEPT_NUMBERS", 100)
+    assert products_outside_loops(kernels.for_cpu(program)) == 3  # two weights and the bias
+    monkeypatch.setattr(scans, "MOST_KEPT_NUMBERS", 100)
     assert products_outside_loops(kernels.for_cpu(program)) == 0
+
+
+@pytest.mark.parametrize("name", ["a weight used twice", "a weight changed in the loop"])
+def test_no_weight_gradient_stays_in_the_loop(name):
+    step = kernels.for_cpu(gradient_program(MODELS[name])).jaxpr
+    body = next(each for each in step.eqns if each.params.get("reverse")).params["jaxpr"].jaxpr
+    # XLA removes the products whose results nothing reads.
+    live = pe.dce_jaxpr(body, [True] * len(body.outvars))[0]
+    products = [each for each in live.eqns if each.primitive.name == "dot_general"]
+    assert products and all(len(X) in each.outvars[0].aval.shape for each in products)

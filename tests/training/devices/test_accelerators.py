@@ -1,8 +1,10 @@
 """What is particular to GPUs and TPUs, as far as a CPU can show it."""
 
+import json
 import os
 import subprocess
 import sys
+import threading
 from types import SimpleNamespace
 
 import jax
@@ -12,8 +14,12 @@ import pytest
 from jax.experimental import pallas
 
 import bench
+from bench.cli import arguments
+from bench.cli.batch import running
+from bench.cli.tasks import request_of
 from bench.signatures.precision import call_in_float64
-from bench.training.compilation.identity import program_hash
+from bench.training.compilation.compiler import accepted_options
+from bench.training.compilation.identity import _processor, program_hash
 from bench.training.devices import gpus
 from bench.training.devices.placement import Placement, placement_on
 from tests.support import CURVED, ROOT, SETTING, a_win, trainer_for
@@ -21,9 +27,14 @@ from tests.support import CURVED, ROOT, SETTING, a_win, trainer_for
 
 def test_a_round_of_tuning_is_one_call_unless_a_step_already_fills_the_device():
     one = placement_on((SimpleNamespace(platform="gpu"),))
-    assert (one.for_step(30_000_000).lanes, one.block) == (64, 64)
+    assert one.for_step(30_000_000).lanes == 64
     assert [one.for_step(flops).lanes for flops in (2 * 10**9, 10**12)] == [16, 8]
     assert placement_on((SimpleNamespace(platform="gpu"),) * 3).lanes == 66
+
+
+def test_a_core_takes_as_many_lanes_as_fit_its_cache():
+    two = placement_on((SimpleNamespace(platform="cpu"),) * 2)
+    assert [two.for_step(flops).lanes for flops in (10**5, 3 * 10**6, 10**9)] == [8, 4, 2]
 
 
 @pytest.mark.parametrize("curve", [False, True])
@@ -97,3 +108,65 @@ def test_a_pallas_kernel_is_measured_on_the_cpu():
     assert program_hash(model, x.astype("f")) is None
     with jax.enable_x64(True):
         np.testing.assert_allclose(jax.jit(lambda x: call_in_float64(model, x))(x), np.sin(2 * x), rtol=1e-6)
+
+
+def test_compiler_options_are_found_where_jax_has_no_cpu_backend(monkeypatch):
+    local_devices = jax.local_devices
+
+    def without_cpu(backend=None):
+        if backend == "cpu":
+            raise RuntimeError("Unknown backend cpu")
+        return local_devices()
+
+    monkeypatch.setattr(jax, "local_devices", without_cpu)
+    options = accepted_options.__wrapped__(xla_gpu_deterministic_ops=True, xla_no_such_option=1)
+    assert options == {"xla_gpu_deterministic_ops": True}
+
+
+def test_jobs_take_turns_on_a_tpu(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    monkeypatch.setattr(gpus, "DEVICE_FILES", tmp_path)
+    monkeypatch.setattr(gpus, "find_spec", lambda name: name == "libtpu")
+    assert gpus.usable_tpus() == []
+    for chip in range(4):
+        (tmp_path / f"accel{chip}").touch()
+    pool, order = gpus.GpuPool(gpus.usable_tpus(), tmp_path), []
+
+    def second_job():
+        with pool.claim() as environment:
+            order.append(environment)
+
+    with pool.claim():
+        (second := threading.Thread(target=second_job)).start()
+        second.join(0.3)
+        order.append("the first ends")
+    second.join()
+    assert order == ["the first ends", {}]
+
+
+def test_a_macs_key_in_the_store_has_its_chip_and_not_its_name(monkeypatch):
+    def key_on(name, chip):
+        monkeypatch.setattr("platform.node", lambda: name)
+        monkeypatch.setattr("subprocess.check_output", lambda *_, **__: chip)
+        return _processor.__wrapped__()
+
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert (
+        key_on("home.local", "Apple M2") == key_on("dhcp-17", "Apple M2") != key_on("home.local", "Apple M3")
+    )
+
+
+def test_a_batch_leaves_a_report_from_a_gpu_for_its_worker_to_recognise(tmp_path):
+    """The supervising process traces on the CPU, where a model may take another branch."""
+    given = arguments.parse(["-m", "+idea=min_gru", f"out={tmp_path}"])
+    request, content = request_of(given), a_win().to_dict()
+    (folder := tmp_path / request.tasks[0].place).mkdir(parents=True)
+
+    def checked_after_a_run_on(platform):
+        content["provenance"]["device"]["platform"] = platform
+        (folder / "bench_report.json").write_text(json.dumps(content))
+        running._check(given, request)
+
+    checked_after_a_run_on("gpu")
+    with pytest.raises(bench.InputError, match="different experiment"):
+        checked_after_a_run_on("cpu")

@@ -24,7 +24,8 @@ def scores(trainer):
 
 @pytest.mark.slow
 def test_lanes_run_in_smaller_groups_when_memory_is_short(monkeypatch):
-    eight = Placement(tuple(jax.devices()[:1]), lanes=8, block=8)
+    monkeypatch.setattr("bench.training.devices.placement.CACHED_FLOPS", 10**12)
+    eight = Placement(tuple(jax.devices()[:1]), lanes=8)
     with trainer_for(WIDE, placement=eight, epochs=2) as trainer:
         expected, needed = scores(trainer), trainer.programs(SIZED).memory_bytes
     monkeypatch.setenv("BENCH_MEMORY_GB", str(0.7 * needed / 1e9))
@@ -35,6 +36,7 @@ def test_lanes_run_in_smaller_groups_when_memory_is_short(monkeypatch):
 
 @pytest.mark.slow
 def test_a_call_that_runs_out_of_memory_all_the_same_is_made_smaller(monkeypatch):
+    monkeypatch.setattr("bench.training.devices.placement.CACHED_FLOPS", 10**12)
     finish = ResumableTraining._finish_call
 
     def short_of_memory(self, call):
@@ -63,7 +65,7 @@ def test_a_call_that_the_compiler_refuses_is_made_smaller(monkeypatch):
 
     monkeypatch.setattr(Programs, "_surely_fits", lambda self: False)
     monkeypatch.setattr(Programs, "_needed_bytes", refusing)
-    with trainer_for(CURVED, placement=Placement(tuple(jax.devices()[:1]), lanes=8, block=8)) as trainer:
+    with trainer_for(CURVED, placement=Placement(tuple(jax.devices()[:1]), lanes=8)) as trainer:
         trainer.programs(SETTING).fit()
         assert trainer.programs(SETTING).placement.lanes == 2
 
