@@ -106,12 +106,14 @@ class Kit:
             f"out={self.scratch / 'watch'}",
         ]
         variables = os.environ | {"BENCH_CACHE_DIR": str(self.scratch / cache), "PYTHONUNBUFFERED": "1"}
-        pipes: Any = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+        pipes: Any = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
 
         def until_verdict() -> float:
             began = time.perf_counter()
             next(line for line in child.stdout if line.startswith("Saved in"))
-            return time.perf_counter() - began
+            seconds = time.perf_counter() - began
+            next(line for line in child.stdout if line.startswith("Watching"))  # so that the cores are idle
+            return seconds
 
         with subprocess.Popen(command, env=variables, cwd=self.checkout, **pipes) as child:
             try:

@@ -86,7 +86,7 @@ def test_each_save_gets_its_own_verdict_whatever_the_last_one_did(watch, capsys)
     assert json.loads(capsys.readouterr().out)["idea"]["per_seed"] == scores_in(3) != scores_in(1)
 
     Path("power.txt").write_text("0")  # a constant, which the check refuses
-    assert "The check failed" in until(WAITING)
+    assert "fails its check" in until(WAITING)
 
     family = process.children(recursive=True)
     process.send_signal(signal.SIGTERM)

@@ -54,7 +54,8 @@ class BatchJob:
     timeout: float | None = None  # seconds
     drop: bool = False
     progress: bool = True
-    is_watched: bool = False  # whether to check the idea first, and tell which files it reads
+    is_watched: bool = False  # whether to tell which files it reads
+    only_checks: bool = False  # whether to run `bench check` in place of the experiment
 
 
 def main() -> NoReturn:
@@ -138,8 +139,10 @@ def _run(job: BatchJob) -> None:
     from bench.stats.sequential import Dropping
 
     plan = replace(plan_of(job.config), dropping=Dropping() if job.drop else None)
-    if job.is_watched and not (checkup := check_plan(plan)):
-        raise InputError(f"The check failed.\n{checkup}")
+    if job.only_checks:
+        if not (checkup := check_plan(plan)):
+            raise InputError(f"The idea fails its check, so do not trust that verdict.\n{checkup}")
+        return
     require_room(job.folder, provenance_of(plan))
     folder, obstacle = save_somewhere(execute(plan, job.progress), job.folder)
     if obstacle:

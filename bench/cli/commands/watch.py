@@ -5,7 +5,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bench.cli import arguments
@@ -29,9 +29,10 @@ from bench.report.report import Report, record_of
 HELP = """\
 usage: python -m bench watch +idea=FILE [key=value ...] [--config-dir DIR] [--json]
 
-Checks the idea and runs the experiment at each save of the idea, or of a module or data file that it
-reads. Each verdict is shown beside the last one. A save stops the experiment that is running, and after
-an error the command goes on watching. Settings are those of a run:
+Runs the experiment at each save of the idea, or of a module or data file that it reads, and shows each
+verdict beside the last one. Shapes and causality are checked before training, and the rest of
+`bench check` follows the verdict. A save stops whatever is running, and after an error the command goes
+on watching. Settings are those of a run:
 
   python -m bench watch +idea=mine.py track=dynamics protocol=fast
 
@@ -87,7 +88,7 @@ def _results(given: arguments.Arguments, config: Json, root: Path) -> Iterator[t
 
     with Supervisor() as supervisor:
         while True:
-            stamps = stamps_of(_named_files(given, config))
+            stamps, modules = stamps_of(_named_files(given, config)), _modules_beside(config)
             folder = files.first_free(root / f"{count:03}" for count in itertools.count(1))
             result: Report | Failure | None
             try:
@@ -99,15 +100,19 @@ def _results(given: arguments.Arguments, config: Json, root: Path) -> Iterator[t
                 result = Failure.from_error(config, error)
             if changed(stamps):
                 shutil.rmtree(folder, ignore_errors=True)  # made just now, for a version that is gone
-            else:
-                beside = _folder_of_idea(config) if isinstance(result, Failure) else None
-                listing = _modules_in(beside)
+            elif isinstance(result, Failure):
                 yield folder, result
-                supervisor.start()
+            else:
+                yield folder, result
+                # The whole check takes half as long as a verdict, so the verdict does not wait for it.
+                if (fault := supervisor.run(replace(job, only_checks=True), stamps)) and not changed(stamps):
+                    yield folder, fault
+            supervisor.start()
+            if not changed(stamps):
                 _say("Watching for a save. Ctrl-C ends it.")
-                # The cure for an error may be a module that did not exist, or was never reached.
-                while not changed(stamps) and _modules_in(beside) == listing:
-                    time.sleep(POLL_SECONDS)
+            # The cure for an error may be a module that did not exist, or was never reached.
+            while not changed(stamps) and (isinstance(result, Report) or _modules_beside(config) == modules):
+                time.sleep(POLL_SECONDS)
             _say(f"\n{some([Path(file).name for file in changed(stamps)] or ['A module'])} changed.")
             _await_quiet(stamps)
 
@@ -120,13 +125,9 @@ def _named_files(given: arguments.Arguments, config: Json) -> list[Path]:
     return [*(path for path in paths if path.suffix and not path.is_dir()), *configs]
 
 
-def _folder_of_idea(config: Json) -> Path | None:
+def _modules_beside(config: Json) -> dict[str, Stamp]:
     name = config["idea"]["name"]
-    return user_path(name).parent if catalog.is_file_name(name) else None
-
-
-def _modules_in(folder: Path | None) -> dict[str, Stamp]:
-    return stamps_of(folder.glob("*.py") if folder else ())
+    return stamps_of(user_path(name).parent.glob("*.py") if catalog.is_file_name(name) else ())
 
 
 def _await_quiet(stamps: Mapping[str, Stamp]) -> None:

@@ -69,10 +69,8 @@ class JaxSession(Session[ModelSpec, Trained]):
         """Whatever is traced here compiles while the baseline trains."""
         context, plan = self._context, self.plan
         self.log.stage("checking and compiling")
-        baseline, idea = (
-            prepare_arm(context, "baseline", plan.baseline),
-            prepare_arm(context, "idea", plan.idea),
-        )
+        idea = prepare_arm(context, "idea", plan.idea)  # first, since after an edit only it must compile
+        baseline = prepare_arm(context, "baseline", plan.baseline)
         self._identities = identities_of(plan.idea)
         if plan.idea.signatures:
             self._checker.require_measurable(idea)
