@@ -1,4 +1,4 @@
-"""Answers the questions that the five ideas' reports left open, as the tables of docs/findings.md.
+"""Answers the questions that the five ideas' reports left open, as the tables of studies/findings.md.
 
     python studies/open_questions.py                          # all of them
     python studies/open_questions.py symplectic mealy.memory  # one idea's, and a single one

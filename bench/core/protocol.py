@@ -119,7 +119,7 @@ class Protocol:
         is_asked = self.finalists is not _BY_NAME if self.tuning_seeds is _BY_NAME else self.tuning_seeds != 0
         self._fill(_FAIR | (_SHARED if is_asked or self.replays_v1 else {}))
         if self.trials is None and not self.tunes_each_seed:
-            object.__setattr__(self, "trials", SHARED_TRIALS)
+            object.__setattr__(self, "trials", self.shared_trials)
         for name in ("finalists", *self._sizes, *["trials"] * (self.trials is not None)):
             require_count(f"protocol.{name}", getattr(self, name))
         require_count("protocol.tuning_seeds", self.tuning_seeds, least=0)
@@ -164,6 +164,11 @@ class Protocol:
     @property
     def tunes_each_seed(self) -> bool:
         return self.tuning_seeds == 0
+
+    @property
+    def shared_trials(self) -> int:
+        """The trials of a search that all seeds share. It has no short runs, so `fast` halves it instead."""
+        return self.trials or (SHARED_TRIALS if self.range_share == 1 else SHARED_TRIALS // 2)
 
     @property
     def seeds_for_tuning(self) -> tuple[int, ...]:

@@ -45,7 +45,9 @@ def settings_for(config: Json) -> list[str]:
     for group, record in (("protocol", Protocol), ("sweep", Sweep)):
         if (name := config[group]["name"]) in catalog.files(group):
             words += [f"{group}={name}"] if name != record().name else []
-            words += _changes(group, config[group], json_safe(asdict(record(**catalog.preset(group, name)))))
+            # A config leaves out a `range_share` of 1, which a preset may not have.
+            given = {"range_share": 1.0, **config[group]} if record is Protocol else config[group]
+            words += _changes(group, given, json_safe(asdict(record(**catalog.preset(group, name)))))
         else:  # the user's own is spelled out, so that the command needs no config folder
             words += _changes(group, config[group], {size.name: None for size in fields(Budget)})
     for key, usual in _USUAL.items():

@@ -378,7 +378,9 @@ def _trainings(run: RunRecord, arm: ArmRecord) -> int:
     tried = (
         []
         if is_frozen
-        else [(trial.cfg, seed) for trial in (*arm.sweep, *arm.run_off) for seed in trial.seeds]
+        else [
+            (trial.cfg, seed) for trial in (*arm.short_runs, *arm.sweep, *arm.run_off) for seed in trial.seeds
+        ]
     )
     chosen = [(arm.setting_at(row), seed) for row, seed in enumerate(run.seeds)]
     return len(set(map(canonical, [*tried, *chosen])))

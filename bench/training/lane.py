@@ -72,6 +72,7 @@ class Job:
     track: Track
     protocol: Protocol
     budget: Budget
+    may_flatten: bool = True  # whether the protocol's optimiser may work on one flat vector
     _needs: list[Needs] = field(default_factory=list, init=False, repr=False)  # its optimiser's, once known
 
     def setting(self, lane: Lane) -> Setting:
@@ -87,7 +88,7 @@ class Job:
         if not self._needs:
             is_muon = self.idea.optimizer is None and self.protocol.optimizer == "muon"
             needs = Needs(matrices=self.matrices(lane)) if is_muon else optimizer.fitted_to(params).needs
-            self._needs.append(needs)
+            self._needs.append(needs._replace(flat=needs.flat and self.may_flatten))
         return replace(optimizer, needs=self._needs[0])
 
     def matrices(self, lane: Lane) -> dict[str, Matrix]:

@@ -15,6 +15,7 @@ from bench.core.judge import CHECKS
 from bench.core.types import PyTree, Split
 from bench.training import lane
 from bench.training.compilation import kernels
+from bench.training.compilation.compiler import Use
 from bench.training.compilation.flops import Cost, cost_of
 from bench.training.compilation.traces import Traced, trace
 from bench.training.data import Data, batch_at
@@ -113,7 +114,7 @@ class Programs:
 
     @functools.cached_property
     def start(self) -> Program:
-        return self._compile_traced(self.first, self._data.shapes("train"), runs_once=True)
+        return self._compile_traced(self.first, self._data.shapes("train"), use="starting")
 
     @functools.cached_property
     def advance(self) -> Program:
@@ -237,9 +238,9 @@ class Programs:
         order = jnp.arange(budget.n_train)
         return batch_at(self.job.track, source, examples, order, jnp.int32(0), budget.batch_size)
 
-    def _compile_traced(self, traced: Traced, *own: PyTree, runs_once: bool = False) -> Program:
+    def _compile_traced(self, traced: Traced, *own: PyTree, use: Use = "training") -> Program:
         shapes = (self._source,), (self.lane, *own), traced.results
-        return self._compile(LaneFunction(lambda: traced, *shapes, [traced], runs_once=runs_once))
+        return self._compile(LaneFunction(lambda: traced, *shapes, [traced], use=use))
 
     def _compile(self, one_lane: LaneFunction) -> Program:
         return self._runtime.compile_over_lanes(one_lane, self.placement, self._workload)

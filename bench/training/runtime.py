@@ -19,6 +19,7 @@ from bench.training.cache import COMPILED, NOTE_SUFFIX, private_cache
 from bench.training.compilation import lapack
 from bench.training.compilation.compiler import (
     Unlowered,
+    Use,
     compile_program,
     load_lapack,
     on_device,
@@ -118,7 +119,7 @@ class LaneFunction:
     results: PyTree
     traces: Sequence[Traced]  # of all in it that is not the code of this package
     facts: object = None  # whatever else it depends on
-    runs_once: bool = False  # so that compiling it well would take longer than it saves
+    use: Use = "training"
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ class _Draft:
     results: PyTree
     traces: Sequence[Traced]
     facts: object = None
-    runs_once: bool = False
+    use: Use = "measuring"
 
     @property
     def shapes(self) -> PyTree:
@@ -221,9 +222,7 @@ class Runtime(contextlib.AbstractContextManager):
             ).lower(*arguments)
 
         arguments, facts = (one_lane.shared, stacked(one_lane.own)), (one_lane.facts, placement)
-        draft = _Draft(
-            lower, arguments, stacked(one_lane.results), one_lane.traces, facts, one_lane.runs_once
-        )
+        draft = _Draft(lower, arguments, stacked(one_lane.results), one_lane.traces, facts, one_lane.use)
         return self._submit(draft, placement.devices, workload, self.memory_limit)
 
     def measured(self, program: Program, inputs: PyTree, measure: Callable[[], Any]) -> Any:
@@ -240,7 +239,7 @@ class Runtime(contextlib.AbstractContextManager):
         """Lowers here, so that an error in a model is raised at once, and compiles on another thread."""
         cache = self._code_cache
         with self.clock.phase("compile"):
-            options = options_for(devices[0].platform, self._deterministic, draft.runs_once)
+            options = options_for(devices[0].platform, self._deterministic, draft.use)
             where = [(device.id, device.device_kind) for device in devices], environment_of(devices[0])
             key = (
                 trace_key(draft.traces, draft.shapes, draft.facts, options, where, self.store is None)

@@ -95,6 +95,8 @@ class Trainer:
         for programs in self._architectures:
             if programs.job.architecture == job.architecture:
                 return programs
+        # An idea's own optimiser cannot be flattened, and under a target that gap in time could decide.
+        job = replace(job, may_flatten=not self._curve_decides)
         with blamed_on(self.idea.name):
             self._architectures.append(
                 Programs(
@@ -156,6 +158,11 @@ class Trainer:
             ]
 
         return self._by_architecture(train, wanted, [setting for setting, _ in wanted])
+
+    def release_short_runs(self) -> None:
+        """Frees the paused lanes, each of which holds its optimiser's state."""
+        for programs in self._architectures:
+            programs.paused.clear()
 
     def step_seconds(self, setting: Setting, seeds: Sequence[int]) -> float:
         """A lane's time for one of the protocol's steps, now. A stored one was taken under another load."""

@@ -133,6 +133,7 @@ def test_check_finds_what_a_run_would_meet_late(capsys):
     assert failed["identities"].endswith(": wrong.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("every_position", "status", "mark"), [(False, 0, "note"), (True, 2, "FAIL")])
 def test_reading_the_future_closes_only_some_tracks(every_position, status, mark, capsys):
     write_model(output="(x - x.mean(0)) @ params")

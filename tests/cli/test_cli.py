@@ -212,6 +212,7 @@ def test_a_folder_takes_its_experiment_again_and_refuses_any_other(folder, capsy
     assert (folder / "run/bench_report.json").read_bytes() == saved
 
 
+@pytest.mark.slow
 def test_a_result_is_kept_when_its_folder_is_taken_meanwhile(folder, monkeypatch):
     execute = entry.execute
     monkeypatch.setattr(entry, "execute", lambda *a, **k: ((folder / "run").touch(), execute(*a, **k))[1])

@@ -84,6 +84,7 @@ def test_two_suites(together):
         assert each.is_displaced == (each.folder != Path("out"))
 
 
+@pytest.mark.slow
 def test_a_study_whose_folder_is_taken_after_its_check(monkeypatch):
     command = ["scale", "+idea=mlp", "model=mlp", "--over=n_train", "--cost-only", "out=out", "--values"]
     reserve = study.reserve

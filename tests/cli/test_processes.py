@@ -114,7 +114,7 @@ def test_the_memory_guard_sees_through_a_launcher_that_only_starts_python(monkey
     stub = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {real!r}])"
     monkeypatch.setattr(supervisor, "_START", stub)
     worker = supervisor._Worker(os.environ)
-    assert worker.watch(30, 70e6) == "memory"
+    assert worker.watch(30, 70e6, {}) == "memory"
     assert worker.process.memory_info().rss < 70e6
     worker.stop(0)
 

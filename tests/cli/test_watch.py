@@ -16,6 +16,7 @@ from bench.cli.main import main
 from tests.support import ROOT
 
 IDEA = """\
+from pathlib import Path
 import bench
 from activation import act
 from tests.support import layer
@@ -25,6 +26,7 @@ def model(width=8):
     return bench.Model(linear.init, lambda params, x: act(linear.apply(params, x)))
 
 idea = bench.Idea(model)
+Path("loads.txt").write_text(Path("loads.txt").read_text() + "+")
 """
 SETTINGS = ["+idea=mine.py", "track=toy.py", "model=toy.py", "protocol=fast", "match=none"]
 WAITING = "Watching for a save"
@@ -33,6 +35,7 @@ WAITING = "Watching for a save"
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    Path("loads.txt").write_text("+")
     Path("mine.py").write_text(IDEA)
     Path("activation.py").write_text("act = lambda x: +x\n")
     Path("toy.py").write_text("from tests.support import TOY as track, LINEAR as idea\n")
@@ -67,6 +70,7 @@ def scores_in(number):
 def test_each_save_gets_its_own_verdict_whatever_the_last_one_did(watch, capsys):
     process, until = watch
     first = until(WAITING)
+    assert Path("loads.txt").read_text() == "+++"  # by the experiment and by the check, and no restart
     assert "inconclusive" in first and "exploration" in first and "gate" in first and "before" not in first
 
     Path("activation.py").write_text("import absent\n")

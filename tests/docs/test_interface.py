@@ -96,7 +96,7 @@ def passed_on_by_parser(words):
 
 
 def is_accepted(line, capsys):
-    words = shlex.split(line.partition(" > ")[0])
+    words = shlex.split(re.split(r" (?:>|\|\|) ", line)[0])
     if words[0] == "check":  # which takes an idea, and then a run's settings
         words = [f"idea={words[1]}", *words[2:]]
     elif words[0] == "watch":  # which takes a run's settings, and never ends

@@ -121,6 +121,7 @@ def test_a_real_win_with_the_wrong_claim_helps_and_has_not_worked(code, unit, ab
     assert "not shown to explain the win" in text_of(report) and "doubt" not in text_of(report)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "ablation"),
     [("mechanism_not_needed", COMPONENTS), ("signature_not_specific", {"large": 0.0})],
@@ -146,6 +147,7 @@ def broken_and_mended(large=0.0, breaks=0.0, mends=0.0):
     return features(large * (1 - breaks + mends), plain=1.0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("code", "ablation"),
     [
@@ -177,6 +179,7 @@ def test_an_ablation_that_diverges_has_no_share_and_leaves_the_win_alone():
     assert "doubt" not in text_of(report)
 
 
+@pytest.mark.slow
 def test_two_components_that_work_only_together_are_the_mechanism_together():
     on = {"left": 1.0, "right": 1.0, "idle": 1.0}
     content = run(2, on, ablation={name: {name: 0.0} for name in on}).to_dict()

@@ -131,6 +131,7 @@ def test_a_float32_carry_is_widened():
         assert jax.jacfwd(functools.partial(call_in_float64, summed))(x).tolist() == [1, 1]
 
 
+@pytest.mark.slow
 def test_flaxs_rnn_passes_with_its_signatures_where_every_position_is_scored():
     idea = idea_with(
         lambda y, _: nn.RNN(nn.SimpleCell(4))(y), signatures=[bench.signatures.sensitivity(1, low=0)]
@@ -182,6 +183,7 @@ def test_batch_statistics_are_told_from_a_real_leak(after, is_real):
     assert (held > 1e-4, whole > 1e-4) == (is_real, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("after", "is_real"), [(peeking, True), (normed, False)])
 def test_check_and_the_run_agree_on_a_leak_in_training_mode(after, is_real):
     idea = idea_with(after)

@@ -47,6 +47,7 @@ def confounded():
     return run(INERT, baseline=replace(PLAIN, schedule=stalled))
 
 
+@pytest.mark.slow
 def test_a_win_over_a_worse_schedule_is_confounded_and_every_format_says_what_earned_it(tmp_path):
     report = confounded()
     content = report.to_dict()
@@ -201,6 +202,7 @@ def test_a_signature_that_no_control_can_fail_earns_nothing_and_the_verdict_says
     assert "ablation=" in content["doubts"][0]["message"]
 
 
+@pytest.mark.slow
 def test_a_constant_that_beats_an_overfitted_baseline_on_noise_has_not_learnt():
     noise = np.random.default_rng(0).normal(size=(120, 1, 31))
     track = bench.Track.from_arrays(noise[..., 1:], noise[:, 0, 0], holdout=0.3)

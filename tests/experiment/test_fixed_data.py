@@ -67,6 +67,7 @@ def lucky():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["mse", "auc", "f1"])
 def test_the_jackknife_is_the_metric_of_each_seed_s_predictor_without_each_block(metric):
     y = Y if metric == "mse" else Y > 1.5
@@ -136,6 +137,7 @@ def test_a_confirmation_corrects_the_examples_luck_for_the_whole_screen():
     ]
 
 
+@pytest.mark.slow
 def test_a_sample_at_the_bound_is_a_doubt_on_any_verdict_and_one_that_is_asked_for_is_none(monkeypatch):
     monkeypatch.setattr(budget, "MOST_POSITIONS", 100)
     track = bench.Track.from_arrays(X, Y)
@@ -159,6 +161,7 @@ def test_a_long_run_says_how_long_and_how_to_shorten_it_and_scores_the_same(monk
     assert again.to_dict()["idea"]["per_seed"] == report.to_dict()["idea"]["per_seed"]
 
 
+@pytest.mark.slow
 def test_a_report_from_before_folds_predicts_on_its_one_split_and_audit_doubts_it(tmp_path):
     report = run(bench.Track.from_arrays(X, Y, folds=1), ablate=False)
     content, path = report.to_dict(), report.save(tmp_path) / "bench_report.json"
@@ -218,6 +221,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind", [kind if kind == "numbers" else pytest.param(kind, marks=pytest.mark.slow) for kind in KINDS]
 )

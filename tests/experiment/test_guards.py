@@ -101,6 +101,7 @@ def test_a_leak_that_tuning_switches_on_is_found_too():
     assert report.practical_verdict == "invalid"
 
 
+@pytest.mark.slow
 def test_the_baseline_made_wider_does_not_survive_matching(tmp_path):
     report = run(WIDE, baseline=NARROW)
     content = report.to_dict()
@@ -175,6 +176,7 @@ def failing(threshold):
     return bench.Idea(build, name="failing", fixed={"weight_decay": 0.0})
 
 
+@pytest.mark.slow
 def test_diverged_seeds_stay_in_the_pairing_and_the_json_stays_strict(tmp_path):
     report = run(failing(0.3))
     content = json.loads(

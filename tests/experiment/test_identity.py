@@ -78,6 +78,7 @@ def test_odd_values_in_an_idea_or_a_track_are_stored_and_are_no_change(tmp_path)
     assert changes(report, make_plan(idea, track, baseline=LINEAR, protocol=SHORT, sweep=RATES)) == []
 
 
+@pytest.mark.slow
 def test_an_edit_that_only_the_chosen_setting_reaches_is_a_change(write):
     write()
     report = run("mine.py")

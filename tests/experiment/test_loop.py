@@ -44,6 +44,7 @@ class TwoAtATime:
         return Look(so_far.n_pairs + 2 if so_far else 2, alpha)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", PLANS)
 def test_a_new_stopping_rule_runs_on_each_backend_with_the_plan_s_alpha_and_seeds(backend):
     plan = replace(PLANS[backend](), stopping=TwoAtATime(), alpha=0.002, seed_source=range(50, 99))

@@ -254,6 +254,7 @@ def test_a_rate_that_moving_the_range_does_not_reach_is_named():
     assert "is the highest tried on 8 of 8 seeds" in str(content["warnings"])
 
 
+@pytest.mark.slow
 def test_tables_give_each_seed_the_cost_of_its_own_choice():
     frame = default_win().to_frame().query("arm == 'idea'")
     widths = [setting["width"] for setting in default_win().to_dict()["idea"]["per_seed_cfg"]]
@@ -269,6 +270,7 @@ def test_a_win_with_more_parameters_on_average_is_doubted_without_a_control():
     assert "cost_mismatch" in codes(content, "doubts")
 
 
+@pytest.mark.slow
 def test_a_resized_baseline_goes_on_tuning_what_costs_nothing():
     baseline = replace(LINEAR, grid={"gain": [1.0, 1.01]}, fixed={"width": 4})
     matched = run(baseline=baseline, protocol="fair", ablate=False).to_dict()["matched"]["params"]

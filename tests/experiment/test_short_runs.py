@@ -1,6 +1,7 @@
 """Under `fast`, short runs find the range of rates: first on scores in closed form, then in real runs."""
 
 import math
+import random
 
 import numpy as np
 import pytest
@@ -8,6 +9,9 @@ import pytest
 import bench
 from bench.core.errors import InputError
 from bench.core.sweep import Sweep
+from bench.experiment.backends.jax.request import make_plan
+from bench.experiment.command import command_for
+from bench.experiment.fingerprint.identity import config_of
 from bench.experiment.tuning.per_seed import EachSeed
 from bench.experiment.tuning.space import space_for
 from bench.experiment.tuning.tuner import Trial
@@ -24,7 +28,9 @@ def searched(early, final, seeds=SEEDS):
 
     def scores(proposals):
         def loss(each):
-            return 1 + math.log10(each.setting["lr"] / (final if each.share == 1 else early)) ** 2
+            return (
+                1 + math.log10(each.setting["lr"] / (final if each.share == 1 else early)) ** 2
+            ) / each.share
 
         return [Trial(**vars(each), scores=(loss(each),)) for each in proposals]
 
@@ -43,6 +49,25 @@ def test_whole_runs_find_the_best_rate_however_the_short_ones_mislead(early, fin
 def test_short_runs_that_point_the_right_way_leave_about_three_whole_ones():
     choice = searched(0.03, 0.03)
     assert len(choice.short) == 3 * len(SEEDS) <= len(choice.trials) <= 3.5 * len(SEEDS)
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+@pytest.mark.parametrize("trials", [3, 5])
+def test_a_model_that_learns_late_and_only_at_high_rates_is_not_left_on_its_plateau(noise, trials):
+    def scores(proposals):
+        def accuracy(each):
+            has_learned = each.share == 1 and each.setting["lr"] >= 0.1
+            return 1.0 if has_learned else 0.5 + random.Random(str(each)).uniform(-noise, noise)
+
+        return [Trial(**vars(each), scores=(accuracy(each),)) for each in proposals]
+
+    choice = answered(EachSeed(trials, 0.25).search(SPACE, SEEDS, True), scores)
+    assert min(each["lr"] for each in choice.by_seed.values()) >= 0.1
+
+
+def test_the_command_repeats_a_fast_protocol_without_short_runs():
+    plan = make_plan("mlp", "dynamics", protocol={"name": "fast", "range_share": 1})
+    assert "protocol.range_share=1" in command_for(config_of(plan))
 
 
 def test_a_seeds_search_is_the_same_in_any_company():

@@ -33,6 +33,7 @@ def first_crossings(report, arm, target, last=STEPS):
     return [float(met[0]) * STEPS / last if met.size else None for met in steps]
 
 
+@pytest.mark.slow
 def test_the_cost_is_the_first_check_that_meets_the_target():
     report = a_race()
     content = report.to_dict()

@@ -76,7 +76,7 @@ def test_the_wall_time_of_a_run_from_the_store_is_not_given_as_its_cost():
     ("options", "facts", "falsehood"),
     [
         (
-            {"protocol": {"name": "fast", "trials": 2}},
+            {"protocol": {"name": "fair", "trials": 2}},
             ["Each seed of each arm had 2", "8 training runs"],
             "finalists",
         ),

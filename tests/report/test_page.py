@@ -40,6 +40,7 @@ def test_an_invalid_report_gives_its_reason_and_no_evidence():
     assert "Warnings curved reads the future." in text_of(report)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_missing_value_shows_as_python_writes_it(kind):
     report = KINDS[kind]()

@@ -28,6 +28,7 @@ class Noisy(nn.Module):
         return nn.Dropout(0.5, deterministic=not training)(x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [layer, Noisy])
 def test_the_usual_loss_as_an_objective_trains_the_same_weights_and_state(build):
     ours, theirs = trained(build, objective=usual)[0].weights, trained(build)[0].weights

@@ -83,6 +83,7 @@ def test_scoring_on_the_training_batch_equals_the_training_mode():
     np.testing.assert_allclose(scored, training, atol=0.03 * np.abs(training).max())
 
 
+@pytest.mark.slow
 def test_fresh_statistics_are_not_credited_to_an_average_that_does_nothing():
     protocol = {"name": "quick", "trials": 1, "tuning_seeds": 1, "epochs": 3}
     options = {"baseline": PLAIN, "protocol": protocol, "sweep": {"lr": [0.03]}, "seeds": 2, "match": "none"}

@@ -41,6 +41,7 @@ def test_the_second_idea_meets_the_first_seed_by_seed(compare, linear):
     assert "curved against straight" in compare(linear, a_win(), options=())
 
 
+@pytest.mark.slow
 def test_a_win_with_another_size_and_recipe_is_in_doubt(compare, linear):
     wide = bench.Idea(CURVED.build, name="wide", fixed={"width": 32}, optimizer=lambda lr: optax.adam(lr))
     result = compare(linear, run(wide, match="none"))

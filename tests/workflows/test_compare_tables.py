@@ -180,6 +180,7 @@ def is_significant(differences):
     return np.mean(np.abs(signs @ differences) >= abs(differences.sum())) <= 0.05
 
 
+@pytest.mark.slow
 def test_clean_tables_lose_no_row_and_stop_only_where_the_verdict_turns(run):
     rng = np.random.default_rng(0)
     for _ in range(300):

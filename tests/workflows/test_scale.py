@@ -119,6 +119,7 @@ def test_an_arm_that_cannot_fit_is_refused_before_any_step_and_the_other_goes_on
     assert cost["memory_bytes"] > cost["data_bytes"] == 128 * (2048 * 2 + 1 + 1) * 4
 
 
+@pytest.mark.slow
 def test_a_refused_run_gives_one_estimate_which_is_for_all_its_seeds():
     assert main(["scale", *ARMS, "--over=n_train", "--values=2000000000", "out=out"]) == 2
     (obstacle,) = saved()["points"][0]["obstacles"]
@@ -158,6 +159,7 @@ def test_an_interruption_keeps_the_finished_points_and_only_the_same_study_may_r
     assert main([*shlex.split(before["provenance"]["command"])[1:], "out=out"]) == 0
 
 
+@pytest.mark.slow
 def test_a_study_of_built_ins_goes_on_in_its_folder_after_an_upgrade(monkeypatch):
     monkeypatch.setattr(study, "cost_of", lambda *_: cost_of(1.0, 1, 0))
     command = ["scale", "+idea=mlp", "model=mlp", "--over", "n_train", "--cost-only", "out=out", "--values"]
@@ -313,6 +315,7 @@ def test_sensitivity_is_the_mean_shortfall_from_a_seeds_best_capped_at_the_trivi
     assert sensitivity_of(at_rates([[9] * 8, [6] * 8], [[9] * 8, [6] * 8]), True).steadier is None
 
 
+@pytest.mark.slow
 def test_over_the_rate_both_arms_take_each_value_and_the_summary_tests_their_sensitivity(capsys):
     settings = ["sweep.weight_decay=[0]", "match=none", "out=out"]
     assert main(["scale", *ARMS, "--over", "lr", "--values", "1e-3,0.1", *settings]) == 0

@@ -29,24 +29,28 @@ def changed(stamps: Mapping[str, Stamp]) -> list[str]:
     return [file for file, stamp in stamps.items() if stamp_of(file) != stamp]
 
 
-def tell_reads(tell: Callable[[str, Stamp], None], ignored: Iterable[Path]) -> None:
+def tell_reads(tell: Callable[[str, Stamp | None], None], ignored: Iterable[Path]) -> None:
     """From now on, calls `tell` just before this process first reads a file that is not a library's.
 
-    A file that the process has opened for writing is its output, and is left out.
+    Before it writes a file, `tell` gets None for a stamp: that file is its output, and no edit.
     """
     folders, seen = [*_SYSTEM, *(str(folder.absolute()) for folder in ignored)], set[str]()
     sys.dont_write_bytecode = True  # bytecode misses an edit made within the same second
 
-    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or isinstance(arguments[0], int):
-            return
-        file = str(Path(os.fsdecode(arguments[0])).absolute())
+    def note(path: Any, is_written: bool) -> None:
+        file = str(Path(os.fsdecode(path)).absolute())
         if Path(file).parent.name == "__pycache__" and file.endswith(".pyc"):
             file = importlib.util.source_from_cache(file)
-        if file in seen or package_of(file) or is_standard(file) or is_under(file, *folders):
+        if package_of(file) or is_standard(file) or is_under(file, *folders) or os.path.isdir(file):
             return
-        seen.add(file)
-        if not arguments[2] & (os.O_WRONLY | os.O_RDWR) and not os.path.isdir(file):
-            tell(file, stamp_of(file))
+        if is_written or file not in seen:
+            seen.add(file)
+            tell(file, None if is_written else stamp_of(file))
+
+    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and not isinstance(arguments[0], int):
+            note(arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
+        elif event == "os.rename":
+            note(arguments[1], is_written=True)
 
     sys.addaudithook(on_event)

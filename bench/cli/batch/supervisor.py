@@ -73,7 +73,7 @@ class _Worker:
         self.process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         self.said: deque[str] = deque(maxlen=MOST_LINES)
         self.status: int | None = None  # of the job's process, once that has ended
-        self._reads = queue.SimpleQueue[tuple[str, Stamp]]()
+        self._reads = queue.SimpleQueue[tuple[str, Stamp | None]]()
         # A thread, since a process that the idea started may hold the line open.
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -121,7 +121,11 @@ class _Worker:
 
     def note_reads(self, stamps: dict[str, Stamp]) -> None:
         while not self._reads.empty():
-            stamps.setdefault(*self._reads.get())
+            file, stamp = self._reads.get()
+            if stamp is None:
+                stamps.pop(file, None)
+            else:
+                stamps.setdefault(file, stamp)
 
     def stop(self, grace: float) -> None:
         """Lets a job save a checkpoint, and then ends the worker and whatever it started."""

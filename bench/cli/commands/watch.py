@@ -126,8 +126,12 @@ def _named_files(given: arguments.Arguments, config: Json) -> list[Path]:
 
 
 def _modules_beside(config: Json) -> dict[str, Stamp]:
-    name = config["idea"]["name"]
-    return stamps_of(user_path(name).parent.glob("*.py") if catalog.is_file_name(name) else ())
+    """The modules beside the user's files, and in the packages there."""
+    names = (config.get(group, {}).get("name", "") for group in ("idea", "model", "track"))
+    folders = {user_path(name).parent for name in names if catalog.is_file_name(name)}
+    return stamps_of(
+        file for folder in folders for depth in ("*.py", "*/*.py") for file in folder.glob(depth)
+    )
 
 
 def _await_quiet(stamps: Mapping[str, Stamp]) -> None:

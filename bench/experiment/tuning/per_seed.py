@@ -26,6 +26,8 @@ SHORT_RATES = 3
 SHORT_RATE_TRIALS = 3  # the best of the short runs, and a rate on each side of the best
 MOST_SHORT_GRID_TRIALS = 2
 MOST_HALF_STEPS = 6
+# A plateau, in fractions of the best score: so little gain since the short run, or spread over the rates.
+LEAST_GAIN, LEAST_SPREAD = 0.1, 0.02
 
 
 @dataclass(frozen=True)
@@ -125,8 +127,9 @@ class SeedSearch:
     def _spend(self, stage: str, settings: Iterable[Setting]) -> Search[None]:
         """Tries those settings that are new, as far as the budget goes. A move comes on top of it."""
         tried, new = [trial.setting for trial in self.trials], list[Setting]()
+        left = self._budget - sum(trial.stage != MOVED for trial in self.trials)
         for setting in settings:
-            if stage != MOVED and len(tried) + len(new) >= self._budget:
+            if stage != MOVED and len(new) >= left:
                 break
             new += [setting] * (setting not in tried + new)
         if new:
@@ -186,7 +189,8 @@ class AfterShortRuns(SeedSearch):
     """One seed's search that starts at the best of a few short runs, and walks on from there with whole runs.
 
     Short runs only say where to start. The walk ends once whole runs on both sides are worse, so a model
-    that learns late pays with more runs and not with a worse rate.
+    that learns late pays with more runs and not with a worse rate. On a plateau, where whole runs point
+    nowhere, the other short runs are finished too.
     """
 
     def __init__(self, space: Space, seed: int, budget: int, higher_is_better: bool, share: float):
@@ -195,10 +199,11 @@ class AfterShortRuns(SeedSearch):
 
     def whole(self) -> Search[None]:
         yield from self.opening()
-        yield from self._spend("refine", self._leftovers())
         for _ in range(MOST_HALF_STEPS):
             if self.end:
                 yield from self.move(1 / 2)
+        # Last, since a close neighbour that is worse by chance would end the walk.
+        yield from self._spend("refine", self._leftovers())
 
     def opening(self) -> Search[None]:
         self.short += yield [
@@ -212,6 +217,14 @@ class AfterShortRuns(SeedSearch):
         yield from self._try_grid()
         if end := self.end:
             yield from self._spend("range", [self._at((max if end > 0 else min)(self._rates), end / 2)])
+        if self._is_on_a_plateau:
+            yield from self._spend(MOVED, [trial.setting for trial in self.short])
+
+    @property
+    def _is_on_a_plateau(self) -> bool:
+        best, early = self.best.mean, ranked(self.short, self._higher_is_better)[0].mean
+        is_level = all(abs(trial.mean - best) <= LEAST_SPREAD * abs(best) for trial in self.trials)
+        return is_level or abs(early - best) <= LEAST_GAIN * abs(best)
 
 
 def _shuffled(values: Iterable[Any], draw: random.Random) -> list[Any]:

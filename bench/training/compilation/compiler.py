@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import jax
 import numpy as np
@@ -23,6 +23,10 @@ CPU_OPTIONS: dict[str, Any] = {
     # YNNPACK for single products only: on small sums its set-up costs more than it saves.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
 }
+Use: TypeAlias = Literal["training", "measuring", "starting"]  # from the most work to the least
+# The older code generator compiles sooner, but runs some kernels that work in place without vectors.
+_SOONER: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
+_BY_USE = {"training": {}, "measuring": _SOONER, "starting": _SOONER | {"xla_backend_optimization_level": 0}}
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,10 @@ class Unlowered:
         return self.lower().compile(options)
 
 
-def options_for(platform: str, deterministic: bool, runs_once: bool = False) -> dict[str, Any]:
+def options_for(platform: str, deterministic: bool, use: Use = "training") -> dict[str, Any]:
     """The compiler's options. Only a GPU must be asked to repeat its results."""
     if platform == "cpu":
-        return accepted_options(**CPU_OPTIONS | ({"xla_backend_optimization_level": 0} if runs_once else {}))
+        return accepted_options(**CPU_OPTIONS | _BY_USE[use])
     if platform != "gpu":
         return {}
     # To repeat itself XLA gives up autotuning, and its one tiling for Triton does not fit every product.

@@ -167,6 +167,7 @@ def test_bad_options_are_refused(tmp_path, options, message):
         counting(tmp_path, range(100), **options)
 
 
+@pytest.mark.slow
 def test_a_linear_model_learns_a_wave_far_from_zero(tmp_path):
     """Period 2, so that the last value alone determines the next."""
     path = write(tmp_path, "2024", [[1000 + 50 * (-1) ** at] for at in range(200)])

@@ -190,7 +190,7 @@ def test_the_accuracy_by_position_also_covers_the_training_length_and_skips_fill
     batch = splits["test"]._replace(weights=splits["test"].weights * (np.arange(COUNT) < 100)[:, None])
     parities = np.cumsum(batch.x, 1) % 2
     answers = np.where((np.arange(48) < 20) & (np.arange(COUNT) < 75)[:, None], parities, 1 - parities)
-    taken = track.readings.finish(track.readings.tally(lambda x: np.eye(2)[answers], batch))
+    taken = track.readings.finish(track.readings.tally(lambda x: np.eye(2, dtype="f")[answers], batch))
     assert (taken["accuracy"].tolist(), track.readings.trained_to) == ([0.75] * 20 + [0] * 28, 12)
 
 

@@ -94,6 +94,7 @@ def test_another_initialisation_alone_trains_again():
     assert train(bench.Idea(lambda: halved))[1] == 8 * STEPS
 
 
+@pytest.mark.slow
 def test_reading_another_of_the_same_arguments_is_another_model():
     """JAX drops unused arguments unless told otherwise, and the two programs then have one text."""
     first, second = (

@@ -96,6 +96,7 @@ def test_an_older_win_that_the_test_examples_undo_matches_by_its_scores(release,
     assert "practical verdict" in [change.what for change in (*found.results, *found.conditions)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("idea", "track", "options"),
     [

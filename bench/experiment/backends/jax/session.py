@@ -11,7 +11,6 @@ from typing import Any
 from bench.core.errors import InputError
 from bench.core.identities import identities_of
 from bench.core.judge import BASELINE
-from bench.core.protocol import SHARED_TRIALS
 from bench.core.record import Json, json_safe
 from bench.core.text import counted, number
 from bench.core.types import Split
@@ -103,6 +102,8 @@ class JaxSession(Session[ModelSpec, Trained]):
         return spec.trainer.train_lanes(wanted, curve, listener, runs[0].share)
 
     def score(self, spec: ModelSpec, lanes: Sequence[Trained], split: Split) -> list[float]:
+        if split == "test":  # so tuning has ended
+            spec.trainer.release_short_runs()
         return spec.trainer.score(lanes, split)
 
     def as_ranked(self, spec: ModelSpec, trial: Trial, lanes: Sequence[Trained]) -> Trial:
@@ -207,7 +208,7 @@ class JaxSession(Session[ModelSpec, Trained]):
         On a paired seed the baseline would always reach its own score, and its equal only half the time.
         """
         protocol, higher_is_better = self.plan.protocol, self.plan.backend.track.metric.higher_is_better
-        seeds, budget = protocol.seeds_for_target, protocol.trials or SHARED_TRIALS
+        seeds, budget = protocol.seeds_for_target, protocol.shared_trials
 
         def run(proposals: list[Proposal]) -> list[Trial]:
             named = [replace(each, stage=f"setting the target, {each.stage}") for each in proposals]
