@@ -144,7 +144,7 @@ def _values(key: str, text: str, multirun: bool) -> list[Any]:
 
 def _column_names(text: str, may_be_list: bool) -> list[Any]:
     def split(names: str) -> list[str]:
-        """At the commas outside brackets."""
+        """Splits text at the commas outside brackets."""
         return [name.strip() for name in re.findall(r"(?:\[(?:[^][]|\[[^]]*\])*\]|\([^)]*\)|[^,])+", names)]
 
     return [

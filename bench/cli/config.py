@@ -94,7 +94,7 @@ def _from_hydra(config_dir: Path | None, choices: dict[str, str]) -> dict[str, A
 
 
 def _set(config: dict[str, Any], path: list[str], value: Any) -> None:
-    """After composition, so that a value with `${` or a quote in it stays as it was typed."""
+    """Sets a value after composition, so that one with `${` or a quote in it stays as it was typed."""
     for part in path[:-1]:
         if not isinstance(config.get(part), dict):
             config[part] = {}

@@ -31,7 +31,7 @@ def show(document: Document, content: Json, as_json: bool, closing: str = "") ->
 
 
 def print_result(result: Any, as_json: bool) -> None:
-    """For a result of the Python interface, which prints as its summary and has `to_dict`."""
+    """Prints a result of the Python interface: its summary, or its `to_dict` as JSON."""
     terminal.tolerate_any_letter()
     print(dumps(result.to_dict()).rstrip() if as_json else result)
 
@@ -48,7 +48,7 @@ def show_report(report: Report, folder: Path, as_json: bool) -> None:
 
 @contextlib.contextmanager
 def printing_aside(as_json: bool) -> Iterator[None]:
-    """What the user's code prints must not get into the JSON, and neither must a compiled library's notes."""
+    """Keeps what the user's code or a compiled library prints out of the JSON."""
     with contextlib.ExitStack() as stack:
         if as_json:
             sys.stdout.flush()

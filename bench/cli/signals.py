@@ -16,7 +16,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Interrupted(KeyboardInterrupt):
-    """Either signal, so that a scheduler's SIGTERM saves what Ctrl-C does."""
+    """Raised for Ctrl-C and SIGTERM alike, so that both save the same work."""
 
     def __init__(self, number: int):
         super().__init__()
@@ -28,7 +28,7 @@ def ended_by_signals() -> contextlib.AbstractContextManager[None]:
 
 
 def enforce_signals() -> None:
-    """For a process that is the kit's own: a signal ends it even where Python cannot unwind.
+    """Makes a signal end the kit's own process, even where Python cannot unwind.
 
     Compiled code may never return to run a handler, and at exit Python waits for its threads. So a thread
     hears of each signal directly from the system's handler.

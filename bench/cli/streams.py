@@ -10,7 +10,7 @@ from bench.core.text import plain
 
 
 class _Forgiving(io.FileIO):
-    """Keeps its first error, and drops what comes after it."""
+    """A stream that keeps its first error, and drops what is written after it."""
 
     error: OSError | None = None
 
@@ -24,7 +24,7 @@ class _Forgiving(io.FileIO):
 
 
 def guard_streams() -> None:
-    """For a process that is the kit's own. A closed descriptor is filled, or the next file would get it."""
+    """Guards the streams of the kit's own process. Fills a closed descriptor, lest a file get it."""
     for descriptor, stream, mode in ((1, sys.stdout, os.O_RDONLY), (2, sys.stderr, os.O_WRONLY)):
         if stream is None:  # read-only for the output, so that writing to it still fails
             os.dup2(os.open(os.devnull, mode), descriptor)

@@ -73,7 +73,7 @@ def request_of(given: Arguments) -> Request:
 
 
 def config_of_one(given: Arguments, command: str) -> Json:
-    """For a command that takes the keys of one experiment, and would otherwise ignore a batch's."""
+    """The config for a command that runs one experiment, and would otherwise ignore a batch's keys."""
     config = composed(given.combinations()[0], given.config_dir)
     unusable = {
         "suite": "suite" in config,
@@ -108,7 +108,7 @@ def _tasks(given: Arguments, overrides: dict[str, Any], config: Json, is_sweep: 
 
 
 def _tracks_of(suite: Json, overrides: dict[str, Any], config_dir: Path | None) -> dict[str, Json]:
-    """Each as `track=NAME` would give it, then with the suite's options, then with the command line's."""
+    """A suite's tracks, each as in `track=NAME`, with the suite's options and then the command line's."""
     if "track" in overrides or "track.name" in overrides:
         raise InputError("A suite has its own tracks. Leave out track=, or give suite.tracks=[a,b].")
 

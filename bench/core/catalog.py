@@ -55,7 +55,7 @@ def is_folder(name: str) -> bool:
 
 
 def ideas_in(folder: str) -> list[str]:
-    """The Python files directly in it. A name that begins with _ marks a helper, and one with . is hidden."""
+    """The Python files directly in a folder, except helpers (`_name`) and hidden files (`.name`)."""
     try:
         paths = sorted(user_path(folder).iterdir())
     except OSError as error:
@@ -81,7 +81,7 @@ def find(kind: str, name: str) -> Path:
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """Names are the kit's own. Where the user has a file of that name, says how to ask for it."""
+    """The error for an unknown name. If the user has a file of that name, it says how to ask for it."""
     error = unknown(kind, name, known)
     if kind in ("idea", "model", "track"):
         for path in (f"{name}.py", f"{'tracks' if kind == 'track' else 'models'}/{name}.py"):
@@ -102,7 +102,7 @@ def preset(kind: str, name: str) -> dict[str, Any]:
 
 
 def load_idea(kind: str, name: str) -> "Idea":
-    """One that has no telling name of its own is named for its file."""
+    """Loads an idea. An idea without a descriptive name is named after its file."""
     from bench.core.idea import Idea
 
     try:

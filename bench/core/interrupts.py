@@ -57,7 +57,7 @@ def interrupted_by(
 
 @contextlib.contextmanager
 def interruptible() -> Iterator[None]:
-    """Within a user's program or notebook: Ctrl-C alone, and only if nobody else handles it."""
+    """Guards Ctrl-C alone, within a user's program or notebook, unless something else handles it."""
     is_free = signal.getsignal(signal.SIGINT) is signal.default_int_handler
     with interrupted_by([signal.SIGINT]) if is_free else contextlib.nullcontext():
         yield

@@ -59,7 +59,7 @@ class ProgressLog:
             self.callback(TrialEvent(**which, stage=trial.stage, seeds=trial.seeds, score=trial.mean))
 
     def validation(self, arm: str, setting: Setting, seed: int, scores: Mapping[int, float]) -> None:
-        """`scores` are by step."""
+        """Reports validation scores, which are keyed by step."""
         for step, score in sorted(scores.items()):
             if self.callback and (which := self._if_new(arm, setting, seed, step)):
                 self.callback(ValidationEvent(**which, seed=seed, step=step, score=float(score)))

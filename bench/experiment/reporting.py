@@ -99,7 +99,7 @@ def _on_seeds(record: RunRecord, seeds: Sequence[int]) -> RunRecord:
 
 
 def _arm(session: Session, arm: Arm, scores: Sequence[float]) -> ArmRecord:
-    """`scores` are those that were compared, with a stand-in for each seed that diverged."""
+    """An arm's record. `scores` are the compared ones, with a stand-in for each seed that diverged."""
     choice, summary = arm.choice, summary_of(scores)
     every = [*choice.trials, *choice.run_off]
     record = ArmRecord(

@@ -32,7 +32,7 @@ def rope(vectors: Array) -> Array:
 def attend(
     queries: Array, keys: Array, values: Array, weights_of: Callable[[Array, Array], Array] | None = None
 ) -> tuple[Array, Array]:
-    """For arrays of `(heads, time, size)`: the mixed values, and each position's least unmasked weight.
+    """Attends over `(heads, time, size)`: the mixed values, and each position's least unmasked weight.
 
     `weights_of(logits, visible)` replaces the masked softmax, and is given all queries at once.
     """

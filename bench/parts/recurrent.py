@@ -26,14 +26,14 @@ Advance: TypeAlias = Callable[[PyTree, tuple[Array, Array]], tuple[PyTree, PyTre
 
 
 def recurrent(cell: Callable[..., Any]) -> Callable[..., Network]:
-    """Adds the scan, the initial state and the transition that signatures differentiate.
+    """Makes a sequence model of a cell: adds the scan, the initial state and the transition.
 
     Args:
         cell: Builds, from hyperparameters, a module that maps `(state, x_t)` to the next state or to
             `(next state, y_t)`. The first state is the module's `initialize_carry`, as in Flax's
             cells, and otherwise `width` zeros.
 
-    Example:
+    Examples:
         >>> import flax.linen as nn
         >>> class Elman(nn.Module):
         ...     width: int = 32

@@ -160,7 +160,7 @@ class Report:
         Raises:
             InputError: Your own code is needed and was not passed, or the saved weights do not fit it.
 
-        Example:
+        Examples:
             >>> report = bench.run("mlp", baseline="mlp", protocol="quick", seeds=2)
             >>> report.predictor(seed=1)(jax.numpy.zeros((5, 8, 3))).shape  # (examples, time, features)
             (5, 1)

@@ -98,7 +98,7 @@ class Replay:
         return None
 
     def _are_sound(self, progress: Progress, number: int, candidates: Sequence[Leaves]) -> list[bool]:
-        """For each set of parameters, whether step `number` has an ordinary loss and gradient with them."""
+        """Whether step `number` has an ordinary loss and gradient, for each set of parameters."""
         learner, placement = progress.learner, self._placement
         structure, rows = jax.tree.structure(learner.weights.params), []
         for at in range(0, len(candidates), placement.lanes):

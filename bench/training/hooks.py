@@ -19,13 +19,16 @@ _MOST_PATHS = 40  # in a message
 
 
 def paths_of(params: PyTree) -> list[str]:
-    """Such as `model/Dense_0/kernel`, in the order of the leaves."""
+    """The leaves' paths in order, such as `model/Dense_0/kernel`."""
     leaves = jax.tree.leaves_with_path(params)
     return [jax.tree_util.keystr(path, simple=True, separator="/") for path, _ in leaves]
 
 
 def is_in(part: str, path: str) -> bool:
-    """A part starts where a word does, and never ends inside a number: `Dense_1` is not in `Dense_10`."""
+    """Whether a path contains a part. A match starts where a word does, and never ends inside a number.
+
+    So `Dense_1` is not in `Dense_10`.
+    """
     return bool(re.search(rf"(?<![^\W_]){re.escape(part)}(?!(?<=\d)\d)", path))
 
 
@@ -34,7 +37,7 @@ def some_paths(paths: Sequence[str], most: int = _MOST_PATHS) -> str:
 
 
 def frozen_in(idea: Idea, params: PyTree) -> PyTree:
-    """For each parameter, whether it is frozen."""
+    """Whether each parameter is frozen."""
     paths = paths_of(params)
     for part in idea.frozen:
         if not any(is_in(part, path) for path in paths):
@@ -87,7 +90,7 @@ def are_probabilities(y: Any, labels: Any) -> bool:
 def losses(
     idea: Idea, setting: Setting, track: Track, predictions: Array, batch: Batch, labels: Any
 ) -> Array:
-    """In the shape of the batch's weights. `labels` are its targets before any augmentation."""
+    """The losses, shaped like the batch's weights. `labels` are its targets before any augmentation."""
     is_soft = are_probabilities(batch.y, labels)
     if is_soft and batch.y.shape != predictions.shape:
         raise idea.fault(

@@ -224,7 +224,7 @@ def advance_evenly(
     examples: PyTree,
     progress: Progress,
 ) -> Progress:
-    """As `advance`, for a span of at most `length` steps. Steps past its end are computed and discarded.
+    """Advances by a span of at most `length` steps. Steps past its end are computed and discarded.
 
     A GPU asks the host whether to go on at every turn of a loop whose length it does not know.
     """

@@ -147,7 +147,7 @@ def _moved(axes: Axes, equation: JaxprEqn, before: Sequence[int], after: Sequenc
 
 
 def _strides(shape: Sequence[int]) -> list[tuple[int, int]]:
-    """For each axis, the product of the sizes before it, and that with its own."""
+    """The product of the sizes before each axis, without and with the axis's own size."""
     return list(itertools.pairwise(itertools.accumulate(shape, operator.mul, initial=1)))
 
 

@@ -59,7 +59,7 @@ class Predictor:
         return x[jnp.arange(len(x)) % self.length_of(x)] if self.length_of else x
 
     def encode(self, weights: Weights, x: PyTree) -> PyTree:
-        """As the model would see an example that has no padding."""
+        """Encodes an example that has no padding, as the model would see it."""
         return self.encoder.apply(weights.params["encoder"], self.without_padding(x))
 
     def apply(self, weights: Weights, x: PyTree, key: Array, training: bool) -> Output:
@@ -171,7 +171,7 @@ def assemble(idea: Idea, setting: Setting, track: Track) -> Predictor:
 
 
 def track_facts(idea: Idea, setting: Setting, track: Track) -> dict[str, Any]:
-    """Those of `FROM_TRACK` that the model needs, and that nobody has given a value."""
+    """The entries of `FROM_TRACK` that the model needs, and that nobody has given a value."""
     facts = zip(FROM_TRACK, (track.forecast and track.forecast.horizon, track.needs_causality), strict=True)
     return {name: fact for name, fact in facts if name in idea.from_track and name not in setting}
 

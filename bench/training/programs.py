@@ -88,7 +88,7 @@ class Programs:
 
     @property
     def batch_flops(self) -> int:
-        """For one of the protocol's steps, so that batch sizes compare, and with a share of `init`."""
+        """The FLOPs per protocol step, so that batch sizes compare, with a share of `init`."""
         return round(self.step_flops * self.steps_per_batch + self._init_flops / self._data.budget.steps)
 
     @functools.cached_property

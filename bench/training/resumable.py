@@ -167,7 +167,7 @@ class ResumableTraining:
             self._listeners[place](scores)
 
     def _tell(self, call: Sequence[LaneState], current: _CallState) -> None:
-        """With several hosts it waits for the next save, since reading a score takes them all."""
+        """Reports scores. Several hosts wait for the next save, since reading a score takes them all."""
         if not self._listeners or current.done not in current.scores or hosts.are_several():
             return
         for state, score in zip(call, unstack(current.scores[current.done], len(call)), strict=True):

@@ -61,7 +61,7 @@ def encode(lane: StoredLane) -> bytes:
 
 
 def decode(content: bytes | None, with_arrays: bool = True) -> StoredLane | None:
-    """None for anything but a sound entry of this version."""
+    """Decodes a stored lane. None for anything but a valid entry of this version."""
     line, _, body = (content or b"").partition(b"\n")
     try:
         # A name that came from a path may hold a lone surrogate, which pydantic's own parser refuses.

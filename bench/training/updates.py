@@ -102,12 +102,12 @@ class Optimizer:
         return both.fast, WithSlow(optax.apply_updates(state.slow, both.slow), inner)
 
     def own_state(self, state: optax.OptState) -> optax.OptState:
-        """That of the optimiser as the user wrote it."""
+        """The state of the optimiser as the user wrote it."""
         state = state.state if self.needs.slow_weights else state
         return state[1] if self._clip else state
 
     def fitted_to(self, params: PyTree) -> "Optimizer":
-        """With the needs of the idea's own optimiser, found by tracing a step in each way of calling it."""
+        """A copy with the needs of the idea's optimiser, found by tracing each way of calling it."""
         if self.idea.optimizer is None:  # `eval_params` reads its state by the parameters' names
             return replace(
                 self, needs=Needs(flat=self.idea.eval_params is None and is_worth_flattening(params))
@@ -230,7 +230,7 @@ def _where_held(held: PyTree, params: PyTree, function: Callable[..., Array], st
 
 
 def _ascending(state: optax.OptState) -> list[contrib.SAMState]:
-    """Those whose ascent moves the parameters themselves."""
+    """The optimiser states whose ascent moves the parameters themselves."""
     return [each for each in _states(state, contrib.SAMState) if each.cache is not None]
 
 

@@ -57,7 +57,7 @@ def launch(
 
 
 def launch_calls(calls: Sequence[Call], overrides: Sequence[str], root: Path) -> list[Any]:
-    """For the runs of the user's own program. A lost job says nothing of that, so it ends the command."""
+    """Launches runs of the user's program. A lost job says nothing about it, so it ends the command."""
     logs = root.absolute() / LOGS
     with _launcher(overrides, None, logs, lambda shares_terminal: calls, visible_gpus) as launcher:
         try:
@@ -124,7 +124,7 @@ def _launcher(
 
 
 def _asks_for_a_gpu(launcher: Mapping[str, Any]) -> bool:
-    """As with gpus_per_node=1 or gres=gpu:1."""
+    """Whether the launcher's options ask for a GPU, as gpus_per_node=1 and gres=gpu:1 do."""
     options = {**launcher, **(launcher.get("additional_parameters") or {})}
     return any(value and "gpu" in (str(value) if key == "gres" else key) for key, value in options.items())
 

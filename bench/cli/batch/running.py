@@ -65,7 +65,7 @@ def run_batch(given: Arguments, request: Request) -> int:
 
 
 def _check(given: Arguments, request: Request) -> None:
-    """So that a mistake in what all share is one error now, and not a failure record for each."""
+    """Checks what all experiments share, so that a mistake is one error and not a failure for each."""
     jax.config.update("jax_platforms", "cpu")  # the accelerators are the workers'
     if given.launcher:
         launchers.require_launcher(given.launcher, given.config_dir, request.out or DEFAULT_OUT)

@@ -39,7 +39,7 @@ class Space:
 
     @functools.cached_property
     def values(self) -> dict[str, list[Any]]:
-        """For each axis, the values to try one by one, beginning with its first. A range gives a few."""
+        """The values to try one by one on each axis, beginning with its first. A range gives a few."""
         found: dict[str, list[Any]] = {name: [self.first[name]] for name in self.axes}
         for name, axis in self.axes.items():
             fractions = ((at + 0.5) / VALUES_IN_A_RANGE for at in range(VALUES_IN_A_RANGE))

@@ -1,4 +1,4 @@
-"""The earlier bench's tuning: every point of a fixed grid, chosen on the test data of paired seeds."""
+"""Protocol v1's tuning: every point of a fixed grid, chosen on the test data of paired seeds."""
 
 import itertools
 from collections.abc import Sequence

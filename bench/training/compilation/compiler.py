@@ -31,7 +31,7 @@ _BY_USE = {"training": {}, "measuring": _SOONER, "starting": _SOONER | {"xla_bac
 
 @dataclass(frozen=True)
 class Unlowered:
-    """In place of a lowered program whose code is stored. It is lowered only if that code does not load."""
+    """A stand-in for a program whose code is stored. It is lowered only if that code does not load."""
 
     lower: Callable[[], Lowered]
     in_tree: Any
@@ -77,7 +77,7 @@ def compile_program(
 
 @functools.cache
 def load_lapack() -> None:
-    """JAX does so while it lowers a factorisation. Stored code that was not lowered would crash without."""
+    """Loads LAPACK, as JAX does on lowering a factorisation. Stored code would crash without it."""
     jax.jit(jax.lax.linalg.cholesky).trace(np.eye(2, dtype=np.float32)).lower(lowering_platforms=("cpu",))
 
 
@@ -88,7 +88,7 @@ def on_device(device: Any) -> jax.sharding.Sharding:
 
 @functools.cache
 def accepted_options(**options: Any) -> dict[str, Any]:
-    """Those that XLA knows and XLA_FLAGS does not set. They come and go, and an unknown one is an error."""
+    """The options that XLA knows and XLA_FLAGS does not set. They vary, and an unknown one is an error."""
     trivial = jax.jit(lambda x: x, in_shardings=on_device(host_device())).lower(np.float32(0))
 
     def is_accepted(name: str, value: Any) -> bool:

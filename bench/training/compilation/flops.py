@@ -102,7 +102,7 @@ def _per_number(equation: JaxprEqn) -> int:
 
 
 def _is_elementwise(equation: JaxprEqn) -> bool:
-    """One of JAX's own that keeps its operands' shape. No list would last, since its releases add more."""
+    """Whether a JAX primitive keeps its operands' shape. A fixed list would miss new primitives."""
     name, result = equation.primitive.name, equation.outvars[0]
     is_known = name == "add_any" or hasattr(jax.lax, f"{name}_p")
     return is_known and max(map(_size, equation.invars), default=0) <= _size(result)
@@ -113,7 +113,7 @@ def _size(variable: Any) -> int:
 
 
 def _flops_of(equation: JaxprEqn) -> float | None:
-    """None for work that cannot be counted, such as a callback's or a custom call's."""
+    """An operation's FLOPs. None if they cannot be counted, as for a callback or a custom call."""
     name, params = equation.primitive.name, equation.params
     if not equation.outvars or not any(map(_size, equation.outvars)):  # a print, or an empty array
         return 0

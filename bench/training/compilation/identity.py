@@ -111,7 +111,7 @@ def program_hash(
 
 
 def trace_key(traces: Sequence[Traced], *facts: object) -> str | None:
-    """For what is learnt by lowering a program that the kit builds from these traces and facts alone."""
+    """The key for what is learnt by lowering a program built from these traces and facts alone."""
     digests = [each.digest for each in traces]
     settings = sorted((name, str(value)) for name, value in jax.config.values.items())
     versions = _BUILDERS, jax.__version__, jaxlib.__version__
@@ -140,7 +140,7 @@ def _content_of(lowered: Lowered) -> _Content | None:
 
 
 def without_names(text: str) -> str:
-    """With functions numbered in the order of their first mention."""
+    """The program's text, with functions numbered in the order of their first mention."""
     numbers: dict[str, int] = {}
     text = _RESULT_NAME.sub("", text)
     return _SYMBOL.sub(lambda name: f"@{numbers.setdefault(name[0], len(numbers))}", text)

@@ -52,7 +52,7 @@ def _as_matrix(array: Array, summed: Sequence[int]) -> _Matrix | None:
 
 
 def _as_matrix_product(dot: JaxprEqn, left_array: Array, right_array: Array) -> list[Any] | None:
-    """For a product over several axes, such as a weight's gradient, XLA would transpose an operand first."""
+    """Rewrites a product over several axes, such as a weight's gradient, to spare XLA a transpose."""
     (left_axes, right_axes), _ = dot.params["dimension_numbers"]
     left, right = _as_matrix(left_array, left_axes), _as_matrix(right_array, right_axes)
     if left is None or right is None:

@@ -67,7 +67,7 @@ class Placement:
         return smaller.for_step(step_flops) if smaller else self
 
     def smaller(self) -> "Placement | None":
-        """The next that takes less memory: fewer lanes on each device, and then fewer CPU cores."""
+        """The next smaller placement: fewer lanes on each device, and then fewer CPU cores."""
         if self.per_device > 1:
             return replace(self, lanes=self.per_device // 2 * len(self.devices))
         if self.threads > 1:

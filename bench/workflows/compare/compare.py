@@ -136,7 +136,7 @@ def compare(
     Returns:
         The comparison, verdict and warnings. Printing it gives a summary, and `to_dict` the data.
 
-    Example:
+    Examples:
         >>> losses = [2.0, 2.1, 2.2, 2.3, 2.4, 2.5], [1.0, 1.2, 1.1, 1.4, 1.3, 1.2]
         >>> compare(*losses, higher_is_better=False).practical_verdict
         'helps'

@@ -35,7 +35,7 @@ def run_suite(idea: Idea | Named, suite: Suite = "physics", **options: Any) -> S
     Raises:
         InputError: An argument is unusable. This is raised before any track is trained.
 
-    Example:
+    Examples:
         >>> suite = bench.run_suite("mlp", ["dynamics"], baseline="mlp", protocol="quick", seeds=2)
         >>> suite.practical_verdict, suite.reports["dynamics"].practical_verdict
         ('inconclusive', 'inconclusive')

@@ -38,7 +38,7 @@ class RunContext:
 
 @contextlib.contextmanager
 def context_for(plan: JaxPlan, log: ProgressLog) -> Iterator[RunContext]:
-    """With the plan's numerical settings in force, and the store if the plan uses the cache."""
+    """An experiment's context, with the plan's numerical settings and, if it caches, the store."""
     with (
         numerics(matmul=plan.backend.matmul),
         Runtime(

@@ -13,7 +13,7 @@ _STEP_OVERHEAD = 2e6  # FLOPs that take as long as a step of the smallest model
 
 
 def announce_duration(context: RunContext, specs: Sequence[ModelSpec]) -> None:
-    """From a few timed steps of each arm. A short experiment is spared even those."""
+    """Estimates the duration from a few timed steps of each arm. A short experiment skips this."""
     plan, steps = context.plan, context.data.budget.steps
     settings = {spec: spec.tuner.reachable(spec.space)[0] for spec in specs}
     work = {spec: steps * spec.tuner.runs(spec.space, len(plan.seeds)) for spec in specs}

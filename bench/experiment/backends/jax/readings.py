@@ -1,4 +1,4 @@
-"""Takes a track's readings: figures that explain a score, such as the error at each step of a free run."""
+"""Takes a track's readings: metrics that explain a score, such as the error at each step of a free run."""
 
 import functools
 import math

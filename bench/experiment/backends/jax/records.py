@@ -131,7 +131,7 @@ def _judge(backend: JaxBackend) -> JudgeRecord | None:
 
 
 def _text(given: object) -> str | None:
-    """A stray comma makes a tuple of a sentence, which must not be lost for that."""
+    """The user's text as a string, even where a stray comma has made it a tuple."""
     return str(given) if given else None
 
 

@@ -32,7 +32,7 @@ class References:
             self._program = runtime.compile(scores, shapes_of(data.source), SEED, *map(data.shapes, _SPLITS))
 
     def scores(self, seeds: Sequence[int]) -> dict[str, list[float]]:
-        """For each reference, in the track's order, its test score on every seed."""
+        """Each reference's test score on every seed, in the track's order."""
         rows = list(map(self._of_seed, seeds))
         return {name: [row[name][0] for row in rows] for name in self._data.track.references}
 
@@ -55,7 +55,7 @@ class References:
 
 
 def readings_of(track: Track, predict: Predict, source: PyTree, examples: PyTree, batch_size: int) -> PyTree:
-    """Of any predictor. JAX would sort a plain dict, and lose the order in which the track names them."""
+    """A predictor's readings in the track's order, which JAX would lose by sorting a plain dict."""
     if track.readings is None:
         return OrderedDict()
     metric = Metric("readings", track.readings.tally, track.readings.finish, False)  # type: ignore[arg-type]

@@ -145,7 +145,7 @@ def make_plan(
 
 
 def plan_of(config: Mapping[str, Any]) -> JaxPlan:
-    """From a config under the command line's keys. Those that say how a batch runs are left aside."""
+    """The plan for a config with the command line's keys. Keys that control a batch are ignored."""
     arguments = inspect.signature(make_plan).parameters
     return make_plan(**{key: config[key] for key in config if key in arguments}, baseline=config.get("model"))
 

@@ -41,7 +41,7 @@ def restore(
     given: Mapping[str, Any],
     as_run: bool,
 ) -> Callable[[ArrayLike], np.ndarray]:
-    """`given` has the `idea`, `baseline` and `track` that are at hand, as `bench.run` takes them.
+    """Restores saved weights. `given` has any `idea`, `baseline` and `track`, as in `bench.run`.
 
     `as_run` says that they are the very objects of the run, whatever has happened to their files since.
     """

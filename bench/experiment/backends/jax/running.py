@@ -35,10 +35,15 @@ def run(
 ) -> Report:
     """Tunes an idea and a baseline, trains both on paired seeds, and judges the idea. Writes no report file.
 
-    The first five take an object, a name, or a name with options: `{"name": "symplectic", "step": 0.2}`.
+    `idea`, `track`, `baseline`, `protocol` and `sweep` each take an object, a name, or a name with options:
+    `{"name": "symplectic", "step": 0.2}`.
 
     Args:
-        baseline: By default the track's own, or the built-in model that the idea swaps a part into.
+        idea: The idea to test.
+        track: The task, with its data and metric.
+        baseline: What the idea is compared with. By default the track's own baseline, or the built-in
+            model that the idea swaps a part into.
+        protocol: How both arms are tuned and trained, such as "fair", "fast" or "quick".
         sweep: The search space, such as `{"lr": [1e-4, 1e-3], "idea": {"width": [32, 64]}}`.
         seeds: A count, a list, or "auto" to add seeds in rounds until the result is clear.
         judge: "score" compares test scores. "steps", "flops" and "time" compare the cost of first
@@ -52,15 +57,15 @@ def run(
         effect: The fraction of the baseline's score that `seeds_needed` is for; 0.1 unless given.
         matmul: The precision of products on a GPU or TPU: "highest" (float32), "high" or "default".
         deterministic: Whether a GPU must repeat its results exactly, which can cost time.
-        cache: Whether to keep compiled code and trained lanes on disk, and use what is there.
+        cache: Whether to keep compiled code and trained runs on disk, and use what is there.
         progress: Whether to show progress. By default it shows in a terminal or a notebook.
-        callback: Is called on this thread with each `PhaseEvent`, `TrialEvent` and `ValidationEvent`, and
-            last with a `VerdictEvent`. An error in it becomes a warning.
+        callback: A function called on this thread with each `PhaseEvent`, `TrialEvent` and
+            `ValidationEvent`, and last with a `VerdictEvent`. An error in it becomes a warning.
 
     Raises:
         InputError: An argument, a model or a signature is unusable.
 
-    Example:
+    Examples:
         >>> report = bench.run("mlp", "dynamics", baseline="mlp", protocol="quick", seeds=2)
         >>> report.practical_verdict
         'inconclusive'

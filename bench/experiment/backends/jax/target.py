@@ -28,7 +28,7 @@ class Target:
         return math.ceil(self.steps / CHECKS)
 
     def steps_to_reach(self, lane: Trained) -> float:
-        """Up to the first check that meets it. Infinite if none does, or if the lane diverges later.
+        """The steps to the first check that meets the target. Infinite if none does, or on divergence.
 
         It is always one of the protocol's checks, or a finer batch would win by less rounding alone.
         """
@@ -43,7 +43,7 @@ class Target:
         return best(filter(math.isfinite, lane.validation.values()), default=math.nan)
 
     def price(self, trainer: Trainer, setting: Setting, seed: int | None = None) -> float:
-        """Of a step. Each seed is timed by itself, or one slow reading would count against all of them."""
+        """The cost of a step. Each seed is timed alone, or one slow timing would count against all."""
         programs = trainer.programs(setting)
         if self.cost != "time":
             return programs.batch_flops if self.cost == "flops" else 1
@@ -52,11 +52,11 @@ class Target:
         return self._seconds[programs, seed]
 
     def worst(self, prices: Iterable[float]) -> float:
-        """What a lane counts as that never arrives: one check more than the most expensive training."""
+        """The cost of a lane that never arrives: one check more than the most expensive training."""
         return float((self.steps + self.resolution) * max(prices))
 
     def aimed(self, trial: Trial, lanes: Sequence[Trained], trainer: Trainer, worst: float) -> Trial:
-        """With costs in place of its scores, which still break ties, as between two that never arrive."""
+        """The trial with costs as its scores. The scores still break ties, as when neither arrives."""
         price, finite = self.price(trainer, trial.setting), list(filter(math.isfinite, trial.scores))
         costs = (
             min(price * self.steps_to_reach(lane), worst) if math.isfinite(score) else math.nan

@@ -64,7 +64,7 @@ def configured(idea: Idea, recipe: Mapping[str, Axis], grid: Mapping[str, Axis],
 
 
 def with_claim(idea: Idea, baseline: Idea) -> Idea:
-    """Of a built-in's mechanisms, the first that sets it apart, or a win would be credited to another."""
+    """Claims the first mechanism that sets a built-in apart, or a win would be credited to another."""
 
     def is_on(arm: Idea, switch: str) -> set[bool]:
         tried = ends_or_values(arm.grid.get(switch, (arm.defaults.get(switch),)))
@@ -90,7 +90,7 @@ def with_claim(idea: Idea, baseline: Idea) -> Idea:
 
 
 def still_on(idea: Idea, off: Setting) -> Setting:
-    """Those of these values that the idea does not already run with."""
+    """The values among these that the idea does not already run with."""
     now = {name: value for name, value in idea.defaults.items() if name not in idea.grid} | dict(idea.fixed)
     return {name: value for name, value in off.items() if now.get(name, ...) != value}
 
@@ -100,12 +100,12 @@ def without(idea: Idea, off: Setting, label: str = "ablated") -> Idea:
 
 
 def ablated(idea: Idea) -> Idea | None:
-    """The idea with all off; None if it declares no ablation, or runs as that already."""
+    """The idea with every mechanism off; None if it declares no ablation, or already runs that way."""
     return without(idea, off) if (off := still_on(idea, idea.all_off)) else None
 
 
 def v1_sweep(sweep: Sweep, idea: Idea) -> Sweep:
-    """The earlier bench's rates and no weight decay, except where the sweep names other values."""
+    """Protocol v1's learning rates and no weight decay, except where the sweep names other values."""
     rates = tuple((idea.v1 or Replay()).learning_rates)
     return replace(
         sweep,

@@ -80,7 +80,7 @@ def run_external(
     Raises:
         InputError: An argument is unusable, or an arm fails at its first run.
 
-    Example:
+    Examples:
         >>> import math, random
         >>> def plain(seed, lr):
         ...     loss = 1 + math.log10(lr / 0.003) ** 2 + random.Random(seed).random()

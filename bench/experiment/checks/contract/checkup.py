@@ -79,7 +79,7 @@ def check(
     Raises:
         InputError: The idea or the track cannot be loaded. A broken model is a failed clause instead.
 
-    Example:
+    Examples:
         >>> bench.check(bench.Idea(lambda: nn.Dense(8))).passed
         True
     """
