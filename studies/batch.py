@@ -1,7 +1,7 @@
 """Puts batch runs through what a cluster does to them. `python -m studies.batch [CHECK ...]`
 
 Each check starts real processes, in a temporary folder with a cache of its own, and fails if a promise of
-docs/batch.md does not hold.
+studies/checks.md does not hold.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""What the authors' early stopping does to Linear and NLinear on ETTh1, for docs/published.md.
+"""What the authors' early stopping does to Linear and NLinear on ETTh1, for studies/published.md.
 
     python studies/early_stopping.py ETTh1.csv
 

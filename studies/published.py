@@ -1,4 +1,4 @@
-"""Published results beside the kit's, as the tables of docs/published.md.
+"""Published results beside the kit's, as the tables of studies/published.md.
 
     python studies/published.py --etth1 ETTh1.csv    # all of them
     python studies/published.py mnist1d parity

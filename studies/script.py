@@ -1,4 +1,4 @@
-"""The figures of docs/script.md: false verdicts on toy programs, the kit's own time, and real trainers."""
+"""Measures `pairedbench script`: false verdicts on toy programs, the kit's own time, and real trainers."""
 
 import argparse
 import contextlib

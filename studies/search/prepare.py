@@ -1,4 +1,4 @@
-"""MNIST-1D and its score, for the search in docs/gate.md. `python prepare.py` writes the data once."""
+"""MNIST-1D and its score, for the search in docs/results.md. `python prepare.py` writes the data once."""
 
 import numpy as np
 

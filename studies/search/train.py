@@ -1,4 +1,4 @@
-"""Where the search in docs/gate.md began: a small MLP in plain JAX."""
+"""Where the search in docs/results.md began: a small MLP in plain JAX."""
 
 import itertools
 import sys

@@ -27,7 +27,7 @@ _of_unit_variance = uniform(3**0.5)
 class Example(NamedTuple):
     """One sequence of tokens with its targets.
 
-    Args:
+    Attributes:
         x: The input tokens, with the shape `(time,)`.
         y: The target token at each position, or `UNSCORED`.
     """
