@@ -1,7 +1,7 @@
-"""Makes the README's picture: the top of a saved report's page, with its first plots. Needs Chromium.
+"""Makes the README's picture: a saved report's verdict, and its components' shares. Needs Chromium.
 
-python -m bench +idea=symplectic track=dynamics out=runs/main
-python studies/readme_picture.py runs/main
+python -m bench +idea=mine.py track=mqar track.size=hard out=runs/edits    # the README's mine.py
+python studies/readme_picture.py runs/edits
 """
 
 import argparse
@@ -16,6 +16,7 @@ from bench.core.files import write_whole
 from bench.report.files import PAGE
 
 WIDTH, MARGIN = 920, 14  # in the page's pixels, of which the picture has two each way
+REMOVE = "parts => parts.forEach(part => part.remove())"
 COLOURS = 128  # a palette keeps the file small
 
 
@@ -29,8 +30,9 @@ def picture_of(page_file: Path, chromium: str) -> bytes:
             offline=True,
         )
         page.goto(page_file.absolute().as_uri())
-        plots = page.locator(".pb-columns").first.bounding_box()
-        top = {"x": 0, "y": MARGIN, "width": WIDTH, "height": plots["y"] + plots["height"]}
+        page.locator("dl, section:not(:has-text('share of the gain'))").evaluate_all(REMOVE)
+        plot = page.locator("section figure").first.bounding_box()
+        top = {"x": 0, "y": MARGIN, "width": WIDTH, "height": plot["y"] + plot["height"]}
         shot = Image.open(io.BytesIO(page.screenshot(clip=top, full_page=True)))
     reduced = shot.convert("RGB").quantize(COLOURS, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
     reduced.save(picture := io.BytesIO(), "PNG", optimize=True)
@@ -42,8 +44,8 @@ def main() -> None:
     parser.add_argument("run", type=Path, help="a saved run's folder")
     parser.add_argument("--out", type=Path, default=Path(__file__).parents[1] / "docs" / "report.png")
     given = parser.parse_args()
-    if not (given.run / PAGE).is_file() or b"<figure>" not in (given.run / PAGE).read_bytes():
-        parser.error(f"{given.run} holds no {PAGE} with a plot. Give the folder of one run.")
+    if not (given.run / PAGE).is_file() or b"<h2>Components" not in (given.run / PAGE).read_bytes():
+        parser.error(f"{given.run} holds no {PAGE} with components. Give the folder of one run.")
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         parser.error("Chromium is not on PATH.")
     write_whole(given.out, picture := picture_of(given.run / PAGE, chromium))

@@ -65,12 +65,13 @@ class Attention(nn.Module):
     `attention_queries`, `attention_keys`, `attention_values`, `attention_weights` and `attention_mixed`.
 
     Attributes:
+        heads: The number of heads.
         scale: The factor on the logits. By default it is 1 / √size.
-        qk: `(queries, keys) -> (queries, keys)`, each `(heads, time, size)`, before the scale and RoPE.
-        logits: Of `(heads, time, time)`, with a row for each query, before the causal mask.
-        weights: From the masked logits, where the future is -inf, to the weights. It replaces the softmax.
-        values: Of `(heads, time, size)`.
-        mixed: Of the weighted values, `(heads, time, size)`, before the output projection.
+        qk: Changes the queries and the keys, each `(heads, time, size)`, before the scale and RoPE.
+        logits: Changes the logits, `(heads, time, time)` with a row for each query, before the mask.
+        weights: Replaces the softmax. It is given the masked logits, in which the future is -inf.
+        values: Changes the values, `(heads, time, size)`.
+        mixed: Changes the weighted values, `(heads, time, size)`, before the output projection.
     """
 
     heads: int = 4

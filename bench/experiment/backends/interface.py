@@ -4,7 +4,7 @@ import abc
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Generic
+from typing import Any, Generic, TypeAlias
 
 from bench.core.record import Json
 from bench.core.types import Split
@@ -24,6 +24,10 @@ class Invalid(Exception):
 
     def __init__(self, warning: ResultWarning):
         self.warning = warning
+
+
+# Given to a backend's record as a value, because its session is built on that record.
+Opener: TypeAlias = Callable[[Plan, ProgressLog], AbstractContextManager["Session"]]
 
 
 class Backend(typing.Protocol):

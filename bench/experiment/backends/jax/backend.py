@@ -10,13 +10,14 @@ from bench.core.judge import UNITS, Judge
 from bench.core.protocol import Budget
 from bench.core.sweep import Sweep
 from bench.core.track import Track
-from bench.experiment.backends.interface import Session
+from bench.experiment.backends.interface import Opener, Session
 from bench.experiment.plan import Plan
 from bench.experiment.progress import ProgressLog
 
 
 @dataclass(frozen=True, kw_only=True)
 class JaxBackend:
+    opener: Opener
     track: Track
     sweep: Sweep
     budget: Budget
@@ -43,9 +44,7 @@ class JaxBackend:
         return self.track.metric.higher_is_better and not self.judge.is_cost
 
     def open(self, plan: Plan, log: ProgressLog) -> AbstractContextManager[Session]:
-        from bench.experiment.backends.jax.session import opened  # which is built on this module
-
-        return opened(plan, log)
+        return self.opener(plan, log)
 
 
 JaxPlan: TypeAlias = Plan[Idea, JaxBackend]

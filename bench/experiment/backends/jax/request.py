@@ -25,6 +25,7 @@ from bench.core.sweep import RECIPE_KEYS, Sweep
 from bench.core.text import settings
 from bench.core.track import Track
 from bench.experiment.backends.jax.backend import JaxBackend, JaxPlan
+from bench.experiment.backends.jax.session import opened
 from bench.experiment.backends.jax.variants import (
     ablated,
     at_the_tracks_size,
@@ -122,6 +123,7 @@ def make_plan(
         idea=candidate,
         baseline=control,
         backend=JaxBackend(
+            opener=opened,
             track=task,
             sweep=spaces,
             budget=rules.applied_to(

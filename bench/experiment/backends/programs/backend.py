@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from bench.core.sweep import Axis
-from bench.experiment.backends.interface import Session
+from bench.experiment.backends.interface import Opener, Session
 from bench.experiment.plan import Plan
 from bench.experiment.progress import ProgressLog
 from bench.experiment.tuning.space import Space
@@ -27,6 +27,7 @@ class NamedProgram:
 
 @dataclass(frozen=True, kw_only=True)
 class ProgramBackend:
+    opener: Opener
     against: str | None
     select: str
     score: str
@@ -55,9 +56,7 @@ class ProgramBackend:
         return TRACK
 
     def open(self, plan: Plan, log: ProgressLog) -> AbstractContextManager[Session]:
-        from bench.experiment.backends.programs.session import opened  # which is built on this module
-
-        return opened(plan, log)
+        return self.opener(plan, log)
 
 
 ProgramPlan: TypeAlias = Plan[NamedProgram, ProgramBackend]

@@ -16,6 +16,7 @@ from bench.core.sweep import Axis, Range, as_axis, ends_or_values
 from bench.core.text import quoted
 from bench.experiment.backends.programs.backend import NamedProgram, Program, ProgramBackend, ProgramPlan
 from bench.experiment.backends.programs.naming import names_of
+from bench.experiment.backends.programs.session import opened
 from bench.experiment.plan import Plan, tuning_of
 from bench.experiment.seeds import seeds_and_rule
 from bench.experiment.tuning.space import Space
@@ -114,6 +115,7 @@ def make_plan(
         baseline=NamedProgram(names[0], baseline, spaces[0]),
         idea=NamedProgram(names[1], idea, spaces[1]),
         backend=ProgramBackend(
+            opener=opened,
             against=against,
             select=select,
             score=score,
