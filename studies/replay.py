@@ -1,4 +1,4 @@
-"""Each result of the earlier bench beside ours under `v1` and with shared tuning, and what moves it.
+"""Each result of the version 1 reports beside ours under `v1` and with shared tuning, and what moves it.
 
     python studies/replay.py
 
@@ -16,7 +16,7 @@ from questions.tables import ratio, table, wins
 from bench.core import catalog
 from bench.core.text import number
 
-# As the earlier bench's reports state them: baseline's MSE, idea's MSE, wins, mechanism, verdict.
+# As the version 1 reports state them: baseline's MSE, idea's MSE, wins, mechanism, verdict.
 REPORTED = {
     "edge_feedback": (4.74e-4, 2.26e-4, "8/8", "yes", "worked, helps"),
     "mealy": (1.42e-3, 6.51e-4, "7/8", "yes", "worked, helps"),

@@ -53,7 +53,7 @@ def test_the_notebooks_are_stored_without_outputs():
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "ending"), NOTEBOOKS.items(), ids=list(NOTEBOOKS))
 def test_a_notebook_runs_and_shows_its_report(name, ending, execute, request):
-    if name == "5_three_edits":  # which trains six transformers
+    if name >= "3":  # which spend most of their time training
         request.getfixturevalue("optimised")
     cells = execute(read(name))
     runs = [cell for cell in cells if "bench.run(" in cell.source]

@@ -193,7 +193,9 @@ def test_flops_are_the_steps_at_each_arm_s_price_under_fast_and_with_another_bat
     report = run(idea, baseline=PLAIN, protocol="fast", judge="flops", target=0.8)
     content = report.to_dict()
     for arm, last in (("idea", 2 * STEPS), ("baseline", STEPS)):
-        expected = [content[arm]["flops"] * steps for steps in first_crossings(report, arm, 0.8, last)]
+        crossings, missed = first_crossings(report, arm, 0.8, last), content["judge"]["worst"]
+        expected = [content[arm]["flops"] * steps if steps else missed for steps in crossings]
+        assert sum(map(bool, crossings)) >= 6
         assert content[arm]["per_seed"] == pytest.approx(expected)
     assert content["idea"]["flops"] > 1.1 * content["baseline"]["flops"]
     assert "flops" not in content["matched"]

@@ -158,7 +158,7 @@ def test_a_bare_version_1_report_opens_shows_and_saves(tmp_path):
     assert bench.load(report.save(tmp_path / "copy")).to_dict() == report.to_dict()
 
 
-@pytest.mark.skipif(not SHARED.is_dir(), reason="the earlier bench's reports are not here")
+@pytest.mark.skipif(not SHARED.is_dir(), reason="the version 1 reports are not here")
 @pytest.mark.parametrize(
     "name", ["edge_feedback", "mealy", "port_hamiltonian", "spherical_rope", "symplectic"]
 )

@@ -119,7 +119,7 @@ def test_every_name_stays_text_in_the_summary_the_readme_and_the_table(name):
         assert all(f"{place} {name}" in html.unescape(rendered) for place in places)
 
 
-@pytest.mark.skipif(not SHARED.is_dir(), reason="the earlier bench's reports are not here")
+@pytest.mark.skipif(not SHARED.is_dir(), reason="the version 1 reports are not here")
 def test_the_earlier_bench_s_reports_show_their_seeds():
     paths = sorted((SHARED / "reports").glob("*.txt"))
     assert paths

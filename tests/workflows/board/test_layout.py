@@ -157,7 +157,7 @@ def test_the_earlier_bench_s_reports_get_an_exact_p_and_no_rank(tmp_path):
     )
 
 
-@pytest.mark.skipif(not (SHARED / "reports").is_dir(), reason="The earlier bench's reports are not here")
+@pytest.mark.skipif(not (SHARED / "reports").is_dir(), reason="the version 1 reports are not here")
 def test_the_five_original_reports():
     assert sorted(cells(SHARED / "reports", "idea", "verdict", "p_value")) == [
         ("edge_feedback", "helps", 2 / 256),
