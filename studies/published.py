@@ -20,9 +20,10 @@ from questions.saved import Saved, parser_for
 from questions.tables import table, verdict, wins
 
 import bench
+from bench.core.initialisers import uniform
 from bench.models import linear, nlinear
 from bench.models.rnn_small import GRUCell
-from bench.parts.layers import Linear, uniform
+from bench.parts.layers import Linear
 from bench.training.devices.placement import ask_for_one_device_per_core
 
 PLAIN_ADAM = bench.Protocol(

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import bench
 from bench.core.protocol import Budget
 from bench.core.track import Batch
+from bench.data.heads import linear_head
+from bench.data.metrics import MSE, squared_error
 from bench.parts import references
-from bench.parts.heads import linear_head
-from bench.parts.metrics import MSE, squared_error
 from bench.training.data import Data
 from bench.training.devices.placement import choose_placement
 from bench.training.runtime import Runtime, numerics

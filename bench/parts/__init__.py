@@ -19,12 +19,18 @@ if TYPE_CHECKING:
     from bench.core.errors import require_switch as require_switch
     from bench.core.idea import Claim as Claim
     from bench.core.idea import Replay as Replay
+    from bench.core.initialisers import uniform as uniform
     from bench.core.track import Forecast as Forecast
     from bench.core.track import Predict as Predict
     from bench.core.track import Readings as Readings
     from bench.core.track import Reference as Reference
     from bench.core.types import PyTree as PyTree
     from bench.core.types import Split as Split
+    from bench.data import references as references
+    from bench.data.heads import linear_head as linear_head
+    from bench.data.metrics import ACCURACY as ACCURACY
+    from bench.data.metrics import MSE as MSE
+    from bench.data.metrics import squared_error as squared_error
     from bench.data.series.build import series_track as series_track
     from bench.data.table_track import table_track as table_track
     from bench.data.tokens.extrapolation import LongerTest as LongerTest
@@ -44,7 +50,6 @@ if TYPE_CHECKING:
     from bench.data.tokens.synthetic import next_token_example as next_token_example
     from bench.data.tokens.synthetic import synthetic_track as synthetic_track
     from bench.data.tokens.text import text_track as text_track
-    from bench.parts import references as references
     from bench.parts.attention import Attention as Attention
     from bench.parts.blocks import Embed as Embed
     from bench.parts.blocks import FeedForward as FeedForward
@@ -55,16 +60,11 @@ if TYPE_CHECKING:
     from bench.parts.checks import require_size as require_size
     from bench.parts.convolution import long_convolution as long_convolution
     from bench.parts.convolution import short_convolution as short_convolution
-    from bench.parts.heads import linear_head as linear_head
     from bench.parts.integration import runge_kutta as runge_kutta
     from bench.parts.lags import by_lag as by_lag
     from bench.parts.layers import Linear as Linear
     from bench.parts.layers import sigmoid as sigmoid
-    from bench.parts.layers import uniform as uniform
     from bench.parts.matrix_memory import linear_attention as linear_attention
-    from bench.parts.metrics import ACCURACY as ACCURACY
-    from bench.parts.metrics import MSE as MSE
-    from bench.parts.metrics import squared_error as squared_error
     from bench.parts.reversible import Coupling as Coupling
     from bench.parts.selection import Decay as Decay
     from bench.parts.selection import ShortConvolution as ShortConvolution
@@ -72,7 +72,7 @@ if TYPE_CHECKING:
     from bench.parts.slots import Slot as Slot
 
 _HOMES = {
-    "ACCURACY": "parts.metrics",
+    "ACCURACY": "data.metrics",
     "Attention": "parts.attention",
     "Claim": "core.idea",
     "Coupling": "parts.reversible",
@@ -86,7 +86,7 @@ _HOMES = {
     "LongerTest": "data.tokens.extrapolation",
     "MAD_BUDGET": "data.tokens.sizes",
     "MOST_TOKENS": "data.tokens.sizes",
-    "MSE": "parts.metrics",
+    "MSE": "data.metrics",
     "Part": "parts.slots",
     "Predict": "core.track",
     "PyTree": "core.types",
@@ -109,10 +109,10 @@ _HOMES = {
     "import_optional": "core.errors",
     "interleaved": "data.tokens.synthetic",
     "linear_attention": "parts.matrix_memory",
-    "linear_head": "parts.heads",
+    "linear_head": "data.heads",
     "long_convolution": "parts.convolution",
     "next_token_example": "data.tokens.synthetic",
-    "references": "parts.references",
+    "references": "data.references",
     "require_between": "data.tokens.sizes",
     "require_choice": "core.errors",
     "require_count": "core.errors",
@@ -124,11 +124,11 @@ _HOMES = {
     "short_convolution": "parts.convolution",
     "sigmoid": "parts.layers",
     "silu": "parts.blocks",
-    "squared_error": "parts.metrics",
+    "squared_error": "data.metrics",
     "synthetic_track": "data.tokens.synthetic",
     "table_track": "data.table_track",
     "text_track": "data.tokens.text",
-    "uniform": "parts.layers",
+    "uniform": "core.initialisers",
     "unit": "parts.blocks",
 }
 __all__ = [*_HOMES]

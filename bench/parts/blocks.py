@@ -5,7 +5,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bench.parts.layers import Linear, sigmoid, uniform
+from bench.core.initialisers import uniform
+from bench.parts.layers import Linear, sigmoid
 
 EXPANSION = 2  # of a feed-forward layer's hidden units over the width
 

@@ -1,21 +1,10 @@
 """Layers and initialisers that the built-in models share."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-
-def uniform(bound: float) -> Callable[..., Array]:
-    """Draws from [-bound, bound]. This compiles far faster than a truncated normal or a QR step."""
-
-    def initialise(key: Array, shape: Sequence[int], dtype: Any = jnp.float32) -> Array:
-        return jax.random.uniform(key, shape, dtype, -bound, bound)
-
-    return initialise
+from bench.core.initialisers import uniform
 
 
 def sigmoid(x: Array) -> Array:

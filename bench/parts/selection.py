@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bench.core.initialisers import uniform
 from bench.parts.convolution import short_convolution
-from bench.parts.layers import uniform
 
 TAPS = 4
 RATES, STEPS = (1.0, 16.0), (0.001, 0.1)  # the initial ranges of a and Δ, as in Mamba-2

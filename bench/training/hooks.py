@@ -13,7 +13,7 @@ from bench.core.errors import InputError
 from bench.core.idea import Idea
 from bench.core.track import Batch, Track
 from bench.core.types import PyTree, Setting
-from bench.parts.metrics import cross_entropy
+from bench.data.metrics import cross_entropy
 
 _MOST_PATHS = 40  # in a message
 

@@ -13,7 +13,7 @@ from bench.core.idea import Idea
 from bench.core.model import Output, Weights
 from bench.core.track import Batch, Track
 from bench.core.types import PyTree, Setting
-from bench.parts.metrics import weighted_sums
+from bench.data.metrics import weighted_sums
 from bench.training import hooks
 from bench.training.predictor import Predictor
 

@@ -8,7 +8,7 @@ import pytest
 import bench
 from bench.cli.commands.compare import main
 from bench.core.direction import direction_of, higher_is_better
-from bench.parts.metrics import MSE, mean_of, squared_error
+from bench.data.metrics import MSE, mean_of, squared_error
 
 BOTH_FLAGS = "--higher-is-better or --lower-is-better"
 NAMES = {

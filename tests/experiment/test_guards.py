@@ -13,10 +13,10 @@ import bench
 from bench.core.identities import is_broken
 from bench.core.record import json_safe
 from bench.core.track import Batch
+from bench.data.heads import linear_head
 from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.checks.mechanism import judged
 from bench.experiment.steps import execute
-from bench.parts.heads import linear_head
 from bench.stats.pairing import pair_scores
 from bench.stats.sequential import Dropping
 from bench.training.trainer import Trainer

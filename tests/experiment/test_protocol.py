@@ -11,9 +11,9 @@ import pytest
 from scipy import stats
 
 import bench
+from bench.data.metrics import mean_of, squared_error
 from bench.experiment.backends.jax.request import make_plan
 from bench.experiment.tuning.space import space_for
-from bench.parts.metrics import mean_of, squared_error
 from tests.support import CURVED, LINEAR, SETTING, SHORT, TOY, a_win, codes, curved, layer, run, trainer_for
 
 

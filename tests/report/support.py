@@ -14,8 +14,8 @@ import bench
 from bench.core.protocol import Budget
 from bench.core.record import json_safe
 from bench.core.track import Batch
-from bench.parts.heads import linear_head
-from bench.parts.metrics import mean_of
+from bench.data.heads import linear_head
+from bench.data.metrics import mean_of
 from bench.report.archive import SCORED, TARGETS, Archive
 from bench.stats.paired import compare_paired
 from tests.support import a_race, a_win

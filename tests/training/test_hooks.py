@@ -14,6 +14,8 @@ import bench
 from bench.cli import arguments
 from bench.cli.config import composed
 from bench.core.track import Batch
+from bench.data.heads import linear_head
+from bench.data.metrics import ACCURACY, cross_entropy
 from bench.experiment.backends.jax.request import make_plan, plan_of
 from bench.experiment.backends.jax.variants import ablated
 from bench.experiment.checks.contract import check_shapes, dry_run
@@ -21,8 +23,6 @@ from bench.experiment.command import settings_for
 from bench.experiment.controls.recipes import changes_of, confounders_of, recipe_control
 from bench.experiment.fingerprint.identity import arm_hash, config_of
 from bench.models.transformer_tiny import TransformerTiny
-from bench.parts.heads import linear_head
-from bench.parts.metrics import ACCURACY, cross_entropy
 from bench.training import hooks, lane
 from tests.support import CURVED, LINEAR, SETTING, TOY, codes, layer, run, trainer_for
 

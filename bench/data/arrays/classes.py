@@ -11,7 +11,7 @@ from bench.core.types import Split
 from bench.core.warning import ResultWarning
 from bench.data.arrays.splits import Ids
 from bench.data.arrays.targets import Targets
-from bench.parts.metrics import AUC, F1
+from bench.data.metrics import AUC, F1
 
 FEWEST_MEMBERS = 3  # of a class that is in every split
 

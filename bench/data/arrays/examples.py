@@ -24,8 +24,8 @@ from bench.data.arrays.splits import ONE_SPLIT, SPLITS, Ids, content_hash, rows_
 from bench.data.arrays.targets import Targets
 from bench.data.arrays.tasks import chosen_metric, require_few_classes, task_fields
 from bench.data.arrays.validation import MOST_GUESSED_CLASSES
+from bench.data.metrics import ACCURACY, AUC
 from bench.data.tables.assembly import listed
-from bench.parts.metrics import ACCURACY, AUC
 
 _MOST_WARNINGS = 8  # of one kind, since hundreds of columns may share a fault
 

@@ -17,7 +17,7 @@ from bench.data.arrays.scaling import Scale
 from bench.data.arrays.splits import SPLITS, example_ids
 from bench.data.arrays.targets import target_shape
 from bench.data.arrays.tasks import chosen_metric, require_few_classes, task_fields
-from bench.parts.metrics import F1
+from bench.data.metrics import F1
 
 PILOT = 1024  # examples that set the scale and show faults, from a key that no seed uses
 EXAMPLES = 2000  # in each split, where the budget allows

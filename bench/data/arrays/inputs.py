@@ -19,7 +19,7 @@ from bench.core.warning import ResultWarning
 from bench.data.arrays.scaling import Scale, fixed_encoder
 from bench.data.arrays.splits import Ids, Mask
 from bench.data.arrays.validation import as_array, as_numbers, column_warnings, joined
-from bench.parts.references import RIDGE_FEATURES
+from bench.data.references import RIDGE_FEATURES
 
 Shape = tuple[int, ...]  # of one example
 

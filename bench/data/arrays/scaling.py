@@ -14,8 +14,8 @@ from bench.core.model import Model
 from bench.core.track import Fold, Forecast
 from bench.core.types import PyTree
 from bench.data.arrays.splits import Ids, Mask
-from bench.parts.heads import linear_head
-from bench.parts.metrics import squared_error
+from bench.data.heads import linear_head
+from bench.data.metrics import squared_error
 
 _ROUNDING = 1e-12  # of a column's largest value; what float64 arithmetic leaves of a constant
 

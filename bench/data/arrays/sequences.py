@@ -24,8 +24,8 @@ from bench.data.arrays.validation import (
     column_warnings,
     require_few_values,
 )
+from bench.data.references import RIDGE_FEATURES
 from bench.data.tokens.synthetic import embedding
-from bench.parts.references import RIDGE_FEATURES
 
 MOST_TOKENS = 1_000_000
 _PADDING_TOKEN = -1

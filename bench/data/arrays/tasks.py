@@ -7,11 +7,11 @@ from jax import Array
 
 from bench.core.errors import InputError, require_choice
 from bench.core.track import Metric, Reference, Task
+from bench.data import references
 from bench.data.arrays.inputs import Encoding
 from bench.data.arrays.scaling import Scale
-from bench.parts import references
-from bench.parts.heads import linear_head
-from bench.parts.metrics import F1, MAE, OF_AMOUNTS, OF_LABELS, cross_entropy, f1_of
+from bench.data.heads import linear_head
+from bench.data.metrics import F1, MAE, OF_AMOUNTS, OF_LABELS, cross_entropy, f1_of
 
 MOST_CLASSES = 10_000
 

@@ -6,12 +6,12 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bench.core.track import Batch, Predict, Reference, Track
+from bench.data import references
 from bench.data.arrays.budget import describe_sizes, size_keys
 from bench.data.arrays.scaling import Scale, fixed_encoder
 from bench.data.arrays.splits import SPLITS, fixed_examples
 from bench.data.series.scoring import Scoring
 from bench.data.series.splits import SplitSeries
-from bench.parts import references
 
 _MOST_FOR_SCALE = 20_000  # windows of one target
 _MOST_FOR_RIDGE = 2**23  # values in the windows that it is fitted on

@@ -12,12 +12,12 @@ from jax import Array
 
 from bench.core.track import Batch, Predict, Reference, Track
 from bench.core.types import PyTree
+from bench.data import references
 from bench.data.arrays.budget import describe_sizes, size_keys
 from bench.data.arrays.scaling import Scale, fixed_encoder
 from bench.data.arrays.splits import SPLITS, fixed_examples
 from bench.data.series.scoring import Scoring
 from bench.data.series.splits import SplitSeries, Stretches
-from bench.parts import references
 
 USUAL_HORIZON = 1024
 TRAINING_HORIZON = 64  # or two windows, if that is more

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bench.core.track import Metric
 from bench.core.types import Split
 from bench.data.arrays.budget import short_budget, whole_budget
-from bench.parts.metrics import RMSE, RMSE_BY_OUTPUT, mean_of, squared_error
+from bench.data.metrics import RMSE, RMSE_BY_OUTPUT, mean_of, squared_error
 
 
 class Scoring(NamedTuple):

@@ -16,9 +16,9 @@ from jax.typing import ArrayLike
 from bench.core.errors import InputError
 from bench.core.track import Batch, Predict, Readings, Track
 from bench.core.types import Split
+from bench.data.metrics import ACCURACY, is_correct
 from bench.data.tokens.sizes import LONGEST, Size, chosen_size, require_between
 from bench.data.tokens.synthetic import UNSCORED, Example, synthetic_track
-from bench.parts.metrics import ACCURACY, is_correct
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bench.core.initialisers import uniform
 from bench.core.model import Model
 from bench.core.track import Batch, Metric, Reference, Track
 from bench.core.types import PyTree, Split
+from bench.data.heads import linear_head
+from bench.data.metrics import CLASS_ACCURACY, cross_entropy
 from bench.data.tokens.references import chance
 from bench.data.tokens.sizes import Size
-from bench.parts.heads import linear_head
-from bench.parts.layers import uniform
-from bench.parts.metrics import CLASS_ACCURACY, cross_entropy
 
 UNSCORED = -1
 CANDIDATES = 256  # drawn at a time; fixed, so that a larger split begins with the smaller one

@@ -23,13 +23,13 @@ from bench.data.arrays.splits import (
     fixed_examples,
     require_holdout,
 )
+from bench.data.heads import linear_head
+from bench.data.metrics import BITS_PER_CHARACTER, cross_entropy
 from bench.data.tokens import references
 from bench.data.tokens.corpus import MOST_CHARACTERS, Corpus, read_corpus, repeated_passages
 from bench.data.tokens.sizes import LONGEST, require_between
 from bench.data.tokens.synthetic import embedding
 from bench.data.tokens.tokenizer import Tokenized, tokenized
-from bench.parts.heads import linear_head
-from bench.parts.metrics import BITS_PER_CHARACTER, cross_entropy
 
 LEAST_WINDOWS = 4  # in each split
 

@@ -13,7 +13,7 @@ from sklearn import metrics
 import bench
 from bench.data.arrays import budget
 from bench.data.arrays.splits import folded_splits
-from bench.parts.metrics import OF_AMOUNTS
+from bench.data.metrics import OF_AMOUNTS
 from bench.stats.luck import BLOCKS
 from tests.data.arrays.support import encoded, reference_scores, rows_of
 

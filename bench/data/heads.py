@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
+from bench.core.initialisers import uniform
 from bench.core.model import Model
-from bench.parts.layers import uniform
 
 
 def linear_head(outputs: int, *, every_position: bool = False) -> Model:

@@ -12,7 +12,7 @@ from jax import Array
 
 from bench.core.track import Batch, Predict, Reference
 from bench.core.types import PyTree
-from bench.parts.metrics import cross_entropy, squared_error
+from bench.data.metrics import cross_entropy, squared_error
 
 __all__ = ["commonest", "last_value", "mean", "ridge"]  # public, as `bench.parts.references`
 

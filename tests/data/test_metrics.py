@@ -10,7 +10,7 @@ from scipy.special import softmax
 from sklearn import metrics as sk
 
 import bench
-from bench.parts.metrics import OF_AMOUNTS, OF_LABELS, f1_of
+from bench.data.metrics import OF_AMOUNTS, OF_LABELS, f1_of
 from bench.training.data import score_split
 from tests.support import CURVED, SETTING, TOY, trainer_for
 
