@@ -15,7 +15,8 @@ from bench import parts
 from tests.support import ROOT
 
 BUILT_INS = sorted([*ROOT.glob("models/[a-z]*.py"), *ROOT.glob("tracks/[a-z]*.py")])
-PUBLIC = {module.__name__: module.__all__ for module in (bench, bench.signatures, parts, parts.references)}
+PUBLIC = {module.__name__: module.__all__ for module in (bench, bench.signatures, parts)}
+PUBLIC["bench.parts.references"] = parts.references.__all__
 
 
 def dotted_names(source):
@@ -72,9 +73,7 @@ def test_type_checkers_see_the_names_that_a_program_gets(package):
 
 def test_no_module_hides_a_part_of_its_name():
     """Importing a submodule sets it as an attribute of its package."""
-    assert {module.name for module in pkgutil.iter_modules(parts.__path__)} & {*parts.__all__} == {
-        "references"
-    }
+    assert not {module.name for module in pkgutil.iter_modules(parts.__path__)} & {*parts.__all__}
 
 
 def test_parts_load_only_what_is_asked_for():
@@ -83,7 +82,7 @@ import sys
 from bench.parts import require_count
 assert "jax" not in sys.modules
 import bench.models.transformer_tiny, bench.tracks.dynamics
-assert not {"bench.data", "pyarrow"} & set(sys.modules)
+assert not {"bench.data.files", "bench.data.tables", "bench.data.tokens", "pyarrow"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
 
