@@ -25,7 +25,6 @@ from bench.experiment.backends.jax.request import plan_of
 from bench.experiment.fingerprint.identity import provenance_of
 from bench.report import files
 from bench.report.failure import Failure
-from bench.report.files import REPORT, read_report
 from bench.report.reading import read_saved
 from bench.report.report import Report, load
 from bench.workflows.suite.judging import judge_suite
@@ -89,7 +88,7 @@ def _can_be_checked_here(folder: Path) -> bool:
     A model may trace differently there than on this process's CPU, so only a worker can recognise it.
     """
     with contextlib.suppress(InputError):
-        return read_report(folder / REPORT).provenance.device.platform in ("", "cpu")
+        return files.read_report(folder / files.REPORT).provenance.device.platform in ("", "cpu")
     return os.path.lexists(folder)
 
 

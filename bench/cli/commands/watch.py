@@ -100,12 +100,12 @@ def _results(given: arguments.Arguments, config: Json, root: Path) -> Iterator[t
                 result = Failure.from_error(config, error)
             if changed(stamps):
                 shutil.rmtree(folder, ignore_errors=True)  # made just now, for a version that is gone
-            elif isinstance(result, Failure):
-                yield folder, result
             else:
                 yield folder, result
+            if isinstance(result, Report) and not changed(stamps):
                 # The whole check takes half as long as a verdict, so the verdict does not wait for it.
-                if (fault := supervisor.run(replace(job, only_checks=True), stamps)) and not changed(stamps):
+                fault = supervisor.run(replace(job, only_checks=True), stamps)
+                if fault and not changed(stamps):
                     yield folder, fault
             supervisor.start()
             if not changed(stamps):

@@ -26,7 +26,8 @@ CPU_OPTIONS: dict[str, Any] = {
 Use: TypeAlias = Literal["training", "measuring", "starting"]  # from the most work to the least
 # The older code generator compiles sooner, but runs some kernels that work in place without vectors.
 _SOONER: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
-_BY_USE = {"training": {}, "measuring": _SOONER, "starting": _SOONER | {"xla_backend_optimization_level": 0}}
+UNOPTIMISED = _SOONER | {"xla_backend_optimization_level": 0}  # for a program that runs for milliseconds
+_BY_USE = {"training": {}, "measuring": _SOONER, "starting": UNOPTIMISED}
 
 
 @dataclass(frozen=True)

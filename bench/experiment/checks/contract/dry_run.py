@@ -22,7 +22,7 @@ from bench.signatures.invariants import causality
 from bench.signatures.probe import Probe
 from bench.signatures.training_mode import leak_in_training, leak_with_statistics
 from bench.training import hooks, lane
-from bench.training.compilation.compiler import accepted_options
+from bench.training.compilation.compiler import UNOPTIMISED, accepted_options
 from bench.training.data import Stream, first_of
 from bench.training.lane import Job, Lane, Learner
 from bench.training.predictor import follows_time, is_sequence
@@ -66,8 +66,7 @@ def small_job(idea: Idea, track: Track, setting: Setting | None) -> tuple[Job, L
 
 def quickly(function: Callable[..., PyTree], *fixed: Any) -> Callable[..., PyTree]:
     """The function, jitted without optimisation, since it will run for milliseconds."""
-    options = accepted_options(xla_backend_optimization_level=0, xla_cpu_use_fusion_emitters=False)
-    return jax.jit(functools.partial(function, *fixed), compiler_options=options)
+    return jax.jit(functools.partial(function, *fixed), compiler_options=accepted_options(**UNOPTIMISED))
 
 
 def generate(track: Track) -> PyTree:
